@@ -1,0 +1,1 @@
+"""MPI: start-up, guards, placement and transports."""

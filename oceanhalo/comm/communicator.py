@@ -1,0 +1,115 @@
+"""The ranks of a domain. One rank needs no MPI at all."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from numpy.typing import NDArray
+
+from oceanhalo.comm import failure, startup
+from oceanhalo.comm.watchdog import Watchdog
+from oceanhalo.errors import Error, InputError
+
+Value = TypeVar("Value")
+HALO_TAG, ARRAY_TAG = 2, 3
+
+
+class Communicator:
+    """Each call names what it is for, which the watchdog prints if it hangs."""
+
+    def __init__(self, comm: Any = None) -> None:
+        self.rank: int = 0 if comm is None else comm.rank
+        self.size: int = 1 if comm is None else comm.size
+        if self.size > 1:
+            self.mpi = startup.load_mpi()[0]
+            self.comm = comm.Dup()  # so that no message of the user's can match one of ours
+            self.watchdog = Watchdog(self.mpi, self.comm)
+
+    def at_step(self, step: int) -> None:
+        if self.size > 1:
+            self.watchdog.step = step
+
+    def barrier(self, what: str) -> None:
+        if self.size > 1:
+            self.watchdog.wait(self.comm.Ibarrier().Test, what)
+
+    def allgather(self, value: Value, what: str) -> list[Value]:
+        if self.size == 1:
+            return [value]
+        self.barrier(what)  # the wait happens here, where it is watched and does not spin
+        calls, values = zip(*self.comm.allgather((what, value)), strict=True)
+        for rank, call in enumerate(calls):
+            if call != calls[0]:
+                raise InputError(
+                    f"Rank 0 is in {calls[0]} while rank {rank} is in {call}. "
+                    "Every rank must make the same collective calls, in the same order."
+                )
+        return list(values)
+
+    def gather(self, value: Value, what: str) -> list[Value]:
+        """Empty on all ranks but 0."""
+        self.barrier(what)
+        return [value] if self.size == 1 else self.comm.gather(value) or []
+
+    def broadcast(self, value: Value, what: str) -> Value:
+        """Rank 0's value."""
+        return self.allgather(value if self.rank == 0 else None, what)[0]  # type: ignore[return-value]
+
+    def send(self, array: NDArray[Any], rank: int, what: str) -> None:
+        # Synchronous, or rank 0 would have to hold everyone's messages at once.
+        self.watchdog.wait(self.comm.Issend(array, rank, ARRAY_TAG).Test, what, lambda: [rank], counted=False)
+
+    def receive(self, array: NDArray[Any], rank: int, what: str) -> None:
+        self.watchdog.wait(self.comm.Irecv(array, rank, ARRAY_TAG).Test, what, lambda: [rank], counted=False)
+
+    def busy(self, what: str) -> contextlib.AbstractContextManager[None]:
+        return self.watchdog.busy(what) if self.size > 1 else contextlib.nullcontext()
+
+    @contextlib.contextmanager
+    def together(self, what: str) -> Iterator[None]:
+        """If the block raises one of our errors on any rank, raise it on all. The block must not communicate."""
+        failed: Error | None = None
+        try:
+            with self.busy(what):
+                yield
+        except Error as error:
+            failed = error
+        outcomes = self.allgather(failed, what)
+        for rank, first in enumerate(outcomes):
+            if first is not None and failed is not None and all(str(each) == str(first) for each in outcomes):
+                raise failed
+            if first is not None:
+                raise type(first)(f"On rank {rank}: {first}") from failed
+
+    def on_root(self, action: Callable[[], Value], what: str) -> Value:
+        """Run an action on rank 0 alone, and give all ranks its result or its error."""
+        result: Any = None
+        with self.together(what):
+            if self.rank == 0:
+                result = action()
+        return self.broadcast(result, what)  # type: ignore[no-any-return]
+
+
+def communicator(comm: Any = None) -> Communicator:
+    """For an mpi4py communicator, or by default for the whole job. Collective the first time."""
+    if isinstance(comm, Communicator):
+        return comm
+    mpi, _ = startup.load_mpi()
+    startup.check_launch()
+    if comm is not None and (mpi is None or not isinstance(comm, mpi.Intracomm) or comm == mpi.COMM_NULL):
+        raise InputError(f"comm must be an mpi4py intracommunicator that this rank belongs to, not {comm!r}.")
+    if mpi is None:
+        return Communicator()
+    if startup.world_size() > 1:
+        failure.guard_job()
+    comm = mpi.COMM_WORLD if comm is None else comm
+    # One duplicate serves all the domains on a communicator: MPI has only a few thousand to give.
+    if comm.Get_attr(_key(mpi)) is None:
+        comm.Set_attr(_key(mpi), Communicator(comm))
+    return comm.Get_attr(_key(mpi))  # type: ignore[no-any-return]
+
+
+@functools.cache
+def _key(mpi: Any) -> int:
+    return int(mpi.Comm.Create_keyval())

@@ -1,0 +1,77 @@
+"""One failing rank ends the job, and a mistake that all ranks make is reported once."""
+
+import contextlib
+import functools
+import math
+import os
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from types import TracebackType
+from typing import Any, NoReturn
+
+from oceanhalo.comm import launcher, startup
+from oceanhalo.errors import Error
+from oceanhalo.notices import say
+
+_GRACE_SECONDS = 3.0
+
+
+def end_job(message: str, status: int = 1) -> NoReturn:
+    """Print the message, unless a lower rank fails too and speaks first, and end every rank.
+
+    No message is sent to agree on who speaks, for the others may be anywhere. Rank 0 speaks at once and takes
+    the job down; any other rank first waits to be taken down.
+    """
+    mpi, _ = startup.load_mpi()
+    if mpi is not None and mpi.Is_finalized():
+        say(message)
+        sys.exit(status)
+    if startup.world_size() == 1:
+        if launcher.rank() == 0 or launcher.size()[1] == 1 or not _is_about_launch(message):
+            say(message)
+        else:
+            time.sleep(_GRACE_SECONDS)  # some launchers end all copies at the first exit
+        sys.exit(status)
+    rank = mpi.COMM_WORLD.rank
+    if rank:
+        time.sleep(_GRACE_SECONDS + 0.25 * math.log2(rank))
+    abort(f"rank {rank}: {message}", status)
+
+
+def abort(message: str, status: int = 1) -> NoReturn:
+    say(message)
+    with contextlib.suppress(OSError, ValueError):
+        sys.stdout.flush()
+    time.sleep(0.2)  # the launcher drops output that it has not yet passed on
+    startup.load_mpi()[0].COMM_WORLD.Abort(status)
+    os._exit(status)
+
+
+def _is_about_launch(message: str) -> bool:
+    return launcher.SERIAL in message
+
+
+def describe(error: BaseException) -> str:
+    """Our own errors as their message and the user's line; all else with its traceback."""
+    if not isinstance(error, Error):
+        return f"{type(error).__name__}: {error}\n{''.join(traceback.format_exception(error)).rstrip()}"
+    frames = traceback.walk_tb(error.__traceback__)
+    users = [(f, line) for f, line in frames if f.f_globals.get("__package__") in (None, "")]
+    where = f"\n  at {users[-1][0].f_code.co_filename}, line {users[-1][1]}" if users else ""
+    return f"error: {error}{where}"
+
+
+@functools.cache
+def guard_job() -> None:
+    sys.excepthook = functools.partial(_uncaught, sys.excepthook)
+
+
+def _uncaught(
+    previous: Callable[..., Any], kind: type[BaseException], error: BaseException, trace: TracebackType | None
+) -> None:
+    # Another exception before MPI starts is left to the launcher: starting MPI for it could block.
+    if isinstance(error, Error) or ("mpi4py.MPI" in sys.modules and startup.world_size() > 1):
+        end_job(describe(error), 130 if isinstance(error, KeyboardInterrupt) else 1)
+    previous(kind, error, trace)

@@ -1,0 +1,125 @@
+"""Which host, cores and GPU each rank has."""
+
+import os
+import socket
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oceanhalo.comm import launcher
+from oceanhalo.comm.communicator import Communicator, communicator
+from oceanhalo.devices import choice, host
+from oceanhalo.devices.cpu.device import Cpu
+from oceanhalo.devices.device import Device
+from oceanhalo.errors import SetupError
+from oceanhalo.notices import warn_once
+
+_THREAD_VARIABLES = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
+
+
+class Seat(NamedTuple):
+    """One rank's place in the job."""
+
+    host: str
+    cores: frozenset[int]
+    quota: float
+    kind: str = "cpu"
+    name: str = ""
+    identity: str = "cpu"
+    threads: int = 1
+
+    @property
+    def device(self) -> str:
+        return self.name if self.kind == "cpu" else f"{self.name} {self.identity}"
+
+
+class Placement(NamedTuple):
+    comm: Communicator
+    device: Device
+    seats: list[Seat]
+
+    @property
+    def sharers(self) -> int:
+        """The ranks that draw on this rank's device memory, itself included."""
+        own = self.seats[self.comm.rank]
+        return sum((seat.host, seat.identity) == (own.host, own.identity) for seat in self.seats)
+
+
+def place(comm: Any, wanted: str, dtype: np.dtype[Any], threads: int | None) -> Placement:
+    """Start MPI and open a device on every rank. Collective."""
+    no_gpu = ("", False) if wanted == "cpu" else choice.why_no_gpu()
+    local_rank, gpu = launcher.local_rank(), None
+    if no_gpu is None and local_rank is not None:
+        gpu = _open_gpu(dtype, local_rank)  # before MPI starts, since some libraries adopt the current GPU then
+    ranks = communicator(comm)
+    seats = ranks.allgather(Seat(socket.gethostname(), host.cores(), host.core_quota()), "making a domain")
+    with ranks.together("opening the devices"):
+        if no_gpu is None and gpu is None:
+            gpu = _open_gpu(dtype, sum(seat.host == seats[ranks.rank].host for seat in seats[: ranks.rank]))
+        if isinstance(gpu, SetupError):
+            raise gpu
+        if no_gpu is not None and wanted == "gpu":
+            raise SetupError(f'A GPU was asked for, but {no_gpu[0]}. Or pass device="cpu" or --device cpu.')
+    device: Device = gpu or Cpu(dtype, threads or share_of_cores(seats, ranks.rank))
+    own = seats[ranks.rank]._replace(kind=device.kind, name=device.name, identity=device.identity)
+    seats = ranks.allgather(own._replace(threads=device.threads), "opening the devices")
+    _require_one_kind(seats)
+    if ranks.rank == 0 and no_gpu is not None and no_gpu[1]:
+        warn_once(f"running on the CPU: {no_gpu[0]}.")
+    return Placement(ranks, device, seats)
+
+
+def _open_gpu(dtype: np.dtype[Any], local_rank: int) -> Device | SetupError:
+    """An error is held back until all ranks can raise it together."""
+    try:
+        return choice.open_gpu(dtype, local_rank)
+    except SetupError as error:
+        return error
+
+
+def _require_one_kind(seats: Sequence[Seat]) -> None:
+    for rank, seat in enumerate(seats):
+        if seat.kind != seats[0].kind:
+            raise SetupError(
+                f"Rank 0 on {seats[0].host} has a {seats[0].kind.upper()} but rank {rank} on {seat.host} has a "
+                f'{seat.kind.upper()}. Give every rank a GPU, or pass device="cpu" or --device cpu.'
+            )
+
+
+def share_of_cores(seats: Sequence[Seat], rank: int) -> int:
+    """The threads for a rank: its part of each core that it may use. The usual variables can only lower it."""
+    own = seats[rank]
+    mates = [seat for seat in seats if seat.host == own.host]
+    claims = Counter(core for seat in mates for core in seat.cores)
+    caps = [int(text) for name in _THREAD_VARIABLES if (text := os.environ.get(name, "")).isdigit()]
+    share = min(sum(1 / claims[core] for core in own.cores), own.quota / len(mates), *caps)
+    return max(1, int(share + 1e-6))
+
+
+def sharing(seats: Sequence[Seat]) -> list[str]:
+    """A sentence for each way in which ranks compete for hardware."""
+    found = []
+    gpus = Counter((seat.host, seat.identity) for seat in seats if seat.kind == "gpu")
+    if gpus and max(gpus.values()) > 1:
+        (name, identity), most = gpus.most_common(1)[0]
+        found.append(f"{len(seats)} ranks share {len(gpus)} GPU(s): {most} of them use {identity} on {name}")
+    hosts: dict[str, list[Seat]] = {}
+    for seat in seats:
+        hosts.setdefault(seat.host, []).append(seat)
+    crowded = [text for mates in hosts.values() if (text := _crowding(mates))]
+    if crowded:
+        found.append(crowded[0] + (f", and likewise on {len(crowded) - 1} more host(s)" if crowded[1:] else ""))
+    return found
+
+
+def _crowding(mates: Sequence[Seat]) -> str | None:
+    everything = frozenset().union(*(seat.cores for seat in mates))
+    for cores in (everything, *dict.fromkeys(seat.cores for seat in mates)):
+        inside = [seat for seat in mates if seat.cores <= cores]
+        threads, room = sum(seat.threads for seat in inside), min(len(cores), max(1, mates[0].quota))
+        if threads > room:
+            who = f"{len(inside)} ranks" if threads == len(inside) else f"{threads} threads of {len(inside)} rank(s)"
+            return f"{who} share {room:g} core(s) on {mates[0].host}"
+    return None

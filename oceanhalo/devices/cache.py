@@ -1,0 +1,69 @@
+"""The folder where compiled kernels are kept, which many ranks may fill at once."""
+
+import atexit
+import contextlib
+import fcntl
+import functools
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from oceanhalo.notices import warn_once
+
+
+def preferred_folder() -> Path:
+    chosen = os.environ.get("OCEANHALO_CACHE")
+    base = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return Path(os.path.expanduser(chosen or os.path.join(base, "oceanhalo"))).absolute()
+
+
+def why_unwritable(folder: Path) -> str | None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder) as probe:
+            probe.write(b"oceanhalo")
+            probe.flush()
+    except OSError as error:
+        return error.strerror or str(error)
+    return None
+
+
+@functools.cache
+def folder() -> Path:
+    preferred = preferred_folder()
+    reason = why_unwritable(preferred)
+    if reason is None:
+        return preferred
+    warn_once(
+        f"the kernel cache {preferred} cannot be written ({reason}), so every run compiles anew. "
+        "Set OCEANHALO_CACHE to a folder that can."
+    )
+    # A private folder: one under a fixed name could hold another user's code.
+    scratch = tempfile.mkdtemp(prefix="oceanhalo-")
+    atexit.register(shutil.rmtree, scratch, ignore_errors=True)
+    return Path(scratch)
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Let one process compile while the others wait for its result.
+
+    Where the file system has no locks they all compile. That is slower and still right, because every file
+    appears by a rename and has only one possible content.
+    """
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            fcntl.flock(stack.enter_context(open(path, "ab")), fcntl.LOCK_EX)
+        yield
+
+
+def ensure_text(path: Path, text: str) -> None:
+    """Never replace a good file: Numba would take its new date for a change, and compile again."""
+    with contextlib.suppress(OSError, UnicodeError):
+        if path.read_text(encoding="utf-8") == text:
+            return
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as draft:
+        draft.write(text)
+    os.replace(draft.name, path)

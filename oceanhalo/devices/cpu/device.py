@@ -1,0 +1,108 @@
+"""The CPU as a device."""
+
+import contextlib
+import ctypes
+import functools
+import itertools
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oceanhalo.devices import host, summary
+from oceanhalo.devices.cpu import compiler, tuning
+from oceanhalo.devices.cpu.sweeps import CpuBindings, source_of
+from oceanhalo.grid.box import Index
+from oceanhalo.stencils.kernel import Kernel
+
+_LINE, _PAGE = 64, 4096
+_allocations = itertools.count()
+
+
+class _NoSignal:
+    def record(self) -> None:
+        """Work on a CPU is done when its call returns."""
+
+    wait = synchronize = record
+
+
+class Cpu:
+    kind = "cpu"
+    identity = "cpu"
+
+    def __init__(self, dtype: np.dtype[Any], threads: int) -> None:
+        self.dtype, self.threads = dtype, threads
+        self.name = host.processor_name()
+        self.alignment = _LINE // dtype.itemsize
+        self.core_cache_bytes = host.cache_bytes(2, default=2**20)
+        self.cache_bytes = host.cache_bytes(3, default=8 * self.core_cache_bytes)
+
+    def allocate(self, entries: int) -> NDArray[Any]:
+        # Each array starts at another place in its page, or a kernel's rows would all compete for one cache set.
+        wanted = next(_allocations) * 11 * _LINE % _PAGE
+        memory = np.full(entries + _PAGE // self.dtype.itemsize, np.nan, self.dtype)
+        start = (wanted - memory.ctypes.data) % _PAGE // self.dtype.itemsize
+        return memory[start : start + entries]
+
+    def address(self, array: NDArray[Any]) -> int:
+        return array.ctypes.data
+
+    def write(self, view: NDArray[Any], values: NDArray[Any]) -> None:
+        view[...] = values
+
+    copy = write
+
+    def read(self, view: NDArray[Any]) -> NDArray[Any]:
+        return view.copy()
+
+    def free_bytes(self) -> int:
+        return host.free_bytes()
+
+    def peak_bytes(self) -> int:
+        return host.peak_bytes()
+
+    def release(self) -> None:
+        """NumPy frees an array with its last reference."""
+
+    def source(self, kernel: Kernel) -> str:
+        return source_of(kernel, self.dtype.name).text
+
+    def bindings(self, slots: int, scalars: int) -> CpuBindings:
+        return CpuBindings(self, slots, scalars)
+
+    def best_steps(self, kernels: Sequence[Kernel], tile: Index, seams: Index, messages: bool) -> int:
+        return tuning.best_steps(kernels, tile, seams, messages)
+
+    @functools.cached_property
+    def drive(self) -> Any:
+        return self._function("drive", 6)
+
+    def summarise(self, address: int, frame: Sequence[int]) -> NDArray[np.uint64]:
+        table, words = np.zeros((summary.SLOTS, summary.WORDS), np.uint64), np.array(frame, np.int64)
+        self._function("summarise", 3)(address, words.ctypes.data, table.ctypes.data)
+        return table
+
+    def _function(self, name: str, arguments: int) -> Any:
+        """ctypes lets go of the interpreter's lock for the call, so threads run at once."""
+        kind = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)
+        return kind(compiler.native(name, self.dtype.name).address)
+
+    def side(self) -> contextlib.nullcontext[None]:
+        return contextlib.nullcontext()
+
+    def signal(self) -> _NoSignal:
+        return _NoSignal()
+
+    def synchronize(self) -> None:
+        """Work on a CPU is done when its call returns."""
+
+    def timestamp(self) -> float:
+        return time.perf_counter()
+
+    def seconds(self, start: float, end: float) -> float:
+        return end - start
+
+    def annotate(self, name: str | None) -> None:
+        """NVTX comes with CuPy, which a CPU run does not load."""

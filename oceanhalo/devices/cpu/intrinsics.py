@@ -1,0 +1,129 @@
+"""What the CPU kernels need beyond Numba's own functions.
+
+Kernels work on bare pointers: an array's index is tested for wrap-around, which stops vectorisation.
+"""
+
+import platform
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.compiler import Compiler
+from numba.extending import intrinsic
+
+_EXACT = {"sqrt", "fabs", "floor", "ceil", "copysign"}
+_OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_MACHINE = platform.machine().lower()
+
+
+class _NoAlias(Compiler):
+    """Promises LLVM that no two pointer arguments overlap. The flag is not public; a test guards it."""
+
+    def define_pipelines(self) -> Any:
+        self.state.flags.noalias = True
+        return super().define_pipelines()
+
+
+inner = numba.njit(pipeline_class=_NoAlias, **_OPTIONS)
+helper = numba.njit(forceinline=True, **_OPTIONS)
+
+
+def entry(*arguments: str) -> Any:
+    """A C function that is kept on disk. An argument is a type's name, with a star for a pointer."""
+    plain = [getattr(types, name.rstrip("*")) for name in arguments]
+    kinds = [types.CPointer(kind) if "*" in name else kind for kind, name in zip(plain, arguments, strict=True)]
+    return numba.cfunc(types.void(*kinds), cache=True, error_model="numpy", _nrt=False)
+
+
+def _call(builder: Any, name: str, result: Any, args: Any, *attributes: str) -> Any:
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    function = cgutils.get_or_insert_function(builder.module, kind, name)
+    for attribute in attributes:
+        function.attributes.add(attribute)
+    return builder.call(function, args)
+
+
+@intrinsic
+def select(_: Any, test: Any, yes: Any, no: Any) -> Any:
+    return yes(test, yes, no), lambda context, builder, signature, args: builder.select(*args)
+
+
+@intrinsic
+def moved(_: Any, start: Any, by: Any) -> Any:
+    return start(start, types.int64), lambda context, builder, signature, args: builder.gep(args[0], [args[1]])
+
+
+@intrinsic
+def pointer(_: Any, address: Any, like: Any) -> Any:
+    """An address as a pointer of another pointer's type."""
+    return like(address, like), lambda context, builder, signature, args: builder.inttoptr(args[0], args[1].type)
+
+
+@intrinsic
+def as_float(_: Any, bits: Any) -> Any:
+    return types.float64(bits), lambda context, builder, signature, args: builder.bitcast(args[0], ir.DoubleType())
+
+
+@intrinsic
+def as_bits(_: Any, value: Any) -> Any:
+    return types.uint64(types.float64), lambda context, builder, signature, args: builder.bitcast(args[0], _I64)
+
+
+@intrinsic
+def call_kernel(_: Any, address: Any, frame: Any, addresses: Any, scalars: Any, scratch: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [arg.type for arg in args[1:]])
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), args[1:])
+        return context.get_dummy_value()
+
+    return types.none(address, frame, addresses, scalars, scratch), generate
+
+
+def _generate_maths(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    name, values, single = signature.args[0].literal_value, args[1:], signature.return_type == types.float32
+    if name in _EXACT:
+        return _call(builder, f"llvm.{name}.{'f32' if single else 'f64'}", values[0].type, values)
+    # nobuiltin: a vector library's version would give other bits than the remainder loop gets.
+    return _call(builder, name + "f" * single, values[0].type, values, "nobuiltin", "readnone", "nounwind")
+
+
+@intrinsic(prefer_literal=True)
+def maths(_: Any, name: Any, value: Any) -> Any:
+    """The C library's function of this name."""
+    return value(name, value), _generate_maths
+
+
+@intrinsic(prefer_literal=True)
+def maths2(_: Any, name: Any, first: Any, second: Any) -> Any:
+    return first(name, first, second), _generate_maths
+
+
+FLUSH_SUBNORMALS = {"x86_64": 0x8040, "aarch64": 1 << 24, "arm64": 1 << 24}.get(_MACHINE, 0)
+"""The bits of the floating-point mode that read and write subnormals as zero."""
+
+
+@intrinsic
+def get_float_mode(_: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if _MACHINE == "x86_64":
+            word = cgutils.alloca_once(builder, _I32)
+            _call(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), [word])
+            return builder.zext(builder.load(word), _I64)
+        return _call(builder, "llvm.aarch64.get.fpcr", _I64, []) if FLUSH_SUBNORMALS else _I64(0)
+
+    return types.int64(), generate
+
+
+@intrinsic
+def set_float_mode(_: Any, mode: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if _MACHINE == "x86_64":
+            word = cgutils.alloca_once_value(builder, builder.trunc(args[0], _I32))
+            _call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), [word])
+        elif FLUSH_SUBNORMALS:
+            _call(builder, "llvm.aarch64.set.fpcr", ir.VoidType(), args)
+        return context.get_dummy_value()
+
+    return types.none(types.int64), generate

@@ -1,0 +1,77 @@
+"""Runs a table of stages as one skewed sweep. `tables` writes the table and says what is in it."""
+
+from typing import Any
+
+from numpy import float64 as real
+
+from oceanhalo.devices.cpu.intrinsics import (
+    FLUSH_SUBNORMALS,
+    as_float,
+    call_kernel,
+    entry,
+    get_float_mode,
+    helper,
+    moved,
+    pointer,
+    set_float_mode,
+)
+from oceanhalo.devices.cpu.tables import HEADER_WORDS, STAGE_WORDS
+from oceanhalo.devices.work import ADD, KEEP, MOVE_WORDS, SUBTRACT_FROM
+
+
+@helper
+def edited(value: Any, mode: int, bits: int) -> Any:
+    number = real(as_float(bits))
+    if mode == KEEP:
+        return value
+    if mode == ADD:
+        return value + number
+    return number - value if mode == SUBTRACT_FROM else number
+
+
+@helper
+def run_move(move: Any, box: Any, addresses: Any, like: Any) -> None:
+    """The part of a move whose source is in the box."""
+    k0, k1 = max(move[0], box[0]), min(move[3], box[3])
+    j0, j1 = max(move[1], box[1]), min(move[4], box[4])
+    i0, i1 = max(move[2], box[2]), min(move[5], box[5])
+    if i0 >= i1:
+        return
+    plain = move[14] | move[15] | move[16] == KEEP
+    for k in range(k0, k1):
+        for j in range(j0, j1):
+            source = moved(pointer(addresses[move[6]], like), move[7] + k * move[8] + j * move[9])
+            target = moved(pointer(addresses[move[10]], like), move[11] + k * move[12] + j * move[13])
+            if plain and i1 - i0 > 4:
+                for i in range(i0, i1):
+                    target[i] = source[i]
+                continue
+            for i in range(i0, i1):
+                value = edited(source[i], move[14], move[17])
+                target[i] = edited(edited(value, move[15], move[18]), move[16], move[19])
+
+
+@entry("int64*", "int64*", f"{real.__name__}*", f"{real.__name__}*", "int64", "int64")
+def kernel(table: Any, addresses: Any, scalars: Any, scratch: Any, first_block: int, last_block: int) -> None:
+    mode = get_float_mode()
+    set_float_mode(mode | FLUSH_SUBNORMALS)
+    for block in range(first_block, last_block):
+        column = block // table[7]
+        place = (block % table[7], column // table[9], column % table[9])
+        for number in range(table[0]):
+            stage = moved(table, HEADER_WORDS + number * STAGE_WORDS)
+            frame = moved(table, stage[12])
+            empty = False
+            for axis in range(3):
+                start = table[1 + axis] + place[axis] * table[4 + axis] - stage[6 + axis]
+                lo, hi = max(start, stage[axis]), min(start + table[4 + axis], stage[3 + axis])
+                empty |= lo >= hi
+                frame[axis], frame[3 + axis] = lo, hi + (hi == stage[9 + axis])
+            if empty:
+                continue
+            if stage[13]:
+                frame[6] = frame[0] == stage[0]
+                call_kernel(stage[13], frame, addresses, moved(scalars, stage[14]), moved(scratch, stage[15]))
+            for move in range(stage[17]):
+                run_move(moved(table, stage[16] + move * MOVE_WORDS), frame, addresses, scalars)
+    set_float_mode(mode)

@@ -1,0 +1,144 @@
+"""Sweeps on the CPU: cut among threads, written as tables, and run."""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oceanhalo.devices.cpu import compiler, tables, tuning
+from oceanhalo.devices.cpu.tables import Blocks, Entry, round_up
+from oceanhalo.devices.work import Move, Poll, Stage, Sweep, encode
+from oceanhalo.grid.box import ZERO, Box, Index, largest, minus, plus
+from oceanhalo.stencils.emit_numba import FRAME, NumbaSource, sweep_order
+from oceanhalo.stencils.kernel import Kernel
+
+if TYPE_CHECKING:
+    from oceanhalo.devices.cpu.device import Cpu
+
+_POLLS = 64
+"""How often a sweep stops to let messages move, while any are on their way."""
+
+source_of: Callable[[Kernel, str], NumbaSource] = functools.lru_cache(256)(NumbaSource)
+
+
+class Job:
+    """One thread's table. It can be run in parts, since the kept rows stay in its scratch."""
+
+    def __init__(self, bindings: "CpuBindings", blocks: Blocks, entries: Sequence[Entry], scratch: int) -> None:
+        device = bindings.device
+        self._arrays = (tables.write_table(blocks, entries), bindings.addresses, bindings.scalars)
+        self._scratch = device.allocate(scratch)
+        pointers = [array.ctypes.data for array in (*self._arrays, self._scratch)]
+        self._run = functools.partial(device.drive, *pointers)
+        self._blocks = blocks.total
+
+    def __call__(self, poll: Poll | None = None) -> None:
+        done = 0
+        while poll is not None and done < self._blocks and not poll():
+            start, done = done, min(self._blocks, done + 1 + self._blocks // _POLLS)
+            self._run(start, done)
+        self._run(done, self._blocks)
+
+
+class CpuBindings:
+    def __init__(self, device: "Cpu", slots: int, scalars: int) -> None:
+        self.device = device
+        self.addresses = np.zeros(slots, np.int64)
+        self.scalars = np.zeros(scalars, device.dtype)
+
+    def set_addresses(self, addresses: tuple[int, ...]) -> None:
+        self.addresses[:] = addresses
+
+    def set_scalars(self, values: NDArray[Any]) -> None:
+        self.scalars[:] = values
+
+    def mover(self, moves: Sequence[Move]) -> Callable[[], object]:
+        if not moves:
+            return lambda: None
+        order = functools.partial(sweep_order, march=0 if any(move.box.shape[0] > 1 for move in moves) else 1)
+        lo = tuple(map(min, zip(*(move.box.lo for move in moves), strict=True)))
+        box = Box(order(lo), order(largest(*(move.box.hi for move in moves))))
+        return Job(self, Blocks(box.lo, box.shape, (1, 1, 1)), [Entry(box, encode(moves, order))], 0)
+
+    def sweeper(self, sweep: Sweep) -> Callable[[Poll | None], object]:
+        rounds = [
+            [self._job(sweep, part) for part in parts if any(box.size for box in part)]
+            for piece in sweep.pieces
+            for parts in _share_out(sweep.stages, piece, self.device.threads)
+        ]
+        rounds = [jobs for jobs in rounds if jobs]
+        if len(rounds) == 1 and len(rounds[0]) == 1:
+            return rounds[0][0]
+        return functools.partial(_run_rounds, rounds, self.device.threads)
+
+    def _job(self, sweep: Sweep, piece: Sequence[Box]) -> Job:
+        device, kernels = self.device, [stage.kernel for stage in sweep.stages]
+        order = functools.partial(sweep_order, march=kernels[0].march)
+        boxes = [Box(order(box.lo), order(box.hi)) for box in piece]
+        lags = _aligned([order(stage.lag) for stage in sweep.stages], device.alignment)
+        shape = largest(*(box.shape for box in boxes))
+        limit = tuning.block_limit(kernels, shape, device.dtype.itemsize, device.core_cache_bytes)
+        blocks = tables.cover(boxes, lags, limit, device.alignment)
+        entries, scratch = [], 0
+        for stage, box, lag, cells in zip(sweep.stages, boxes, lags, piece, strict=True):
+            source = source_of(stage.kernel, device.dtype.name)
+            # One more row and one more entry than a block has, for the faces on the last walls.
+            row = round_up(source.kept_margin + blocks.size[2] + 1, device.alignment)
+            plane = row * (source.kept_rows + blocks.size[1] + (shape[1] > 1 or kernels[0].march == 0))
+            frame = [*[0] * FRAME.index("plane"), *order(sweep.strides)[:2], plane, row, *stage.slots]
+            faces = zip(sweep.tile.walls.hi, stage.kernel.stagger, strict=True)
+            walls = order(tuple(wall if face else tables.NO_WALL for wall, face in faces))
+            reached = sweep.tile.entries(cells, stage.kernel.stagger)
+            moves = encode([move for move in stage.moves if (move.box & reached).size], order)
+            function = compiler.compiled(source.text).address
+            entries.append(Entry(box, moves, lag, walls, function, frame, stage.first_scalar, scratch))
+            scratch += plane * source.kept_planes
+        return Job(self, blocks, entries, scratch)
+
+
+def _aligned(lags: Sequence[Index], alignment: int) -> list[Index]:
+    """Lags from the first stage. A longer lag is always safe, and along a row it keeps the loads aligned."""
+    result = [ZERO]
+    for before, lag in itertools.pairwise(lags):
+        k, j, i = minus(lag, before)
+        result.append(plus(result[-1], (k, j, round_up(i, alignment))))
+    return result
+
+
+def _share_out(stages: Sequence[Stage], piece: Sequence[Box], threads: int) -> list[list[list[Box]]]:
+    """Two rounds of parts that can run at once: slabs that narrow from stage to stage, then the gaps between."""
+    whole = max(piece, key=lambda box: box.size)
+    lags = [minus(stage.lag, stages[0].lag) for stage in stages]
+    room = [length // max(1, 4 * lag) for length, lag in zip(whole.shape, lags[-1], strict=True)]
+    threads = min(threads, tuning.useful_threads([stage.kernel for stage in stages], whole.shape))
+    axis = next((axis for axis in range(3) if room[axis] >= threads), room.index(max(room)))
+    threads = max(1, min(threads, room[axis]))
+    cuts = [whole.lo[axis] + whole.shape[axis] * number // threads for number in range(1, threads)]
+
+    def part(start: int, stop: int, sign: int) -> list[Box]:
+        narrowing = (sign * lag[axis] for lag in lags)
+        return [box.clipped(axis, start + by, stop - by) for box, by in zip(piece, narrowing, strict=True)]
+
+    ends = [-tables.NO_WALL, *cuts, tables.NO_WALL]
+    return [[part(*pair, 1) for pair in itertools.pairwise(ends)], [part(cut, cut, -1) for cut in cuts]]
+
+
+@functools.cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads - 1, thread_name_prefix="oceanhalo")
+
+
+def _run_rounds(rounds: list[list[Job]], threads: int, poll: Poll | None) -> None:
+    for own, *others in rounds:
+        running = [_pool(threads).submit(job) for job in others]
+        try:
+            own(poll)
+        finally:
+            if running:
+                wait(running)
+        for job in running:
+            job.result()

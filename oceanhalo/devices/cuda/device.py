@@ -1,0 +1,180 @@
+"""An NVIDIA GPU as a device."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import cupy
+import cupyx
+import numpy as np
+from numpy.typing import NDArray
+
+from oceanhalo.devices import summary
+from oceanhalo.devices.cuda import sources
+from oceanhalo.devices.cuda.driver import gpu_identity
+from oceanhalo.devices.cuda.launches import GpuBindings, Launch, compiled
+from oceanhalo.devices.device import Array
+from oceanhalo.errors import SetupError
+from oceanhalo.grid.box import Index
+from oceanhalo.stencils.emit_cuda import THREADS, cuda_source
+from oceanhalo.stencils.kernel import Kernel
+from oceanhalo.stencils.reach import steps_within_waste
+
+_FRAME = np.dtype([("words", np.int64, (9,))])
+_MOST_STAGES = 16
+_BYTES_PER_EXCHANGE = 2**29
+"""What a GPU moves in some 200 microseconds, which should cover a message and the Python of a pass."""
+
+
+class _Signal:
+    def __init__(self) -> None:
+        self._event = cupy.cuda.Event(disable_timing=True)
+
+    def record(self) -> None:
+        self._event.record()
+
+    def wait(self) -> None:
+        cupy.cuda.get_current_stream().wait_event(self._event)
+
+    def synchronize(self) -> None:
+        self._event.synchronize()
+
+
+class Gpu:
+    kind = "gpu"
+    threads = 1
+
+    def __init__(self, dtype: np.dtype[Any], number: int) -> None:
+        cupy.cuda.Device(number).use()
+        properties = cupy.cuda.runtime.getDeviceProperties(number)
+        self.dtype, self.number = dtype, number
+        self.name: str = properties["name"].decode()
+        self.identity = gpu_identity(number)
+        self.cache_bytes: int = properties["l2CacheSize"]
+        self.alignment = 128 // dtype.itemsize
+        self._side = cupy.cuda.Stream(non_blocking=True, priority=-1)
+        self._recorder = cupy.cuda.Stream(non_blocking=True)
+        self._last = cupy.cuda.get_current_stream()
+        self._peak = 0
+
+    def check(self) -> None:
+        """Compile and run a real kernel, which is the only proof that this CuPy works."""
+        values = self.allocate(3)
+        self.write(values, np.array([1, 2, 4], self.dtype))
+        table = self.summarise(self.address(values), (summary.SUM, 1, 1, 3, 0, 0, 0, 0, 0))
+        if summary.read_table(table).sum != 7:
+            raise RuntimeError("a test kernel gave a wrong result")
+
+    def follow_stream(self) -> None:
+        """Where the caller has moved to another stream, put its work after ours on the last one."""
+        if cupy.cuda.runtime.getDevice() != self.number:
+            raise SetupError(
+                f"This domain is on GPU {self.number}, but CuPy's current device is another. "
+                f"Call cupy.cuda.Device({self.number}).use() first."
+            )
+        current = cupy.cuda.get_current_stream()
+        if current.ptr != self._last.ptr:
+            current.wait_event(self._last.record())
+            self._last = current
+
+    def allocate(self, entries: int) -> Array:
+        self.follow_stream()
+        array = cupy.full(entries, np.nan, self.dtype)
+        self.peak_bytes()
+        return array
+
+    def allocate_pinned(self, entries: int) -> NDArray[Any]:
+        pinned: NDArray[Any] = cupyx.empty_pinned(entries, self.dtype)
+        return pinned
+
+    def address(self, array: Array) -> int:
+        return int(array.data.ptr)
+
+    def write(self, view: Array, values: NDArray[Any]) -> None:
+        self.follow_stream()
+        # asarray stages the values in pinned memory of its own, so the caller may change them at once.
+        view[...] = cupy.asarray(np.array(values, self.dtype, order="C"))
+
+    def read(self, view: Array) -> NDArray[Any]:
+        self.follow_stream()
+        values: NDArray[Any] = view.get()
+        return values
+
+    def copy(self, target: Array, source: Array) -> None:
+        self.follow_stream()
+        target[...] = source
+
+    def start_download(self, pinned: NDArray[Any], array: Array) -> None:
+        array.get(out=pinned, blocking=False)
+
+    def start_upload(self, array: Array, pinned: NDArray[Any]) -> None:
+        array.set(pinned)
+
+    def free_bytes(self) -> int:
+        return int(cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
+
+    def peak_bytes(self) -> int:
+        self._peak = max(self._peak, cupy.get_default_memory_pool().total_bytes())
+        return self._peak
+
+    def release(self) -> None:
+        cupy.get_default_memory_pool().free_all_blocks()
+
+    def source(self, kernel: Kernel) -> str:
+        return cuda_source(kernel, self.dtype.name)
+
+    def native(self, name: str) -> Any:
+        return compiled(sources.native_source(self.dtype.name), name, self.number)
+
+    def bindings(self, slots: int, scalars: int) -> GpuBindings:
+        return GpuBindings(self, slots, scalars)
+
+    def best_steps(self, kernels: Sequence[Kernel], tile: Index, seams: Index, messages: bool) -> int:
+        """Fusing saves a GPU no memory traffic, only messages and launches. So fuse just enough to hide those."""
+        traffic = math.prod(tile) * self.dtype.itemsize * sum(len(kernel.buffers) for kernel in kernels)
+        wanted = min(_MOST_STAGES // len(kernels), -(-_BYTES_PER_EXCHANGE // traffic))
+        return max(1, min(wanted, steps_within_waste(kernels, tile, seams, 0.03)))
+
+    def capture(self, launches: Iterable[Launch]) -> Any:
+        # On a stream of its own, because the default stream cannot be captured.
+        with self._recorder:
+            self._recorder.begin_capture()
+            try:
+                for launch in launches:
+                    launch()
+            finally:
+                graph = self._recorder.end_capture()
+        return graph
+
+    def summarise(self, address: int, frame: Sequence[int]) -> NDArray[np.uint64]:
+        self.follow_stream()
+        table = cupy.zeros((summary.SLOTS, summary.WORDS), np.uint64)
+        blocks = min(1024, 1 + math.prod(frame[1:4]) // (4 * THREADS))
+        self.native("summarise")((blocks,), (THREADS,), (np.uint64(address), np.array([(frame,)], _FRAME), table))
+        return self.read(table)
+
+    def side(self) -> Any:
+        return self._side
+
+    def signal(self) -> _Signal:
+        return _Signal()
+
+    def synchronize(self) -> None:
+        self.follow_stream()
+        self._last.synchronize()
+
+    def timestamp(self) -> Any:
+        event = cupy.cuda.Event()
+        event.record()
+        return event
+
+    def seconds(self, start: Any, end: Any) -> float:
+        start.synchronize()
+        end.synchronize()
+        return float(cupy.cuda.get_elapsed_time(start, end)) / 1000
+
+    def annotate(self, name: str | None) -> None:
+        if name is None:
+            cupy.cuda.nvtx.RangePop()
+        else:
+            cupy.cuda.nvtx.RangePush(name)

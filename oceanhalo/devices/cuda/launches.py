@@ -1,0 +1,123 @@
+"""Moves and sweeps as kernel launches, replayed as CUDA graphs."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import cupy
+import numpy as np
+from numpy.typing import NDArray
+
+from oceanhalo.devices.cuda import sources
+from oceanhalo.devices.work import Move, Poll, Stage, Sweep, encode
+from oceanhalo.grid.box import Box
+from oceanhalo.stencils.emit_cuda import MOST_BOXES, PATCH, THREADS, cuda_source
+
+if TYPE_CHECKING:
+    from oceanhalo.devices.cuda.device import Gpu
+
+Launch = Callable[[], None]
+_MOST_ROTATIONS = 64
+_MOVE_ENTRIES = 2**30
+"""A move's kernel counts in 32 bits."""
+
+
+@functools.cache
+def compiled(source: str, name: str, gpu: int) -> Any:
+    kernel = cupy.RawKernel(source, name, options=sources.OPTIONS)
+    kernel.compile()  # now, and not inside a capture
+    return kernel
+
+
+class _Rotation:
+    """One assignment of buffers to slots. A graph freezes its pointers, so it belongs to one of these."""
+
+    def __init__(self, addresses: tuple[int, ...]) -> None:
+        self.addresses = addresses
+        self.table = cupy.asarray(np.array(addresses, np.int64))
+        self.graphs: dict[object, Any] = {}
+
+
+class GpuBindings:
+    """Scalars are read from device memory, so that a graph sees their new values."""
+
+    def __init__(self, device: "Gpu", slots: int, scalars: int) -> None:
+        self._device = device
+        self._scalars = device.allocate(max(1, scalars))
+        self._rotations: dict[tuple[int, ...], _Rotation] = {}
+        self._now: _Rotation
+
+    def set_addresses(self, addresses: tuple[int, ...]) -> None:
+        self._device.follow_stream()
+        if addresses not in self._rotations:
+            if len(self._rotations) >= _MOST_ROTATIONS:
+                self._device.synchronize()  # queued work still uses them
+                self._rotations.clear()
+            self._rotations[addresses] = _Rotation(addresses)
+        self._now = self._rotations[addresses]
+
+    def set_scalars(self, values: NDArray[Any]) -> None:
+        if values.size:
+            self._device.write(self._scalars, values)
+
+    def mover(self, moves: Sequence[Move]) -> Launch:
+        moves = [move._replace(box=box) for move in moves for box in move.box.slabs(_MOVE_ENTRIES) if box.size]
+        if not moves:
+            return lambda: None
+        kernel, table = self._device.native("run_moves"), cupy.asarray(encode(moves))
+        grid = (len(moves), min(256, -(-max(move.box.size for move in moves) // (2 * THREADS))))
+        return lambda: kernel(grid, (THREADS,), (table, self._now.table))
+
+    def sweeper(self, sweep: Sweep) -> Callable[[Poll | None], object]:
+        launches = []
+        for number, stage in enumerate(sweep.stages):
+            boxes = [sweep.tile.entries(piece[number], stage.kernel.stagger) for piece in sweep.pieces]
+            boxes = [box for box in boxes if box.size]
+            walls = [move._replace(box=move.box & box) for move in stage.moves for box in boxes]
+            if boxes:
+                launches.append(self._stencil(sweep, stage, boxes))
+            if any(move.box.size for move in walls):
+                launches.append(self.mover(walls))
+        return functools.partial(self._replay, tuple(launches))
+
+    def _stencil(self, sweep: Sweep, stage: Stage, boxes: Sequence[Box]) -> Launch:
+        device = self._device
+        kernel = compiled(cuda_source(stage.kernel, device.dtype.name), "stencil", device.number)
+        patches, blocks = _patches(boxes, device.alignment)
+        scalars = device.address(self._scalars) + stage.first_scalar * device.dtype.itemsize
+        fixed = (patches, np.int64(sweep.strides[0]), np.int64(sweep.strides[1]), np.uint64(scalars))
+
+        def launch() -> None:
+            buffers = (np.uint64(self._now.addresses[slot]) for slot in stage.slots)
+            kernel((blocks,), (THREADS,), (*fixed, *buffers))
+
+        return launch
+
+    def _replay(self, launches: tuple[Launch, ...], _: Poll | None) -> None:
+        """Launch directly the first time, since much work runs only once, and as a graph from then on."""
+        graphs = self._now.graphs
+        if len(launches) < 2 or launches not in graphs:
+            graphs[launches] = None
+            for launch in launches:
+                launch()
+            return
+        if graphs[launches] is None:
+            graphs[launches] = self._device.capture(launches)
+        graphs[launches].launch()
+
+
+def _patches(boxes: Sequence[Box], alignment: int) -> tuple[NDArray[Any], int]:
+    """The kernel's struct, which CuPy passes by value as an array of one record, and the number of blocks."""
+    record = np.zeros(1, [("box", PATCH, (MOST_BOXES,))])
+    patches, blocks = record["box"][0], 0
+    patches["first"] = np.iinfo(np.int32).max
+    for number, box in enumerate(boxes):
+        (z0, y0, x0), (_, y1, x1), (depth, height, width) = box.lo, box.hi, box.shape
+        left = x0 - x0 % alignment if width > alignment else x0
+        # Blocks are 64 x 4, but wider on a flat box and narrower on a thin one.
+        widest = max(64, THREADS >> (height - 1).bit_length())
+        shift = (min(x1 - left, widest) - 1).bit_length()
+        across, down = -(-(x1 - left) >> shift), -(-height // (THREADS >> shift))
+        patches[number] = (blocks, across, down, shift, left, x0, x1, y0, y1, z0)
+        blocks += across * down * depth
+    return record, blocks

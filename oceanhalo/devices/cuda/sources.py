@@ -1,0 +1,16 @@
+"""The CUDA source that is not generated, and the options for all of it. This needs no CuPy."""
+
+from importlib import resources
+
+from oceanhalo.devices import summary, work
+from oceanhalo.stencils.emit_cuda import C_TYPES
+
+OPTIONS = ("--fmad=false", "--prec-div=true", "--prec-sqrt=true")
+"""Each operation is rounded by itself, as on the CPU."""
+
+
+def native_source(dtype: str) -> str:
+    names = {**vars(work), **vars(summary)}
+    constants = [f"{name} = {value}" for name, value in names.items() if name[0].isupper() and type(value) is int]
+    body = resources.files(__package__).joinpath("native.cu").read_text(encoding="utf-8")
+    return f"typedef {C_TYPES[dtype]} real;\nenum {{ {', '.join(constants)} }};\n{body}"

@@ -1,0 +1,99 @@
+"""What the rest of the package asks of a device."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oceanhalo.devices.work import Move, Poll, Sweep
+from oceanhalo.grid.box import Index
+from oceanhalo.stencils.kernel import Kernel
+
+Array = Any
+"""A NumPy or a CuPy array."""
+
+
+class Signal(Protocol):
+    """A point in a queue of work. A CPU has no queues, so there all three do nothing."""
+
+    def record(self) -> None:
+        """Move the point to the end of the current queue."""
+
+    def wait(self) -> None:
+        """Hold the current queue's later work until the point is reached."""
+
+    def synchronize(self) -> None:
+        """Hold the host until the point is reached."""
+
+
+class Bindings(Protocol):
+    """The buffers and scalars that some work runs on, which change from run to run."""
+
+    def set_addresses(self, addresses: tuple[int, ...]) -> None: ...
+
+    def set_scalars(self, values: NDArray[Any]) -> None: ...
+
+    def mover(self, moves: Sequence[Move]) -> Callable[[], object]:
+        """The moves may run in any order."""
+
+    def sweeper(self, sweep: Sweep) -> Callable[[Poll | None], object]: ...
+
+
+class Device(Protocol):
+    """Work is queued on the caller's current stream, or inside `side()` on an urgent one."""
+
+    kind: str
+    name: str
+    identity: str
+    """Equal for ranks that share the device's memory."""
+    dtype: np.dtype[Any]
+    alignment: int
+    """In entries, for the start of each row."""
+    cache_bytes: int
+    threads: int
+
+    def allocate(self, entries: int) -> Array:
+        """A flat, aligned array of NaN, so that a ghost that was never filled shows."""
+
+    def address(self, array: Array) -> int: ...
+
+    def write(self, view: Array, values: NDArray[Any]) -> None: ...
+
+    def read(self, view: Array) -> NDArray[Any]:
+        """A contiguous copy on the host."""
+
+    def copy(self, target: Array, source: Array) -> None: ...
+
+    def free_bytes(self) -> int: ...
+
+    def peak_bytes(self) -> int: ...
+
+    def release(self) -> None:
+        """Give memory that is no longer in use back to the system."""
+
+    def source(self, kernel: Kernel) -> str: ...
+
+    def bindings(self, slots: int, scalars: int) -> Bindings: ...
+
+    def best_steps(self, kernels: Sequence[Kernel], tile: Index, seams: Index, messages: bool) -> int:
+        """How many steps of these kernels to run for each exchange."""
+
+    def summarise(self, address: int, frame: Sequence[int]) -> NDArray[np.uint64]:
+        """The table of `summary`. The frame holds the mode, a box's shape, its two strides, the grid's flat
+        index of its first entry, and the grid's two strides."""
+
+    def side(self) -> AbstractContextManager[object]: ...
+
+    def signal(self) -> Signal: ...
+
+    def synchronize(self) -> None: ...
+
+    def timestamp(self) -> Any:
+        """The moment at which the current queue gets here."""
+
+    def seconds(self, start: Any, end: Any) -> float: ...
+
+    def annotate(self, name: str | None) -> None:
+        """Open a named range for a profiler, or with None close one."""

@@ -1,0 +1,1 @@
+"""Fields split over ranks, and the plans that exchange and update them."""

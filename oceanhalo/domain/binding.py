@@ -1,0 +1,75 @@
+"""Binding a stencil's parameters by name, and checking what it returns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from oceanhalo.domain.catalogue import Catalogue
+from oceanhalo.domain.field import Field
+from oceanhalo.errors import InputError, suggest
+from oceanhalo.stencils import graph
+from oceanhalo.stencils.expression import Expression, as_number, of_field
+from oceanhalo.stencils.graph import FieldType
+from oceanhalo.stencils.kernel import Kernel
+from oceanhalo.stencils.stencil import Stencil
+
+
+def require_used(stencils: Sequence[Stencil], keywords: Mapping[str, Any]) -> None:
+    names = list(dict.fromkeys(name for stencil in stencils for name in stencil._parameters))
+    for keyword in keywords:
+        if keyword not in names:
+            raise InputError(f"No stencil here has a parameter {keyword!r}. {suggest(keyword, [*names, 'steps'])}")
+
+
+def trace(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any]) -> Any:
+    """A parameter is a keyword; else a field; else left at its default; else a coordinate or a spacing."""
+    arguments = {}
+    for name, parameter in stencil._parameters.items():
+        if name in keywords and not isinstance(keywords[name], Field):
+            arguments[name] = Expression(graph.scalar(name))
+        elif name in keywords or name in catalogue.fields:
+            arguments[name] = of_field(_field(catalogue, name, keywords)._kind)
+        elif parameter.default is not parameter.empty:
+            continue
+        elif name in catalogue.metric_names:
+            arguments[name] = catalogue.metric(name)
+        else:
+            raise InputError(
+                f"Stencil {stencil._name} has a parameter {name!r}, which is no field and was not passed. "
+                f"Pass {name}=..., or make the field with domain.field. "
+                + suggest(name, [*catalogue.fields, *keywords, *catalogue.metric_names])
+            )
+    return stencil._trace(catalogue, arguments)
+
+
+def kernel_of(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any]) -> Kernel:
+    results = trace(catalogue, stencil, keywords)
+    if not isinstance(results, Mapping) or not results:
+        raise InputError(
+            f"Stencil {stencil._name} must return the new values by field name, as in return {{'T': T + 1}}; "
+            f"it returned {results!r}."
+        )
+    by_field: dict[FieldType, Any] = {}
+    for name, value in results.items():
+        if name not in catalogue.fields and not isinstance(keywords.get(name), Field):
+            raise InputError(f"Stencil {stencil._name} returns {name!r}, which is no field. {suggest(name, catalogue.fields)}")
+        kind = _field(catalogue, name, keywords)._kind
+        if kind.constant:
+            raise InputError(f"Stencil {stencil._name} returns {name!r}, which is constant. Change it with .set().")
+        if kind in by_field:
+            raise InputError(f"Stencil {stencil._name} returns two values for field {kind.name}. Return one.")
+        by_field[kind] = value
+    return new_kernel(catalogue, stencil._name, by_field)
+
+
+def new_kernel(catalogue: Catalogue, name: str, results: Mapping[FieldType, Any]) -> Kernel:
+    refs = {kind: as_number(value)._ref for kind, value in results.items()}
+    return Kernel(name, refs, march=0 if "z" in catalogue.grid.axes else 1)
+
+
+def _field(catalogue: Catalogue, name: str, keywords: Mapping[str, Any]) -> Field:
+    given = keywords.get(name)
+    if not isinstance(given, Field):
+        return catalogue[name]
+    if catalogue.fields.get(given.name) is not given:
+        raise InputError(f"{name}= is a field of another domain. Pass one of this domain's.")
+    return given

@@ -1,0 +1,59 @@
+"""A domain's fields by name, with the metrics that stencils may ask for."""
+
+import functools
+
+from oceanhalo.domain.context import Context
+from oceanhalo.domain.field import Field
+from oceanhalo.errors import InputError, suggest
+from oceanhalo.grid.box import ZERO, Index, times
+from oceanhalo.grid.metrics import metrics
+from oceanhalo.grid.walls import WallChoices, parse_walls
+from oceanhalo.stencils import graph
+from oceanhalo.stencils.expression import Expression, of_field
+from oceanhalo.stencils.graph import FieldType
+
+_METRIC = "the grid's "
+
+
+class Catalogue:
+    def __init__(self, context: Context) -> None:
+        self._context, self.grid = context, context.grid
+        self.fields: dict[str, Field] = {}
+        self._metrics = metrics(context.grid)
+        self._metric_fields: dict[str, Field] = {}
+        self.metric_names = [name for name in self._metrics if name.isidentifier()]
+
+    def __getitem__(self, name: str) -> Field:
+        if not isinstance(name, str) or name not in self.fields:
+            raise InputError(f"The domain has no field {name!r}. {suggest(name, self.fields)}")
+        return self.fields[name]
+
+    def of_kind(self, kind: FieldType) -> Field:
+        return self.fields.get(kind.name) or self._metric_fields[kind.name]
+
+    def everything(self) -> list[Field]:
+        return [*self.fields.values(), *self._metric_fields.values()]
+
+    def kind(self, name: str, stagger: str, along: str | None, walls: WallChoices | None, constant: bool) -> FieldType:
+        grid = self.grid
+        varies: Index = self._context.storage.axes if along is None else grid._flags("along", along)
+        faces = grid._flags("stagger", stagger)
+        if along is not None and (len(along) != 1 or times(faces, varies) != faces):
+            raise InputError(f"Field {name}: along names one axis, and only that one can be staggered.")
+        return FieldType(name, faces, varies, parse_walls(grid, walls), constant or along is not None, along is not None)
+
+    @functools.cached_property
+    def numbers(self) -> dict[str, float]:
+        """The metrics that do not vary. They are run-time scalars, so that one kernel serves every grid."""
+        return {_METRIC + name: m.number for name, m in self._metrics.items() if m.number is not None}
+
+    def metric(self, name: str) -> Expression:
+        """This needs no communication, so it can happen while a stencil is traced."""
+        metric, label = self._metrics[name], _METRIC + name
+        if label in self.numbers:
+            return Expression(graph.scalar(label))
+        if label not in self._metric_fields:
+            kind = self.kind(label, metric.along * metric.staggered, metric.along, metric.walls, constant=True)
+            field = self._metric_fields[label] = Field(self._context, kind, ZERO)
+            field._line = metric.values(0, metric.axis._entries(metric.staggered)).astype(self._context.device.dtype)
+        return of_field(self._metric_fields[label]._kind)

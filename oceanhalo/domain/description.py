@@ -1,0 +1,51 @@
+"""What a stencil turns into, for a user to print."""
+
+from dataclasses import dataclass
+
+from oceanhalo.domain.context import Context
+from oceanhalo.domain.exchange import Exchange, Need
+from oceanhalo.domain.program import Program
+from oceanhalo.grid.box import Index
+from oceanhalo.stencils.reach import Reach
+
+
+@dataclass(frozen=True)
+class Description:
+    """Made by `Domain.describe`. `print` it."""
+
+    writes: tuple[str, ...]
+    halos: dict[str, dict[str, int]]
+    """For each field that is read, how far one step reaches along each axis."""
+    steps_per_exchange: int
+    messages: dict[int, int]
+    """The bytes that this rank sends to each neighbour for those steps."""
+    source: str
+    """Numba or CUDA C, as the device takes it."""
+
+    def __str__(self) -> str:
+        halos = (f"{name} ({', '.join(f'{a}={d}' for a, d in halo.items())})" for name, halo in self.halos.items())
+        messages = ", ".join(f"{size} bytes to rank {rank}" for rank, size in self.messages.items())
+        return (
+            f"writes: {', '.join(self.writes)}\nhalos: {', '.join(halos)}\n"
+            f"messages, every {self.steps_per_exchange} step(s): {messages or 'none'}"
+        )
+
+
+def describe(context: Context, program: Program) -> Description:
+    def by_axis(depth: Index) -> dict[str, int]:
+        return dict(zip(context.grid.axes, context.grid._visible(depth)[::-1], strict=True))
+
+    messages: dict[int, int] = {}
+    shape = context.storage.shape(context.storage.axes)
+    for run in program.runs(program.steps_per_exchange):
+        halos = program.reach(run).halos.items()
+        needs = [Need(kind, 0, shape, halo, (0, 0, 0)) for kind, halo in halos if not kind.constant]
+        for peer, sent, _ in Exchange(context.tile, context.comm.rank, needs, 1).routes:
+            messages[peer] = messages.get(peer, 0) + (sent.stop - sent.start) * context.device.dtype.itemsize
+    return Description(
+        writes=tuple(dict.fromkeys(result.name for kernel in program.kernels for result in kernel.reads)),
+        halos={kind.name: by_axis(halo.depth) for kind, halo in Reach(program.kernels, (1, 1, 1)).halos.items()},
+        steps_per_exchange=program.steps_per_exchange or 1,
+        messages=messages,
+        source="\n".join(map(context.device.source, program.kernels)),
+    )

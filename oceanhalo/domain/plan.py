@@ -1,0 +1,61 @@
+"""Kernels in turn as one pass: which buffer each of them finds each field in."""
+
+from collections.abc import Sequence
+
+from oceanhalo.devices.work import Stage
+from oceanhalo.domain.context import Context
+from oceanhalo.domain.exchange import Need
+from oceanhalo.domain.mirror import spread
+from oceanhalo.domain.passes import Pass
+from oceanhalo.grid.box import ZERO, largest
+from oceanhalo.stencils.graph import FieldType
+from oceanhalo.stencils.kernel import Buffer, Kernel
+from oceanhalo.stencils.reach import Halo, Reach
+
+
+class Plan:
+    """The slots are the holders' buffers as the pass starts. A holder is a field or a spare."""
+
+    def __init__(self, context: Context, kernels: Sequence[Kernel], reach: Reach, holders: Sequence[Buffer]) -> None:
+        self._context, self._reach = context, reach
+        self._shape = context.storage.shape(context.storage.axes)
+        slots = {holder: slot for slot, holder in enumerate(holders)}
+        needs = [
+            Need(kind, slots[kind], self._shape, Halo() if context.isolated else halo, reach.ghosts[kind])
+            for kind, halo in reach.halos.items()
+            if not kind.constant
+        ]
+        stages, first_scalar = [], 0
+        for number, kernel in enumerate(kernels):
+            stages.append(self._stage(number, kernel, slots, first_scalar))
+            slots = _after(kernel, slots)
+            first_scalar += len(kernel.scalars)
+        self.afterwards = [slots[holder] for holder in holders]
+        """For each holder, the slot whose buffer it has when the pass is over."""
+        margins = [ZERO] * len(kernels) if context.isolated else reach.margins
+        what = f"the exchange for {len(kernels)} run(s) of {', '.join(dict.fromkeys(k.name for k in kernels))}"
+        self.work = Pass(context, needs, len(holders), what, stages, margins)
+        self.scalars: object = None
+        """What the bindings hold now."""
+
+    def _stage(self, number: int, kernel: Kernel, slots: dict[Buffer, int], first_scalar: int) -> Stage:
+        tile, reach = self._context.tile, self._reach
+        cells = tile.cells.grown(reach.margins[number]) & tile.walls
+        moves = []
+        for result in kernel.computed:
+            place, box = self._shape.place(slots[kernel.homes[result]]), tile.entries(cells, result.stagger)
+            moves += spread(tile, result, reach.ghosts.get(result, ZERO), self._shape.box, box, place, place)
+        return Stage(kernel, tuple(slots[buffer] for buffer in kernel.buffers), first_scalar, reach.lags[number], moves)
+
+
+def _after(kernel: Kernel, slots: dict[Buffer, int]) -> dict[Buffer, int]:
+    """Each result takes its home, and the spares that were used take the buffers that are left over."""
+    homes = list(kernel.homes.values())
+    left_over = [slots[result] for result in kernel.homes if result not in homes]
+    used_spares = [home for home in homes if not isinstance(home, FieldType)]
+    taken: dict[Buffer, int] = {result: slots[home] for result, home in kernel.homes.items()}
+    return slots | taken | dict(zip(used_spares, left_over, strict=True))
+
+
+def constant_depths(reach: Reach) -> dict[FieldType, tuple[int, ...]]:
+    return {kind: largest(halo.depth, reach.ghosts[kind]) for kind, halo in reach.halos.items() if kind.constant}

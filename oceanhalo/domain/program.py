@@ -1,0 +1,139 @@
+"""Traced stencils, ready to run for any number of steps."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from oceanhalo.domain.catalogue import Catalogue
+from oceanhalo.domain.context import Context
+from oceanhalo.domain.field import Field
+from oceanhalo.domain.plan import Plan, constant_depths
+from oceanhalo.grid.box import Index
+from oceanhalo.stencils.graph import FieldType
+from oceanhalo.stencils.kernel import Buffer, Kernel, Spare
+from oceanhalo.stencils.reach import Reach
+from oceanhalo.stencils.scalars import PerStep, ScalarTable, scalar_value
+
+_Run = tuple[int, int]
+"""Part of the endless round of the kernels: the first, and how many."""
+
+
+class Program:
+    """All that decides the exchanges here is known to all ranks alike."""
+
+    def __init__(self, context: Context, catalogue: Catalogue, kernels: Sequence[Kernel], result: Field | None = None) -> None:
+        """`result` is a derived quantity's field, which the catalogue does not have."""
+        self._result = result
+        self._context, self._catalogue, self.kernels = context, catalogue, list(kernels)
+        for kernel in kernels:
+            context.layout.require_fit(self._reach([kernel]).depth, f"Stencil {kernel.name}")
+        read = [kind for kernel in kernels for reads in kernel.reads.values() for kind, _ in reads]
+        kinds = list(dict.fromkeys([*(result for kernel in kernels for result in kernel.reads), *read]))
+        self.fields = [result if result and result._kind == kind else catalogue.of_kind(kind) for kind in kinds]
+        self.spares = max(kernel.spares for kernel in kernels)
+        self._holders: list[Buffer] = [*kinds, *map(Spare, range(self.spares))]
+        self._columns = [0]
+        for kernel in kernels:
+            self._columns.append(self._columns[-1] + len(kernel.scalars))
+        self._scalar_table = ScalarTable([node for kernel in kernels for node in kernel.scalars], context.device.dtype)
+        self.steps_per_exchange = self._choose_steps()
+        """0 where the halo for one whole step is too deep, so that each kernel has an exchange of its own."""
+        self._reaches: dict[_Run, Reach] = {}
+        self._plans: dict[tuple[_Run, bool], Plan] = {}
+        self._ready: dict[_Run, Plan] = {}
+        self._epoch = -1
+        self._padding: Index = ()
+        self._given: tuple[Any, ...] | None = None
+        self._table: NDArray[Any]
+
+    def _reach(self, kernels: Sequence[Kernel]) -> Reach:
+        return Reach(kernels, self._context.layout.seams)
+
+    def _choose_steps(self) -> int:
+        context, layout = self._context, self._context.layout
+        if context.steps_per_exchange:
+            steps = context.steps_per_exchange
+            if steps > 1:
+                user = f"{steps} steps for each exchange of {', '.join(kernel.name for kernel in self.kernels)}"
+                layout.require_fit(self._reach(self.kernels * steps).depth, f"Running {user}")
+        else:
+            steps = context.device.best_steps(self.kernels, layout.thinnest, layout.seams, context.comm.size > 1)
+        while steps and not layout.fits(self._reach(self.kernels * steps).depth):
+            steps -= 1
+        return steps
+
+    def runs(self, steps: int) -> list[_Run]:
+        """The passes of the next steps, as many as go on one exchange."""
+        if self.steps_per_exchange:
+            return [(0, min(steps, self.steps_per_exchange) * len(self.kernels))]
+        return [(number, 1) for number in range(len(self.kernels))]
+
+    def _kernels(self, run: _Run) -> list[Kernel]:
+        return [self.kernels[number % len(self.kernels)] for number in range(run[0], run[0] + run[1])]
+
+    def reach(self, run: _Run) -> Reach:
+        if run not in self._reaches:
+            self._reaches[run] = self._reach(self._kernels(run))
+        return self._reaches[run]
+
+    def run(self, steps: int, keywords: Mapping[str, Any]) -> None:
+        context, table = self._context, self._scalars(steps, keywords)
+        done = 0
+        while done < steps:
+            count = min(steps - done, self.steps_per_exchange or 1)
+            for run in self.runs(count):
+                plan = self._ready.get(run) if self._epoch == context.epoch else None
+                self._run_pass(plan or self._prepare(run), run, table, done, count)
+            done += count
+            context.steps += 0 if self._result else count
+
+    def _run_pass(self, plan: Plan, run: _Run, table: NDArray[Any], done: int, count: int) -> None:
+        if len(table) > 1 or plan.scalars is not table:
+            rows = table[done : done + count] if len(table) > 1 else table.repeat(count, axis=0)
+            end = self._columns[min(run[0] + run[1], len(self.kernels))]
+            plan.work.bindings.set_scalars(rows[:, self._columns[run[0]] : end].ravel())
+            plan.scalars = table
+        spares = self._context.storage.spares
+        buffers = [field._buffer for field in self.fields] + spares[: self.spares]
+        plan.work.run(tuple([buffer.address for buffer in buffers]))
+        for field, slot in zip(self.fields, plan.afterwards, strict=False):
+            field._buffer = buffers[slot]
+        spares[: self.spares] = [buffers[slot] for slot in plan.afterwards[len(self.fields) :]]
+
+    def _scalars(self, steps: int, keywords: Mapping[str, Any]) -> NDArray[Any]:
+        """One row for each step, or one for all."""
+        given = tuple(keywords.values())
+        if self._given is None or not all(map(operator.is_, given, self._given)):
+            values = {name: scalar_value(name, v, steps) for name, v in keywords.items() if not isinstance(v, Field)}
+            rows = steps if any(isinstance(value, PerStep) for value in given) else 1
+            self._table = self._scalar_table(self._catalogue.numbers | values, rows)
+            # Only what cannot change is known again by its identity.
+            self._given = given if all(isinstance(value, float | int | Field) for value in given) else None
+        return self._table
+
+    def _prepare(self, run: _Run) -> Plan:
+        """Give the fields their padding, compile, and fill the constants' ghosts. Collective."""
+        context, reach = self._context, self.reach(run)
+        context.epoch += context.storage.widen(reach.padding)
+        # No view outlives an apply, so that is the moment for all the fields to move.
+        for field in self.fields if self._result else self._catalogue.everything():
+            field._refit()
+        context.storage.require_spares(self.spares)
+        if self._padding != context.storage.padding:
+            self._padding = context.storage.padding
+            context.device.synchronize()
+            self._plans.clear()
+        key = (run, context.isolated)
+        if key not in self._plans:
+            with context.comm.busy("compiling"):
+                self._plans[key] = Plan(context, self._kernels(run), reach, self._holders)
+        depths: dict[FieldType, Index] = constant_depths(reach)
+        for field in sorted(self.fields, key=lambda field: field.name):
+            if field._kind in depths:
+                field._fill_ghosts(depths[field._kind])
+        if self._epoch != context.epoch:
+            self._epoch, self._ready = context.epoch, {}
+        self._ready[run] = self._plans[key]
+        return self._plans[key]

@@ -1,0 +1,111 @@
+"""Reading values back: gathering, and reductions that give the same bits on any layout."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oceanhalo.devices import host, summary
+from oceanhalo.domain.context import Context
+from oceanhalo.domain.storage import Buffer
+from oceanhalo.domain.values import visible_shape, whole_shape
+from oceanhalo.errors import SetupError
+from oceanhalo.grid.box import ZERO, Box, dot
+from oceanhalo.grid.layout import Tile
+from oceanhalo.stencils.graph import FieldType
+
+SLAB_ENTRIES = 2**18
+"""Whole fields pass through the host in slabs of this size, so that no temporary is as large as a tile."""
+
+
+class Quantity(ABC):
+    """Values all over the grid. Every method is collective."""
+
+    _context: Context
+    _kind: FieldType
+
+    @abstractmethod
+    def _held(self) -> contextlib.AbstractContextManager[Buffer]:
+        """A buffer with the present values."""
+
+    @property
+    def name(self) -> str:
+        return self._kind.name
+
+    @property
+    def stagger(self) -> str:
+        return "".join(name for name, faces in zip("xyz", self._kind.stagger[::-1], strict=True) if faces)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the whole grid's array: [z, y, x]."""
+        return visible_shape(whole_shape(self._context.grid, self._kind), self._kind)
+
+    def gather(self) -> NDArray[Any] | None:
+        """The whole array on rank 0, and None elsewhere."""
+        context, comm, what = self._context, self._context.comm, f"gather of {self.name}"
+        with self._held() as buffer:
+            whole = None
+            with comm.together(what):
+                if comm.rank == 0:
+                    whole = self._empty_whole()
+            for rank in range(comm.size) if comm.rank == 0 else [comm.rank]:
+                tile = context.layout.tile(rank)
+                for slab in self._counted(tile).slabs(SLAB_ENTRIES):
+                    if not slab.size:
+                        continue
+                    if rank == comm.rank:
+                        values = context.device.read(buffer.view(slab))
+                    else:
+                        comm.receive(values := np.empty(slab.shape, context.device.dtype), rank, what)
+                    if whole is None:
+                        comm.send(values, 0, what)
+                    else:
+                        whole[slab.shifted(tile.box.lo).slices] = values
+        return None if whole is None else whole.reshape(self.shape)
+
+    def _empty_whole(self) -> NDArray[Any]:
+        shape, dtype = whole_shape(self._context.grid, self._kind), self._context.device.dtype
+        needed = Box(ZERO, shape).size * dtype.itemsize
+        if needed > 2**26 and needed > host.free_bytes():
+            raise SetupError(
+                f"The whole of {self.name} takes {needed / 2**30:.3g} GiB, more than rank 0 has free. "
+                "Work on each rank's .interior, or use .sum(), .min() and .max()."
+            )
+        return np.empty(shape, dtype)
+
+    def sum(self) -> float:
+        """The exact sum of all entries, rounded once to float64."""
+        return self._summary(summary.SUM, "sum").sum
+
+    def min(self) -> float:
+        """NaN if any entry is."""
+        return self._summary(summary.RANGE, "min").range[0]
+
+    def max(self) -> float:
+        """NaN if any entry is."""
+        return self._summary(summary.RANGE, "max").range[1]
+
+    def checksum(self) -> int:
+        """64 bits that depend on every entry and its place, and not on the layout."""
+        return self._summary(summary.HASH, "checksum").hashed
+
+    def _owned(self, tile: Tile) -> Box:
+        ends = zip(tile.owned(self._kind.stagger).hi, self._kind.varies, strict=True)
+        return Box(ZERO, tuple(end if along else 1 for end, along in ends))
+
+    def _counted(self, tile: Tile) -> Box:
+        """Many ranks hold the same entries of a one-axis field. The first of them counts."""
+        repeats = any(at and not along for at, along in zip(tile.place, self._kind.varies, strict=True))
+        return Box(ZERO, ZERO) if repeats else self._owned(tile)
+
+    def _summary(self, mode: int, name: str) -> summary.Summary:
+        context, box = self._context, self._counted(self._context.tile)
+        _, height, width = whole_shape(context.grid, self._kind)
+        strides = (height * width, width, 1)
+        with self._held() as buffer, context.comm.busy("a reduction"):
+            frame = (mode, *box.shape, *buffer.shape.strides[:2], dot(context.tile.box.lo, strides), *strides[:2])
+            part = summary.read_table(context.device.summarise(buffer.address, frame))
+        return summary.combine(context.comm.allgather(part, f"{name} of {self.name}"))

@@ -1,0 +1,93 @@
+"""A number, an array or a function as the values of a field."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oceanhalo.errors import InputError, suggest
+from oceanhalo.grid.box import AXES, Box, Index
+from oceanhalo.grid.grid import Grid
+from oceanhalo.stencils.graph import FieldType
+
+Source = Callable[[Box], NDArray[Any]]
+"""Gives values that broadcast to a box, which is in the grid's indices."""
+
+
+def whole_shape(grid: Grid, kind: FieldType) -> Index:
+    axes = zip(grid._axes, kind.stagger, kind.varies, strict=True)
+    return tuple(axis._entries(bool(faces)) if along else 1 for axis, faces, along in axes)
+
+
+def visible_shape(shape: Index, kind: FieldType) -> tuple[int, ...]:
+    return tuple(length for length, along in zip(shape, kind.varies, strict=True) if along)
+
+
+def source_of(grid: Grid, kind: FieldType, values: Any) -> Source:
+    if callable(values):
+        return _from_function(grid, kind, values)
+    on_gpu = hasattr(values, "__cuda_array_interface__")
+    array = values if on_gpu else _numbers(kind, values)
+    if array.ndim == 0:
+        return lambda box: _numbers(kind, array.get() if on_gpu else array)
+    shape = whole_shape(grid, kind)
+    if array.shape != visible_shape(shape, kind):
+        names = ", ".join(name for name, along in zip(AXES, kind.varies, strict=True) if along)
+        faces = " A staggered axis with walls has one entry more than it has cells." * any(kind.stagger)
+        raise InputError(
+            f"Field {kind.name} needs an array of the whole grid, indexed [{names}], of shape "
+            f"{visible_shape(shape, kind)}; got {array.shape}.{faces}"
+        )
+    whole = array[tuple(slice(None) if along else None for along in kind.varies)]
+    return lambda box: _numbers(kind, whole[box.slices].get()) if on_gpu else whole[box.slices]
+
+
+def _numbers(kind: FieldType, values: Any) -> NDArray[Any]:
+    if np.ma.is_masked(values):
+        raise InputError(f"Field {kind.name} got an array with masked entries. Choose their value with .filled().")
+    array = np.asarray(values)
+    if array.dtype.kind not in "fiub":
+        what = type(values).__name__ if array.dtype.kind in "OUS" else array.dtype.name
+        raise InputError(f"Field {kind.name} takes real numbers, an array of them or a function, not {what}.")
+    return array
+
+
+def _from_function(grid: Grid, kind: FieldType, function: Callable[..., Any]) -> Source:
+    axes = [name for name, along in zip(AXES, kind.varies, strict=True) if along]
+    wanted = _axis_parameters(kind, function, axes[::-1])
+
+    def source(box: Box) -> NDArray[Any]:
+        coordinates = {}
+        for name in wanted:
+            axis = AXES.index(name)
+            line = grid._axes[axis]._positions(box.lo[axis], box.hi[axis], bool(kind.stagger[axis]))
+            coordinates[name] = line.reshape([-1 if other == name else 1 for other in axes])
+        values, shape = _numbers(kind, function(**coordinates)), visible_shape(box.shape, kind)
+        try:
+            return np.broadcast_to(values, shape).reshape(box.shape)
+        except ValueError:
+            raise InputError(
+                f"The function for field {kind.name} returned shape {values.shape}. It is called on part of the "
+                f"grid at a time, here {shape}, so compute its result from the coordinates that it gets."
+            ) from None
+
+    return source
+
+
+def _axis_parameters(kind: FieldType, function: Callable[..., Any], axes: list[str]) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:
+        raise InputError(f"The function for field {kind.name} must name its axes, as in lambda x: ...") from None
+    for name, parameter in parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            return axes
+        by_name = name in axes and parameter.kind is not parameter.POSITIONAL_ONLY
+        if not by_name and parameter.default is parameter.empty:
+            raise InputError(
+                f"The function for field {kind.name} has a parameter {name!r} that is not one of the field's "
+                f"axes, passed by name. {suggest(name, axes)}"
+            )
+    return [name for name in axes if name in parameters]

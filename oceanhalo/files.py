@@ -1,0 +1,44 @@
+"""Small files that are written whole or not at all."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from oceanhalo.errors import SetupError
+
+
+def require_writable(path: Path) -> None:
+    """Find out before the work, not after it."""
+    if path.is_dir():
+        raise SetupError(f"{path} is a folder. Give the name of a file.")
+    if _is_special(path):
+        return
+    try:
+        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as error:
+        raise _refusal(path, error) from error
+
+
+def write_whole(path: Path, text: str) -> None:
+    try:
+        if _is_special(path):
+            path.write_text(text, encoding="utf-8")
+            return
+        target = path.resolve()
+        draft = target.with_name(f".{target.name}.{os.getpid()}.part")
+        try:
+            draft.write_text(text, encoding="utf-8")
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise _refusal(path, error) from error
+
+
+def _is_special(path: Path) -> bool:
+    """A pipe or a device, such as /dev/stdout, which a rename would destroy."""
+    return path.exists() and not path.is_file()
+
+
+def _refusal(path: Path, error: OSError) -> SetupError:
+    return SetupError(f"{path} cannot be written: {error.strerror}. Choose a folder that exists and has room.")

@@ -1,0 +1,1 @@
+"""Pure geometry: axes, boxes, layouts and wall conditions."""

@@ -1,0 +1,83 @@
+"""Index boxes. Inside the package every grid has three axes, in the arrays' order: z, y, x."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+Index = tuple[int, ...]
+"""One integer for each of z, y and x."""
+
+AXES = "zyx"
+ZERO: Index = (0, 0, 0)
+
+
+def plus(a: Index, b: Index) -> Index:
+    return (a[0] + b[0], a[1] + b[1], a[2] + b[2])
+
+
+def minus(a: Index, b: Index) -> Index:
+    return (a[0] - b[0], a[1] - b[1], a[2] - b[2])
+
+
+def times(a: Index, b: Index) -> Index:
+    return (a[0] * b[0], a[1] * b[1], a[2] * b[2])
+
+
+def dot(a: Index, b: Index) -> int:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+def largest(*indices: Index) -> Index:
+    """The greatest entry on each axis, and no less than zero."""
+    return tuple(max(column) for column in zip(ZERO, *indices, strict=True))
+
+
+def replaced(index: Index, axis: int, value: int) -> Index:
+    return (*index[:axis], value, *index[axis + 1 :])
+
+
+class Box(NamedTuple):
+    """The indices from `lo` up to, and without, `hi`."""
+
+    lo: Index
+    hi: Index
+
+    @property
+    def shape(self) -> Index:
+        return largest(minus(self.hi, self.lo))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def slices(self) -> tuple[slice, ...]:
+        return tuple(map(slice, self.lo, self.hi))
+
+    def __and__(self, other: "Box") -> "Box":
+        return Box(tuple(map(max, self.lo, other.lo)), tuple(map(min, self.hi, other.hi)))
+
+    def shifted(self, by: Index) -> "Box":
+        return Box(plus(self.lo, by), plus(self.hi, by))
+
+    def relative_to(self, origin: Index) -> "Box":
+        return Box(minus(self.lo, origin), minus(self.hi, origin))
+
+    def grown(self, by: Index) -> "Box":
+        return Box(minus(self.lo, by), plus(self.hi, by))
+
+    def with_range(self, axis: int, lo: int, hi: int) -> "Box":
+        return Box(replaced(self.lo, axis, lo), replaced(self.hi, axis, hi))
+
+    def clipped(self, axis: int, lo: int, hi: int) -> "Box":
+        return self & self.with_range(axis, lo, hi)
+
+    def slabs(self, most: int) -> Iterator["Box"]:
+        """Cut into boxes of at most `most` entries, in memory order."""
+        if self.size <= most:
+            yield self
+            return
+        axis = next(axis for axis, length in enumerate(self.shape) if length > 1)
+        step = max(1, most // (self.size // self.shape[axis]))
+        for start in range(self.lo[axis], self.hi[axis], step):
+            yield from self.clipped(axis, start, start + step).slabs(most)

@@ -1,0 +1,129 @@
+"""How a grid is cut into one tile for each rank."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from oceanhalo.errors import InputError
+from oceanhalo.grid.box import AXES, ZERO, Box, Index, plus
+from oceanhalo.grid.grid import Grid, parse_size, size_text
+
+_FAR = 2**60
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Tiles differ by one cell at most on an axis, and are numbered with x fastest."""
+
+    grid: Grid
+    counts: Index
+
+    @property
+    def thinnest(self) -> Index:
+        return tuple(cells // count for cells, count in zip(self.grid._cells, self.counts, strict=True))
+
+    @property
+    def seams(self) -> Index:
+        """1 for each axis along which tiles have neighbours, be it themselves."""
+        axes = zip(self.grid._axes, self.counts, strict=True)
+        return tuple(int(count > 1 or axis.periodic) for axis, count in axes)
+
+    def tile(self, rank: int) -> "Tile":
+        rest, x = divmod(rank, self.counts[2])
+        return Tile(self, (*divmod(rest, self.counts[1]), x))
+
+    def fits(self, halo: Index) -> bool:
+        return all(depth <= width for depth, width in zip(halo, self.thinnest, strict=True))
+
+    def require_fit(self, halo: Index, user: str) -> None:
+        """Refuse a halo that would reach past the nearest neighbour, or mirror more than a tile."""
+        for axis, name in enumerate(AXES):
+            cells, depth = self.grid._cells[axis], halo[axis]
+            if depth <= self.thinnest[axis]:
+                continue
+            most = cells // depth
+            remedy = f"At most {most} rank(s) fit along {name}: change the layout, or use more cells."
+            raise InputError(
+                f"{user} needs a halo of {depth} along {name}, but {cells} cells on {self.counts[axis]} "
+                f"rank(s) leave a tile only {self.thinnest[axis]} wide. "
+                + (remedy if most else f"Use at least {depth} cells for each rank along {name}.")
+            )
+
+
+class Tile:
+    """One rank's cells. `box` is in the grid's indices; all else counts from the tile's first cell."""
+
+    def __init__(self, layout: Layout, place: Index) -> None:
+        self.layout, self.grid, self.place = layout, layout.grid, place
+        cuts = list(zip(place, self.grid._cells, layout.counts, strict=True))
+        self.box = Box(
+            tuple(at * cells // count for at, cells, count in cuts),
+            tuple((at + 1) * cells // count for at, cells, count in cuts),
+        )
+        self.cells = Box(ZERO, self.box.shape)
+        self.walls = Box(ZERO, self.grid._cells).relative_to(self.box.lo)
+        """What lies between the walls, which is endless on a periodic axis."""
+        for axis in range(3):
+            if self.grid._axes[axis].periodic:
+                self.walls = self.walls.with_range(axis, -_FAR, _FAR)
+
+    def neighbour(self, direction: Index) -> int | None:
+        """The rank one tile away, or None behind a wall."""
+        rank = 0
+        for axis, at, count in zip(self.grid._axes, plus(self.place, direction), self.layout.counts, strict=True):
+            if not (axis.periodic or 0 <= at < count):
+                return None
+            rank = rank * count + at % count
+        return rank
+
+    def entries(self, cells: Box, stagger: Index) -> Box:
+        """A field's entries for some cells. The face on the last wall goes with the cell before it."""
+        ends = zip(cells.hi, self.walls.hi, stagger, strict=True)
+        return Box(cells.lo, tuple(hi + (hi == wall and face) for hi, wall, face in ends)) if cells.size else cells
+
+    def owned(self, stagger: Index) -> Box:
+        return self.entries(self.cells, stagger)
+
+
+def splits(ranks: int, dimensions: int) -> Iterator[tuple[int, ...]]:
+    """Every way to write `ranks` as a product, x first. Those that cut x least come first."""
+    if dimensions == 1:
+        yield (ranks,)
+        return
+    for first in range(1, ranks + 1):
+        if ranks % first == 0:
+            yield from ((first, *rest) for rest in splits(ranks // first, dimensions - 1))
+
+
+def parse_layout(layout: str | Sequence[int], ranks: int, dimensions: int) -> tuple[int, ...]:
+    """The ranks along each axis, x first."""
+    counts = parse_size("The layout", layout)
+    if math.prod(counts[dimensions:]) > 1:
+        raise InputError(f"Layout {size_text(counts)} cuts more axes than the grid's {dimensions}.")
+    if math.prod(counts) != ranks:
+        fitting = ", ".join(size_text(split) for split in list(splits(ranks, dimensions))[:8])
+        raise InputError(
+            f"Layout {size_text(counts)} needs {math.prod(counts)} ranks, but the job has {ranks}. "
+            f"Launch with mpirun -n {math.prod(counts)}, or choose a layout that fits: {fitting}."
+        )
+    return (*counts, 1, 1)[:dimensions]
+
+
+def cut_area(cells: Sequence[int], periodic: Sequence[bool], counts: Sequence[int]) -> int:
+    """The cell faces that lie between two ranks."""
+    axes = zip(cells, periodic, counts, strict=True)
+    return sum((count - (not wraps)) * math.prod(cells) // length for length, wraps, count in axes if count > 1)
+
+
+def make_layout(grid: Grid, ranks: int, layout: str | Sequence[int] | None) -> Layout:
+    """The layout that was asked for, or else the one with the least communication."""
+    cells = [axis.cells for axis in grid.axes.values()]
+    if layout is not None:
+        chosen = Layout(grid, grid._index(parse_layout(layout, ranks, len(cells)), missing=1))
+        chosen.require_fit((1, 1, 1), "Every tile")
+        return chosen
+    periodic = [axis.periodic for axis in grid.axes.values()]
+    fitting = [counts for counts in splits(ranks, len(cells)) if all(map(int.__le__, counts, cells))]
+    if not fitting:
+        raise InputError(f"A grid of {size_text(cells)} cells cannot be cut into {ranks} tiles. Use fewer ranks.")
+    return Layout(grid, grid._index(min(fitting, key=lambda counts: cut_area(cells, periodic, counts)), 1))

@@ -1,0 +1,1 @@
+"""Time steppers and physics, written as stencils."""

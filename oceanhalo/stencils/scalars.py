@@ -1,0 +1,75 @@
+"""A kernel's run-time scalars, computed on the host."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from oceanhalo.errors import InputError
+from oceanhalo.stencils import graph
+
+
+class PerStep:
+    """A scalar with one value for each step of an `apply`."""
+
+    def __init__(self, values: ArrayLike) -> None:
+        given = np.asarray(values)
+        if given.ndim != 1 or given.dtype.kind not in "fiub":
+            raise InputError("per_step takes a flat list or array of numbers, one for each step.")
+        self._values = given.astype(np.float64)
+
+
+def per_step(values: ArrayLike) -> PerStep:
+    """A scalar that changes from step to step, as in `apply(stencil, steps=3, wind=per_step([0, 1, 2]))`."""
+    return PerStep(values)
+
+
+def scalar_value(name: str, value: Any, steps: int) -> Any:
+    """A float, or an array with one for each step."""
+    if type(value) is float:
+        return value
+    if isinstance(value, PerStep):
+        if len(value._values) != steps:
+            raise InputError(f"{name} has {len(value._values)} values per_step, but there are {steps} steps.")
+        return value._values
+    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
+        value = value.item()
+    if not isinstance(value, numbers.Real):
+        raise InputError(
+            f"{name} must be a number, oh.per_step(values) or a field, not a {type(value).__name__}. "
+            "Make values that vary in space a field with domain.field."
+        )
+    return float(value)
+
+
+class ScalarTable:
+    """Turns the scalars that a user names into those that some kernels take."""
+
+    def __init__(self, columns: Sequence[graph.Node], dtype: np.dtype[Any]) -> None:
+        self._columns, self._dtype = columns, dtype
+        self._order = graph.nodes_in_order(columns)
+
+    def __call__(self, values: Mapping[str, Any], rows: int) -> NDArray[Any]:
+        known: dict[graph.Node, Any] = {}
+        table = np.empty((rows, len(self._columns)), self._dtype)
+        with np.errstate(all="ignore"):  # as in a kernel, where the branch not taken may divide by zero
+            for node in self._order:
+                if node.op == "scalar":
+                    known[node] = values[node.label]
+                elif node.op == "number":
+                    known[node] = float(node.label)
+                else:
+                    known[node] = _evaluate(node.op, [known[arg.node] for arg in node.args])
+            for column, node in enumerate(self._columns):
+                table[:, column] = known[node]
+        return table
+
+
+def _evaluate(op: str, args: list[Any]) -> Any:
+    function = getattr(np, op)
+    if op in graph.LIBRARY and any(np.ndim(arg) for arg in args):
+        # One by one, so that a step's value does not depend on how many steps one call takes.
+        return np.array([function(*each) for each in np.broadcast(*args)])
+    return function(*args)

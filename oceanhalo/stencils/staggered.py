@@ -1,0 +1,85 @@
+"""Differences and means that go from centres to faces, or from faces to centres, along one axis."""
+
+from typing import Any, NamedTuple
+
+from oceanhalo.errors import InputError
+from oceanhalo.stencils.expression import Expression, as_number, axis_number, current_scope
+
+
+class _Pair(NamedTuple):
+    """The two values on either side of the place where the result lies."""
+
+    low: Expression
+    high: Expression
+    axis: str
+    place: int
+
+    @property
+    def to_faces(self) -> bool:
+        return self.place % 2 == 1
+
+    def metric(self, name: str) -> Expression:
+        """A metric at the index of the result."""
+        return current_scope().metric(name.format(self.axis)).at(**{self.axis: (self.place + 1) // 2})
+
+    def placed(self, result: Expression) -> Expression:
+        place = list(result._place)
+        place[axis_number(self.axis)] = self.place
+        return Expression(result._ref, tuple(place))
+
+
+def _pair(value: Expression, axis: str) -> _Pair | None:
+    """None for a value that does not vary along the axis."""
+    place = value._place[axis_number(axis)]
+    if isinstance(place, str):
+        raise InputError(
+            f"This expression mixes values from different places along {axis}, so it is not known whether it "
+            f"lies on centres or on faces. Bring its parts together with oh.interpolate, or say where it lies "
+            f'with .located("{axis}") for faces or .located("") for centres.'
+        )
+    if place is None:
+        return None
+    if place % 2:
+        return _Pair(value, value.at(**{axis: 1}), axis, place + 1)
+    return _Pair(value.at(**{axis: -1}), value, axis, place - 1)
+
+
+def spacing(axis: str) -> Expression:
+    """The width of the cell, for a helper that cannot name dx, dy or dz as a parameter."""
+    axis_number(axis)
+    return current_scope().metric(f"d{axis}")
+
+
+def difference(value: Any, axis: str) -> Expression:
+    """The value on the high side less that on the low side."""
+    pair = _pair(as_number(value), axis)
+    return as_number(0) if pair is None else pair.placed(pair.high - pair.low)
+
+
+def derivative(value: Any, axis: str) -> Expression:
+    """The difference, times the reciprocal of the distance across which it is taken."""
+    pair = _pair(as_number(value), axis)
+    if pair is None:
+        return as_number(0)
+    return pair.placed((pair.high - pair.low) * pair.metric("1/d{}_face" if pair.to_faces else "1/d{}"))
+
+
+def interpolate(value: Any, axis: str) -> Expression:
+    """Linear interpolation: on a stretched axis the nearer centre counts for more."""
+    return _mean(as_number(value), axis, by_volume=False)
+
+
+def average(value: Any, axis: str) -> Expression:
+    """The mean that keeps the integral: on a stretched axis the wider cell counts for more."""
+    return _mean(as_number(value), axis, by_volume=True)
+
+
+def _mean(value: Expression, axis: str, by_volume: bool) -> Expression:
+    pair = _pair(value, axis)
+    if pair is None:
+        return value
+    if not pair.to_faces or current_scope().grid.axes[axis].uniform:
+        return pair.placed((pair.low + pair.high) * 0.5)
+    width = pair.metric("d{}")
+    share = (width if by_volume else width.at(**{axis: -1})) * pair.metric("1/d{}_face") * 0.5
+    return pair.placed(pair.low + (pair.high - pair.low) * share)

@@ -1,0 +1,61 @@
+"""`@stencil`: a Python function that a domain can trace."""
+
+import functools
+import inspect
+import traceback
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from oceanhalo.errors import InputError
+from oceanhalo.stencils.expression import Scope, tracing
+
+_NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+
+
+class Stencil:
+    """A function of neighbouring values. Call it like the plain function to use it inside another."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise InputError(f"A stencil must be a function, not {function!r}.")
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._name: str = getattr(function, "__name__", type(function).__name__)
+        self._parameters = dict(inspect.signature(function).parameters)
+        for name, parameter in self._parameters.items():
+            if parameter.kind not in _NAMED:
+                raise InputError(f"Stencil {self._name}: parameters bind by name, so {parameter} cannot be one.")
+            if name == "steps":
+                raise InputError(f"Stencil {self._name}: apply keeps the name 'steps'. Rename the parameter.")
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return self._function(*args, **keywords)
+
+    def _trace(self, scope: Scope, arguments: Mapping[str, Any]) -> Any:
+        token = tracing.set(scope)
+        try:
+            return self._function(**arguments)
+        except NameError as error:
+            remedy = "Fields and scalars reach a stencil as its parameters: add the name there."
+            raise InputError(f"Stencil {self._name}{_line(error)}: {error}. {remedy}") from error
+        except InputError as error:
+            raise InputError(f"Stencil {self._name}{_line(error)}: {error}") from error
+        finally:
+            tracing.reset(token)
+
+    def __repr__(self) -> str:
+        return f"<stencil {self._name}({', '.join(self._parameters)})>"
+
+
+def stencil(function: Callable[..., Any]) -> Stencil:
+    """Mark a function that takes fields and scalars by name, and returns new values by field name."""
+    return function if isinstance(function, Stencil) else Stencil(function)
+
+
+def _line(error: Exception) -> str:
+    """The innermost line of the user's own code."""
+    found = ""
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("oceanhalo", "numpy"):
+            found = f" ({frame.f_code.co_filename}, line {line})"
+    return found
