@@ -162,7 +162,6 @@ class AllToAll(NamedTuple):
     def __call__(self) -> None:
         if self.channel is not None:
             self.channel.post()
-        if self.channel is not None:
             self.channel.wait()
         self.device.copy(self.own_received, self.own_sent)  # last, since staging fills the whole buffer
 

@@ -1,7 +1,7 @@
 """An NVIDIA GPU as a device."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import cupy
@@ -56,6 +56,8 @@ class Gpu:
         self._recorder = cupy.cuda.Stream(non_blocking=True)
         self._last = cupy.cuda.get_current_stream()
         self._peak = 0
+        self.before_blocking: Callable[[], None] = lambda: None
+        """Lets a transport whose messages are on the stream wait for them where a hang can be reported."""
 
     def check(self) -> None:
         """Compile and run a real kernel, which is the only proof that this CuPy works."""
@@ -97,6 +99,7 @@ class Gpu:
 
     def read(self, view: Array) -> NDArray[Any]:
         self.follow_stream()
+        self.before_blocking()
         values: NDArray[Any] = view.get()
         return values
 
@@ -161,6 +164,7 @@ class Gpu:
 
     def synchronize(self) -> None:
         self.follow_stream()
+        self.before_blocking()
         self._last.synchronize()
 
     def timestamp(self) -> Any:
@@ -169,6 +173,7 @@ class Gpu:
         return event
 
     def seconds(self, start: Any, end: Any) -> float:
+        self.before_blocking()
         start.synchronize()
         end.synchronize()
         return float(cupy.cuda.get_elapsed_time(start, end)) / 1000

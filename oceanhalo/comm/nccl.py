@@ -1,0 +1,62 @@
+"""The ranks' NCCL communicator, with its waits under the watchdog."""
+
+import atexit
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+from oceanhalo.comm.communicator import Communicator
+from oceanhalo.comm.placement import Placement
+from oceanhalo.devices.cuda import nccl
+from oceanhalo.devices.device import Array
+from oceanhalo.errors import SetupError
+from oceanhalo.notices import switched_on
+
+_MOST_AHEAD = 32
+"""Exchanges that the host may queue before the first is done. Further on it would block in the driver, unwatched."""
+_SHARING = "NCCL_MULTI_RANK_GPU_ENABLE"
+
+
+class Connection:
+    def __init__(self, comm: Communicator) -> None:
+        self._comm = comm
+        identifier = comm.on_root(lambda: nccl.library().get_unique_id(), "starting NCCL")
+        with comm.together("starting NCCL"):
+            self._group = nccl.Group(comm.size, identifier, comm.rank)
+        self._queued: collections.deque[tuple[Any, str, list[int]]] = collections.deque()
+        atexit.register(self.drain)  # a peer may still need this rank's last messages
+
+    def exchange(self, outgoing: Sequence[tuple[int, Array]], incoming: Sequence[tuple[int, Array]], what: str) -> None:
+        self._comm.watchdog.operations += 1
+        peers = sorted({peer for peer, _ in (*outgoing, *incoming)})
+        self._queued.append((self._group.exchange(outgoing, incoming), what, peers))
+        self.drain(leave=_MOST_AHEAD)
+
+    def drain(self, leave: int = 0) -> None:
+        while len(self._queued) > leave and not self._comm.mpi.Is_finalized():
+            self._wait(*self._queued.popleft())
+
+    def _wait(self, event: Any, what: str, peers: list[int]) -> None:
+        self._comm.watchdog.wait(lambda: self._group.is_done(event), what, lambda: peers, counted=False)
+
+
+_connections: dict[tuple[Communicator, str], Connection] = {}
+
+
+def connect(placement: Placement) -> Connection | None:
+    """Collective. One connection serves all the domains on a communicator, since each costs seconds and memory."""
+    comm, seats = placement.comm, placement.seats
+    with comm.together("starting NCCL"):
+        nccl.library()
+    if len({(seat.host, seat.identity) for seat in seats}) < len(seats) and not switched_on(_SHARING):
+        raise SetupError(
+            "Transport nccl needs a GPU for each rank, and some ranks share one. Use staged, or fewer ranks. "
+            f"(NCCL 2.30 and later can try it, with {_SHARING}=1.)"
+        )
+    if comm.size == 1:
+        return None
+    key = (comm, placement.device.identity)
+    if key not in _connections:
+        _connections[key] = Connection(comm)
+    placement.device.before_blocking = _connections[key].drain  # type: ignore[attr-defined]
+    return _connections[key]

@@ -1,0 +1,51 @@
+"""NCCL's point-to-point calls, through CuPy."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import cupy
+
+from oceanhalo.devices.device import Array
+from oceanhalo.errors import SetupError
+
+
+def library() -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # CuPy's own advice would be printed by every rank
+        from cupy.cuda import nccl
+    if not getattr(nccl, "available", False):
+        package = f"nvidia-nccl-cu{cupy.cuda.runtime.runtimeGetVersion() // 1000}"
+        raise SetupError(f"Transport nccl needs the NCCL library. Load its module, or run pip install {package}.")
+    return nccl
+
+
+class Group:
+    """One NCCL communicator. Making it is collective."""
+
+    def __init__(self, size: int, identifier: bytes, rank: int) -> None:
+        self._nccl = library()
+        try:
+            self._comm = self._nccl.NcclCommunicator(size, identifier, rank)
+        except self._nccl.NcclError as error:
+            raise SetupError(f"NCCL did not start ({error}). NCCL_DEBUG=WARN says why; or use staged.") from error
+
+    def exchange(self, outgoing: Sequence[tuple[int, Array]], incoming: Sequence[tuple[int, Array]]) -> Any:
+        """Queue the messages on the current stream, and return an event that follows them."""
+        nccl, stream = self._nccl, cupy.cuda.get_current_stream()
+        nccl.groupStart()
+        for call, parts in ((self._comm.send, outgoing), (self._comm.recv, incoming)):
+            for peer, part in parts:
+                kind = nccl.NCCL_FLOAT32 if part.dtype.itemsize == 4 else nccl.NCCL_FLOAT64
+                call(part.data.ptr, part.size, kind, peer, stream.ptr)
+        nccl.groupEnd()  # only now is anything on the stream
+        event = cupy.cuda.Event(disable_timing=True)
+        event.record()
+        return event
+
+    def is_done(self, event: Any) -> bool:
+        """A failure of the network shows only when asked for."""
+        if event.done:
+            return True
+        self._comm.check_async_error()
+        return False

@@ -1,0 +1,72 @@
+"""A test marked `ranks(n)` runs on n ranks of a real MPI job, on each backend, and takes `job` (see worker.py)."""
+
+import inspect
+import os
+
+import pytest
+from hypothesis import settings
+
+from oceanhalo.devices.choice import why_no_gpu
+from tests.support import launch
+from tests.support.pool import Pool
+
+# pytest's own process starts no MPI, whose variables would confuse the jobs that it launches.
+os.environ["OCEANHALO_SERIAL"] = "1"
+os.environ["OCEANHALO_CACHE"] = str(launch.BUILD / "kernels")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+TRANSPORTS = ("staged", "cuda-aware", "nccl")
+_pools = {}
+
+
+def pytest_generate_tests(metafunc):
+    if "job" not in metafunc.fixturenames:
+        return
+    marker = metafunc.definition.get_closest_marker("backends")
+    names = marker.args if marker else ("cpu", *TRANSPORTS)
+    real = [] if metafunc.definition.get_closest_marker("standin_only") else [n for n in names if n != "cpu"]
+    metafunc.parametrize("job", [*names, *(pytest.param(f"real-{name}", marks=pytest.mark.gpu) for name in real)])
+
+
+def pytest_collection_modifyitems(config, items):
+    if why_no_gpu() is None:
+        return
+    if config.getoption("markexpr") == "gpu":
+        raise pytest.UsageError(f"The GPU tests cannot run: {why_no_gpu()[0]}.")
+    config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("gpu")])
+    items[:] = [item for item in items if not item.get_closest_marker("gpu")]
+
+
+def pytest_report_header():
+    return None if why_no_gpu() is None else f"Tests on a real GPU are deselected: {why_no_gpu()[0]}."
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    marker = pyfuncitem.get_closest_marker("ranks")
+    if marker is None:
+        return None
+    parameters = {name: pyfuncitem.funcargs[name] for name in inspect.signature(pyfuncitem.function).parameters}
+    backend = parameters.pop("job")
+    gpu = None if backend == "cpu" else "real" if backend.startswith("real-") else "standin"
+    if gpu not in _pools or not _pools[gpu].alive:
+        _pools[gpu] = Pool(gpu)
+    module = ".".join(pyfuncitem.path.relative_to(launch.ROOT).with_suffix("").parts)
+    _pools[gpu].run(marker.args[0], backend, module, pyfuncitem.originalname, parameters)
+    return True
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
+        report.outcome, report.longrepr = "failed", f"Only GPU tests may skip in CI: {report.longrepr}"
+    return report
+
+
+def pytest_sessionfinish():
+    for pool in _pools.values():
+        if pool.alive:
+            pool.close()

@@ -1,0 +1,54 @@
+"""Random stencils, grids, walls, layouts and options give NumPy's bits."""
+
+import random
+
+import numpy as np
+import pytest
+
+import oceanhalo as oh
+from oceanhalo.devices.cpu import tuning
+from oceanhalo.grid.layout import splits
+from tests.support import random_cases
+from tests.support.checks import assert_same_bits, noise, on
+from tests.support.reference import Reference
+
+SEEDS = [on((6, 4, 2, 8, 3, 1, 4)[seed % 7], seed) for seed in range(14)]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_stencils_equal_numpy(job, seed):
+    axes, dtype = ["x", "y", "z"][: (2, 3, 2, 1, 2)[seed % 5]], ("float64", "float32")[seed % 3 == 1]
+    stencils, options = random_cases.stencils(seed, axes), random_cases.field_options(seed, axes)
+    choose = random.Random(f"{seed} {job.backend}")
+    job.patch.setattr(tuning, "useful_threads", lambda *_: 99)
+    for _ in range(8 if job.backend == "cpu" else 2):
+        # Tiny blocks, so that their seams are everywhere.
+        limit = (choose.randint(1, 5), choose.randint(1, 7), choose.choice((1, 20, 999)))
+        job.patch.setattr(tuning, "block_limit", lambda *_, limit=limit: limit)
+        layout, fused = choose.choice(list(splits(job.ranks, len(axes)))), choose.choice((None, 1, 2, 3))
+        thinnest = choose.choice((4, 9, 20)) if len(axes) < 3 else choose.choice((4, 8))
+        grid = random_cases.grid(choose, layout, thinnest)
+        settings = {"threads": choose.randint(1, 3), "overlap": choose.random() < 0.8, "dtype": dtype}
+        try:
+            compare(job.domain(grid, layout=layout, steps_per_exchange=fused, **settings), stencils, options)
+        except oh.Error as error:
+            assert f"Running {fused} steps" in str(error)
+            compare(job.domain(grid, layout=layout, **settings), stencils, options)
+
+
+def compare(domain, stencils, options):
+    grid = domain.grid
+    reference = Reference(grid, domain.dtype)
+    for seed, (name, (stagger, walls)) in enumerate(options.items()):
+        walls = {axis: sides for axis, sides in walls.items() if not grid.axes[axis].periodic}
+        values = noise([len(a.faces if n in stagger else a.centres) for n, a in grid.axes.items()][::-1], seed)
+        domain.field(name, values, stagger=stagger, walls=walls, constant=name == "k")
+        reference.field(name, values, stagger, walls)
+    forcing = np.linspace(0.1, 0.4, 7)
+    domain.apply(stencils, steps=7, s=oh.per_step(forcing))
+    domain.apply(stencils, steps=2, s=0.3)
+    reference.apply(stencils, steps=7, s=forcing)
+    reference.apply(stencils, steps=2, s=0.3)
+    for name, expected in reference.values.items():
+        assert np.isfinite(expected).all()
+        assert_same_bits(domain[name], expected)

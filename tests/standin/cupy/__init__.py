@@ -1,0 +1,12 @@
+"""A stand-in for the part of CuPy that oceanhalo uses. It proves logic and ordering, never speed.
+
+STANDIN_GPUS sets how many GPUs there are, and STANDIN_FAULT breaks something: "stub-driver", "old-driver",
+"no-nvrtc" or "no-nccl".
+"""
+
+from cupy import cuda
+from cupy._arrays import asarray, empty, full, get_default_memory_pool, ndarray, zeros
+from cupy._kernels import RawKernel
+
+__all__ = ["RawKernel", "asarray", "cuda", "empty", "full", "get_default_memory_pool", "ndarray", "zeros"]
+__version__ = "14.0.0+standin"

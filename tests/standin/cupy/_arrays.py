@@ -1,0 +1,118 @@
+"""Device arrays: host memory that the host may not touch."""
+
+import collections
+import types
+
+import numpy
+
+from cupy.cuda import get_current_stream
+
+_freed = collections.deque(maxlen=64)
+
+
+class _Pool:
+    used = allocations = 0
+
+    def total_bytes(self):
+        return self.used
+
+    def free_bytes(self):
+        return 0
+
+    def free_all_blocks(self, stream=None):
+        """Blocks are given back at once."""
+
+
+_pool = _Pool()
+
+
+def get_default_memory_pool():
+    return _pool
+
+
+class _Block:
+    """As in CuPy's pool, freed memory may be used again by later work on the stream that allocated it."""
+
+    def __init__(self, size):
+        self.stream = get_current_stream()
+        self.stream._refuse_in_capture("allocating")
+        raw = numpy.full(size + 256, 0xFF, numpy.uint8)
+        self.bytes = raw[-raw.ctypes.data % 256 :][:size]
+        _pool.used += size
+        _pool.allocations += 1
+
+    def __del__(self, pool=_pool, freed=_freed):
+        memory = self.bytes
+        pool.used -= memory.size
+        self.stream._add(lambda: (memory.fill(0xFF), freed.append(memory)))
+
+
+class ndarray:
+    def __init__(self, host, block):
+        self._host, self._block = host, block
+        self.shape, self.size, self.ndim, self.dtype = host.shape, host.size, host.ndim, host.dtype
+        self.strides, self.nbytes = host.strides, host.nbytes
+        self.data = types.SimpleNamespace(ptr=host.ctypes.data)
+
+    @property
+    def __cuda_array_interface__(self):
+        return {**self._host.__array_interface__, "version": 3}
+
+    def __array__(self, dtype=None, copy=None):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`.")
+
+    def __getitem__(self, key):
+        return ndarray(self._host[(*key, ...) if isinstance(key, tuple) else key], self._block)
+
+    def __setitem__(self, key, value):
+        if isinstance(value, numpy.ndarray):
+            raise ValueError("non-scalar numpy.ndarray cannot be used for fill")
+        target, source = self[key]._host, value._host if isinstance(value, ndarray) else value
+        get_current_stream()._add(lambda: numpy.copyto(target, source))
+
+    def reshape(self, *shape):
+        return ndarray(self._host.reshape(*shape), self._block)
+
+    def get(self, stream=None, order="C", out=None, blocking=True):
+        stream, source = stream or get_current_stream(), self._host
+        out = numpy.empty(self.shape, self.dtype) if out is None else out
+        _require_alike(self, out)
+        stream._add(lambda: numpy.copyto(out, source))
+        if blocking:
+            stream.synchronize()
+        return out
+
+    def set(self, arr, stream=None):
+        """The host's array is read when the copy runs, not now."""
+        _require_alike(self, arr)
+        if not self._host.flags.c_contiguous:
+            raise RuntimeError("Cannot set to non-contiguous array")
+        target = self._host
+        (stream or get_current_stream())._add(lambda: numpy.copyto(target, arr))
+
+
+def _require_alike(array, host):
+    if not isinstance(host, numpy.ndarray) or (host.shape, host.dtype) != (array.shape, array.dtype):
+        raise TypeError("the host array must have the device array's shape and type")
+
+
+def empty(shape, dtype=float, order="C"):
+    block = _Block(int(numpy.prod(shape)) * numpy.dtype(dtype).itemsize)
+    return ndarray(block.bytes.view(dtype).reshape(shape), block)
+
+
+def full(shape, fill_value, dtype=None, order="C"):
+    array = empty(shape, dtype)
+    array[...] = fill_value
+    return array
+
+
+def zeros(shape, dtype=float, order="C"):
+    return full(shape, 0, dtype)
+
+
+def asarray(a, dtype=None, order=None, *, copy=None, blocking=False):
+    values = numpy.array(a, dtype)
+    array = empty(values.shape, values.dtype)
+    array.set(values)
+    return array

@@ -1,0 +1,88 @@
+"""Starting Python under the real MPI launcher, with or without the stand-in GPU."""
+
+import contextlib
+import functools
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+ROOT = Path(__file__).parents[2]
+BUILD = ROOT / "build" / "tests"
+"""Compiled kernels, which are named by their content and so are safe to keep between runs."""
+STANDIN = ROOT / "tests" / "standin"
+_OPEN_MPI = {
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+}
+
+
+def mpirun(python=sys.executable):
+    return shutil.which("mpirun", path=f"{Path(python).parent}{os.pathsep}{os.environ['PATH']}")
+
+
+def environment(gpu=None, **more):
+    """`gpu` is "standin", "real", or None to hide any GPU."""
+    paths = [ROOT, *([STANDIN] if gpu == "standin" else [])]
+    env = os.environ | _OPEN_MPI | {"PYTHONPATH": os.pathsep.join(map(str, paths)), "OPENBLAS_NUM_THREADS": "1"}
+    del env["OCEANHALO_SERIAL"]
+    if gpu is None:
+        env["CUDA_VISIBLE_DEVICES"] = ""
+    if gpu == "standin":
+        env["STANDIN_BUILD"] = str(_standin_build())
+        env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [env["STANDIN_BUILD"], env.get("LD_LIBRARY_PATH")]))
+    return env | {name: str(value) for name, value in more.items()}
+
+
+@functools.cache
+def _standin_build():
+    if sys.platform != "linux" or not shutil.which("g++"):
+        pytest.skip("the stand-in GPU needs Linux and g++")
+    folder = BUILD / "standin"
+    folder.mkdir(parents=True, exist_ok=True)
+    command = ["g++", "-x", "c", "-shared", "-fPIC", STANDIN / "libcuda.c", "-o", folder / "libcuda.so.1"]
+    subprocess.run(command, check=True)
+    return folder
+
+
+def stop(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for each in [*psutil.Process(process.pid).children(recursive=True), psutil.Process(process.pid)]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                each.kill()
+    process.wait()
+
+
+def run(*arguments, ranks=None, gpu=None, launcher=None, cwd=None, timeout=180, **env):
+    """Run Python to its end. A job that hangs fails the test."""
+    start = [launcher or mpirun(), "-n", str(ranks)] if ranks else []
+    command = [*start, sys.executable, *map(str, arguments)]
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, env=environment(gpu, **env), cwd=cwd, text=True, **pipes) as process:
+        try:
+            out, err = process.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired:
+            stop(process)
+            pytest.fail(f"The job hung:\n{process.communicate()[1]}")
+    return subprocess.CompletedProcess(command, process.returncode, out, err)
+
+
+def succeed(*arguments, **options):
+    result = run(*arguments, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+def assert_one_message(result, *phrases):
+    assert result.returncode != 0
+    assert "Traceback" not in result.stderr, result.stderr
+    assert result.stderr.count("error: ") == 1, result.stderr
+    for phrase in phrases:
+        assert phrase in result.stderr, result.stderr

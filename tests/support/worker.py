@@ -1,0 +1,73 @@
+"""One rank of the pool."""
+
+import functools
+import importlib
+import sys
+import traceback
+from multiprocessing.connection import Client
+
+import numpy as np
+import pytest
+from mpi4py import MPI
+
+import oceanhalo as oh
+from oceanhalo.comm import cuda_support
+
+
+class Job:
+    """What a test that is marked `ranks` gets as `job`."""
+
+    def __init__(self, ranks, backend, patch):
+        self.comm, self.ranks, self.rank = first_ranks(ranks), ranks, MPI.COMM_WORLD.rank
+        self.backend, self.patch = backend, patch
+        self.options = {"device": "cpu"}
+        if backend != "cpu":
+            self.options = {"device": "gpu", "transport": backend.removeprefix("real-")}
+        if backend == "cuda-aware":  # the stand-in's memory is the host's, so any MPI can take it
+            patch.setattr(cuda_support, "cuda_support", lambda: cuda_support.Support(True, "a stand-in"))
+        if backend in ("real-cuda-aware", "real-nccl"):
+            try:
+                self.domain(oh.Grid(x=oh.Axis(8)))
+            except oh.Error as error:
+                pytest.skip(str(error))
+
+    def domain(self, grid, **options):
+        return oh.Domain(grid, **{"comm": self.comm, **self.options, **options})
+
+    def alone(self, grid, **options):
+        """The plainest run there is, to compare with."""
+        plain = {"comm": MPI.COMM_SELF, "device": "cpu", "threads": 1, "steps_per_exchange": 1}
+        return oh.Domain(grid, **plain | options)
+
+    def host(self, array):
+        return np.array(array) if self.backend == "cpu" else array.get()
+
+    def device(self, array):
+        return array if self.backend == "cpu" else importlib.import_module("cupy").asarray(array)
+
+
+@functools.cache
+def first_ranks(count):
+    return MPI.COMM_WORLD.Create_group(MPI.COMM_WORLD.group.Incl(range(count)))
+
+
+def run(ranks, backend, module, name, parameters):
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            getattr(importlib.import_module(module), name)(job=Job(ranks, backend, patch), **parameters)
+    except pytest.skip.Exception as skipped:
+        return "skipped", str(skipped)
+    except (Exception, pytest.fail.Exception):
+        return "failed", f"On rank {MPI.COMM_WORLD.rank}:\n{traceback.format_exc()}"
+    return "passed", None
+
+
+if __name__ == "__main__":
+    with Client(sys.argv[1]) as connection:
+        connection.send(MPI.COMM_WORLD.rank)
+        while True:
+            try:
+                task = connection.recv()
+            except EOFError:
+                break
+            connection.send(run(*task))
