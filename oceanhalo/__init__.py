@@ -12,7 +12,22 @@ from oceanhalo.models.diffusion import Diffusion
 from oceanhalo.models.model import Model
 from oceanhalo.models.shallow_water import ShallowWater
 from oceanhalo.stencils.functions import (
-    abs, cbrt, ceil, clip, cos, exp, floor, log, maximum, minimum, sign, sin, sqrt, tan, tanh, where,
+    abs,
+    cbrt,
+    ceil,
+    clip,
+    cos,
+    exp,
+    floor,
+    log,
+    maximum,
+    minimum,
+    sign,
+    sin,
+    sqrt,
+    tan,
+    tanh,
+    where,
 )
 from oceanhalo.stencils.scalars import per_step
 from oceanhalo.stencils.staggered import average, derivative, difference, interpolate, spacing
@@ -20,10 +35,40 @@ from oceanhalo.stencils.stencil import stencil
 from oceanhalo.version import __version__
 
 __all__ = [
-    "Axis", "Diffusion", "Domain", "Error", "Field", "Gradient", "Grid", "Model", "ShallowWater", "Value",
-    "__version__", "abs", "average", "cbrt", "ceil", "clip", "cos", "derivative", "difference", "exp", "floor",
-    "interpolate", "log", "maximum", "minimum", "per_step", "sign", "sin", "spacing", "sqrt", "stencil", "tan",
-    "tanh", "where",
+    "Axis",
+    "Diffusion",
+    "Domain",
+    "Error",
+    "Field",
+    "Gradient",
+    "Grid",
+    "Model",
+    "ShallowWater",
+    "Value",
+    "__version__",
+    "abs",
+    "average",
+    "cbrt",
+    "ceil",
+    "clip",
+    "cos",
+    "derivative",
+    "difference",
+    "exp",
+    "floor",
+    "interpolate",
+    "log",
+    "maximum",
+    "minimum",
+    "per_step",
+    "sign",
+    "sin",
+    "spacing",
+    "sqrt",
+    "stencil",
+    "tan",
+    "tanh",
+    "where",
 ]
 
 if _launcher.size()[1] > 1:

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from numpy.typing import NDArray
@@ -62,6 +62,12 @@ class Communicator:
 
     def receive(self, array: NDArray[Any], rank: int, what: str) -> None:
         self.watchdog.wait(self.comm.Irecv(array, rank, ARRAY_TAG).Test, what, lambda: [rank], counted=False)
+
+    def subset(self, ranks: Sequence[int]) -> "Communicator | None":
+        """Collective. None on the ranks that are left out."""
+        self.barrier("splitting the job")
+        comm = self.comm.Split(0 if self.rank in ranks else self.mpi.UNDEFINED, self.rank)
+        return Communicator(comm) if self.rank in ranks else None
 
     def busy(self, what: str) -> contextlib.AbstractContextManager[None]:
         return self.watchdog.busy(what) if self.size > 1 else contextlib.nullcontext()

@@ -28,16 +28,19 @@ def end_job(message: str, status: int = 1) -> NoReturn:
     if mpi is not None and mpi.Is_finalized():
         say(message)
         sys.exit(status)
-    if startup.world_size() == 1:
-        if launcher.rank() == 0 or launcher.size()[1] == 1 or not _is_about_launch(message):
-            say(message)
-        else:
-            time.sleep(_GRACE_SECONDS)  # some launchers end all copies at the first exit
-        sys.exit(status)
-    rank = mpi.COMM_WORLD.rank
-    if rank:
-        time.sleep(_GRACE_SECONDS + 0.25 * math.log2(rank))
-    abort(f"rank {rank}: {message}", status)
+    if startup.world_size() > 1:
+        wait_for_lower_ranks(mpi.COMM_WORLD.rank)
+        abort(f"rank {mpi.COMM_WORLD.rank}: {message}", status)
+    # Under the wrong launcher every copy fails alike.
+    if launcher.size()[1] == 1 or launcher.rank() == 0:
+        say(message)
+    else:
+        wait_for_lower_ranks(launcher.rank())
+    sys.exit(status)
+
+
+def wait_for_lower_ranks(rank: int) -> None:
+    time.sleep(rank and _GRACE_SECONDS + 0.25 * math.log2(rank))
 
 
 def abort(message: str, status: int = 1) -> NoReturn:
@@ -47,10 +50,6 @@ def abort(message: str, status: int = 1) -> NoReturn:
     time.sleep(0.2)  # the launcher drops output that it has not yet passed on
     startup.load_mpi()[0].COMM_WORLD.Abort(status)
     os._exit(status)
-
-
-def _is_about_launch(message: str) -> bool:
-    return launcher.SERIAL in message
 
 
 def describe(error: BaseException) -> str:
@@ -72,6 +71,6 @@ def _uncaught(
     previous: Callable[..., Any], kind: type[BaseException], error: BaseException, trace: TracebackType | None
 ) -> None:
     # Another exception before MPI starts is left to the launcher: starting MPI for it could block.
-    if isinstance(error, Error) or ("mpi4py.MPI" in sys.modules and startup.world_size() > 1):
+    if isinstance(error, Error) or (startup.has_started() and startup.world_size() > 1):
         end_job(describe(error), 130 if isinstance(error, KeyboardInterrupt) else 1)
     previous(kind, error, trace)

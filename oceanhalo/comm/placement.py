@@ -1,5 +1,6 @@
 """Which host, cores and GPU each rank has."""
 
+import contextlib
 import os
 import socket
 from collections import Counter
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from oceanhalo.comm import launcher
+from oceanhalo.comm import launcher, startup
 from oceanhalo.comm.communicator import Communicator, communicator
 from oceanhalo.devices import choice, host
 from oceanhalo.devices.cpu.device import Cpu
@@ -47,20 +48,24 @@ class Placement(NamedTuple):
         return sum((seat.host, seat.identity) == (own.host, own.identity) for seat in self.seats)
 
 
+def start_job(wanted: str, comm: Any = None) -> Communicator:
+    """Start MPI, with this rank's GPU bound first: some libraries adopt the current one as they start."""
+    number = launcher.local_rank()
+    if wanted != "cpu" and number is not None and not startup.has_started() and choice.why_no_gpu() is None:
+        with contextlib.suppress(SetupError):  # it comes up again when all ranks can raise it together
+            choice.open_gpu(np.dtype(float), number)
+    return communicator(comm)
+
+
 def place(comm: Any, wanted: str, dtype: np.dtype[Any], threads: int | None) -> Placement:
     """Start MPI and open a device on every rank. Collective."""
     no_gpu = ("", False) if wanted == "cpu" else choice.why_no_gpu()
-    local_rank, gpu = launcher.local_rank(), None
-    if no_gpu is None and local_rank is not None:
-        gpu = _open_gpu(dtype, local_rank)  # before MPI starts, since some libraries adopt the current GPU then
-    ranks = communicator(comm)
+    ranks, gpu = start_job(wanted, comm), None
     seats = ranks.allgather(Seat(socket.gethostname(), host.cores(), host.core_quota()), "making a domain")
     with ranks.together("opening the devices"):
-        if no_gpu is None and gpu is None:
-            gpu = _open_gpu(dtype, sum(seat.host == seats[ranks.rank].host for seat in seats[: ranks.rank]))
-        if isinstance(gpu, SetupError):
-            raise gpu
-        if no_gpu is not None and wanted == "gpu":
+        if no_gpu is None:
+            gpu = choice.open_gpu(dtype, local_rank(seats, ranks.rank))
+        elif wanted == "gpu":
             raise SetupError(f'A GPU was asked for, but {no_gpu[0]}. Or pass device="cpu" or --device cpu.')
     device: Device = gpu or Cpu(dtype, threads or share_of_cores(seats, ranks.rank))
     own = seats[ranks.rank]._replace(kind=device.kind, name=device.name, identity=device.identity)
@@ -71,12 +76,9 @@ def place(comm: Any, wanted: str, dtype: np.dtype[Any], threads: int | None) -> 
     return Placement(ranks, device, seats)
 
 
-def _open_gpu(dtype: np.dtype[Any], local_rank: int) -> Device | SetupError:
-    """An error is held back until all ranks can raise it together."""
-    try:
-        return choice.open_gpu(dtype, local_rank)
-    except SetupError as error:
-        return error
+def local_rank(seats: Sequence[Seat], rank: int) -> int:
+    told = launcher.local_rank()
+    return sum(seat.host == seats[rank].host for seat in seats[:rank]) if told is None else told
 
 
 def _require_one_kind(seats: Sequence[Seat]) -> None:

@@ -1,6 +1,7 @@
 """Starting MPI, and refusing a launch that only looks parallel."""
 
 import functools
+import sys
 from typing import Any
 
 from oceanhalo.comm import launcher
@@ -20,6 +21,10 @@ def load_mpi() -> tuple[Any, str]:
     if not MPI.Is_initialized():
         MPI.Init_thread()
     return MPI, ""
+
+
+def has_started() -> bool:
+    return "mpi4py.MPI" in sys.modules
 
 
 def library_name() -> str:

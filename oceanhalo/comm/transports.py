@@ -107,7 +107,9 @@ class _StagedChannel(_CudaAwareChannel):
 class _NcclChannel:
     """One group on the stream, and no wait on the host. NCCL has no tags, but each peer has one route."""
 
-    def __init__(self, comm: Communicator, nccl: Any, send: Array, receive: Array, routes: Sequence[Route], what: str) -> None:
+    def __init__(
+        self, comm: Communicator, nccl: Any, send: Array, receive: Array, routes: Sequence[Route], what: str
+    ) -> None:
         self._comm, self._nccl, self._what = comm, nccl, what
         self._outgoing = [(route.peer, send[part]) for route in routes for part in _pieces(route.send)]
         self._incoming = [(route.peer, receive[part]) for route in routes for part in _pieces(route.receive)]
@@ -169,7 +171,9 @@ class AllToAll(NamedTuple):
 def _choose(placement: Placement, wanted: str) -> tuple[str, str]:
     if placement.device.kind == "cpu":
         if wanted == "cuda-aware" and (support := cuda_support.cuda_support()).answer is False:
-            raise SetupError(f"Transport cuda-aware cannot be used: {support.reason}, and the fields are on the CPU. Use auto.")
+            raise SetupError(
+                f"Transport cuda-aware cannot be used: {support.reason}, and the fields are on the CPU. Use auto."
+            )
         if wanted not in ("auto", "host"):
             raise SetupError(f"Transport {wanted} moves GPU buffers, but the fields are on the CPU. Use host or auto.")
         return "host", "the fields are in host memory"
@@ -177,8 +181,7 @@ def _choose(placement: Placement, wanted: str) -> tuple[str, str]:
         raise SetupError("Transport host needs fields on the CPU. For a GPU use staged, or auto.")
     if wanted in ("staged", "nccl"):
         return wanted, "as asked"
-    answers = placement.comm.allgather(cuda_support.cuda_support(), "choosing a transport")
-    support = min(answers, key=lambda each: (False, None, True).index(each.answer))
+    support = cuda_support.agreed_support(placement.comm)
     if wanted == "auto":
         return "cuda-aware" if support.answer else "staged", support.reason
     if support.answer is False:

@@ -20,7 +20,7 @@ def why_no_gpu() -> tuple[str, bool] | None:
     if not driver.gpus:
         return driver.problem, driver.broken
     if importlib.util.find_spec("cupy") is None:
-        return f'there is a GPU, but CuPy is not installed. Run pip install ".[{driver.extra}]" in the source', True
+        return (f'there is a GPU, but CuPy is not installed. Run pip install ".[{driver.extra}]" in the source', True)
     return None
 
 

@@ -51,7 +51,9 @@ def kernel_of(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any
     by_field: dict[FieldType, Any] = {}
     for name, value in results.items():
         if name not in catalogue.fields and not isinstance(keywords.get(name), Field):
-            raise InputError(f"Stencil {stencil._name} returns {name!r}, which is no field. {suggest(name, catalogue.fields)}")
+            raise InputError(
+                f"Stencil {stencil._name} returns {name!r}, which is no field. {suggest(name, catalogue.fields)}"
+            )
         kind = _field(catalogue, name, keywords)._kind
         if kind.constant:
             raise InputError(f"Stencil {stencil._name} returns {name!r}, which is constant. Change it with .set().")

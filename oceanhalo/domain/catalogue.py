@@ -40,7 +40,9 @@ class Catalogue:
         faces = grid._flags("stagger", stagger)
         if along is not None and (len(along) != 1 or times(faces, varies) != faces):
             raise InputError(f"Field {name}: along names one axis, and only that one can be staggered.")
-        return FieldType(name, faces, varies, parse_walls(grid, walls), constant or along is not None, along is not None)
+        return FieldType(
+            name, faces, varies, parse_walls(grid, walls), constant or along is not None, along is not None
+        )
 
     @functools.cached_property
     def numbers(self) -> dict[str, float]:

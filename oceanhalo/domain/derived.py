@@ -22,7 +22,7 @@ class Derived(Quantity):
     """Made by `Domain.derived`. It borrows a spare buffer while it is read, and otherwise takes no memory."""
 
     def __init__(self, context: Context, catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any]) -> None:
-        self._context, self._catalogue, self._stencil, self._keywords = context, catalogue, stencil, dict(keywords)
+        self._context, self._catalogue, self._stencil, self._keywords = (context, catalogue, stencil, dict(keywords))
         binding.require_used([stencil], keywords)
         self._trace()
 
@@ -32,7 +32,9 @@ class Derived(Quantity):
         if isinstance(value, Mapping) or value is None:
             raise InputError(f"To be derived, {name} must return one expression, as in return u * u.")
         value = as_number(value)
-        faces = "".join(axis for axis, place in zip("zyx", value._place, strict=True) if isinstance(place, int) and place % 2)
+        faces = "".join(
+            axis for axis, place in zip("zyx", value._place, strict=True) if isinstance(place, int) and place % 2
+        )
         self._kind = catalogue.kind(f"derived {name}", faces, None, None, constant=False)
         self._result = Field(self._context, self._kind, allocate=False)
         kernel = binding.new_kernel(catalogue, name, {self._kind: value})

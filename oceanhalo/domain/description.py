@@ -19,6 +19,8 @@ class Description:
     steps_per_exchange: int
     messages: dict[int, int]
     """The bytes that this rank sends to each neighbour for those steps."""
+    bytes_per_cell: int
+    """What one step must read and write, if each array passes through memory once."""
     source: str
     """Numba or CUDA C, as the device takes it."""
 
@@ -47,5 +49,6 @@ def describe(context: Context, program: Program) -> Description:
         halos={kind.name: by_axis(halo.depth) for kind, halo in Reach(program.kernels, (1, 1, 1)).halos.items()},
         steps_per_exchange=program.steps_per_exchange or 1,
         messages=messages,
+        bytes_per_cell=sum(kernel.streams for kernel in program.kernels) * context.device.dtype.itemsize,
         source="\n".join(map(context.device.source, program.kernels)),
     )

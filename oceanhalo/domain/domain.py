@@ -230,7 +230,7 @@ class Domain:
                 return program
         except (KeyError, TypeError):
             pass
-        traced = [stencil(each) for each in listed]  # type: ignore[arg-type]
+        traced = [stencil(each) for each in listed]
         if not traced:
             raise InputError("The list of stencils is empty. Give at least one.")
         binding.require_used(traced, keywords)

@@ -83,7 +83,9 @@ class Exchange:
         for direction, need, ghosts in self._halos(directions[::-1]):
             self.unpacking += self._spread(need, ghosts, _packed(self._receive_slot, self.received, ghosts))
             self.received += ghosts.size
-            self.open_sides |= {(a, sign) for a, sign in enumerate(direction) if sign and self._tile.layout.counts[a] > 1}
+            self.open_sides |= {
+                (a, sign) for a, sign in enumerate(direction) if sign and self._tile.layout.counts[a] > 1
+            }
         if self.sent > sent:
             self.routes.append(Route(peer, slice(sent, self.sent), slice(received, self.received)))
 

@@ -146,4 +146,6 @@ class Field(Quantity):
 
     def __repr__(self) -> str:
         traits = f", stagger={self.stagger!r}" * bool(self.stagger) + ", constant" * self.constant
-        return f"<Field {self.name}: {self.shape} {self._context.device.dtype} on the {self._context.device.kind}{traits}>"
+        return (
+            f"<Field {self.name}: {self.shape} {self._context.device.dtype} on the {self._context.device.kind}{traits}>"
+        )

@@ -32,7 +32,7 @@ class Pass:
         self._channel = None
         if exchange.routes:
             self._channel = context.transport.channel(self._buffers[0], self._buffers[1], exchange.routes, what)
-        self._pack, self._unpack = self.bindings.mover(exchange.packing), self.bindings.mover(exchange.unpacking)
+        self._pack, self._unpack = (self.bindings.mover(exchange.packing), self.bindings.mover(exchange.unpacking))
         self._interior: Callable[..., object] | None = None
         self._rim: Callable[..., object] | None = None
         if stages:
@@ -97,7 +97,8 @@ def _split(
 
     The pieces of the rim come in the order in which they can run: each needs only the interior and those before it.
     """
-    interior, rim = whole, []
+    interior = whole
+    rim: list[list[Box]] = []
     for axis, sign in sorted(open_sides, reverse=True):
         kept, peeled = [], []
         for box, lag in zip(interior, lags, strict=True):

@@ -23,7 +23,9 @@ _Run = tuple[int, int]
 class Program:
     """All that decides the exchanges here is known to all ranks alike."""
 
-    def __init__(self, context: Context, catalogue: Catalogue, kernels: Sequence[Kernel], result: Field | None = None) -> None:
+    def __init__(
+        self, context: Context, catalogue: Catalogue, kernels: Sequence[Kernel], result: Field | None = None
+    ) -> None:
         """`result` is a derived quantity's field, which the catalogue does not have."""
         self._result = result
         self._context, self._catalogue, self.kernels = context, catalogue, list(kernels)

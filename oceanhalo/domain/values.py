@@ -29,7 +29,7 @@ def source_of(grid: Grid, kind: FieldType, values: Any) -> Source:
     if callable(values):
         return _from_function(grid, kind, values)
     on_gpu = hasattr(values, "__cuda_array_interface__")
-    array = values if on_gpu else _numbers(kind, values)
+    array: Any = values if on_gpu else _numbers(kind, values)
     if array.ndim == 0:
         return lambda box: _numbers(kind, array.get() if on_gpu else array)
     shape = whole_shape(grid, kind)

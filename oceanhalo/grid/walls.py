@@ -56,4 +56,4 @@ def _both_sides(given: Any) -> tuple[Condition, ...]:
                 f'A wall condition is "mirror", "no-flow", oh.Value(v) or oh.Gradient(g), '
                 f"or a pair (low, high) of these; got {side!r}."
             )
-    return tuple(_NAMED.get(side, side) for side in sides)
+    return tuple(_NAMED[side] if isinstance(side, str) else side for side in sides)

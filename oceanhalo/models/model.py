@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from oceanhalo.domain.description import Description
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field
 from oceanhalo.errors import InputError, one_of, positive_number, suggest, whole_number
@@ -40,10 +41,12 @@ class Model:
         self._scheme, self._stable_step = STEPPERS[stepper], stable_step
         self._timed = "time" in stencil(tendencies)._parameters and "time" not in {*self.scalars, *domain.fields}
         self._weights = [f"stepper_weight_{age}" for age in range(self._scheme.kept + 1)]
-        trial = {name: 0.0 for name in [*self.scalars, *["time"] * self._timed]}
+        trial = dict.fromkeys([*self.scalars, *["time"] * self._timed], 0.0)
         self._fields = {name: domain[name] for name in domain.describe(tendencies, **trial).writes}
         self._history = {
-            name: [domain.field(f"{name}_tendency_{age + 1}", stagger=field.stagger) for age in range(self._scheme.kept)]
+            name: [
+                domain.field(f"{name}_tendency_{age + 1}", stagger=field.stagger) for age in range(self._scheme.kept)
+            ]
             for name, field in self._fields.items()
         }
         self._use(tendencies)
@@ -79,6 +82,11 @@ class Model:
         """A step that is safe for the present state, or None if the model does not know one."""
         return self._stable_step() if callable(self._stable_step) else self._stable_step
 
+    def describe(self) -> Description:
+        """What one evaluation of the stepper turns into."""
+        names = [*self.scalars, *self._weights, *["time"] * self._timed]
+        return self.domain.describe(self._step, **dict.fromkeys(names, 0.0))
+
     def advance(self, dt: float, steps: int = 1) -> None:
         dt, steps = positive_number("dt", dt), whole_number("steps", steps, least=0)
         self._notice_sets()
@@ -100,7 +108,7 @@ class Model:
         else:
             steps = min(steps, _MOST_STEPS)
             planned, gaps = self._plan(dt, steps)
-            self.domain.apply(self._step, steps=len(planned), **self.scalars | self._per_evaluation(planned, varying))
+            self.domain.apply(self._step, steps=len(planned), **(self.scalars | self._per_evaluation(planned, varying)))
         self._gaps = gaps
         self._count += steps
         self.steps += steps
@@ -153,7 +161,7 @@ def _stepping(tendencies: Stencil, history: Mapping[str, list[str]], weights: li
         rates = tendencies(**{name: given[name] for name in tendencies._parameters if name in given})
         if rates.keys() != history.keys():
             raise InputError(f"The model began with tendencies for {', '.join(history)}. Make a new one for others.")
-        new = {}
+        new: dict[str, Any] = {}
         for name, kept in history.items():
             terms = [rates[name], *(given[older] for older in kept)]
             change = given[weights[0]] * terms[0]

@@ -76,7 +76,9 @@ class ShallowWater(Model):
 
     def stable_step(self) -> float:
         self._notice_sets()
-        wanted = {name: self.scalars[name] for name in ("gravity", "viscosity", "bed", "coriolis") if name in self.scalars}
+        wanted = {
+            name: self.scalars[name] for name in ("gravity", "viscosity", "bed", "coriolis") if name in self.scalars
+        }
         limits = {"waves": self._scheme.wave_limit, "decay": self._scheme.decay_limit}
         rate = self.domain.derived(_rate, **wanted, **limits).max()
         if not math.isfinite(rate):
@@ -173,7 +175,9 @@ def _energy(eta: Any, u: Any, v: Any, bed: Any, gravity: Any, level: Any, wet: A
     return ((eta - bed) * _kinetic(u, v) + wet * gravity / 2 * (eta - level) ** 2) * spacing("x") * spacing("y")
 
 
-def _rate(eta: Any, u: Any, v: Any, bed: Any, gravity: Any, coriolis: Any, viscosity: Any, waves: Any, decay: Any) -> Any:
+def _rate(
+    eta: Any, u: Any, v: Any, bed: Any, gravity: Any, coriolis: Any, viscosity: Any, waves: Any, decay: Any
+) -> Any:
     """1 / the longest stable step, from the fastest wave and the fastest decay that the grid can hold."""
     dx, dy = spacing("x"), spacing("y")
     fineness = 4 / dx**2 + 4 / dy**2

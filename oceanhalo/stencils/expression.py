@@ -161,7 +161,7 @@ def _power(base: Any, exponent: Any) -> Expression:
         if exponent == 0.5:
             return call("sqrt", base)
         if exponent in range(-8, 0):
-            return 1 / _power(base, -exponent)
+            return call("divide", 1, _power(base, -exponent))
         if exponent in range(1, 9):
             return base if exponent == 1 else _power(base, exponent - 1) * base
     return _combine("power", base, as_number(exponent))
@@ -171,7 +171,7 @@ def _where(condition: Any, a: Any, b: Any) -> Expression:
     if not isinstance(condition, Expression):
         return wrap(a if condition else b)
     if all(isinstance(each, Expression) and each._ref.node.op in graph.TESTS for each in (a, b)):
-        return (condition & a) | (~condition & b)
+        return call("logical_or", condition & a, ~condition & b)
     return _combine("where", _as_truth(condition), as_number(a), as_number(b))
 
 

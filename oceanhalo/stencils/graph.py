@@ -20,7 +20,11 @@ TESTS = {"less", "less_equal", "equal", "not_equal", "logical_and", "logical_or"
 LIBRARY = {
     **{name: name for name in ("exp", "expm1", "log", "log2", "log10", "log1p", "cbrt", "hypot")},
     **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
-    **{"arcsin": "asin", "arccos": "acos", "arctan": "atan", "arctan2": "atan2", "power": "pow"},
+    "arcsin": "asin",
+    "arccos": "acos",
+    "arctan": "atan",
+    "arctan2": "atan2",
+    "power": "pow",
 }
 """The transcendental functions, and their names in C. Their last bits depend on the maths library."""
 

@@ -40,6 +40,8 @@ class Kernel:
         self.scalars = _scalars(nodes, [ref.node for ref in self.computed.values()])
         self.spares = sum(isinstance(buffer, Spare) for buffer in self.buffers)
         self.stagger = largest(*(result.stagger for result in self.computed))
+        self.streams = sum(not kind.one_axis for kind in fields) + len(self.computed)
+        """The whole arrays that it reads, plus those that it writes."""
         self.cost = sum(any(node.varies) for node in nodes)
         """Roughly, the operations for each cell."""
 

@@ -20,11 +20,7 @@ OPERATORS = {
     "logical_and": "{} & {}",
     "logical_or": "{} | {}",
 }
-C_FUNCTIONS = {
-    **{name: name for name in ("sqrt", "floor", "ceil", "copysign")},
-    "absolute": "fabs",
-    **graph.LIBRARY,
-}
+C_FUNCTIONS = {**{name: name for name in ("sqrt", "floor", "ceil", "copysign")}, "absolute": "fabs", **graph.LIBRARY}
 
 
 class Statement(NamedTuple):
@@ -45,7 +41,7 @@ def statements(
         return not ref.node.args or not any(ref.node.varies) or ref.node in loaded
 
     names: dict[Ref, str] = {}
-    lines = []
+    lines: list[Statement] = []
     for ref in graph.in_order(roots, lambda ref: [] if is_leaf(ref) else ref.arguments()):
         if not any(ref.node.varies) and ref.node.op not in graph.TESTS:
             names[ref] = load(ref)

@@ -19,3 +19,8 @@ int cuDeviceGetUuid_v2(char *uuid, int device)
 
 /* GPUs 0 to 3 reach each other, and so do 4 to 7. */
 int cuDeviceCanAccessPeer(int *can, int device, int peer) { *can = device != peer && device / 4 == peer / 4; return 0; }
+
+/* The management library's part. Only the pairs 0-1, 2-3 and so on have NVLink. */
+int nvmlInit_v2(void) { return 0; }
+int nvmlDeviceGetHandleByUUID(const char *uuid, long *handle) { *handle = strtol(uuid + 38, 0, 16); return 0; }
+int nvmlDeviceGetP2PStatus(long a, long b, int kind, int *status) { *status = a / 2 == b / 2 ? 0 : 5; return 0; }

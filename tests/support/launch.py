@@ -47,8 +47,8 @@ def _standin_build():
         pytest.skip("the stand-in GPU needs Linux and g++")
     folder = BUILD / "standin"
     folder.mkdir(parents=True, exist_ok=True)
-    command = ["g++", "-x", "c", "-shared", "-fPIC", STANDIN / "libcuda.c", "-o", folder / "libcuda.so.1"]
-    subprocess.run(command, check=True)
+    for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
+        subprocess.run(["g++", "-x", "c", "-shared", "-fPIC", STANDIN / "libcuda.c", "-o", folder / name], check=True)
     return folder
 
 

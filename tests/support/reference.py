@@ -28,7 +28,10 @@ def _mirrored(line, axis, depth, faces, sides):
     mode = "reflect" if faces else "symmetric"
     out = np.pad(line, [(0, 0)] * (line.ndim - 1) + [(depth, depth)], mode)
     places = np.pad(axis.faces if faces else axis.centres, depth, mode)
-    for ghosts, side, wall in ((slice(depth), low, axis.bounds[0]), (slice(len(places) - depth, None), high, axis.bounds[1])):
+    for ghosts, side, wall in (
+        (slice(depth), low, axis.bounds[0]),
+        (slice(len(places) - depth, None), high, axis.bounds[1]),
+    ):
         if isinstance(side, oh.Value):
             out[..., ghosts] = real(2 * side.value or -0.0) - out[..., ghosts]
         elif isinstance(side, oh.Gradient):

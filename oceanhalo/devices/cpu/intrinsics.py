@@ -8,10 +8,11 @@ from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils
 from numba.core.compiler import Compiler
 from numba.extending import intrinsic
 
+types: Any = numba.types
 _EXACT = {"sqrt", "fabs", "floor", "ceil", "copysign"}
 _OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 _I32, _I64 = ir.IntType(32), ir.IntType(64)

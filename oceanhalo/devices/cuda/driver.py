@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 _LIBRARY = "libcuda.so.1"
 _STUB_LIBRARY, _NO_DEVICE = 34, 100
+_NVLINK = 2
 
 
 class Driver(NamedTuple):
@@ -58,3 +59,24 @@ def gpu_identity(number: int) -> str:
     if status:
         raise RuntimeError(f"the driver gives no UUID for GPU {number} (CUDA error {status})")
     return f"GPU-{uuid.UUID(bytes=raw.raw)}"
+
+
+def can_access_peer(number: int, peer: int) -> bool:
+    can = ctypes.c_int()
+    return not ctypes.CDLL(_LIBRARY).cuDeviceCanAccessPeer(ctypes.byref(can), number, peer) and bool(can.value)
+
+
+def has_nvlink(first: str, second: str) -> bool | None:
+    """For two UUIDs. None where the driver's management library cannot say."""
+    try:
+        nvml = ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        return None
+    a, b, status = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_int()
+    failed = (
+        nvml.nvmlInit_v2()
+        or nvml.nvmlDeviceGetHandleByUUID(first.encode(), ctypes.byref(a))
+        or nvml.nvmlDeviceGetHandleByUUID(second.encode(), ctypes.byref(b))
+        or nvml.nvmlDeviceGetP2PStatus(a, b, _NVLINK, ctypes.byref(status))
+    )
+    return None if failed else status.value == 0

@@ -16,16 +16,20 @@ SIGN = uint64(1 << 63)
 @helper
 def add_up(values: Any, count: int, out: Any) -> None:
     # Neighbours mostly fall in the same limbs, so three running sums spare most of the stores.
-    limb, low, middle, high = int64(0), uint64(0), uint64(0), uint64(0)
+    limb, low, middle, high = 0, uint64(0), uint64(0), uint64(0)
     for i in range(count):
         bits = as_bits(values[i])
         exponent, fraction = int64(bits >> uint64(52)) & 0x7FF, bits & uint64((1 << 52) - 1)
         if exponent == 0x7FF:
             out[NANS if fraction else PLUS_INFINITIES + int64(bits >> uint64(63))] += uint64(1)
         elif exponent or fraction:
-            digits, shift = fraction | uint64(exponent > 0) << uint64(52), max(exponent, 1) - 1
+            digits, shift = fraction | uint64(exponent > 0) << uint64(52), int(exponent) - int(exponent > 0)
             if shift >> 5 != limb:
-                out[limb], out[limb + 1], out[limb + 2] = out[limb] + low, out[limb + 1] + middle, out[limb + 2] + high
+                out[limb], out[limb + 1], out[limb + 2] = (
+                    out[limb] + low,
+                    out[limb + 1] + middle,
+                    out[limb + 2] + high,
+                )
                 limb, low, middle, high = shift >> 5, uint64(0), uint64(0), uint64(0)
             a, b = (digits & LOW) << uint64(shift & 31), (digits >> uint64(32)) << uint64(shift & 31)
             sign = uint64(int64(bits) >> 63 | 1)

@@ -1,0 +1,41 @@
+# Each target sets up what it needs in $(VENV). See scripts/environment.py for what gets installed.
+PYTHON ?= python3
+VENV ?= .venv
+RANKS ?= 8
+BENCH ?= --layout 1x$(RANKS)
+
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+
+# Open MPI refuses more ranks than cores, and root. Variables, because MPICH would reject the flags.
+export PRTE_MCA_rmaps_default_mapping_policy ?= :oversubscribe
+export OMPI_MCA_rmaps_base_oversubscribe ?= 1
+export OMPI_ALLOW_RUN_AS_ROOT ?= 1
+export OMPI_ALLOW_RUN_AS_ROOT_CONFIRM ?= 1
+
+.PHONY: bench test test-gpu lint peers
+
+bench: $(VENV)/.has-base
+	mpirun -n $(RANKS) $(BIN)/python -m oceanhalo.bench $(BENCH)
+
+test: $(VENV)/.has-dev
+	$(BIN)/python -m pytest $(TESTS)
+
+# A GPU machine whose Python already has the packages needs no network.
+test-gpu:
+	@if $(PYTHON) -c "import cupy, hypothesis, mpi4py, numba, psutil, pytest, rich, typer" 2>/dev/null; \
+	then $(PYTHON) -m pytest -m gpu $(TESTS); \
+	else $(MAKE) test TESTS="-m gpu $(TESTS)"; fi
+
+lint: $(VENV)/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+peers: $(VENV)/.has-peers
+	$(BIN)/python -m benchmarks.peers
+
+$(VENV)/.has-%: setup.cfg scripts/environment.py
+	$(PYTHON) scripts/environment.py $(VENV) $*
+	touch $@

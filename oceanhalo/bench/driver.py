@@ -1,0 +1,164 @@
+"""One launch of the benchmark, from its settings to its record."""
+
+import gc
+import hashlib
+import math
+import statistics
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from oceanhalo.bench import timing
+from oceanhalo.bench.cases import Case
+from oceanhalo.bench.exchange_check import check_exchange
+from oceanhalo.bench.settings import Settings
+from oceanhalo.bench.verdict import verdict, warnings
+from oceanhalo.comm import startup
+from oceanhalo.comm.communicator import Communicator
+from oceanhalo.comm.placement import sharing
+from oceanhalo.devices import host, summary
+from oceanhalo.domain.domain import Domain
+from oceanhalo.errors import SetupError
+from oceanhalo.version import versions
+
+FORMAT_VERSION = 1
+Record = dict[str, Any]
+Progress = Callable[[str], None]
+
+
+def run(settings: Settings, comm: Communicator, progress: Progress, trace: Path | None = None) -> Record:
+    """Collective. Every rank gets the record."""
+    _check(settings.domain(comm), progress)
+    gc.collect()
+    domain = settings.domain(comm)
+    progress("compiling and warming up")
+    case = settings.start(domain)
+    case.advance(settings.steps)
+    checksum = _checksum(case)
+    timing.warm_up(case, settings.steps)
+    seat, device = domain._context.placement.seats[comm.rank], domain._context.device
+    own: Record = {"rank": comm.rank, "host": seat.host, "device": seat.device, "threads": seat.threads}
+    # Now, before rank 0 makes a second model and the copy rate takes memory of its own.
+    own |= {"peak_bytes": device.peak_bytes(), "peak_host_bytes": host.peak_bytes()}
+    if trace is not None:
+        with domain.trace(trace):
+            case.advance(settings.steps)
+    own["phase_seconds"], own["busy_fraction"] = timing.phases(case, settings.steps)
+    samples = timing.interleaved(comm, _variants(settings, case), settings.seconds, progress)
+    if settings.weak and comm.size == 1:
+        samples["alone"] = samples["real"]
+    own["copy_bytes_per_second"] = timing.copy_rate(domain)
+    everyone = comm.allgather((own, samples), "collecting the results")
+    record: Record = _what_ran(settings, case) | figures(everyone, domain.grid.cells) | {"checksum": checksum}
+    record["bytes_per_second"] = record["cells_per_second"] * record["bytes_per_cell"]
+    return record | {"verdict": verdict(record), "warnings": warnings(record)}
+
+
+def _check(domain: Domain, progress: Progress) -> None:
+    progress("checking one exchange")
+    check_exchange(domain)
+
+
+def _checksum(case: Case) -> str:
+    if not _is_finite(case):
+        raise SetupError("The state is not finite, which this model never is on sound hardware. Run oceanhalo doctor.")
+    parts = b"".join(field.checksum().to_bytes(8, "big") for field in case.model._fields.values())
+    return f"{summary.HASH_NAME}+sha256:{hashlib.sha256(parts).hexdigest()[:16]}"
+
+
+def _is_finite(case: Case) -> bool:
+    return all(math.isfinite(field.max()) for field in case.model._fields.values())
+
+
+def _variants(settings: Settings, case: Case) -> dict[str, Callable[[], float]]:
+    domain, steps = case.model.domain, settings.steps
+    comm = domain._context.comm
+
+    def with_exchange_off() -> float:
+        with timing.isolated(domain):
+            seconds = timing.seconds_per_step(case, steps)
+        if not _is_finite(case):  # the stale ghosts did that, and the real run should have real numbers
+            case.reset()
+            case.advance(steps)
+        return seconds
+
+    for _ in range(1 if domain.device == "cpu" else 5):
+        with_exchange_off()
+    variants = {"real": lambda: timing.seconds_per_step(case, steps), "isolated": with_exchange_off}
+    if settings.weak and comm.size > 1:
+        variants["alone"] = _alone(settings, domain)
+    return variants
+
+
+def _alone(settings: Settings, domain: Domain) -> Callable[[], float]:
+    """The tile as a whole domain on rank 0, while the others sleep in a barrier."""
+    comm, case = domain._context.comm, None
+    with comm.together("the run on one rank"):
+        if comm.rank == 0:
+            alone = replace(settings, layout=None, threads=domain.threads, device=domain.device, transport="auto")
+            case = alone.start(alone.domain(Communicator()))
+            timing.warm_up(case, settings.steps)
+
+    def sample() -> float:
+        comm.barrier("the run on one rank")
+        with comm.busy("the run on one rank"):
+            seconds = 0.0 if case is None else timing.seconds_per_step(case, settings.steps)
+        comm.barrier("the run on one rank")
+        return seconds
+
+    return sample
+
+
+def _what_ran(settings: Settings, case: Case) -> Record:
+    domain, description = case.model.domain, case.model.describe()
+    context = domain._context
+    fields = len(case.model.state) + len(context.storage.spares)
+    return {
+        "format_version": FORMAT_VERSION,
+        "model": settings.model,
+        "scaling": "weak" if settings.weak else "strong",
+        "ranks": domain.ranks,
+        "layout": list(domain.layout),
+        "grid": list(domain.grid.shape[::-1]),
+        "dtype": domain.dtype.name,
+        "device": domain.device,
+        "transport": domain.transport,
+        "transport_reason": context.transport.reason,
+        "threads": domain.threads,
+        "overlap": settings.overlap,
+        "steps": settings.steps,
+        "steps_per_exchange": min(settings.steps, description.steps_per_exchange),
+        "bytes_per_cell": description.bytes_per_cell,
+        "field_bytes": fields * context.storage.field_bytes,
+        "cache_bytes": context.device.cache_bytes,
+        "sharing": sharing(context.placement.seats),
+        "mpi": startup.library_name(),
+        "versions": versions(),
+    }
+
+
+def figures(everyone: list[tuple[Record, dict[str, list[float]]]], cells: int) -> Record:
+    """From each rank's own results and its samples of each variant."""
+    times = {name: timing.slowest([samples[name] for _, samples in everyone]) for name in everyone[0][1]}
+    step = times["real"]
+    per_rank = [
+        own
+        | {
+            "step_seconds": statistics.median(samples["real"]),
+            "step_spread_seconds": timing.spread(samples["real"]),
+            "isolated_step_seconds": statistics.median(samples["isolated"]),
+        }
+        for own, samples in everyone
+    ]
+    return {
+        "samples": len(everyone[0][1]["real"]),
+        "step_seconds": step,
+        "isolated_step_seconds": times["isolated"],
+        "alone_step_seconds": times.get("alone"),
+        "cells_per_second": cells / step,
+        "copy_bytes_per_second": sum(own["copy_bytes_per_second"] for own in per_rank),
+        "efficiency": times["alone"] / step if "alone" in times else None,
+        "exchange_efficiency": times["isolated"] / step,
+        "per_rank": per_rank,
+    }

@@ -1,0 +1,77 @@
+"""What the benchmark was asked to run."""
+
+import math
+from dataclasses import dataclass
+
+from oceanhalo.bench import cases
+from oceanhalo.comm.communicator import Communicator
+from oceanhalo.domain.domain import Domain
+from oceanhalo.errors import InputError, one_of, positive_number, whole_number
+from oceanhalo.grid.grid import parse_size
+from oceanhalo.grid.layout import cut_area, parse_layout, splits
+
+DEFAULT_TILE = "4096x256"
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str = "shallow-water"
+    layout: str | None = None
+    tile: str | None = None
+    grid: str | None = None
+    steps: int = 48
+    dtype: str = "float64"
+    device: str = "auto"
+    transport: str = "auto"
+    threads: int | None = None
+    overlap: bool = True
+    steps_per_exchange: int | None = None
+    seconds: float = 12.0
+
+    def __post_init__(self) -> None:
+        one_of("--model", self.model, cases.CASES)
+        whole_number("--steps", self.steps)
+        positive_number("--seconds", self.seconds, or_zero=True)
+        if self.tile is not None and self.grid is not None:
+            raise InputError("--tile fixes the cells of each rank and --grid those of all. Give one of them.")
+        if self.model == "shallow-water" and len(self.size) != 2:
+            raise InputError("The shallow-water model is two-dimensional. Give a size such as 4096x256.")
+
+    @property
+    def weak(self) -> bool:
+        return self.grid is None
+
+    @property
+    def size(self) -> tuple[int, ...]:
+        if self.grid is not None:
+            return parse_size("--grid", self.grid)
+        return parse_size("--tile", DEFAULT_TILE if self.tile is None else self.tile)
+
+    def domain(self, comm: Communicator) -> Domain:
+        """For one rank under --tile, this is the tile as a whole domain."""
+        cells, layout = self.size, None
+        if self.layout is not None:
+            layout = parse_layout(self.layout, comm.size, len(cells))
+        if self.weak:
+            layout = layout or min(splits(comm.size, len(cells)), key=self._weak_cut)
+            cells = tuple(map(math.prod, zip(cells, layout, strict=True)))
+        return Domain(
+            cases.channel(cells),
+            layout=layout,
+            comm=comm,
+            device=self.device,
+            dtype=self.dtype,
+            transport=self.transport,
+            threads=self.threads,
+            overlap=self.overlap,
+            steps_per_exchange=self.steps_per_exchange,
+        )
+
+    def _weak_cut(self, layout: tuple[int, ...]) -> int:
+        cells = [n * count for n, count in zip(self.size, layout, strict=True)]
+        return cut_area(cells, [cases.is_periodic(axis) for axis in "xyz"[: len(cells)]], layout)
+
+    def start(self, domain: Domain) -> cases.Case:
+        case = cases.CASES[self.model](domain)
+        case.reset()
+        return case

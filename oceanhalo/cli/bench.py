@@ -1,0 +1,70 @@
+"""`oceanhalo bench`."""
+
+import functools
+import json
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from oceanhalo import notices
+from oceanhalo.bench import driver
+from oceanhalo.bench.cases import CASES
+from oceanhalo.bench.settings import DEFAULT_TILE, Settings
+from oceanhalo.bench.tune import Trial, tune
+from oceanhalo.cli.bench_report import print_record
+from oceanhalo.comm.communicator import Communicator
+from oceanhalo.comm.placement import start_job
+from oceanhalo.comm.transports import TRANSPORTS
+from oceanhalo.errors import InputError
+from oceanhalo.files import require_writable, write_whole
+
+
+def bench(
+    layout: Annotated[str | None, Option(help="Ranks along each axis, x first, as 1x8.")] = None,
+    model: Annotated[str, Option(help=" or ".join(CASES) + ".")] = Settings.model,
+    tile: Annotated[str | None, Option(help=f"Cells for each rank (weak scaling; {DEFAULT_TILE}).")] = None,
+    grid: Annotated[str | None, Option(help="Cells in all (strong scaling).")] = None,
+    steps: Annotated[int, Option(help="Steps before the checksum, and in each sample.")] = Settings.steps,
+    dtype: Annotated[str, Option(help="float64 or float32.")] = Settings.dtype,
+    device: Annotated[str, Option(help="auto, cpu or gpu.")] = Settings.device,
+    transport: Annotated[str, Option(help=", ".join(TRANSPORTS) + ".")] = Settings.transport,
+    threads: Annotated[int | None, Option(help="For each rank; by default its share of the cores.")] = None,
+    overlap: Annotated[bool, Option(help="Hide the messages behind the interior.")] = Settings.overlap,
+    steps_per_exchange: Annotated[int | None, Option(help="By default chosen for the model and tile.")] = None,
+    seconds: Annotated[float, Option(help="How long to go on taking samples.")] = Settings.seconds,
+    json_file: Annotated[Path | None, Option("--json", help="Write the record here.")] = None,
+    trace: Annotated[Path | None, Option(help="Write one sample's timeline here, for Perfetto.")] = None,
+    tuning: Annotated[bool, Option("--tune", help="Find the fastest flags, then run with them.")] = False,
+) -> None:
+    """Measure how well a job scales, and say where the rest of the time goes."""
+    settings = Settings(
+        model, layout, tile, grid, steps, dtype, device, transport, threads, overlap, steps_per_exchange, seconds
+    )
+    os.environ["OCEANHALO_QUIET"] = "1"  # the report says what runs
+    comm = start_job(device)
+    files = [path for path in (json_file, trace) if path is not None]
+    if len({path.resolve() for path in files}) < len(files):
+        raise InputError("--json and --trace name the same file. Give each its own.")
+    for path in files:
+        comm.on_root(functools.partial(require_writable, path), "checking the files")
+    if tuning:
+        settings = _tuned(settings, comm)
+    record = driver.run(settings, comm, notices.say if comm.rank == 0 else lambda _: None, trace)
+    if comm.rank == 0:
+        print_record(record)
+    if json_file is not None:
+        comm.on_root(lambda: write_whole(json_file, json.dumps(record, indent=1) + "\n"), "writing the record")
+
+
+def _tuned(settings: Settings, comm: Communicator) -> Settings:
+    def report(trial: Trial) -> None:
+        if comm.rank == 0:
+            outcome = trial.refusal or f"{trial.step_seconds * 1e3:.4g} ms a step"
+            print(f"{trial.flags}: {outcome}", flush=True)
+
+    best = tune(settings, comm, report)
+    if comm.rank == 0:
+        print(f"\nUse: {best.flags}\n", flush=True)
+    return best.settings

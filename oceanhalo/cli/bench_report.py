@@ -1,0 +1,82 @@
+"""A benchmark's record on the terminal."""
+
+import statistics
+from typing import Any
+
+from oceanhalo.bench.timing import PHASES
+from oceanhalo.cli.text import console, table
+from oceanhalo.grid.grid import size_text
+
+_MOST_RANKS = 16
+_STATISTICS: dict[str, Any] = {"minimum": min, "median": statistics.median, "mean": statistics.fmean, "maximum": max}
+
+
+def print_record(record: dict[str, Any]) -> None:
+    out = console()
+    out.print("\n".join(_what_ran(record)), soft_wrap=True)
+    out.print(_places(record))
+    out.print(_times(record))
+    out.print("\n".join(_figures(record)), soft_wrap=True)
+    out.print("\n".join(["", record["verdict"], *record["warnings"]]), soft_wrap=True)
+
+
+def _what_ran(r: dict[str, Any]) -> list[str]:
+    return [
+        ", ".join(f"{name} {version}" for name, version in r["versions"].items()) + f"; {r['mpi']}",
+        f"{r['model']}, {size_text(r['grid'])} cells of {r['dtype']}, on {r['ranks']} rank(s) as "
+        f"{size_text(r['layout'])}, {r['scaling']} scaling",
+        f"device {r['device']}, {r['threads']} thread(s) a rank; transport {r['transport']}: {r['transport_reason']}",
+        f"{r['steps_per_exchange']} step(s) per exchange, overlap {'on' if r['overlap'] else 'off'}; "
+        f"the exchange is exact; {r['samples']} samples of {r['steps']} steps",
+    ]
+
+
+def _places(record: dict[str, Any]) -> object:
+    ranks = record["per_rank"]
+    if len(ranks) <= _MOST_RANKS:
+        return table(["rank", "host", "device"], ([r["rank"], r["host"], r["device"]] for r in ranks), 3)
+    hosts, devices = {r["host"] for r in ranks}, {(r["host"], r["device"]) for r in ranks}
+    return f"{len(hosts)} host(s) and {len(devices)} device(s); --json lists each rank"
+
+
+def _times(record: dict[str, Any]) -> object:
+    ranks, gpu = record["per_rank"], record["device"] == "gpu"
+    columns = {
+        "ms a step": [r["step_seconds"] * 1e3 for r in ranks],
+        "spread": [r["step_spread_seconds"] * 1e3 for r in ranks],
+        **{phase: [r["phase_seconds"][phase] * 1e3 for r in ranks] for phase in PHASES},
+        "peak MiB": [r["peak_bytes"] / 2**20 for r in ranks],
+    }
+    if gpu:
+        columns["host MiB"] = [r["peak_host_bytes"] / 2**20 for r in ranks]
+        columns["busy %"] = [r["busy_fraction"] * 100 for r in ranks]
+    rows = [[rank, *values] for rank, values in enumerate(zip(*columns.values(), strict=True))]
+    rows = rows if len(ranks) <= _MOST_RANKS else []
+    if len(ranks) > 1:
+        rows += [[name, *map(function, columns.values())] for name, function in _STATISTICS.items()]
+    digits = [0 if "MiB" in name or "%" in name else 3 for name in columns]
+    return table(
+        ["rank", *columns], ([row[0], *(f"{v:.{d}f}" for v, d in zip(row[1:], digits, strict=True))] for row in rows)
+    )
+
+
+def _figures(r: dict[str, Any]) -> list[str]:
+    rate, copy = r["bytes_per_second"] / 1e9, r["copy_bytes_per_second"] / 1e9
+    weak = r["efficiency"] is not None
+    lines = [
+        ("time per step", f"{r['step_seconds'] * 1e3:.4g} ms", "the median of the slowest rank's samples"),
+        ("cells per second", f"{r['cells_per_second'] / 1e6:,.1f} million", "the grid's cells, without halos"),
+        (
+            "memory throughput",
+            f"{rate:,.1f} GB/s",
+            f"{r['bytes_per_cell']} bytes a cell; {rate / copy:.0%} of the measured copy rate, {copy:,.1f} GB/s"
+            + " (fused steps reuse the cache)" * (rate > copy and r["device"] == "cpu"),
+        ),
+        (
+            "efficiency",
+            f"{r['efficiency']:.3f}" if weak else "none",
+            "one rank's time for the tile alone, over the time per step" if weak else "--grid has no one-rank baseline",
+        ),
+        ("exchange efficiency", f"{r['exchange_efficiency']:.3f}", "the time with no messages, over the time per step"),
+    ]
+    return [f"{name:<21}{value:<16}{meaning}" for name, value, meaning in lines] + [f"{'checksum':<21}{r['checksum']}"]

@@ -1,0 +1,43 @@
+"""The `oceanhalo` command."""
+
+import contextlib
+import io
+import sys
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+from oceanhalo.cli.bench import bench
+from oceanhalo.cli.doctor import doctor
+from oceanhalo.comm import failure, launcher, watchdog
+from oceanhalo.errors import Error
+from oceanhalo.version import __version__
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(bench)
+app.command()(doctor)
+
+
+@app.callback(invoke_without_command=True)
+def _root(context: typer.Context, version: Annotated[bool, typer.Option("--version")] = False) -> None:
+    """Halo-exchange stencil simulations on many GPUs or CPUs."""
+    if context.invoked_subcommand is None:
+        print(f"oceanhalo {__version__}" if version else context.get_help())
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    only_text = not arguments or "--help" in arguments or "--version" in arguments
+    try:
+        watchdog.end_hung_jobs()
+        with contextlib.redirect_stdout(io.StringIO() if only_text and launcher.rank() else sys.stdout):
+            status = typer.main.get_command(app).main(arguments, "oceanhalo", standalone_mode=False)
+    except Error as error:
+        failure.end_job(f"error: {error}")
+    except Exception as error:
+        # Typer's usage errors, by their method: their class has moved between its versions.
+        if not hasattr(error, "format_message"):
+            raise
+        failure.end_job(f"error: {error.format_message()} See --help.", 2)
+    sys.exit(status)

@@ -1,0 +1,24 @@
+"""Terminal output that also reads well in a log."""
+
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+
+def console() -> Console:
+    """Text is never taken for markup: host names and paths may hold brackets."""
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 200
+    return Console(width=width, markup=False, highlight=False, emoji=False, soft_wrap=False)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> Table:
+    made = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0))
+    for number, heading in enumerate(headings):
+        made.add_column(heading, justify="left" if number < text_columns else "right", overflow="fold")
+    for row in rows:
+        made.add_row(*map(str, row))
+    return made

@@ -1,0 +1,98 @@
+"""All the checks, in an order in which each can rely on those before it."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from oceanhalo.comm import cuda_support, failure, launcher
+from oceanhalo.comm.communicator import Communicator
+from oceanhalo.comm.placement import Placement, place, start_job
+from oceanhalo.doctor import crash, folders, hardware, software
+from oceanhalo.doctor.finding import FAILURE, OK, WARNING, Finding, from_all
+from oceanhalo.doctor.network import Network
+from oceanhalo.errors import SetupError
+
+Report = Callable[[list[Finding]], None]
+
+
+def examine(output: Path, report: Report) -> bool:
+    """Collective. One rank calls `report`, even if MPI crashes. Says whether nothing failed."""
+    try:
+        comm = start_job("auto")
+    except SetupError as error:
+        if launcher.rank() == 0:
+            report([*software.library(), Finding("launcher", FAILURE, str(error))])
+        failure.wait_for_lower_ranks(launcher.rank())
+        return False
+    with comm.busy("the checks of one rank"):
+        own = [
+            *software.library(),
+            software.launch(comm),
+            hardware.gpu(),
+            folders.kernel_cache(),
+            folders.output(output),
+        ]
+    findings = [*from_all(comm, own), software.same_versions(comm)]
+    placement = _placement(comm, findings)
+    findings += hardware.seats(placement) + _by_host(placement)
+    network = Network(placement)
+    for transport in ("host",) if placement.device.kind == "cpu" else ("staged", "nccl"):
+        findings.append(network.check(transport))
+    if placement.device.kind == "gpu":
+        findings.append(_device_buffers(comm, network, lambda crashed: report([*findings, crashed])))
+    if comm.rank == 0:
+        report(findings)
+    comm.barrier("printing the findings")  # some launchers end the job at the first failing exit
+    return all(finding.status != FAILURE for finding in findings)
+
+
+def _placement(comm: Communicator, findings: list[Finding]) -> Placement:
+    try:
+        return place(comm, "auto", np.dtype(float), None)
+    except SetupError as error:
+        if not any(finding.check == "gpu" and finding.status == FAILURE for finding in findings):
+            findings.append(Finding("gpu", FAILURE, str(error)))
+        return place(comm, "cpu", np.dtype(float), None)
+
+
+def _by_host(placement: Placement) -> list[Finding]:
+    hosts: dict[Finding, list[str]] = {}
+    for seat, found in zip(
+        placement.seats, placement.comm.allgather(hardware.gpus_of_host(placement), "links"), strict=True
+    ):
+        for finding in found:
+            hosts.setdefault(finding, []).append(seat.host)
+    return [
+        finding._replace(message=f"On {names[0]}{f' and {len(names) - 1} more' * (len(names) > 1)}: {finding.message}")
+        for finding, names in hosts.items()
+    ]
+
+
+def _device_buffers(comm: Communicator, network: Network, on_crash: Callable[[Finding], None]) -> Finding:
+    """Last of all, because an MPI that cannot take device buffers crashes on them."""
+    name = "transport cuda-aware"
+    support = cuda_support.agreed_support(comm)
+    if comm.size == 1:
+        return Finding(name, OK, f"Not tried with one rank; {support.reason}. Run mpirun -n 2 oceanhalo doctor.")
+    if support.answer is False:
+        message = f"{support.reason}, so halos are staged through the host. A CUDA-aware MPI, or nccl, avoids that."
+        return Finding(name, WARNING, message)
+
+    def failed(how: str) -> Finding:
+        remedy = "Use transport staged or nccl, or load an MPI that is built for CUDA."
+        return Finding(
+            name, FAILURE, f"MPI {how} on rank {comm.rank} when given a device buffer ({support.reason}). {remedy}"
+        )
+
+    with crash.reported(comm, lambda signal: on_crash(failed(f"crashed ({signal})"))):
+        try:
+            finding = network.check("cuda-aware")
+        except comm.mpi.Exception as error:  # the other ranks may never get out of their waits
+            refused = failed(f"failed ({error.Get_error_string()})")
+            crash.end_with(comm, lambda: on_crash(refused))
+    if finding.status == OK and support.answer is None:
+        return finding._replace(
+            message=f"{finding.message}. MPI does not say so itself: ask for this transport by name"
+        )
+    return finding
