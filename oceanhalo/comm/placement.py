@@ -26,6 +26,7 @@ class Seat(NamedTuple):
     host: str
     cores: frozenset[int]
     quota: float
+    thread_cache_bytes: int = 2**20
     kind: str = "cpu"
     name: str = ""
     identity: str = "cpu"
@@ -61,13 +62,16 @@ def place(comm: Any, wanted: str, dtype: np.dtype[Any], threads: int | None) -> 
     """Start MPI and open a device on every rank. Collective."""
     no_gpu = ("", False) if wanted == "cpu" else choice.why_no_gpu()
     ranks, gpu = start_job(wanted, comm), None
-    seats = ranks.allgather(Seat(socket.gethostname(), host.cores(), host.core_quota()), "making a domain")
+    seats = ranks.allgather(
+        Seat(socket.gethostname(), host.cores(), host.core_quota(), host.thread_cache_bytes()), "making a domain"
+    )
     with ranks.together("opening the devices"):
         if no_gpu is None:
             gpu = choice.open_gpu(dtype, local_rank(seats, ranks.rank))
         elif wanted == "gpu":
             raise SetupError(f'A GPU was asked for, but {no_gpu[0]}. Or pass device="cpu" or --device cpu.')
-    device: Device = gpu or Cpu(dtype, threads or share_of_cores(seats, ranks.rank))
+    smallest_cache = min(seat.thread_cache_bytes for seat in seats)  # it decides the halos, so all use one value
+    device: Device = gpu or Cpu(dtype, threads or share_of_cores(seats, ranks.rank), smallest_cache)
     own = seats[ranks.rank]._replace(kind=device.kind, name=device.name, identity=device.identity)
     seats = ranks.allgather(own._replace(threads=device.threads), "opening the devices")
     _require_one_kind(seats)

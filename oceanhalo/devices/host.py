@@ -59,6 +59,11 @@ def cache_bytes(level: int, default: int) -> int:
     return default
 
 
+def thread_cache_bytes() -> int:
+    """What one thread can count on, since other cores share the last level."""
+    return max(cache_bytes(2, default=2**20), min(cache_bytes(3, default=0) // 8, 2**22))
+
+
 def _words(path: Path) -> list[str]:
     try:
         return path.read_text().split()

@@ -42,11 +42,8 @@ class Network:
             links = {link: self._measure(transport, *pair) for link, pair in self._pairs.items()}
         except Error as error:
             return Finding(name, FAILURE, str(error))
-        figures = (
-            f"; {link.replace('_', ' ')} {each['latency_seconds'] * 1e6:.1f} us and {each['bytes_per_second'] / 1e9:.2f} GB/s"
-            for link, each in links.items()
-        )
-        return Finding(name, OK, f"the exchange is exact{''.join(figures)}", links)
+        figures = "".join(f"; {link.replace('_', ' ')} {_speeds(**each)}" for link, each in links.items())
+        return Finding(name, OK, f"the exchange is exact{figures}", links)
 
     def _measure(self, transport: str, ranks: Sequence[int], pair: Communicator | None) -> dict[str, float]:
         times = (0.0, 0.0) if pair is None else tuple(_swap(self._domain(pair, transport), n) for n in (SMALL, LARGE))
@@ -58,6 +55,10 @@ class Network:
         small, large = everyone[ranks[0]]
         assert small and large
         return {"latency_seconds": small, "bytes_per_second": LARGE * 8 / large}
+
+
+def _speeds(latency_seconds: float, bytes_per_second: float) -> str:
+    return f"{latency_seconds * 1e6:.1f} us and {bytes_per_second / 1e9:.2f} GB/s"
 
 
 def _pairs(seats: Sequence[Seat]) -> dict[str, tuple[int, int]]:

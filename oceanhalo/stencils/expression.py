@@ -163,7 +163,7 @@ def _power(base: Any, exponent: Any) -> Expression:
         if exponent in range(-8, 0):
             return call("divide", 1, _power(base, -exponent))
         if exponent in range(1, 9):
-            return base if exponent == 1 else _power(base, exponent - 1) * base
+            return base if exponent == 1 else call("multiply", _power(base, exponent - 1), base)
     return _combine("power", base, as_number(exponent))
 
 

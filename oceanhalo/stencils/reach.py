@@ -86,8 +86,7 @@ def _lags(kernels: Sequence[Kernel]) -> list[Index]:
     return lags
 
 
-def steps_within_waste(step: Sequence[Kernel], tile: Index, seams: Index, share: float) -> int:
-    """The most steps for each exchange at which the cells computed twice stay within a share of the tile."""
+def waste_per_step(step: Sequence[Kernel], tile: Index, seams: Index) -> float:
+    """The share of a tile's cells that is computed twice, for each further step on one exchange."""
     reach = [sum(column) for column in zip(*(kernel.reach(constants=False) for kernel in step), strict=True)]
-    per_step = sum(far * seam / width for far, seam, width in zip(reach, seams, tile, strict=True))
-    return 1 + int(share / max(per_step, 1e-9))
+    return float(sum(far * seam / width for far, seam, width in zip(reach, seams, tile, strict=True)))

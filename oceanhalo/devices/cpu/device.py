@@ -15,6 +15,7 @@ from oceanhalo.devices import host, summary
 from oceanhalo.devices.cpu import compiler, tuning
 from oceanhalo.devices.cpu.sweeps import CpuBindings, source_of
 from oceanhalo.grid.box import Index
+from oceanhalo.stencils.emit_numba import SLACK
 from oceanhalo.stencils.kernel import Kernel
 
 _LINE, _PAGE = 64, 4096
@@ -32,18 +33,18 @@ class Cpu:
     kind = "cpu"
     identity = "cpu"
 
-    def __init__(self, dtype: np.dtype[Any], threads: int) -> None:
+    def __init__(self, dtype: np.dtype[Any], threads: int, thread_cache_bytes: int) -> None:
         self.dtype, self.threads = dtype, threads
         self.name = host.processor_name()
         self.alignment = _LINE // dtype.itemsize
-        self.core_cache_bytes = host.cache_bytes(2, default=2**20)
-        self.cache_bytes = host.cache_bytes(3, default=8 * self.core_cache_bytes)
+        self.cache_bytes = host.cache_bytes(3, default=2**23)
+        self.cache_entries = thread_cache_bytes // dtype.itemsize
 
     def allocate(self, entries: int) -> NDArray[Any]:
         # Each array starts at another place in its page, or a kernel's rows would all compete for one cache set.
         wanted = next(_allocations) * 11 * _LINE % _PAGE
-        memory = np.full(entries + _PAGE // self.dtype.itemsize, np.nan, self.dtype)
-        start = (wanted - memory.ctypes.data) % _PAGE // self.dtype.itemsize
+        memory = np.full(entries + 2 * SLACK + _PAGE // self.dtype.itemsize, np.nan, self.dtype)
+        start = SLACK + (wanted - memory.ctypes.data) % _PAGE // self.dtype.itemsize
         return memory[start : start + entries]
 
     def address(self, array: NDArray[Any]) -> int:
@@ -73,7 +74,7 @@ class Cpu:
         return CpuBindings(self, slots, scalars)
 
     def best_steps(self, kernels: Sequence[Kernel], tile: Index, seams: Index, messages: bool) -> int:
-        return tuning.best_steps(kernels, tile, seams, messages)
+        return tuning.best_steps(kernels, tile, seams, messages, self.cache_entries)
 
     @functools.cached_property
     def drive(self) -> Any:

@@ -81,15 +81,15 @@ class CpuBindings:
         boxes = [Box(order(box.lo), order(box.hi)) for box in piece]
         lags = _aligned([order(stage.lag) for stage in sweep.stages], device.alignment)
         shape = largest(*(box.shape for box in boxes))
-        limit = tuning.block_limit(kernels, shape, device.dtype.itemsize, device.core_cache_bytes)
+        limit = tuning.block_limit(kernels, shape, device.cache_entries)
         blocks = tables.cover(boxes, lags, limit, device.alignment)
         entries, scratch = [], 0
         for stage, box, lag, cells in zip(sweep.stages, boxes, lags, piece, strict=True):
             source = source_of(stage.kernel, device.dtype.name)
             # One more row and one more entry than a block has, for the faces on the last walls.
-            row = round_up(source.kept_margin + blocks.size[2] + 1, device.alignment)
+            row = round_up(2 * source.kept_margin + blocks.size[2] + 1, device.alignment)
             plane = row * (source.kept_rows + blocks.size[1] + (shape[1] > 1 or kernels[0].march == 0))
-            frame = [*[0] * FRAME.index("plane"), *order(sweep.strides)[:2], plane, row, *stage.slots]
+            frame = [*[0] * FRAME.index("plane"), *order(sweep.strides)[:2], plane, row, 1, *stage.slots]
             faces = zip(sweep.tile.walls.hi, stage.kernel.stagger, strict=True)
             walls = order(tuple(wall if face else tables.NO_WALL for wall, face in faces))
             reached = sweep.tile.entries(cells, stage.kernel.stagger)

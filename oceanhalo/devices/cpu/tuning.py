@@ -1,27 +1,50 @@
-"""The CPU's defaults: how many steps to fuse, how large a block is, and when a thread pays."""
+"""The CPU's defaults: how many steps to fuse, how large a block is, and when a thread pays.
+
+Work is counted in `Kernel.cost`, of which a core does some 25 in a nanosecond.
+"""
 
 import math
-import os
 from collections.abc import Sequence
 
 from oceanhalo.grid.box import Index
 from oceanhalo.stencils.kernel import Kernel
-from oceanhalo.stencils.reach import steps_within_waste
+from oceanhalo.stencils.reach import waste_per_step
 
-MOST_STAGES = 8
-_WORK_PER_THREAD = 4_000_000
-"""Operations: about 150 microseconds, against some 50 to wake a thread."""
+_STEPS = (1, 2, 3, 4, 6, 8, 12, 16)
+"""These divide the usual numbers of steps, so that few passes are left over."""
+_MOST_STAGES = 16
+_MOST_WASTE = 0.03
+_WORK_OF_A_PASS = {False: 300_000, True: 1_200_000}
+"""What the Python around a pass costs, without messages and with them."""
+_WORK_PER_THREAD = 8_000_000
+_CELLS_PER_CALL = 8192
+_NARROWEST, _FEWEST_ROWS = 512, 16
 
 
-def best_steps(kernels: Sequence[Kernel], tile: Index, seams: Index, messages: bool) -> int:
-    return max(1, min(MOST_STAGES // len(kernels), steps_within_waste(kernels, tile, seams, 0.06)))
+def best_steps(kernels: Sequence[Kernel], tile: Index, seams: Index, messages: bool, cache_entries: int) -> int:
+    """As many as the cache holds and as waste few cells; more on a tile so small that Python would dominate."""
+    waste = max(waste_per_step(kernels, tile, seams), 1e-9)
+    work = math.prod(tile) * (1 + sum(kernel.cost for kernel in kernels))
+    most = min(
+        _MOST_STAGES / len(kernels), max(1 + _MOST_WASTE / waste, (_WORK_OF_A_PASS[messages] / work / waste) ** 0.5)
+    )
+    smallest_plane = min(tile[2], _NARROWEST) * (min(tile[1], _FEWEST_ROWS) if tile[0] > 1 else 1)
+    fitting = (n for n in _STEPS if n <= most and _planes(list(kernels) * n) * smallest_plane <= cache_entries)
+    return max(fitting, default=1)
 
 
-def block_limit(kernels: Sequence[Kernel], shape: Index, itemsize: int, cache_bytes: int) -> Index:
-    """The largest block, as k, j, i, for stages that run together on a box of this shape."""
-    if os.environ.get("BLK"):
-        return tuple(map(int, os.environ["BLK"].split(",")))
-    return (4, 16, 1024)
+def block_limit(kernels: Sequence[Kernel], shape: Index, cache_entries: int) -> Index:
+    """The largest block, as k, j, i, whose planes stay in the cache from the first stage to the last."""
+    plane = cache_entries // _planes(kernels)
+    width = min(shape[2], max(_NARROWEST, plane // min(shape[1], 2 * _FEWEST_ROWS)))
+    rows = min(shape[1], max(_FEWEST_ROWS, plane // width))
+    return max(1, _CELLS_PER_CALL // (rows * width)), rows, width
+
+
+def _planes(kernels: Sequence[Kernel]) -> int:
+    """How many planes (in two dimensions, rows) of all the buffers a sweep is working on at once."""
+    depth = sum(kernel.reach(constants=False)[kernel.march] for kernel in kernels)
+    return (depth + 3) * max(len(kernel.buffers) for kernel in kernels)
 
 
 def useful_threads(kernels: Sequence[Kernel], shape: Index) -> int:

@@ -18,7 +18,7 @@ from oceanhalo.errors import SetupError
 from oceanhalo.grid.box import Index
 from oceanhalo.stencils.emit_cuda import THREADS, cuda_source
 from oceanhalo.stencils.kernel import Kernel
-from oceanhalo.stencils.reach import steps_within_waste
+from oceanhalo.stencils.reach import waste_per_step
 
 _FRAME = np.dtype([("words", np.int64, (9,))])
 _MOST_STAGES = 16
@@ -136,7 +136,9 @@ class Gpu:
         """Fusing saves a GPU no memory traffic, only messages and launches. So fuse just enough to hide those."""
         traffic = math.prod(tile) * self.dtype.itemsize * sum(len(kernel.buffers) for kernel in kernels)
         wanted = min(_MOST_STAGES // len(kernels), -(-_BYTES_PER_EXCHANGE // traffic))
-        return max(1, min(wanted, steps_within_waste(kernels, tile, seams, 0.03)))
+        # On a tile whose step is shorter than a pass's overhead, the wasted cells cost next to nothing.
+        allowed = 0.03 * max(1, _BYTES_PER_EXCHANGE / _MOST_STAGES / traffic)
+        return max(1, min(wanted, 1 + int(allowed / max(waste_per_step(kernels, tile, seams), 1e-9))))
 
     def capture(self, launches: Iterable[Launch]) -> Any:
         # On a stream of its own, because the default stream cannot be captured.

@@ -1,0 +1,1 @@
+"""Speed comparisons. Run each as `python -m benchmarks.NAME` from the checkout."""

@@ -1,0 +1,1 @@
+"""The same equations and time stepper in oceanhalo, Devito, JAX and NumPy."""

@@ -1,0 +1,92 @@
+"""NumPy and JAX: whole-array slices, with each shared quantity computed once."""
+
+import functools
+
+import numpy as np
+
+from benchmarks.peers import problems as p
+
+
+def _shifted(array, margin):
+    """A function of offsets that gives the array without its margin."""
+    rows, columns = array.shape
+    return lambda i, j: array[margin + j : rows - margin + j, margin + i : columns - margin + i]
+
+
+def _rates(state):
+    """On all but two cells at each edge."""
+    shared = p.intermediates(*(_shifted(field, 1) for field in state))
+    return p.rates(*(_shifted(quantity(0, 0), 1) for quantity in shared))
+
+
+def _change(now, old, older):
+    return p.DT * p.AB3[0] * now + p.DT * p.AB3[1] * old + p.DT * p.AB3[2] * older
+
+
+def _diffused(T):
+    inside = T[1:-1, 1:-1, 1:-1]
+    x, y, z = (p.DIFFUSIVITY * p.DIFFUSION_DT / spacing**2 for spacing in (p.DX, p.DY, p.DZ))
+    return (
+        (1 - 2 * (x + y + z)) * inside
+        + x * (T[1:-1, 1:-1, 2:] + T[1:-1, 1:-1, :-2])
+        + y * (T[1:-1, 2:, 1:-1] + T[1:-1, :-2, 1:-1])
+        + z * (T[2:, 1:-1, 1:-1] + T[:-2, 1:-1, 1:-1])
+    )
+
+
+def _start(problem):
+    first = problem.start()
+    if problem.model == "diffusion":
+        return first
+    old, older = ([np.zeros_like(first[2:-2, 2:-2]) for _ in range(3)] for _ in range(2))
+    return [first, np.zeros_like(first), np.zeros_like(first)], old, older
+
+
+class NumPy:
+    def __init__(self, problem, threads):
+        self._model, self._state = problem.model, _start(problem)
+
+    def advance(self, steps):
+        for _ in range(steps):
+            if self._model == "diffusion":
+                self._state[1:-1, 1:-1, 1:-1] = _diffused(self._state)
+                continue
+            fields, old, older = self._state
+            now = _rates(fields)
+            for field, *history in zip(fields, now, old, older, strict=True):
+                field[2:-2, 2:-2] += _change(*history)
+            self._state = fields, now, old
+
+    def result(self):
+        return self._state if self._model == "diffusion" else self._state[0][0]
+
+    def tune(self):
+        return ""
+
+
+class Jax(NumPy):
+    """One jitted loop over the steps, with its buffers donated."""
+
+    def __init__(self, problem, threads):
+        import jax
+
+        jax.config.update("jax_enable_x64", problem.dtype == "float64")
+        self._model, self._state = problem.model, jax.device_put(_start(problem))
+
+        def diffusion(_, T):
+            return T.at[1:-1, 1:-1, 1:-1].set(_diffused(T))
+
+        def shallow_water(_, state):
+            fields, old, older = state
+            now = list(_rates(fields))
+            changes = map(_change, now, old, older)
+            return [field + jax.numpy.pad(change, 2) for field, change in zip(fields, changes, strict=True)], now, old
+
+        @functools.partial(jax.jit, donate_argnums=0)
+        def run(state, steps):
+            return jax.lax.fori_loop(0, steps, diffusion if problem.model == "diffusion" else shallow_water, state)
+
+        self._run = lambda state, steps: jax.block_until_ready(run(state, steps))
+
+    def advance(self, steps):
+        self._state = self._run(self._state, steps)
