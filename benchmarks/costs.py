@@ -82,9 +82,8 @@ def start():
                 began = time.perf_counter()
                 subprocess.run([sys.executable, "-c", script], env=os.environ | {"OCEANHALO_CACHE": cache}, check=True)
                 times.append(time.perf_counter() - began)
-        print(
-            f"Python's start to its exit after one step of {name}: cold {times[0]:.1f} s, warm {statistics.median(times[1:]):.2f} s"
-        )
+        cold, warm = times[0], statistics.median(times[1:])
+        print(f"from Python's start to its exit, one step of {name}: cold {cold:.1f} s, warm {warm:.2f} s")
 
 
 def defaults():
@@ -92,16 +91,14 @@ def defaults():
         "shallow-water": [(32, 32), (256, 256), (4096, 256), (64, 4096), (3600, 1800)],
         "diffusion": [(2**22,), (256, 256), (4096, 4096), (32, 32, 32), (96, 96, 96), (256, 256, 256)],
     }
-    for model, cells in ((model, cells) for model in sizes for cells in sizes[model]):
+    for model, cells in [(name, size) for name in sizes for size in sizes[name]]:
         runs = {fused: cases.CASES[model](one_core(cells, steps_per_exchange=fused)) for fused in (None, 1)}
         steps = 48 * max(1, 200_000 // int(np.prod(cells)))
         for case in runs.values():
             case.reset()
-        times = medians({fused: lambda case=case, n=steps: case.advance(n) for fused, case in runs.items()}, 5)
+        times = medians({fused: lambda case=case, n=steps: case.advance(n) for fused, case in runs.items()})
         chosen = runs[None].model.describe().steps_per_exchange
-        print(
-            f"{model} {'x'.join(map(str, cells))}: {chosen} steps per exchange, {times[1] / times[None]:.2f} times as fast as 1"
-        )
+        print(f"{model} {cells}: {chosen} steps per exchange, {times[1] / times[None]:.2f} times as fast as 1")
 
 
 def steppers():

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 from oceanhalo.comm import cuda_support
 from oceanhalo.comm.communicator import HALO_TAG, Communicator
 from oceanhalo.comm.placement import Placement
-from oceanhalo.devices.device import Array
+from oceanhalo.devices.device import Array, Signal
 from oceanhalo.errors import SetupError
 
 if TYPE_CHECKING:
@@ -94,6 +94,9 @@ class _StagedChannel(_CudaAwareChannel):
         self._gpu, self._send, self._receive = gpu, send, receive
         self._outbox, self._inbox = gpu.allocate_pinned(send.size), gpu.allocate_pinned(receive.size)
         super().__init__(_HostChannel(comm, self._outbox, self._inbox, routes, what), gpu)
+        # Pinned memory goes back to a pool that knows nothing of streams, so it must outlive the last upload.
+        self.uploaded = gpu.signal()
+        weakref.finalize(self, _hold_until, self.uploaded, self._inbox).atexit = False
 
     def post(self) -> None:
         self._gpu.start_download(self._outbox, self._send)
@@ -102,6 +105,7 @@ class _StagedChannel(_CudaAwareChannel):
     def wait(self) -> None:
         super().wait()
         self._gpu.start_upload(self._receive, self._inbox)
+        self.uploaded.record()
 
 
 class _NcclChannel:
@@ -195,6 +199,10 @@ def _parts(counts: Sequence[int]) -> list[slice]:
 
 def _pieces(part: slice) -> list[slice]:
     return [slice(at, min(at + MOST_ENTRIES, part.stop)) for at in range(part.start, part.stop, MOST_ENTRIES)]
+
+
+def _hold_until(signal: Signal, memory: Array) -> None:
+    signal.synchronize()
 
 
 def _free(mpi: Any, requests: list[Any]) -> None:

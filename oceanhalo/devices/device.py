@@ -51,6 +51,8 @@ class Device(Protocol):
     dtype: np.dtype[Any]
     alignment: int
     """In entries, for the start of each row."""
+    vector: int
+    """The entries that a kernel computes at once along a row."""
     cache_bytes: int
     threads: int
 

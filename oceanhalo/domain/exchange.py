@@ -30,10 +30,12 @@ class Exchange:
     """All that goes to one rank is one message, in an order that both know: by direction, then by field name.
 
     So two ranks that are each other's east and west need no tags. The message buffers take the two slots
-    from `first_free_slot`.
+    from `first_free_slot`. A `silent` exchange, for the benchmark, leaves the messages out.
     """
 
-    def __init__(self, tile: Tile, rank: int, needs: Sequence[Need], first_free_slot: int) -> None:
+    def __init__(
+        self, tile: Tile, rank: int, needs: Sequence[Need], first_free_slot: int, silent: bool = False
+    ) -> None:
         self._tile, self._needs = tile, sorted(needs, key=lambda need: need.kind.name)
         self._send_slot, self._receive_slot = first_free_slot, first_free_slot + 1
         self.packing: list[Move] = []
@@ -51,7 +53,7 @@ class Exchange:
             directions = [direction for direction in _DIRECTIONS if neighbours[direction] == peer]
             if peer == rank:
                 self._copy_round(directions)
-            else:
+            elif not silent:
                 self._route(peer, directions)
 
     def _spread(self, need: Need, box: Box, source: Place) -> list[Move]:

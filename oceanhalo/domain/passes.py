@@ -25,7 +25,9 @@ class Pass:
         margins: Sequence[Index] = (),
     ) -> None:
         self._context, device = context, context.device
-        self.exchange = exchange = Exchange(context.tile, context.comm.rank, needs, slots)
+        self.exchange = exchange = Exchange(
+            context.tile, context.comm.rank, needs, slots, context.isolated and bool(stages)
+        )
         self._buffers = [device.allocate(max(1, size)) for size in (exchange.sent, exchange.received)]
         self._addresses = tuple(map(device.address, self._buffers))
         self.bindings = device.bindings(slots + 2, sum(len(stage.kernel.scalars) for stage in stages))

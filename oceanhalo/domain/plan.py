@@ -10,7 +10,7 @@ from oceanhalo.domain.passes import Pass
 from oceanhalo.grid.box import ZERO, largest
 from oceanhalo.stencils.graph import FieldType
 from oceanhalo.stencils.kernel import Buffer, Kernel
-from oceanhalo.stencils.reach import Halo, Reach
+from oceanhalo.stencils.reach import Reach
 
 
 class Plan:
@@ -21,7 +21,7 @@ class Plan:
         self._shape = context.storage.shape(context.storage.axes)
         slots = {holder: slot for slot, holder in enumerate(holders)}
         needs = [
-            Need(kind, slots[kind], self._shape, Halo() if context.isolated else halo, reach.ghosts[kind])
+            Need(kind, slots[kind], self._shape, halo, reach.ghosts[kind])
             for kind, halo in reach.halos.items()
             if not kind.constant
         ]

@@ -51,7 +51,7 @@ class Program:
         self._table: NDArray[Any]
 
     def _reach(self, kernels: Sequence[Kernel]) -> Reach:
-        return Reach(kernels, self._context.layout.seams)
+        return Reach(kernels, self._context.layout.seams, self._context.device.vector)
 
     def _choose_steps(self) -> int:
         context, layout = self._context, self._context.layout

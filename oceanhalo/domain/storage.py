@@ -6,7 +6,7 @@ from oceanhalo.comm.placement import Placement
 from oceanhalo.devices.device import Array
 from oceanhalo.devices.work import Place
 from oceanhalo.errors import SetupError
-from oceanhalo.grid.box import AXES, ZERO, Box, Index, dot, largest, minus, plus, times
+from oceanhalo.grid.box import AXES, ZERO, Box, Index, dot, largest, minus, plus, round_up, times
 from oceanhalo.grid.layout import Tile
 
 
@@ -55,7 +55,7 @@ class Storage:
         if not varies[2]:
             return Shape(padding, box)
         unit = self._device.alignment
-        left, right = -(-padding[2] // unit) * unit, -(-box.hi[2] // unit) * unit
+        left, right = round_up(padding[2], unit), round_up(box.hi[2], unit)
         # Rows whose length is a multiple of a high power of two would compete for the same cache sets.
         return Shape(padding, box.with_range(2, -left, right + unit * ((left + right) % (16 * unit) == 0)))
 

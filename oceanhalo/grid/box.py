@@ -32,6 +32,10 @@ def largest(*indices: Index) -> Index:
     return tuple(max(column) for column in zip(ZERO, *indices, strict=True))
 
 
+def round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple
+
+
 def replaced(index: Index, axis: int, value: int) -> Index:
     return (*index[:axis], value, *index[axis + 1 :])
 

@@ -20,6 +20,7 @@ FRAME = ("k0", "j0", "i0", "k1", "j1", "i1", "cold", "plane", "row", "kept_plane
 """The box; whether the kept rows before k0 are still to be computed; the strides of fields and of kept values;
 and 1, which the compiler must not know."""
 
+VECTOR_BYTES = 32
 SLACK = 64
 """Entries that must be readable before and after every buffer. Loops over kept values run on whole, aligned
 vectors, which spares them a remainder, and so they compute a few values that nothing reads."""
@@ -54,7 +55,7 @@ class NumbaSource:
         self.kept_planes = sum(span[0] + 1 for span in spans)
         self.kept_rows = max((span[1] for span in spans), default=0)
         """Rows of a kept plane beyond those of the box."""
-        self._vector = 32 // np.dtype(dtype).itemsize
+        self._vector = VECTOR_BYTES // np.dtype(dtype).itemsize
         farthest = max((abs(end) for loop in self._loops for end in self._ends(loop)), default=0)
         self.kept_margin = (farthest // 16 + 2) * 16
         """Entries on either side of a kept row. Whole cache lines, so that its first cell is aligned."""

@@ -74,6 +74,7 @@ class Expression:
     __sub__, __rsub__ = _method("subtract"), _method("subtract", swap=True)
     __mul__, __rmul__ = _method("multiply"), _method("multiply", swap=True)
     __truediv__, __rtruediv__ = _method("divide"), _method("divide", swap=True)
+    __mod__, __floordiv__ = _method("remainder"), _method("floor_divide")  # for the message that refuses them
     __pow__, __rpow__ = _method("power"), _method("power", swap=True)
     __and__, __rand__ = _method("logical_and"), _method("logical_and", swap=True)
     __or__, __ror__ = _method("logical_or"), _method("logical_or", swap=True)

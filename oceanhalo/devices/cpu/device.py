@@ -15,7 +15,7 @@ from oceanhalo.devices import host, summary
 from oceanhalo.devices.cpu import compiler, tuning
 from oceanhalo.devices.cpu.sweeps import CpuBindings, source_of
 from oceanhalo.grid.box import Index
-from oceanhalo.stencils.emit_numba import SLACK
+from oceanhalo.stencils.emit_numba import SLACK, VECTOR_BYTES
 from oceanhalo.stencils.kernel import Kernel
 
 _LINE, _PAGE = 64, 4096
@@ -37,6 +37,7 @@ class Cpu:
         self.dtype, self.threads = dtype, threads
         self.name = host.processor_name()
         self.alignment = _LINE // dtype.itemsize
+        self.vector = VECTOR_BYTES // dtype.itemsize
         self.cache_bytes = host.cache_bytes(3, default=2**23)
         self.cache_entries = thread_cache_bytes // dtype.itemsize
 
@@ -74,7 +75,7 @@ class Cpu:
         return CpuBindings(self, slots, scalars)
 
     def best_steps(self, kernels: Sequence[Kernel], tile: Index, seams: Index, messages: bool) -> int:
-        return tuning.best_steps(kernels, tile, seams, messages, self.cache_entries)
+        return tuning.best_steps(kernels, tile, seams, messages, self.cache_entries, self.vector)
 
     @functools.cached_property
     def drive(self) -> Any:

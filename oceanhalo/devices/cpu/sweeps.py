@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.devices.cpu import compiler, tables, tuning
-from oceanhalo.devices.cpu.tables import Blocks, Entry, round_up
+from oceanhalo.devices.cpu.tables import Blocks, Entry
 from oceanhalo.devices.work import Move, Poll, Stage, Sweep, encode
-from oceanhalo.grid.box import ZERO, Box, Index, largest, minus, plus
+from oceanhalo.grid.box import Box, largest, minus, round_up
 from oceanhalo.stencils.emit_numba import FRAME, NumbaSource, sweep_order
 from oceanhalo.stencils.kernel import Kernel
 
@@ -79,7 +79,7 @@ class CpuBindings:
         device, kernels = self.device, [stage.kernel for stage in sweep.stages]
         order = functools.partial(sweep_order, march=kernels[0].march)
         boxes = [Box(order(box.lo), order(box.hi)) for box in piece]
-        lags = _aligned([order(stage.lag) for stage in sweep.stages], device.alignment)
+        lags = [order(minus(stage.lag, sweep.stages[0].lag)) for stage in sweep.stages]
         shape = largest(*(box.shape for box in boxes))
         limit = tuning.block_limit(kernels, shape, device.cache_entries)
         blocks = tables.cover(boxes, lags, limit, device.alignment)
@@ -87,7 +87,7 @@ class CpuBindings:
         for stage, box, lag, cells in zip(sweep.stages, boxes, lags, piece, strict=True):
             source = source_of(stage.kernel, device.dtype.name)
             # One more row and one more entry than a block has, for the faces on the last walls.
-            row = round_up(2 * source.kept_margin + blocks.size[2] + 1, device.alignment)
+            row = round_up(2 * source.kept_margin + min(shape[2], blocks.size[2]) + 1, device.alignment)
             plane = row * (source.kept_rows + blocks.size[1] + (shape[1] > 1 or kernels[0].march == 0))
             frame = [*[0] * FRAME.index("plane"), *order(sweep.strides)[:2], plane, row, 1, *stage.slots]
             faces = zip(sweep.tile.walls.hi, stage.kernel.stagger, strict=True)
@@ -98,15 +98,6 @@ class CpuBindings:
             entries.append(Entry(box, moves, lag, walls, function, frame, stage.first_scalar, scratch))
             scratch += plane * source.kept_planes
         return Job(self, blocks, entries, scratch)
-
-
-def _aligned(lags: Sequence[Index], alignment: int) -> list[Index]:
-    """Lags from the first stage. A longer lag is always safe, and along a row it keeps the loads aligned."""
-    result = [ZERO]
-    for before, lag in itertools.pairwise(lags):
-        k, j, i = minus(lag, before)
-        result.append(plus(result[-1], (k, j, round_up(i, alignment))))
-    return result
 
 
 def _share_out(stages: Sequence[Stage], piece: Sequence[Box], threads: int) -> list[list[list[Box]]]:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from oceanhalo.grid.box import ZERO, Box, Index, minus, plus
+from oceanhalo.grid.box import ZERO, Box, Index, largest, minus, plus, round_up
 
 HEADER_WORDS, STAGE_WORDS = 10, 18
 NO_WALL = 2**61
@@ -51,13 +51,12 @@ def cover(boxes: Sequence[Box], lags: Sequence[Index], limit: Index, alignment: 
     hi = [max(column) for column in zip(*(plus(box.hi, lag) for box, lag in live), strict=True)]
     lo[2] -= lo[2] % alignment
     extent = minus(tuple(hi), tuple(lo))
-    counts = tuple(-(-length // most) for length, most in zip(extent, limit, strict=True))
+    # By the boxes' own size: the lags lengthen a sweep, but no stage's row.
+    counts = tuple(
+        -(-length // most) for length, most in zip(largest(*(box.shape for box in boxes)), limit, strict=True)
+    )
     k, j, i = (-(-length // count) for length, count in zip(extent, counts, strict=True))
     return Blocks(tuple(lo), (k, j, round_up(i, alignment)), counts)
-
-
-def round_up(number: int, multiple: int) -> int:
-    return -(-number // multiple) * multiple
 
 
 def write_table(blocks: Blocks, entries: Sequence[Entry]) -> NDArray[np.int64]:

@@ -8,29 +8,26 @@ from collections.abc import Sequence
 
 from oceanhalo.grid.box import Index
 from oceanhalo.stencils.kernel import Kernel
-from oceanhalo.stencils.reach import waste_per_step
+from oceanhalo.stencils.reach import cheapest_steps, fused_steps
 
-_STEPS = (1, 2, 3, 4, 6, 8, 12, 16)
-"""These divide the usual numbers of steps, so that few passes are left over."""
-_MOST_STAGES = 16
-_MOST_WASTE = 0.03
-_WORK_OF_A_PASS = {False: 300_000, True: 1_200_000}
+_MEMORY_COST = {False: 0.1, True: 0.3}
+"""In steps, the least that a sweep loses to memory where the fields fit in the last cache, and where they do not."""
+_WORK_OF_A_PASS = {False: 300_000, True: 1_500_000}
 """What the Python around a pass costs, without messages and with them."""
 _WORK_PER_THREAD = 8_000_000
 _CELLS_PER_CALL = 8192
 _NARROWEST, _FEWEST_ROWS = 512, 16
 
 
-def best_steps(kernels: Sequence[Kernel], tile: Index, seams: Index, messages: bool, cache_entries: int) -> int:
-    """As many as the cache holds and as waste few cells; more on a tile so small that Python would dominate."""
-    waste = max(waste_per_step(kernels, tile, seams), 1e-9)
-    work = math.prod(tile) * (1 + sum(kernel.cost for kernel in kernels))
-    most = min(
-        _MOST_STAGES / len(kernels), max(1 + _MOST_WASTE / waste, (_WORK_OF_A_PASS[messages] / work / waste) ** 0.5)
-    )
+def best_steps(
+    kernels: Sequence[Kernel], tile: Index, seams: Index, messages: bool, cache_entries: int, vector: int
+) -> int:
+    cells = math.prod(tile)
+    python = _WORK_OF_A_PASS[messages] / (cells * (1 + sum(kernel.cost for kernel in kernels)))
+    memory = _MEMORY_COST[cells * max(len(kernel.buffers) for kernel in kernels) > 8 * cache_entries]
     smallest_plane = min(tile[2], _NARROWEST) * (min(tile[1], _FEWEST_ROWS) if tile[0] > 1 else 1)
-    fitting = (n for n in _STEPS if n <= most and _planes(list(kernels) * n) * smallest_plane <= cache_entries)
-    return max(fitting, default=1)
+    fitting = [n for n in fused_steps(kernels) if _planes(list(kernels) * n) * smallest_plane <= cache_entries]
+    return cheapest_steps(kernels, fitting, tile, seams, vector, python + memory)
 
 
 def block_limit(kernels: Sequence[Kernel], shape: Index, cache_entries: int) -> Index:

@@ -18,12 +18,11 @@ from oceanhalo.errors import SetupError
 from oceanhalo.grid.box import Index
 from oceanhalo.stencils.emit_cuda import THREADS, cuda_source
 from oceanhalo.stencils.kernel import Kernel
-from oceanhalo.stencils.reach import waste_per_step
+from oceanhalo.stencils.reach import cheapest_steps, fused_steps
 
 _FRAME = np.dtype([("words", np.int64, (9,))])
-_MOST_STAGES = 16
-_BYTES_PER_EXCHANGE = 2**29
-"""What a GPU moves in some 200 microseconds, which should cover a message and the Python of a pass."""
+_BYTES_PER_PASS = 2**29
+"""What a GPU moves in some 200 microseconds, to cover a message and the Python of a pass. This is modelled."""
 
 
 class _Signal:
@@ -42,7 +41,7 @@ class _Signal:
 
 class Gpu:
     kind = "gpu"
-    threads = 1
+    threads = vector = 1
 
     def __init__(self, dtype: np.dtype[Any], number: int) -> None:
         cupy.cuda.Device(number).use()
@@ -135,10 +134,9 @@ class Gpu:
     def best_steps(self, kernels: Sequence[Kernel], tile: Index, seams: Index, messages: bool) -> int:
         """Fusing saves a GPU no memory traffic, only messages and launches. So fuse just enough to hide those."""
         traffic = math.prod(tile) * self.dtype.itemsize * sum(len(kernel.buffers) for kernel in kernels)
-        wanted = min(_MOST_STAGES // len(kernels), -(-_BYTES_PER_EXCHANGE // traffic))
-        # On a tile whose step is shorter than a pass's overhead, the wasted cells cost next to nothing.
-        allowed = 0.03 * max(1, _BYTES_PER_EXCHANGE / _MOST_STAGES / traffic)
-        return max(1, min(wanted, 1 + int(allowed / max(waste_per_step(kernels, tile, seams), 1e-9))))
+        # Once a pass outlasts its overhead, which the host and the side stream bear meanwhile, more steps gain nothing.
+        useful = [steps for steps in fused_steps(kernels) if (steps - 1) * traffic < _BYTES_PER_PASS]
+        return cheapest_steps(kernels, useful, tile, seams, self.vector, _BYTES_PER_PASS / traffic)
 
     def capture(self, launches: Iterable[Launch]) -> Any:
         # On a stream of its own, because the default stream cannot be captured.

@@ -37,18 +37,20 @@ def run_move(move: Any, box: Any, addresses: Any, like: Any) -> None:
     i0, i1 = max(move[2], box[2]), min(move[5], box[5])
     if i0 >= i1:
         return
-    plain = move[14] | move[15] | move[16] == KEEP
+    # Into locals, since for all the compiler knows a store could change the table.
+    source, source_k, source_j = moved(pointer(addresses[move[6]], like), move[7]), move[8], move[9]
+    target, target_k, target_j = moved(pointer(addresses[move[10]], like), move[11]), move[12], move[13]
+    first, second, third, a, b, c = move[14], move[15], move[16], move[17], move[18], move[19]
+    plain = first | second | third == KEEP
     for k in range(k0, k1):
         for j in range(j0, j1):
-            source = moved(pointer(addresses[move[6]], like), move[7] + k * move[8] + j * move[9])
-            target = moved(pointer(addresses[move[10]], like), move[11] + k * move[12] + j * move[13])
-            if plain and i1 - i0 > 4:
+            row, to = moved(source, k * source_k + j * source_j), moved(target, k * target_k + j * target_j)
+            if plain:
                 for i in range(i0, i1):
-                    target[i] = source[i]
-                continue
-            for i in range(i0, i1):
-                value = edited(source[i], move[14], move[17])
-                target[i] = edited(edited(value, move[15], move[18]), move[16], move[19])
+                    to[i] = row[i]
+            else:
+                for i in range(i0, i1):
+                    to[i] = edited(edited(edited(row[i], first, a), second, b), third, c)
 
 
 @entry("int64*", "int64*", f"{real.__name__}*", f"{real.__name__}*", "int64", "int64")

@@ -1,0 +1,95 @@
+"""Jobs that go wrong end, with one message, and slow ones are left alone."""
+
+import pytest
+
+from tests.support import launch
+
+START = """
+import sys, time
+import oceanhalo as oh
+domain = oh.Domain(oh.Grid(x=oh.Axis(64, periodic=True)), steps_per_exchange=1)
+T = domain.field("T")
+step = oh.stencil(lambda T: {"T": T.at(x=1)})
+domain.apply(step, steps=7)
+domain.synchronize()
+"""
+
+
+def run(body, ranks=3, **options):
+    return launch.run("-c", START + body, ranks=ranks, timeout=60, **options)
+
+
+@pytest.mark.parametrize("rank", [0, 2])
+def test_an_exception_on_one_rank_ends_the_job(rank):
+    result = run(f"if domain.rank == {rank}: raise KeyError('the cause')\ndomain.apply(step, steps=50)")
+    assert result.returncode != 0
+    assert result.stderr.count(f"rank {rank}: KeyError: 'the cause'") == result.stderr.count("Traceback") == 1
+
+
+@pytest.mark.parametrize("then", ["domain.apply(step, steps=50)", "T.sum()"])
+def test_a_rank_that_exits_early_ends_the_job(then):
+    result = run(f"if domain.rank == 1: sys.exit(0)\n{then}")
+    assert result.returncode != 0
+    assert result.stderr.count("rank 1 exited while rank 2 waits in") == 1
+
+
+@pytest.mark.parametrize(
+    ("body", "phrase"),
+    [
+        ("domain.apply(lambda T: {'T': T if T else 0})", "oh.where"),
+        ("domain.apply(lambda T: {'T': T.at(x=30)})", "At most 2 rank"),
+    ],
+)
+def test_a_mistake_on_all_ranks_is_reported_once_with_its_line(body, phrase):
+    launch.assert_one_message(run(body), phrase, "at <string>, line 9")
+
+
+def test_a_mistake_before_mpi_starts_is_reported_once():
+    launch.assert_one_message(launch.run("-c", "import oceanhalo; oceanhalo.Axis(-1)", ranks=3), "whole number")
+
+
+@pytest.mark.parametrize("ending", ["", "from mpi4py import MPI; MPI.Finalize()"])
+def test_a_good_job_ends_without_a_word(ending):
+    result = run(f"time.sleep(domain.rank == 0)\n{ending}", ranks=2, OCEANHALO_QUIET=1)
+    assert (result.returncode, [line for line in result.stderr.splitlines() if "share" not in line]) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("then", "what"),
+    [("domain.apply(step, steps=50)", "the exchange for 1 run(s) of <lambda>"), ("T.max()", "max of T")],
+)
+def test_a_stalled_rank_is_named_and_a_script_goes_on(then, what):
+    result = run(f"time.sleep(5 * (domain.rank == 1))\n{then}", ranks=4, OCEANHALO_WARN_AFTER=1.5)
+    assert result.returncode == 0
+    reports = [line for line in result.stderr.splitlines() if "has waited" in line]
+    assert reports and all(f"in {what}, at step 7, for rank 1, which has not come" in line for line in reports)
+    assert 'File "<string>", line 10' in result.stderr
+
+
+@pytest.mark.parametrize("transport", ["host", "nccl"])
+def test_the_second_limit_ends_the_job(transport):
+    body = START.replace("steps_per_exchange=1", f"transport={transport!r}") + "time.sleep(99 * domain.rank)\n"
+    options = {"gpu": "standin" if transport == "nccl" else None, "OCEANHALO_END_AFTER": 4}
+    result = launch.run("-c", body + "domain.apply(step); domain.synchronize()", ranks=2, timeout=60, **options)
+    assert result.returncode != 0
+    assert "in the exchange for 1 run(s) of <lambda>, at step 7, for rank 1" in result.stderr
+    assert "Ending the job" in result.stderr
+
+
+def test_ranks_that_wait_in_different_calls_are_named():
+    result = run("T.sum() if domain.rank else domain.apply(step)", ranks=2, OCEANHALO_END_AFTER=3)
+    assert result.returncode != 0
+    assert "instead: the ranks' calls differ" in result.stderr
+
+
+def test_slow_compiling_and_slow_reading_are_no_hang():
+    body = """
+from oceanhalo.devices.cpu import compiler
+quick = compiler.compiled
+compiler.compiled = lambda source: (time.sleep(2 * (domain.rank == 1)), quick(source))[1]
+domain.apply(lambda T: {"T": T.at(x=-1)})
+T.set(lambda x: time.sleep(5 * (domain.rank == 2)) or x)
+"""
+    result = run(body, OCEANHALO_END_AFTER=2)
+    assert result.returncode == 0, result.stderr
+    assert "has waited" not in result.stderr

@@ -1,0 +1,53 @@
+import pytest
+
+from tests.support import launch
+
+DOMAIN = "import oceanhalo as oh; d = oh.Domain(oh.Grid(x=oh.Axis(4)), device={!r}); print(d.device, d.ranks)"
+NO_MPI = "import sys; sys.modules['mpi4py'] = None; "
+NO_CUPY = "import sys; sys.modules['cupy'] = None; "
+
+
+def test_importing_is_light():
+    code = "import sys, oceanhalo; print([n for n in ('mpi4py', 'numba', 'cupy', 'h5py', 'typer') if n in sys.modules])"
+    assert launch.succeed("-c", code).stdout.strip() == "[]"
+
+
+@pytest.mark.parametrize(
+    ("prefix", "env"),
+    [
+        ("", {"MPI4PY_LIBMPI": "/no/libmpi.so"}),
+        (NO_MPI, {}),
+        ("", {"SLURM_NTASKS": 8, "SLURM_LOCALID": 0}),
+        ("", {"PMI_SIZE": 4, "OCEANHALO_SERIAL": 1}),
+    ],
+)
+def test_one_process_runs_with_no_mpi_and_inside_an_allocation(prefix, env):
+    assert launch.succeed("-c", prefix + DOMAIN.format("auto"), **env).stdout.split() == ["cpu", "1"]
+
+
+@pytest.mark.parametrize(("prefix", "phrase"), [("", "sees each of them alone"), (NO_MPI, "no MPI library")])
+def test_serial_copies_are_refused(prefix, phrase):
+    result = launch.run("-c", prefix + DOMAIN.format("auto"), SLURM_STEP_NUM_TASKS=4)
+    launch.assert_one_message(result, "started 4 processes", phrase)
+
+
+def test_the_other_mpis_launcher_is_refused_once():
+    result = launch.run("-m", "oceanhalo.bench", ranks=3, launcher=launch.other_mpirun())
+    launch.assert_one_message(result, "started 3 processes", "mpirun that belongs to this MPI")
+
+
+@pytest.mark.parametrize(
+    ("prefix", "env", "phrase"),
+    [(NO_CUPY, {}, "CuPy is not installed"), ("", {"STANDIN_FAULT": "stub-driver"}, "stub")],
+)
+def test_a_gpu_out_of_reach_is_a_warning_unless_it_was_asked_for(prefix, env, phrase):
+    result = launch.succeed("-c", prefix + DOMAIN.format("auto"), gpu="standin", **env)
+    assert result.stdout.split() == ["cpu", "1"]
+    assert "warning: running on the CPU" in result.stderr and phrase in result.stderr
+    launch.assert_one_message(launch.run("-c", prefix + DOMAIN.format("gpu"), ranks=2, gpu="standin", **env), phrase)
+
+
+def test_a_broken_cupy_is_an_error_and_the_cpu_still_works():
+    options = {"ranks": 2, "gpu": "standin", "STANDIN_FAULT": "no-nvrtc"}
+    launch.assert_one_message(launch.run("-c", DOMAIN.format("auto"), **options), "NVRTC", "--device cpu")
+    assert launch.succeed("-c", DOMAIN.format("cpu"), **options).stdout.count("cpu") == 2

@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+
+import oceanhalo as oh
+from tests.support.checks import grid, noise
+
+
+def forced(stepper):
+    """dy/dt = -y^2 + cos(t) + (2 + sin(t))^2, whose solution is 2 + sin(t)."""
+    domain = oh.Domain(grid(3), device="cpu")
+    domain.field("q", 2.0)
+    rate = lambda q, time, push: {"q": -q * q + oh.cos(time) + push}
+    return oh.Model(domain, rate, stepper=stepper, scalars={"push": lambda t: (2 + np.sin(t)) ** 2})
+
+
+@pytest.mark.parametrize(("stepper", "order"), [("euler", 1), ("rk3", 3), ("ab3", 3)])
+@pytest.mark.parametrize("pattern", [(1,), (0.6, 1.1, 1.3)])
+def test_steppers_converge_at_their_order_with_even_and_uneven_steps(stepper, order, pattern):
+    errors = []
+    for count in (60, 120):
+        model = forced(stepper)
+        for step in range(count):
+            model.advance(0.5 / count * pattern[step % len(pattern)])
+        assert model.time == pytest.approx(0.5, abs=1e-14)
+        errors.append(abs(model.domain["q"].max() - 2 - np.sin(0.5)))
+    assert np.log2(errors[0] / errors[1]) == pytest.approx(order, abs=0.15)
+
+
+@pytest.mark.parametrize("stepper", ["euler", "rk3", "ab3"])
+def test_splitting_the_steps_among_calls_changes_no_bit(stepper):
+    whole, parts = forced(stepper), forced(stepper)
+    whole.advance(0.01, 37)
+    for steps in (1, 0, 2, 19, 15):
+        parts.advance(dt=0.01, steps=steps)
+    assert (parts.time, parts.steps) == (whole.time, 37)
+    assert [f.checksum() for f in parts.state.values()] == [f.checksum() for f in whole.state.values()]
+
+
+def test_a_very_short_step_does_not_spoil_the_next():
+    model = forced("ab3")
+    for dt, steps in ((0.01, 20), (1e-15, 1), (0.01, 5)):
+        model.advance(dt, steps)
+    assert model.domain["q"].max() == pytest.approx(2 + np.sin(model.time), abs=1e-6)
+
+
+def test_setting_a_field_forgets_the_old_tendencies():
+    used, fresh = forced("ab3"), forced("ab3")
+    used.domain["q"].set(np.nan)
+    used.advance(0.01, 5)
+    used.domain["q"].set(2.0)
+    used.time = 0
+    for model in (used, fresh):
+        model.advance(0.01, 5)
+    assert used.domain["q"].max() == fresh.domain["q"].max()
+
+
+def test_the_clock_is_double_precision():
+    model = oh.Diffusion(oh.Domain(grid(4), dtype="float32", device="cpu"), diffusivity=0.1)
+    model.time = 2.0**25
+    model.advance(0.5, 100)
+    assert model.time == 2**25 + 50
+
+
+def test_a_scalar_for_each_step_holds_through_its_stages():
+    domain = oh.Domain(grid(3), device="cpu")
+    domain.field("q")
+    oh.Model(domain, lambda s: {"q": s}, stepper="rk3", scalars={"s": oh.per_step([1, 10, 100])}).advance(1.0, 3)
+    assert domain["q"].max() == pytest.approx(111)
+
+
+@pytest.mark.parametrize(
+    ("call", "phrase"), [(lambda m: m.advance(-1.0), "positive"), (lambda m: m.set(Q=1), "choices are: q")]
+)
+def test_bad_calls_are_refused(call, phrase):
+    with pytest.raises(oh.Error, match=phrase):
+        call(forced("ab3"))
+
+
+@pytest.mark.parametrize("cells", [(32,), (32, 24), (16, 12, 10)])
+def test_diffusion_damps_a_mode_by_the_exact_factor(cells):
+    model = oh.Diffusion(oh.Domain(grid(*cells), device="cpu"), diffusivity=0.3)
+    axes = model.domain.grid.axes
+    model.set(
+        T=lambda **at: np.prod(np.broadcast_arrays(*(np.cos(np.pi * at[n] / axes[n].length) for n in at)), axis=0)
+    )
+    start, dt = model.T.gather(), model.stable_step()
+    model.advance(dt, 50)
+    rate = sum(0.3 * (2 * np.sin(np.pi / 2 / axis.cells) / axis.widths[0]) ** 2 for axis in axes.values())
+    np.testing.assert_allclose(model.T.gather(), start * (1 - rate * dt) ** 50, atol=1e-14)
+
+
+def test_diffusion_with_a_varying_diffusivity_converges_on_a_stretched_axis():
+    errors = []
+    for cells in (10, 20):
+        axis = oh.Axis(faces=np.expm1(np.linspace(0, 1, cells + 1)) / np.expm1(1))
+        domain = oh.Domain(oh.Grid(x=axis), device="cpu")
+        model = oh.Diffusion(domain, diffusivity=lambda x: 1 + x, walls={"x": (oh.Value(0), oh.Value(1))})
+        model.advance(model.stable_step(), int(3 / model.stable_step()))
+        errors.append(abs(model.T.gather() - np.log2(1 + axis.centres)).max())
+    assert np.log2(errors[0] / errors[1]) > 1.9
+
+
+def test_the_stable_step_is_near_the_limit():
+    for factor, grows in ((1, False), (1.2, True)):
+        model = oh.Diffusion(oh.Domain(grid(32, 24), device="cpu"))
+        model.set(T=noise((24, 32)))
+        model.advance(factor * model.stable_step(), 200)
+        assert (model.T.max() > 1) == grows
