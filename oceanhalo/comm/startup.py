@@ -8,6 +8,8 @@ from oceanhalo.comm import launcher
 from oceanhalo.errors import SetupError
 from oceanhalo.notices import switched_on
 
+_CROSSED = "the library is MPICH, which cannot start under Open MPI's launcher"
+
 
 @functools.cache
 def load_mpi() -> tuple[Any, str]:
@@ -15,12 +17,24 @@ def load_mpi() -> tuple[Any, str]:
     if switched_on(launcher.SERIAL):
         return None, f"{launcher.SERIAL} is set"
     try:
+        import mpi4py
+
+        if not has_started():
+            mpi4py.rc(initialize=False, finalize=True)  # to look at the library first
         from mpi4py import MPI
     except (ImportError, RuntimeError, OSError) as error:
         return None, str(error).splitlines()[0]
     if not MPI.Is_initialized():
+        if _would_abort(MPI):
+            return None, _CROSSED
         MPI.Init_thread()
     return MPI, ""
+
+
+def _would_abort(mpi: Any) -> bool:
+    """Open MPI's launcher speaks PMIx, and an MPICH that is built without it dies inside MPI_Init."""
+    under_open_mpi = launcher.size()[0] == "OMPI_COMM_WORLD_SIZE"
+    return under_open_mpi and mpi.get_vendor()[0] == "MPICH" and "with-pmix" not in mpi.Get_library_version()
 
 
 def has_started() -> bool:
@@ -43,16 +57,17 @@ def world_size() -> int:
 def check_launch() -> None:
     mpi, why_none = load_mpi()
     variable, launched = launcher.size()
-    if launched == 1 or world_size() > 1:
+    if (launched == 1 or world_size() > 1) and why_none != _CROSSED:
         return
     started = f"The launcher ({launcher.name()}) started {launched} processes ({variable}={launched}), but"
     opt_out = f"If independent copies are meant, set {launcher.SERIAL}=1."
-    if mpi is None:
+    if mpi is None and why_none != _CROSSED:
         raise SetupError(
             f"{started} no MPI library could be loaded ({why_none}). Load the cluster's MPI module, "
             f'or on a single machine install one with pip install "mpich>=5". {opt_out}'
         )
+    problem = why_none or f"{library_name()} sees each of them alone, so each would run the whole job"
     raise SetupError(
-        f"{started} {library_name()} sees each of them alone, so each would run the whole job. Use the mpirun "
-        f"that belongs to this MPI, or under Slurm srun --mpi=pmi2 (MPICH) or --mpi=pmix (Open MPI). {opt_out}"
+        f"{started} {problem}. Use the mpirun that belongs to this MPI, or under Slurm srun --mpi=pmi2 (MPICH) "
+        f"or --mpi=pmix (Open MPI). {opt_out}"
     )

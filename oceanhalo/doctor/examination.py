@@ -22,7 +22,7 @@ def examine(output: Path, report: Report) -> bool:
         comm = start_job("auto")
     except SetupError as error:
         if launcher.rank() == 0:
-            report([*software.library(), Finding("launcher", FAILURE, str(error))])
+            report([Finding("launcher", FAILURE, str(error))])
         failure.wait_for_lower_ranks(launcher.rank())
         return False
     with comm.busy("the checks of one rank"):

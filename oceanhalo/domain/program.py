@@ -90,6 +90,7 @@ class Program:
                 self._run_pass(plan or self._prepare(run), run, table, done, count)
             done += count
             context.steps += 0 if self._result else count
+        context.comm.at_step(context.steps)
 
     def _run_pass(self, plan: Plan, run: _Run, table: NDArray[Any], done: int, count: int) -> None:
         if len(table) > 1 or plan.scalars is not table:

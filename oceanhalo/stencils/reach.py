@@ -97,7 +97,7 @@ def _lags(kernels: Sequence[Kernel], vector: int) -> list[Index]:
 
 
 def fused_steps(step: Sequence[Kernel]) -> list[int]:
-    """The steps for each exchange that are worth weighing. They divide the usual counts, so few passes are left over."""
+    """The steps for each exchange that are worth weighing. They divide the usual counts, leaving no rest."""
     return [steps for steps in (1, 2, 3, 4, 6, 8, 12, 16) if steps * len(step) <= 16]
 
 

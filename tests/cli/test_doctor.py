@@ -42,8 +42,9 @@ def test_links_are_measured_within_and_between_nodes():
     assert all(link["latency_seconds"] > 0 and link["bytes_per_second"] > 0 for link in links.values())
 
 
-def test_crossed_mpis_are_a_failure():
-    assert_finds(doctor(ranks=2, launcher=launch.other_mpirun()), "launcher", "failure", "sees each of them alone")
+@pytest.mark.parametrize(("library", "phrase"), [("MPICH", "cannot start"), ("Open MPI", "sees each of them alone")])
+def test_crossed_mpis_are_a_failure(library, phrase):
+    assert_finds(doctor(ranks=2, **launch.crossed(library)), "launcher", "failure", phrase)
 
 
 def test_a_foreign_mpirun_on_the_path_and_a_shadowed_library_are_warnings():

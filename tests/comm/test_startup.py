@@ -31,8 +31,9 @@ def test_serial_copies_are_refused(prefix, phrase):
     launch.assert_one_message(result, "started 4 processes", phrase)
 
 
-def test_the_other_mpis_launcher_is_refused_once():
-    result = launch.run("-m", "oceanhalo.bench", ranks=3, launcher=launch.other_mpirun())
+@pytest.mark.parametrize("library", ["MPICH", "Open MPI"])
+def test_the_other_mpis_launcher_is_refused_once(library):
+    result = launch.run("-m", "oceanhalo.bench", ranks=3, **launch.crossed(library))
     launch.assert_one_message(result, "started 3 processes", "mpirun that belongs to this MPI")
 
 

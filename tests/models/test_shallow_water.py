@@ -27,7 +27,9 @@ def run(model, time, fraction=1.0):
 
 
 def island(x, y):
-    return -H * (1 - 1.5 * np.exp(-((x - 0.5 * L) ** 2 + (y - 0.5 * L) ** 2) / (0.15 * L) ** 2)) + 100 * np.sin(x / 3e4)
+    """It has cliffs, so that no cell runs dry."""
+    bed = -H * (1 - 1.5 * np.exp(-((x - 0.5 * L) ** 2 + (y - 0.5 * L) ** 2) / (0.15 * L) ** 2)) + 100 * np.sin(x / 3e4)
+    return np.where(bed < -1000, bed, 10.0)
 
 
 def hump(x, y):

@@ -60,10 +60,10 @@ def stop(process):
     process.wait()
 
 
-def run(*arguments, ranks=None, gpu=None, launcher=None, cwd=None, timeout=180, **env):
+def run(*arguments, ranks=None, gpu=None, launcher=None, python=sys.executable, cwd=None, timeout=180, **env):
     """Run Python to its end. A job that hangs fails the test."""
     start = [launcher or mpirun(), "-n", str(ranks)] if ranks else []
-    command = [*start, sys.executable, *map(str, arguments)]
+    command = [*start, python, *map(str, arguments)]
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, env=environment(gpu, **env), cwd=cwd, text=True, **pipes) as process:
         try:
@@ -97,3 +97,8 @@ def other_mpirun():
     ):
         pytest.skip("this needs both MPI wheels, as .ci/run installs them")
     return str(path)
+
+
+def crossed(library):
+    """The options of `run` for one MPI's library under the other's launcher."""
+    return {"launcher": other_mpirun()} if library == "MPICH" else {"python": Path(other_mpirun()).with_name("python")}

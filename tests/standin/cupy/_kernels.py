@@ -20,7 +20,7 @@ class RawKernel:
     launched = 0
 
     def __init__(self, code, name, options=()):
-        self._text = f"{_PRELUDE}\n{code}\nLAUNCHER({name})\n"
+        self._text = f"{_PRELUDE}\n{code}\nLAUNCHER({name}, {int('typedef float real' in code)})\n"
         # Unless it is told not to, NVRTC fuses products and sums.
         self._flags = ["-ffp-contract=off"] if "--fmad=false" in options else ["-ffp-contract=fast", "-march=native"]
         self._library = None

@@ -41,10 +41,22 @@ template <class... Args> void launch_all(void (*kernel)(Args...), char** values)
     Numbered<__integer_pack(sizeof...(Args))...>::launch(kernel, values);
 }
 
-#define LAUNCHER(name) \
+// CuPy compiles with -ftz=true, which flushes subnormals in float32 alone.
+#ifdef __x86_64__
+inline unsigned long get_mode() { return __builtin_ia32_stmxcsr(); }
+inline void set_mode(unsigned long mode, bool flush) { __builtin_ia32_ldmxcsr(mode | flush * 0x8040); }
+#else
+inline unsigned long get_mode() { return __builtin_aarch64_get_fpcr(); }
+inline void set_mode(unsigned long mode, bool flush) { __builtin_aarch64_set_fpcr(mode | flush << 24); }
+#endif
+
+#define LAUNCHER(name, flush) \
     extern "C" int takes(const long* sizes) { return sizes_match(name, sizes); } \
     extern "C" void launch(const Dim* shape, char** values) \
     { \
         gridDim = shape[0], blockDim = shape[1]; \
+        const unsigned long mode = get_mode(); \
+        set_mode(mode, flush); \
         launch_all(name, values); \
+        set_mode(mode, false); \
     }
