@@ -11,6 +11,9 @@ from oceanhalo.grid.walls import Gradient, Value
 from oceanhalo.models.diffusion import Diffusion
 from oceanhalo.models.model import Model
 from oceanhalo.models.shallow_water import ShallowWater
+from oceanhalo.output.api import first_difference, inspect, plot
+from oceanhalo.run.output import Output
+from oceanhalo.run.simulation import Simulation
 from oceanhalo.stencils.functions import (
     abs,
     cbrt,
@@ -43,7 +46,9 @@ __all__ = [
     "Gradient",
     "Grid",
     "Model",
+    "Output",
     "ShallowWater",
+    "Simulation",
     "Value",
     "__version__",
     "abs",
@@ -55,12 +60,15 @@ __all__ = [
     "derivative",
     "difference",
     "exp",
+    "first_difference",
     "floor",
+    "inspect",
     "interpolate",
     "log",
     "maximum",
     "minimum",
     "per_step",
+    "plot",
     "sign",
     "sin",
     "spacing",

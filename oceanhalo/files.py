@@ -16,7 +16,7 @@ def require_writable(path: Path) -> None:
     try:
         tempfile.TemporaryFile(dir=path.resolve().parent).close()
     except OSError as error:
-        raise _refusal(path, error) from error
+        raise refusal(path, error) from error
 
 
 def write_whole(path: Path, text: str) -> None:
@@ -32,7 +32,7 @@ def write_whole(path: Path, text: str) -> None:
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise _refusal(path, error) from error
+        raise refusal(path, error) from error
 
 
 def _is_special(path: Path) -> bool:
@@ -40,5 +40,7 @@ def _is_special(path: Path) -> bool:
     return path.exists() and not path.is_file()
 
 
-def _refusal(path: Path, error: OSError) -> SetupError:
-    return SetupError(f"{path} cannot be written: {error.strerror}. Choose a folder that exists and has room.")
+def refusal(path: Path, error: Exception) -> SetupError:
+    number = getattr(error, "errno", None)
+    reason = os.strerror(number) if number else str(error)
+    return SetupError(f"{path} cannot be written: {reason}. Choose a folder that exists and has room.")

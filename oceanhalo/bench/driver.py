@@ -20,6 +20,8 @@ from oceanhalo.comm.placement import sharing
 from oceanhalo.devices import host, summary
 from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import SetupError
+from oceanhalo.run.output import Output
+from oceanhalo.run.simulation import Simulation
 from oceanhalo.version import versions
 
 FORMAT_VERSION = 1
@@ -27,14 +29,20 @@ Record = dict[str, Any]
 Progress = Callable[[str], None]
 
 
-def run(settings: Settings, comm: Communicator, progress: Progress, trace: Path | None = None) -> Record:
+def run(
+    settings: Settings, comm: Communicator, progress: Progress, trace: Path | None = None, output: Output | None = None
+) -> Record:
     """Collective. Every rank gets the record."""
     _check(settings.domain(comm), progress)
     gc.collect()
     domain = settings.domain(comm)
     progress("compiling and warming up")
     case = settings.start(domain)
-    case.advance(settings.steps)
+    if output is None:
+        case.advance(settings.steps)
+    else:
+        end = settings.steps * case.dt
+        Simulation(case.model, dt=case.dt, output=replace(output, every=end), progress=False).run(end)
     checksum = _checksum(case)
     timing.warm_up(case, settings.steps)
     seat, device = domain._context.placement.seats[comm.rank], domain._context.device

@@ -19,6 +19,7 @@ from oceanhalo.comm.placement import start_job
 from oceanhalo.comm.transports import TRANSPORTS
 from oceanhalo.errors import InputError
 from oceanhalo.files import require_writable, write_whole
+from oceanhalo.run.output import Output
 
 
 def bench(
@@ -36,6 +37,8 @@ def bench(
     seconds: Annotated[float, Option(help="How long to go on taking samples.")] = Settings.seconds,
     json_file: Annotated[Path | None, Option("--json", help="Write the record here.")] = None,
     trace: Annotated[Path | None, Option(help="Write one sample's timeline here, for Perfetto.")] = None,
+    output: Annotated[Path | None, Option(help="Write the start and the state after --steps as HDF5.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Let --output replace a file.")] = False,
     tuning: Annotated[bool, Option("--tune", help="Find the fastest flags, then run with them.")] = False,
 ) -> None:
     """Measure how well a job scales, and say where the rest of the time goes."""
@@ -44,14 +47,15 @@ def bench(
     )
     os.environ["OCEANHALO_QUIET"] = "1"  # the report says what runs
     comm = start_job(device)
-    files = [path for path in (json_file, trace) if path is not None]
+    files = [path for path in (json_file, trace, output) if path is not None]
     if len({path.resolve() for path in files}) < len(files):
-        raise InputError("--json and --trace name the same file. Give each its own.")
+        raise InputError("--json, --trace and --output name the same file. Give each its own.")
     for path in files:
         comm.on_root(functools.partial(require_writable, path), "checking the files")
     if tuning:
         settings = _tuned(settings, comm)
-    record = driver.run(settings, comm, notices.say if comm.rank == 0 else lambda _: None, trace)
+    frames = None if output is None else Output(output, every=1, overwrite=overwrite)
+    record = driver.run(settings, comm, notices.say if comm.rank == 0 else lambda _: None, trace, frames)
     if comm.rank == 0:
         print_record(record)
     if json_file is not None:

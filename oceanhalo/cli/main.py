@@ -10,12 +10,17 @@ import typer
 
 from oceanhalo.cli.bench import bench
 from oceanhalo.cli.doctor import doctor
+from oceanhalo.cli.inspect import inspect, plot
+from oceanhalo.cli.run import run
 from oceanhalo.comm import failure, launcher, watchdog
 from oceanhalo.errors import Error
 from oceanhalo.version import __version__
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(bench)
+app.command()(run)
+app.command()(inspect)
+app.command()(plot)
 app.command()(doctor)
 
 

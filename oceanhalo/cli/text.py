@@ -22,3 +22,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], text_column
     for row in rows:
         made.add_row(*map(str, row))
     return made
+
+
+def size_in_words(size: int) -> str:
+    power = min(4, max(0, size.bit_length() - 1) // 10)
+    return f"{size / 1024**power:.4g} {('bytes', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"

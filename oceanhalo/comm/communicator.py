@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from numpy.typing import NDArray
 
 from oceanhalo.comm import failure, startup
-from oceanhalo.comm.watchdog import Watchdog
+from oceanhalo.comm.watchdog import Watchdog, alarm
 from oceanhalo.errors import Error, InputError
 
 Value = TypeVar("Value")
@@ -23,7 +23,8 @@ class Communicator:
         self.size: int = 1 if comm is None else comm.size
         if self.size > 1:
             self.mpi = startup.load_mpi()[0]
-            self.comm = comm.Dup()  # so that no message of the user's can match one of ours
+            with alarm(self.rank, "the first call on a communicator"):
+                self.comm = comm.Dup()  # so that no message of the user's can match one of ours
             self.watchdog = Watchdog(self.mpi, self.comm)
 
     def at_step(self, step: int) -> None:
@@ -69,15 +70,27 @@ class Communicator:
         comm = self.comm.Split(0 if self.rank in ranks else self.mpi.UNDEFINED, self.rank)
         return Communicator(comm) if self.rank in ranks else None
 
+    @contextlib.contextmanager
+    def patient(self) -> Iterator[None]:
+        """Waits in the block have no limit, for a slow disk is no hang."""
+        if self.size > 1:
+            self.barrier("writing a file")  # a rank that never comes is still a hang
+            self.watchdog.patience += 1
+        try:
+            yield
+        finally:
+            if self.size > 1:
+                self.watchdog.patience -= 1
+
     def busy(self, what: str) -> contextlib.AbstractContextManager[None]:
         return self.watchdog.busy(what) if self.size > 1 else contextlib.nullcontext()
 
     @contextlib.contextmanager
-    def together(self, what: str) -> Iterator[None]:
+    def together(self, what: str, may_be_slow: bool = True) -> Iterator[None]:
         """If the block raises one of our errors on any rank, raise it on all. The block must not communicate."""
         failed: Error | None = None
         try:
-            with self.busy(what):
+            with self.busy(what) if may_be_slow else contextlib.nullcontext():
                 yield
         except Error as error:
             failed = error

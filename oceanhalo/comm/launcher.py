@@ -37,6 +37,11 @@ def local_rank() -> int | None:
     return None if name == "SLURM_LOCALID" and size()[0] != "SLURM_STEP_NUM_TASKS" else number
 
 
+def local_size() -> int:
+    """The job's ranks on this host, whatever communicators they are in."""
+    return (_first(("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")) or ("", 1))[1]
+
+
 def name() -> str:
     names = {"OMPI_COMM_WORLD_SIZE": "Open MPI's mpirun", "SLURM_STEP_NUM_TASKS": "srun", "": "none"}
     return names.get(size()[0], "MPICH's mpirun" if "MPI_LOCALRANKID" in os.environ else "a PMI launcher")

@@ -7,6 +7,7 @@ from typing import Any
 
 from oceanhalo.comm.communicator import Communicator
 from oceanhalo.comm.placement import Placement
+from oceanhalo.comm.watchdog import alarm
 from oceanhalo.devices.cuda import nccl
 from oceanhalo.devices.device import Array
 from oceanhalo.errors import SetupError
@@ -21,7 +22,7 @@ class Connection:
     def __init__(self, comm: Communicator) -> None:
         self._comm = comm
         identifier = comm.on_root(lambda: nccl.library().get_unique_id(), "starting NCCL")
-        with comm.together("starting NCCL"):
+        with comm.together("starting NCCL", may_be_slow=False), alarm(comm.rank, "starting NCCL"):
             self._group = nccl.Group(comm.size, identifier, comm.rank)
         self._queued: collections.deque[tuple[Any, str, list[int]]] = collections.deque()
         atexit.register(self.drain)  # a peer may still need this rank's last messages

@@ -100,6 +100,8 @@ def share_of_cores(seats: Sequence[Seat], rank: int) -> int:
     mates = [seat for seat in seats if seat.host == own.host]
     claims = Counter(core for seat in mates for core in seat.cores)
     caps = [int(text) for name in _THREAD_VARIABLES if (text := os.environ.get(name, "")).isdigit()]
+    if launcher.local_size() > len(mates):  # ranks outside the communicator want cores too
+        caps.append((os.cpu_count() or 1) // launcher.local_size())
     share = min(sum(1 / claims[core] for core in own.cores), own.quota / len(mates), *caps)
     return max(1, int(share + 1e-6))
 

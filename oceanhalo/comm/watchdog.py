@@ -57,6 +57,25 @@ def end_hung_jobs() -> None:
     limits().end = _from_environment("OCEANHALO_END_AFTER", 300)
 
 
+@contextlib.contextmanager
+def alarm(rank: int, what: str) -> Iterator[None]:
+    """The limits, for a call that blocks where no mail can be read. Only the first ranks give the warning."""
+    over, stack, (warn, end) = threading.Event(), _stack(), (limits().warn, limits().end)
+
+    def watch() -> None:
+        advice = "Every rank must make this call, and the network must work"
+        if warn < end and not over.wait(warn) and rank < 2:
+            say(f"rank {rank} has waited {warn:g} s in {what}. {advice}.\n{stack}")
+        if end < math.inf and not over.wait(end - warn * (warn < end) + math.log2(1 + rank)):
+            abort(f"rank {rank} has waited {end:g} s in {what}. {advice}. Ending the job.\n{stack}")
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()
+
+
 class Status(NamedTuple):
     operation: int
     what: str
@@ -89,6 +108,7 @@ class Watchdog:
         """How many operations the rank before this one had made when it exited."""
         self._answers: dict[int, Status] = {}
         self.operations = 0
+        self.patience = 0
         self.step = 0
         """The step that the last `apply` has reached, for messages."""
         if not _watchdogs:
@@ -129,7 +149,7 @@ class Watchdog:
                 f"make the same collective calls, and none may leave early.\n{_stack()}"
             )
         limit = self._limits.end if wait.warned else min(self._limits.warn, self._limits.end)
-        if wait.asked is None and now - wait.since > limit:
+        if wait.asked is None and now - wait.since > limit and not self.patience:
             wait.asked, self._answers = now, {}
             for rank in wait.awaited():
                 self._send(rank, "question", None)

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import keyword
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
@@ -80,6 +80,7 @@ class Domain:
         self._context.storage.require_room(1)
         self._catalogue = Catalogue(self._context)
         self._programs: dict[Any, tuple[Program, Captured]] = {}
+        self._derived: dict[Any, Derived] = {}
         self._exchanges: dict[Any, Pass] = {}
         self._announce()
 
@@ -159,7 +160,7 @@ class Domain:
         field = Field(context, kind, depth)
         field.set(values)
         self._catalogue.fields[name] = field
-        self._programs = {}  # the new name may now bind where a default or a metric did
+        self._forget(())  # the new name may now bind where a default or a metric did
         return field
 
     def apply(self, stencils: Stencils, /, *, steps: int = 1, **keywords: Any) -> None:
@@ -171,7 +172,13 @@ class Domain:
 
     def derived(self, expression: Callable[..., Any], /, **keywords: Any) -> Derived:
         """A stencil that returns one expression, to gather or reduce: `domain.derived(lambda u: u * u).sum()`."""
-        return Derived(self._context, self._catalogue, stencil(expression), keywords)
+        key = (expression, *((name, repr(value), value) for name, value in keywords.items()))  # since 0.0 == -0.0
+        if not all(isinstance(value, float | int | Field) for value in keywords.values()):
+            return Derived(self._context, self._catalogue, stencil(expression), keywords)
+        if key not in self._derived:
+            _make_room(self._derived)
+            self._derived[key] = Derived(self._context, self._catalogue, stencil(expression), keywords)
+        return self._derived[key]
 
     def describe(self, stencils: Stencils, /, **keywords: Any) -> Description:
         """The halos, messages and generated source that `apply` would use."""
@@ -208,6 +215,12 @@ class Domain:
         """Wait for this rank's device, as a timer must."""
         self._context.device.synchronize()
 
+    def _forget(self, names: Iterable[str]) -> None:
+        """Drop these fields, and all that was traced."""
+        for name in names:
+            del self._catalogue.fields[name]
+        self._programs, self._derived = {}, {}
+
     def _exchanged(self, given: Sequence[str | Field]) -> list[Field]:
         if not given:
             raise InputError('Name the fields to exchange, as in domain.exchange("T").')
@@ -236,8 +249,7 @@ class Domain:
         binding.require_used(traced, keywords)
         kernels = [binding.kernel_of(self._catalogue, each, keywords) for each in traced]
         program = Program(self._context, self._catalogue, kernels)
-        if len(self._programs) >= _MOST_PROGRAMS:
-            del self._programs[next(iter(self._programs))]
+        _make_room(self._programs)
         self._programs[key] = (program, Captured(*traced))
         return program
 
@@ -257,6 +269,11 @@ class Domain:
             f"<Domain of {self.grid._text(self.grid._cells)} cells as {size_text(self.layout)} tiles, {self.dtype} "
             f"on the {self.device}; fields: {', '.join(self.fields) or 'none'}>"
         )
+
+
+def _make_room(cache: dict[Any, Any]) -> None:
+    if len(cache) >= _MOST_PROGRAMS:
+        del cache[next(iter(cache))]
 
 
 def _real_type(dtype: DTypeLike) -> np.dtype[Any]:

@@ -1,6 +1,7 @@
 """A named array, split over the ranks."""
 
 import contextlib
+import operator
 from typing import Any
 
 import numpy as np
@@ -61,8 +62,11 @@ class Field(Quantity):
         if isinstance(values, Quantity):
             self._copy(values)
         else:
+            context.device.synchronize()  # with NCCL that waits on other ranks, which the block below must not
             with context.comm.together(f"setting {self.name}"):
-                self._write(source_of(context.grid, self._kind, values))
+                values = values.copy() if self._buffer.holds(values) else values  # it is written slab by slab
+                read = context.device.read if context.device.kind == "gpu" else operator.methodcaller("get")
+                self._write(source_of(context.grid, self._kind, values, read))
         self._sets += 1
         self._filled = None
         context.epoch += self.constant
@@ -73,6 +77,8 @@ class Field(Quantity):
         view = self._buffer.view(box)[tuple(slice(None) if along else 0 for along in self._kind.varies)]
         if self.constant and isinstance(view, np.ndarray):
             view.flags.writeable = False
+        elif self.constant:  # CuPy has no read-only views, and a write would never reach the ghosts
+            return view.copy()
         return view
 
     def _held(self) -> contextlib.nullcontext[Buffer]:

@@ -88,6 +88,9 @@ class Quantity(ABC):
         """NaN if any entry is."""
         return self._summary(summary.RANGE, "max").range[1]
 
+    def _range(self) -> tuple[float, float]:
+        return self._summary(summary.RANGE, "range").range
+
     def checksum(self) -> int:
         """64 bits that depend on every entry and its place, and not on the layout."""
         return self._summary(summary.HASH, "checksum").hashed
@@ -105,7 +108,9 @@ class Quantity(ABC):
         context, box = self._context, self._counted(self._context.tile)
         _, height, width = whole_shape(context.grid, self._kind)
         strides = (height * width, width, 1)
-        with self._held() as buffer, context.comm.busy("a reduction"):
+        with self._held() as buffer:
+            context.device.synchronize()  # with NCCL that uses MPI, which a busy block must not
             frame = (mode, *box.shape, *buffer.shape.strides[:2], dot(context.tile.box.lo, strides), *strides[:2])
-            part = summary.read_table(context.device.summarise(buffer.address, frame))
+            with context.comm.busy("a reduction"):
+                part = summary.read_table(context.device.summarise(buffer.address, frame))
         return summary.combine(context.comm.allgather(part, f"{name} of {self.name}"))

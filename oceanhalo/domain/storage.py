@@ -30,8 +30,14 @@ class Buffer:
     def __init__(self, shape: Shape, array: Array, start: int, itemsize: int) -> None:
         self.shape = shape
         self._array = array.reshape(shape.box.shape)
+        self._bytes = range(start, start + shape.box.size * itemsize)
         self.address = start - dot(shape.box.lo, shape.strides) * itemsize
         """Of the tile's first cell."""
+
+    def holds(self, values: Any) -> bool:
+        """Whether an array is a view of this buffer."""
+        interface = getattr(values, "__cuda_array_interface__", None) or getattr(values, "__array_interface__", None)
+        return interface is not None and isinstance(interface["data"], tuple) and interface["data"][0] in self._bytes
 
     def view(self, box: Box) -> Array:
         return self._array[box.relative_to(self.shape.box.lo).slices]

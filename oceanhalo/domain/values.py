@@ -25,13 +25,18 @@ def visible_shape(shape: Index, kind: FieldType) -> tuple[int, ...]:
     return tuple(length for length, along in zip(shape, kind.varies, strict=True) if along)
 
 
-def source_of(grid: Grid, kind: FieldType, values: Any) -> Source:
+def source_of(grid: Grid, kind: FieldType, values: Any, read: Callable[[Any], NDArray[Any]] = np.asarray) -> Source:
+    """`read` brings one of the domain's own kind of arrays to the host."""
     if callable(values):
         return _from_function(grid, kind, values)
-    on_gpu = hasattr(values, "__cuda_array_interface__")
-    array: Any = values if on_gpu else _numbers(kind, values)
+    on_gpu = hasattr(values, "__cuda_array_interface__") and hasattr(values, "get")
+    # An h5py dataset, or its like, is read a slab at a time.
+    stored = not isinstance(values, np.ndarray) and all(
+        hasattr(values, name) for name in ("ndim", "dtype", "__getitem__")
+    )
+    array: Any = values if on_gpu or (stored and values.ndim) else _numbers(kind, values)
     if array.ndim == 0:
-        return lambda box: _numbers(kind, array.get() if on_gpu else array)
+        return lambda box: _numbers(kind, read(array) if on_gpu else array)
     shape = whole_shape(grid, kind)
     if array.shape != visible_shape(shape, kind):
         names = ", ".join(name for name, along in zip(AXES, kind.varies, strict=True) if along)
@@ -40,14 +45,21 @@ def source_of(grid: Grid, kind: FieldType, values: Any) -> Source:
             f"Field {kind.name} needs an array of the whole grid, indexed [{names}], of shape "
             f"{visible_shape(shape, kind)}; got {array.shape}.{faces}"
         )
-    whole = array[tuple(slice(None) if along else None for along in kind.varies)]
-    return lambda box: _numbers(kind, whole[box.slices].get()) if on_gpu else whole[box.slices]
+
+    def source(box: Box) -> NDArray[Any]:
+        part = array[tuple(each for each, along in zip(box.slices, kind.varies, strict=True) if along)]
+        return _numbers(kind, read(part) if on_gpu else part).reshape(box.shape)
+
+    return source
 
 
 def _numbers(kind: FieldType, values: Any) -> NDArray[Any]:
     if np.ma.is_masked(values):
         raise InputError(f"Field {kind.name} got an array with masked entries. Choose their value with .filled().")
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"Field {kind.name} needs values that NumPy takes as one array: {error}") from error
     if array.dtype.kind not in "fiub":
         what = type(values).__name__ if array.dtype.kind in "OUS" else array.dtype.name
         raise InputError(f"Field {kind.name} takes real numbers, an array of them or a function, not {what}.")

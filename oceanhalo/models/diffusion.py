@@ -8,9 +8,12 @@ from typing import Any
 from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import InputError, one_of, positive_number
 from oceanhalo.grid.walls import WallChoices
-from oceanhalo.models.model import Model
+from oceanhalo.models.model import Model, builds_on_domain
 from oceanhalo.models.steppers import STEPPERS
+from oceanhalo.stencils.expression import current_scope
 from oceanhalo.stencils.staggered import derivative, interpolate, spacing
+
+_ATTRIBUTES = {"T": {"units": "K", "long_name": "temperature"}, "heat": {"long_name": "integral of T"}}
 
 
 class Diffusion(Model):
@@ -19,6 +22,9 @@ class Diffusion(Model):
     The diffusivity is a number, or is given as a field starts.
     """
 
+    _attributes = _ATTRIBUTES
+
+    @builds_on_domain
     def __init__(
         self, domain: Domain, *, diffusivity: Any = 1.0, walls: WallChoices | None = None, stepper: str = "euler"
     ) -> None:
@@ -34,10 +40,17 @@ class Diffusion(Model):
         scalars = {"diffusivity": diffusivity} if even else {}
         super().__init__(domain, _tendencies(uniform), stepper=stepper, scalars=scalars)
 
+    def budgets(self) -> dict[str, float]:
+        return {"heat": self.domain.derived(_heat).sum()}
+
     def stable_step(self) -> float:
         most = self.scalars["diffusivity"] if self.scalars else self.domain["diffusivity"].max()
         rate = 4 * most * sum(axis.widths.min() ** -2.0 for axis in self.domain.grid.axes.values())
         return float(0.9 * self._scheme.decay_limit / rate)
+
+
+def _heat(T: Any) -> Any:
+    return functools.reduce(operator.mul, map(spacing, current_scope().grid.axes), T)
 
 
 def _tendencies(uniform: dict[str, bool]) -> Any:

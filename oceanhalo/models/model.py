@@ -1,21 +1,44 @@
 """A domain, a stencil of tendencies and a time stepper."""
 
+import functools
 import inspect
+import numbers
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from oceanhalo.domain.description import Description
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field
-from oceanhalo.errors import InputError, one_of, positive_number, suggest, whole_number
+from oceanhalo.domain.quantity import Quantity
+from oceanhalo.errors import Error, InputError, one_of, positive_number, suggest, whole_number
 from oceanhalo.models.steppers import STEPPERS, Evaluation, Gaps
 from oceanhalo.stencils.scalars import PerStep, per_step, scalar_value
 from oceanhalo.stencils.stencil import Stencil, stencil
 
 _MOST_STEPS = 5040
 """In one apply whose scalars vary. Every usual number of steps for each exchange divides it."""
+
+
+Constructor = TypeVar("Constructor", bound=Callable[..., None])
+
+
+def builds_on_domain(constructor: Constructor) -> Constructor:
+    """A model that is refused takes its fields away again, so that the user can try once more."""
+
+    @functools.wraps(constructor)
+    def build(self: Any, domain: Domain, *args: Any, **options: Any) -> None:
+        if not isinstance(domain, Domain):
+            raise InputError(f"A model needs a Domain, as in oh.Domain(grid); got {domain!r}.")
+        before = set(domain.fields)
+        try:
+            constructor(self, domain, *args, **options)
+        except Error:
+            domain._forget(set(domain.fields) - before)
+            raise
+
+    return cast(Constructor, build)
 
 
 class Model:
@@ -26,6 +49,11 @@ class Model:
     stable_step  a number, or a function of no arguments that gives one
     """
 
+    _attributes: Mapping[str, Mapping[str, str]] = {}
+    """For output: CF attributes by name, and the quantities that it can hold besides the fields."""
+    _derived: Mapping[str, Quantity] = {}
+
+    @builds_on_domain
     def __init__(
         self,
         domain: Domain,
@@ -81,6 +109,10 @@ class Model:
     def stable_step(self) -> float | None:
         """A step that is safe for the present state, or None if the model does not know one."""
         return self._stable_step() if callable(self._stable_step) else self._stable_step
+
+    def budgets(self) -> dict[str, float]:
+        """Totals that output records with each frame. A model that has some overrides this."""
+        return {}
 
     def describe(self) -> Description:
         """What one evaluation of the stepper turns into."""
@@ -146,6 +178,25 @@ class Model:
                 for field in kept:
                     field.set(0.0)
             self._gaps, self._sets = (), self._count_sets()
+
+    def _steps_to(self, time: float, dt: float) -> float:
+        """Counted from where the clock last started, so that it does not depend on how the steps were split."""
+        return (time - self._start) / dt - self._count if dt == self._dt else (time - self.time) / dt
+
+    def _clock(self) -> dict[str, Any]:
+        """With the fields, all that a checkpoint needs."""
+        scalars = {name: float(value) for name, value in self.scalars.items() if isinstance(value, numbers.Real)}
+        clock = {"start": self._start, "count": self._count, "dt": self._dt, "steps": self.steps}
+        return clock | {"gaps": self._gaps, "scalars": scalars}
+
+    def _restore(self, clock: Mapping[str, Any]) -> None:
+        self._start, self._count, self._dt, self.steps = (clock[key] for key in ("start", "count", "dt", "steps"))
+        self._gaps, self._sets = tuple(clock["gaps"]), self._count_sets()
+        self.scalars |= clock["scalars"]
+
+    def _shown(self, name: str, values: Quantity) -> Quantity:
+        """What output holds for a field."""
+        return values
 
     def _after_set(self) -> None:
         """For a model that has to bring a new state into line."""

@@ -6,12 +6,22 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from oceanhalo.domain.domain import Domain
+from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import InputError, finite_number, one_of, positive_number
-from oceanhalo.models.model import Model
+from oceanhalo.models.model import Model, builds_on_domain
 from oceanhalo.stencils.functions import maximum, sqrt, where
 from oceanhalo.stencils.staggered import average, derivative, spacing
 
 _COURANT = 0.9
+_ATTRIBUTES = {
+    "eta": {"units": "m", "long_name": "surface elevation"},
+    "h": {"units": "m", "long_name": "water depth"},
+    "bed": {"units": "m", "long_name": "bed elevation"},
+    "u": {"units": "m s-1", "long_name": "velocity along x"},
+    "v": {"units": "m s-1", "long_name": "velocity along y"},
+    "volume": {"units": "m3", "long_name": "volume of water"},
+    "energy": {"units": "m5 s-2", "long_name": "energy over density"},
+}
 
 
 class _Terms(NamedTuple):
@@ -30,6 +40,9 @@ class ShallowWater(Model):
     coasts     "free-slip" or "no-slip", on land and on walls alike
     """
 
+    _attributes = _ATTRIBUTES
+
+    @builds_on_domain
     def __init__(
         self,
         domain: Domain,
@@ -60,6 +73,7 @@ class ShallowWater(Model):
         self.v = domain.field("v", stagger="y", walls=_walls(domain, "xy" if no_slip else "y"))
         self.h = domain.derived(_named("h", lambda eta, bed: eta - bed), **self._bed)
         """The depth of the water."""
+        self._derived = {"h": self.h}
         self._terms = _Terms(land=False, viscous=viscosity > 0, no_slip=no_slip)
         super().__init__(domain, _tendencies(self._terms), stepper=stepper, scalars=scalars)
         self._after_set()
@@ -67,12 +81,27 @@ class ShallowWater(Model):
 
     def volume(self) -> float:
         """Of all the water, in cubic metres."""
+        self._notice_sets()
         return self.domain.derived(_volume, **self._bed).sum()
 
     def energy(self) -> float:
         """Kinetic, and potential above sea level, for a density of 1."""
         level, gravity = self._sea_level, self.scalars["gravity"]
         return self.domain.derived(_energy, gravity=gravity, level=level, **self._bed).sum()
+
+    def budgets(self) -> dict[str, float]:
+        return {"volume": self.volume(), "energy": self.energy()}
+
+    def _shown(self, name: str, values: Quantity) -> Quantity:
+        if not self._terms.land or name not in ("eta", "h", "u", "v"):
+            return values
+        if name == "h":
+            return self.domain.derived(lambda eta, bed, wet: where(wet, eta - bed, math.nan), **self._bed)
+        # A face on a coast keeps its zero.
+        behind = dict.fromkeys(values.stagger, -1)
+        return self.domain.derived(
+            lambda values, wet: where(wet + wet.at(**behind), values, math.nan).located("".join(behind)), values=values
+        )
 
     def stable_step(self) -> float:
         self._notice_sets()
@@ -87,6 +116,20 @@ class ShallowWater(Model):
                 "cannot follow. Use a shorter step, or deepen the shallowest cells."
             )
         return _COURANT / rate
+
+    def _count_sets(self) -> dict[str, int]:
+        return super()._count_sets() | ({} if self._bed else {"bed": self.domain["bed"]._sets})
+
+    def _notice_sets(self) -> None:
+        if self.scalars.get("bed") != self._bed.get("bed"):
+            raise InputError("A flat bed cannot change. Give the bed as a function, and change domain['bed'] by set.")
+        if self._terms.viscous != (self.scalars["viscosity"] != 0):
+            self._terms = self._terms._replace(viscous=not self._terms.viscous)
+            self._use(_tendencies(self._terms))
+        sets = self._count_sets()
+        if self._terms.land and sets.get("bed") != self._sets.get("bed") and sets["eta"] == self._sets["eta"]:
+            self.eta.set(self.domain.derived(_masked_eta))  # land that sinks stays dry until eta is set there
+        super()._notice_sets()
 
     def _after_set(self) -> None:
         """Find the land, where the surface is the bed and nothing flows."""

@@ -4,6 +4,7 @@ A trace freezes globals and closure variables into the kernel. Without this, set
 a loop would silently leave the old value at work.
 """
 
+import argparse
 import functools
 import sys
 import types
@@ -20,47 +21,44 @@ _MOST_ITEMS = 4096
 
 
 class Captured:
-    """Follows helpers, and the attributes and items that they name, as far as the user's own code goes."""
+    """Follows the user's helpers, and in the objects that they reach every attribute that any of them names."""
 
     def __init__(self, *roots: object) -> None:
-        self._probes: list[tuple[Probe, Any]] = []
-        self._seen: set[tuple[int, frozenset[str]]] = set()
-        for root in roots:
-            self._follow(root, frozenset())
+        self._names = {"__call__"}
+        known = 0
+        while len(self._names) > known:  # a helper found late may name an attribute of an object found early
+            known = len(self._names)
+            self._probes: list[tuple[Probe, Any]] = []
+            self._follow(list(roots))
 
     def changed(self) -> bool:
         for probe, value in self._probes:
             now = probe()
-            if now is not value and not (type(now) is type(value) is bytes and now == value):
+            if now is not value and not (type(now) is type(value) and type(now) in (bytes, int) and now == value):
                 return True
         return False
 
-    def _follow(self, thing: Any, names: frozenset[str]) -> None:
-        if isinstance(thing, types.FunctionType):
-            names = frozenset(_names(thing.__code__))
-        if (id(thing), names) in self._seen:
-            return
-        self._seen.add((id(thing), names))
-        for probe in _probes(thing, names):
-            value = probe()
-            self._probes.append((probe, value))
-            self._follow(value, names)
-        for part in _parts(thing):
-            self._follow(part, names | _own_names(part, thing))
+    def _follow(self, things: list[Any]) -> None:
+        seen: dict[int, Any] = {}
+        while things:
+            thing = things.pop()
+            if id(thing) in seen:
+                continue
+            seen[id(thing)] = thing
+            if isinstance(thing, types.FunctionType) and not _is_library(thing.__module__):
+                self._names.update(_names(thing.__code__))
+            found = [(probe, probe()) for probe in _probes(thing, self._names)]
+            self._probes += found
+            things += [*(value for _, value in found), *_parts(thing)]
 
 
 def _names(code: types.CodeType) -> Iterator[str]:
     yield from code.co_names
-    for inner in code.co_consts:
-        if isinstance(inner, types.CodeType):
-            yield from _names(inner)
-
-
-def _own_names(part: Any, whole: Any) -> frozenset[str]:
-    """A method's object is read through the names in the method."""
-    if isinstance(whole, types.MethodType) and part is whole.__self__ and hasattr(whole.__func__, "__code__"):
-        return frozenset(_names(whole.__func__.__code__))
-    return frozenset()
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _names(constant)
+        elif isinstance(constant, str):  # for getattr
+            yield constant
 
 
 def _is_library(module: object) -> bool:
@@ -73,38 +71,55 @@ def _parts(thing: Any) -> tuple[Any, ...]:
         return (thing._function,)
     if isinstance(thing, types.MethodType):
         return (thing.__func__, thing.__self__)
+    if isinstance(thing, property | staticmethod | classmethod):
+        return (thing.fget if isinstance(thing, property) else thing.__func__,)
     if isinstance(thing, functools.partial):
         return (thing.func, *thing.args, *thing.keywords.values())
     if isinstance(thing, types.FunctionType):
-        return thing.__defaults__ or ()
+        return (*(thing.__defaults__ or ()), *(thing.__kwdefaults__ or {}).values())
     return thing if isinstance(thing, tuple) and len(thing) <= _MOST_ITEMS else ()
 
 
-def _probes(thing: Any, names: frozenset[str]) -> list[Probe]:
+def _probes(thing: Any, names: set[str]) -> list[Probe]:
     """Readers of what can be rebound or edited in a thing."""
     if isinstance(thing, types.FunctionType):
         cells: list[Probe] = [functools.partial(_content, cell) for cell in thing.__closure__ or ()]
-        return cells if _is_library(thing.__module__) else cells + _entries(thing.__globals__, names)
+        return cells + (
+            [] if _is_library(thing.__module__) else _entries(thing.__globals__, set(_names(thing.__code__)))
+        )
     if isinstance(thing, np.ndarray):
         return [thing.tobytes] if thing.size <= _MOST_ITEMS else []
-    if isinstance(thing, list) and len(thing) <= _MOST_ITEMS:
-        items = [functools.partial(_item, thing, index) for index in range(len(thing) + 1)]
-        return list(items)
-    if isinstance(thing, dict) and len(thing) <= _MOST_ITEMS:
-        return [functools.partial(thing.get, key) for key in thing]
-    owner = thing if isinstance(thing, type) else type(thing)
-    module = thing.__name__ if isinstance(thing, types.ModuleType) else owner.__module__
-    if _is_library(module) and not isinstance(thing, types.SimpleNamespace):
+    if isinstance(thing, list | dict) and len(thing) <= _MOST_ITEMS:
+        keys = thing if isinstance(thing, dict) else range(len(thing))
+        return [thing.__len__, *(functools.partial(_item, thing, key) for key in keys)]
+    if isinstance(thing, types.ModuleType):
+        return [] if _is_library(thing.__name__) else _entries(vars(thing), names)
+    return _attributes(thing, names)
+
+
+def _attributes(thing: Any, names: set[str]) -> list[Probe]:
+    kinds = [
+        kind for kind in (thing if isinstance(thing, type) else type(thing)).__mro__ if not _is_library(kind.__module__)
+    ]
+    if not kinds and not isinstance(thing, types.SimpleNamespace | argparse.Namespace):
         return []
-    return _entries(getattr(thing, "__dict__", {}), names) + _entries(vars(owner), names)
+    own = getattr(thing, "__dict__", {})
+    # In every namespace, a name that any of them has: the object may come to hide its class's value.
+    present = [name for name in names if name in own or any(name in vars(kind) for kind in kinds)]
+    probes: list[Probe] = [functools.partial(space.get, name) for space in (own, *map(vars, kinds)) for name in present]
+    slots = (name for name in present if isinstance(getattr(type(thing), name, None), types.MemberDescriptorType))
+    return probes + [functools.partial(getattr, thing, name, None) for name in slots]
 
 
-def _entries(namespace: Any, names: frozenset[str]) -> list[Probe]:
+def _entries(namespace: Any, names: set[str]) -> list[Probe]:
     return [functools.partial(namespace.get, name) for name in names if name in namespace]
 
 
-def _item(items: list[Any], index: int) -> Any:
-    return items[index] if index < len(items) else None
+def _item(items: Any, key: Any) -> Any:
+    try:
+        return items.get(key) if isinstance(items, dict) else items[key]
+    except IndexError:
+        return None
 
 
 def _content(cell: types.CellType) -> Any:

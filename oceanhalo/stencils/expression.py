@@ -56,8 +56,10 @@ class Expression:
     def __init__(self, ref: graph.Ref, place: tuple[Place, ...] = _NOWHERE) -> None:
         self._ref, self._place = ref, place
 
-    def at(self, **offsets: int) -> "Expression":
+    def at(self, *unnamed: int, **offsets: int) -> "Expression":
         """The value some indices away, as in `T.at(x=1, y=-1)`."""
+        if unnamed:
+            raise InputError("Offsets are given by axis, as in .at(x=1, y=-1).")
         shift = ZERO
         for name, offset in offsets.items():
             if not isinstance(offset, numbers.Integral):

@@ -35,7 +35,9 @@ class Stencil:
         token = tracing.set(scope)
         try:
             return self._function(**arguments)
-        except NameError as error:
+        except (NameError, TypeError, AttributeError) as error:
+            if not isinstance(error, NameError) and "'Field'" not in str(error):
+                raise
             remedy = "Fields and scalars reach a stencil as its parameters: add the name there."
             raise InputError(f"Stencil {self._name}{_line(error)}: {error}. {remedy}") from error
         except InputError as error:

@@ -93,3 +93,10 @@ T.set(lambda x: time.sleep(5 * (domain.rank == 2)) or x)
     result = run(body, OCEANHALO_END_AFTER=2)
     assert result.returncode == 0, result.stderr
     assert "has waited" not in result.stderr
+
+
+def test_a_domain_that_only_one_rank_makes_is_reported():
+    code = "from mpi4py import MPI; import time, oceanhalo as oh; time.sleep(99 * MPI.COMM_WORLD.rank); "
+    result = launch.run("-c", code + "oh.Domain(oh.Grid(x=oh.Axis(4)))", ranks=2, timeout=60, OCEANHALO_END_AFTER=2)
+    assert result.returncode != 0
+    assert "rank 0 has waited 2 s in the first call" in result.stderr

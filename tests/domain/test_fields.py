@@ -146,3 +146,11 @@ def test_neither_a_step_nor_a_start_allocates_a_tile(job):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < most  # a row takes 16 kB, and a tile 16 MB
+
+
+@pytest.mark.ranks(1)
+def test_a_field_can_be_set_from_a_view_of_itself(job):
+    job.patch.setattr(field_module, "SLAB_ENTRIES", 7)
+    field = job.domain(grid(7, 5)).field("T", noise((5, 7)))
+    field.set(field.interior[::-1])
+    assert_same_bits(field, noise((5, 7))[::-1])

@@ -162,3 +162,13 @@ def test_nccl_takes_one_group_for_each_exchange_and_the_host_does_not_wait(job):
     assert (
         domain["T"].data.get().tolist() == (np.arange(-2, 8) % 12 if job.rank == 0 else np.arange(4, 14) % 12).tolist()
     )
+
+
+def test_a_stream_that_was_chosen_by_use_stays_current(job):
+    cupy = importlib.import_module("cupy")
+    before, chosen = cupy.cuda.get_current_stream(), cupy.cuda.Stream(non_blocking=True).use()
+    try:
+        test_replayed_graphs_see_new_scalars_and_rotated_buffers(job)
+        assert cupy.cuda.get_current_stream().ptr == chosen.ptr
+    finally:
+        before.use()

@@ -1,26 +1,23 @@
 import json
-import shutil
-import tempfile
-from pathlib import Path
 
 import pytest
 
 import oceanhalo as oh
 from tests.support import launch
 from tests.support.checks import grid
+from tests.support.folders import shared_folder
 
 
 @pytest.mark.ranks(2)
 def test_a_trace_shows_the_exchange_under_the_interior(job):
-    path = Path(job.comm.bcast(tempfile.mkdtemp() if job.rank == 0 else None), "trace.json")
     domain = job.domain(grid(256, 256), steps_per_exchange=2)
     domain.field("T")
-    with domain.trace(path):
-        domain.apply(lambda T: {"T": T.at(x=1) + T.at(y=1)}, steps=6)
-    if job.rank:
-        return
-    events = [event for event in json.loads(path.read_text())["traceEvents"] if event["ph"] == "X"]
-    shutil.rmtree(path.parent)
+    with shared_folder(job) as folder:
+        with domain.trace(folder / "trace.json"):
+            domain.apply(lambda T: {"T": T.at(x=1) + T.at(y=1)}, steps=6)
+        events = [
+            event for event in json.loads((folder / "trace.json").read_text())["traceEvents"] if event["ph"] == "X"
+        ]
     for rank in (0, 1):
         for step in (0, 2, 4):
             spans = {e["name"]: e for e in events if (e["pid"], e["args"]["step"]) == (rank, step)}

@@ -188,3 +188,20 @@ def test_the_same_bits_on_any_layout(job, layout):
     for name in ("eta", "u", "v", "h"):
         assert_same_bits(getattr(models[0], name), getattr(models[1], name).gather())
     assert (models[0].energy(), models[0].time) == (models[1].energy(), models[1].time)
+
+
+def test_a_refused_model_can_be_made_again():
+    domain = oh.Domain(basin(8, 8), device="cpu")
+    with pytest.raises(oh.Error, match="no water"):
+        oh.ShallowWater(domain, bed=lambda x: 10 + 0 * x)
+    assert oh.ShallowWater(domain, bed=-10.0).h.min() == 10
+
+
+def test_later_changes_of_bed_and_viscosity_apply():
+    model = sea(basin(8, 8, "xy"), bed=lambda x: np.where(x < L / 8, 5.0, -10.0))
+    model.domain["bed"].set(lambda x: np.where(x > 7 * L / 8, 5.0, -10.0))
+    model.set(v=lambda x: np.sin(2 * np.pi * x / L))
+    model.scalars["viscosity"] = 1e7
+    model.advance(10.0, 100)
+    assert model.h.gather()[0].tolist() == pytest.approx([0, *[10] * 6, 0])
+    assert model.v.max() < 0.95 * np.sin(3 * np.pi / 8)

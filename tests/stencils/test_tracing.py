@@ -1,3 +1,5 @@
+import argparse
+import dataclasses
 import functools
 import math
 import types
@@ -125,3 +127,51 @@ def test_the_halo_follows_each_field_through_a_list(domain):
     domain.field("G")
     stencils = [lambda T, k: {"G": k * (T.at(x=2) - T)}, lambda T, G: {"T": T + G - G.at(y=-1)}]
     assert domain.describe(stencils).halos == {"T": {"x": 2, "y": 1}, "k": {"x": 0, "y": 1}}
+
+
+class Base:
+    nu = 1.0
+
+    def __call__(self, k):
+        return {"T": k * self.nu}
+
+
+class Inherits(Base):
+    @property
+    def viscosity(self):
+        return self.nu
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    nu: float = 1.0
+
+
+def read_nu(settings):
+    return settings.nu
+
+
+@pytest.mark.parametrize(
+    ("make", "use"),
+    [
+        (Inherits, lambda p: p),
+        (Inherits, lambda p: lambda k: {"T": k * p.viscosity}),
+        (Slotted, lambda p: lambda k: {"T": k * read_nu(p)}),
+        (lambda: argparse.Namespace(nu=1.0), lambda p: lambda k: {"T": k * p.nu}),
+        (dict, lambda p: lambda k: {"T": k * p.get("nu", 1.0)}),
+    ],
+)
+def test_changed_settings_apply_however_they_are_held(domain, make, use):
+    settings = make()
+    stencil = use(settings)
+    domain.apply(stencil)
+    settings.update(nu=5.0) if isinstance(settings, dict) else setattr(settings, "nu", 5.0)
+    domain.apply(stencil)
+    assert domain["T"].max() == 10
+
+
+def test_a_field_taken_from_outside_is_refused(domain):
+    k = domain["k"]
+    for stencil in (lambda T: {"T": 0.5 * k}, lambda T: {"T": k.at(x=1)}):
+        with pytest.raises(oh.Error, match="as its parameters"):
+            domain.apply(stencil)

@@ -1,7 +1,8 @@
 """An NVIDIA GPU as a device."""
 
+import contextlib
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import cupy
@@ -23,6 +24,17 @@ from oceanhalo.stencils.reach import cheapest_steps, fused_steps
 _FRAME = np.dtype([("words", np.int64, (9,))])
 _BYTES_PER_PASS = 2**29
 """What a GPU moves in some 200 microseconds, to cover a message and the Python of a pass. This is modelled."""
+
+
+@contextlib.contextmanager
+def on_stream(stream: Any) -> Iterator[None]:
+    """Not `with stream`, whose exit forgets a stream that the user chose by `use()`, and goes back to the default."""
+    before = cupy.cuda.get_current_stream()
+    stream.use()
+    try:
+        yield
+    finally:
+        before.use()
 
 
 class _Signal:
@@ -99,7 +111,8 @@ class Gpu:
     def read(self, view: Array) -> NDArray[Any]:
         self.follow_stream()
         self.before_blocking()
-        values: NDArray[Any] = view.get()
+        with on_stream(self._last):  # for a strided view, get leaves a `with` of its own
+            values: NDArray[Any] = view.get()
         return values
 
     def copy(self, target: Array, source: Array) -> None:
@@ -120,6 +133,7 @@ class Gpu:
         return self._peak
 
     def release(self) -> None:
+        self.before_blocking()  # freeing waits for the device
         cupy.get_default_memory_pool().free_all_blocks()
 
     def source(self, kernel: Kernel) -> str:
@@ -140,7 +154,7 @@ class Gpu:
 
     def capture(self, launches: Iterable[Launch]) -> Any:
         # On a stream of its own, because the default stream cannot be captured.
-        with self._recorder:
+        with on_stream(self._recorder):
             self._recorder.begin_capture()
             try:
                 for launch in launches:
@@ -157,7 +171,7 @@ class Gpu:
         return self.read(table)
 
     def side(self) -> Any:
-        return self._side
+        return on_stream(self._side)
 
     def signal(self) -> _Signal:
         return _Signal()

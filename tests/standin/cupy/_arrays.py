@@ -1,6 +1,7 @@
 """Device arrays: host memory that the host may not touch."""
 
 import collections
+import contextlib
 import types
 
 import numpy
@@ -70,6 +71,11 @@ class ndarray:
         target, source = self[key]._host, value._host if isinstance(value, ndarray) else value
         get_current_stream()._add(lambda: numpy.copyto(target, source))
 
+    def copy(self, order="C"):
+        array = empty(self.shape, self.dtype)
+        array[...] = self
+        return array
+
     def reshape(self, *shape):
         return ndarray(self._host.reshape(*shape), self._block)
 
@@ -77,7 +83,8 @@ class ndarray:
         stream, source = stream or get_current_stream(), self._host
         out = numpy.empty(self.shape, self.dtype) if out is None else out
         _require_alike(self, out)
-        stream._add(lambda: numpy.copyto(out, source))
+        with contextlib.nullcontext() if source.flags.c_contiguous else stream:
+            stream._add(lambda: numpy.copyto(out, source))
         if blocking:
             stream.synchronize()
         return out

@@ -41,11 +41,18 @@ class Stream:
             raise runtime.CUDARuntimeError(f"cudaErrorStreamCaptureUnsupported: {what}")
 
     def __enter__(self):
-        _current.append(self)
-        return self
+        _entered.append(self)
+        return self.use()
 
     def __exit__(self, *args):
-        _current.pop()
+        _entered.pop()
+        _entered[-1].use()
+
+    def use(self):
+        """As in CuPy, the exit of a `with` does not come back to this."""
+        global _current
+        _current = self
+        return self
 
     def record(self, event=None):
         event = event or Event(disable_timing=True)
@@ -107,7 +114,7 @@ class Event:
 
 
 def get_current_stream(device_id=-1):
-    return _current[-1]
+    return _current
 
 
 def get_elapsed_time(start_event, end_event):
@@ -117,4 +124,4 @@ def get_elapsed_time(start_event, end_event):
 
 
 _null = Stream(null=True)
-_current = [_null]
+_current, _entered = _null, [_null]

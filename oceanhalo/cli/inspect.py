@@ -1,0 +1,68 @@
+"""`oceanhalo inspect` and `oceanhalo plot`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from oceanhalo.cli.text import console, table
+from oceanhalo.errors import InputError
+from oceanhalo.grid.grid import size_text
+from oceanhalo.output import api
+
+
+def inspect(
+    path: Annotated[Path, Argument(metavar="FILE")],
+    as_json: Annotated[bool, Option("--json", help="Print it as JSON.")] = False,
+    diff: Annotated[Path | None, Option(help="Say where another run first differs; exit 1 if it does.")] = None,
+    run_file: Annotated[bool, Option("--run-file", help="Print only the run file, ready to run.")] = False,
+) -> None:
+    """Say what a run's output holds."""
+    if diff is not None:
+        difference = api.first_difference(path, diff)
+        print(json.dumps({"difference": difference}) if as_json else difference or "The runs are equal.")
+        raise typer.Exit(int(difference is not None))
+    found = api.inspect(path)
+    if run_file and found["run_file"] is None:
+        raise InputError(f"{path} was written by a script, so it holds no run file.")
+    if run_file:
+        print(found["run_file"], end="")
+    elif as_json:
+        print(json.dumps(found, indent=1))
+    else:
+        _print_summary(found)
+
+
+def _print_summary(found: dict[str, Any]) -> None:
+    span = f", from {found['first_time']:g} to {found['last_time']:g} s" if found["frames"] else ""
+    print(
+        f"{found['model']} on {size_text(found['grid'])} cells of {found['dtype']}, as {size_text(found['layout'])} "
+        f"on the {found['device']}, by oceanhalo {found['versions']['oceanhalo']}\n"
+        f"{'finished' if found['finished'] else 'not finished'}: {found['frames']} of {found['planned_frames']} frames{span}"
+    )
+    rows = (
+        [
+            name,
+            ", ".join(f["dimensions"]),
+            f["units"],
+            *("" if f[k] is None else f"{f[k]:.6g}" for k in ("min", "max", "mean")),
+            f["nans"],
+        ]
+        for name, f in found["fields"].items()
+    )
+    console().print(table(["field", "axes", "units", "min", "max", "mean", "NaNs"], rows, 3))
+    if found["run_file"] is not None:
+        print(f"# The run file, which --run-file prints alone:\n{found['run_file']}", end="")
+
+
+def plot(
+    path: Annotated[Path, Argument(metavar="FILE")],
+    field: Annotated[str | None, Option(help="A field, speed, vorticity or budgets.")] = None,
+    frame: Annotated[int, Option(help="From 0; -1 is the last.")] = -1,
+    cut: Annotated[str | None, Option("--slice", help="A plane, as z=100; by default the middle.")] = None,
+    out: Annotated[Path | None, Option("--out", "-o", help="A .png, or a .gif for all the frames.")] = None,
+) -> None:
+    """Draw a frame, an animation or the budgets."""
+    print(api.plot(path, out, field=field, frame=frame, slice=cut))

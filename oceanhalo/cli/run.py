@@ -1,0 +1,61 @@
+"""`oceanhalo run`."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from oceanhalo.cli.text import size_in_words
+from oceanhalo.comm.placement import start_job
+from oceanhalo.domain.domain import Domain
+from oceanhalo.errors import InputError, whole_number
+
+
+def run(
+    path: Annotated[Path, Argument(metavar="CASE.toml")],
+    resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint, or start.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace existing output.")] = False,
+    overrides: Annotated[list[str] | None, Option("--set", help="Override a key, as run.until=7200.")] = None,
+    walltime: Annotated[str | None, Option(help="Checkpoint and stop after this: seconds, or [D-]H:MM:SS.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check the file, and say what the run takes.")] = False,
+    ranks: Annotated[int | None, Option(help="With --dry-run, the ranks to plan for.")] = None,
+    layout: Annotated[str | None, Option(help="Ranks along each axis, x first, as 2x2.")] = None,
+    device: Annotated[str, Option(help="auto, cpu or gpu.")] = "auto",
+    transport: Annotated[str, Option(help="As for bench.")] = "auto",
+    threads: Annotated[int | None, Option(help="For each rank; by default its share of the cores.")] = None,
+) -> None:
+    """Run the experiment that a file describes."""
+    from oceanhalo.run import case, run_file  # pydantic is slow to import
+
+    comm, seconds = start_job("cpu" if dry_run else device), None if walltime is None else _seconds(walltime)
+    tables = comm.on_root(lambda: run_file.read(path, overrides or ()), "reading the run file")
+    if dry_run:
+        os.environ["OCEANHALO_QUIET"] = "1"
+        count = comm.size if ranks is None else whole_number("--ranks", ranks)
+        comm.on_root(lambda: _print_estimate(count, case.estimate(tables, count, layout)), "the dry run")
+        return
+    if ranks is not None:
+        raise InputError("--ranks is for --dry-run. To run on several ranks, launch with mpirun -n.")
+    options: dict[str, Any] = {"layout": layout, "device": device, "transport": transport, "threads": threads}
+    domain = Domain(case.grid_of(tables), dtype=tables.run.dtype, comm=comm, **options)
+    case.simulation(tables, path.parent, domain, resume, overwrite, seconds).run(tables.run.until)
+
+
+def _seconds(text: str) -> float:
+    if re.fullmatch(r"\d+(\.\d*)?", text):
+        return float(text)
+    if parts := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", text):
+        return sum(int(part or 0) * unit for part, unit in zip(parts.groups(), (86400, 3600, 60, 1), strict=True))
+    raise InputError(f"--walltime takes seconds, or [days-]hours:minutes:seconds, as in 1:55:00; got {text!r}.")
+
+
+def _print_estimate(ranks: int, plan: dict[str, Any]) -> None:
+    print(
+        f"layout           {plan['layout']} on {ranks} rank(s), in tiles of up to {plan['tile']} cells\n"
+        f"memory per rank  {size_in_words(plan['bytes_per_rank'])} of fields, without halos and Python's own\n"
+        f"steps            about {plan['steps']:,}, of {plan['dt']:.4g} s\n"
+        f"output           {plan['frames']:,} frame(s), {size_in_words(plan['output_bytes'])}\n"
+        f"checkpoint       {size_in_words(plan['checkpoint_bytes'])}, and as much again while the next is written"
+    )

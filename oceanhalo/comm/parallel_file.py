@@ -1,0 +1,129 @@
+"""All ranks write their parts of one array into a file that is already laid out."""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oceanhalo.comm.communicator import Communicator
+from oceanhalo.errors import SetupError
+from oceanhalo.files import refusal
+from oceanhalo.grid.box import Box, Index, dot
+from oceanhalo.notices import switched_on, warn_once
+
+_SLAB_ENTRIES = 2**16
+
+
+class Part(NamedTuple):
+    """This rank's box of an array that starts at a byte of the file, and a function that gives any part of that box."""
+
+    offset: int
+    shape: Index
+    dtype: np.dtype[Any]
+    box: Box
+    values: Callable[[Box], NDArray[Any]]
+
+    def slabs(self, box: Box) -> Iterator[Box]:
+        return (slab for slab in box.slabs(_SLAB_ENTRIES) if slab.size)
+
+
+class ParallelFile:
+    """Through MPI-IO, or where that fails through rank 0, a slab at a time. Every method is collective."""
+
+    def __init__(self, comm: Communicator) -> None:
+        self._comm = comm
+        self._parallel = comm.size > 1 and not comm.broadcast(switched_on("OCEANHALO_NO_MPI_IO"), "opening a file")
+
+    def write(self, path: Path, part: Part) -> None:
+        """When this returns, the data is with the file system."""
+        comm, what = self._comm, f"writing {path.name}"
+        with comm.patient():
+            if self._parallel:
+                failures = [text for text in comm.allgather(self._in_parallel(path, part), what) if text]
+                self._parallel = not failures
+                if failures and comm.rank == 0:
+                    warn_once(f"MPI-IO does not work on {path.parent} ({failures[0]}), so rank 0 writes for all.")
+            if not self._parallel:
+                failure = comm.broadcast(self._through_root(path, part, what), what)
+                if failure is not None:
+                    raise failure
+
+    def sync(self, path: Path) -> None:
+        """Get what has been written onto the disks. Each node has a cache of its own."""
+        with self._comm.together(f"writing {path.name}"):
+            try:
+                if self._parallel or self._comm.rank == 0:
+                    with open(path, "r+b") as file:
+                        os.fsync(file.fileno())
+            except OSError as error:
+                raise refusal(path, error) from error
+
+    def _in_parallel(self, path: Path, part: Part) -> str:
+        mpi, box = self._comm.mpi, part.box
+        values = np.empty(box.shape, part.dtype)
+        for slab in part.slabs(box):
+            values[slab.relative_to(box.lo).slices] = part.values(slab)
+        entry = mpi.FLOAT if part.dtype.itemsize == 4 else mpi.DOUBLE
+        # Counted in rows, which keeps the count within 32 bits. MPI has no empty subarray.
+        row = entry.Create_contiguous(max(1, box.shape[2])).Commit()
+        view = (entry.Create_subarray(part.shape, box.shape, box.lo) if box.size else entry.Dup()).Commit()
+        self._comm.barrier(f"writing {path.name}")
+        try:
+            file = mpi.File.Open(self._comm.comm, str(path), mpi.MODE_WRONLY)
+            try:
+                file.Set_view(part.offset, entry, view)
+                file.Write_all([values, box.size // max(1, box.shape[2]), row], status := mpi.Status())
+            finally:
+                file.Close()
+        except mpi.Exception as error:
+            return str(error.Get_error_string().splitlines()[0])
+        finally:
+            row.Free()
+            view.Free()
+        return "" if not box.size or status.Get_count(mpi.BYTE) == values.nbytes else "a write fell short"
+
+    def _through_root(self, path: Path, part: Part, what: str) -> SetupError | None:
+        comm = self._comm
+        boxes = comm.gather(part.box, what)
+        if comm.rank:
+            for slab in part.slabs(part.box):
+                comm.send(np.ascontiguousarray(part.values(slab), part.dtype), 0, what)
+            return None
+        slabs = self._all_slabs(part, boxes, what)
+        try:
+            with open(path, "r+b", buffering=0) as file:
+                for slab, values in slabs:
+                    _write_slab(file.fileno(), part, slab, values)
+        except OSError as error:
+            for _ in slabs:  # the others are still sending
+                pass
+            return refusal(path, error)
+        return None
+
+    def _all_slabs(self, part: Part, boxes: list[Box], what: str) -> Iterator[tuple[Box, NDArray[Any]]]:
+        for rank, box in enumerate(boxes):
+            for slab in part.slabs(box):
+                if rank:
+                    self._comm.receive(values := np.empty(slab.shape, part.dtype), rank, what)
+                else:
+                    values = np.ascontiguousarray(part.values(slab), part.dtype)
+                yield slab, values
+
+
+def _write_slab(descriptor: int, part: Part, slab: Box, values: NDArray[Any]) -> None:
+    strides = (part.shape[1] * part.shape[2], part.shape[2], 1)
+    whole_rows = slab.shape[2] == part.shape[2]
+    for z, plane in enumerate(values):
+        for y, run in enumerate([plane] if whole_rows else plane):
+            index = dot((slab.lo[0] + z, slab.lo[1] + y, slab.lo[2]), strides)
+            write_at(descriptor, part.offset + index * part.dtype.itemsize, run)
+
+
+def write_at(descriptor: int, offset: int, values: NDArray[Any]) -> None:
+    rest = values.data.cast("B")
+    while rest:
+        done = os.pwrite(descriptor, rest, offset)
+        rest, offset = rest[done:], offset + done

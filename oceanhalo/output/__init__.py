@@ -1,0 +1,1 @@
+"""HDF5 frames and checkpoints, and reading them back."""

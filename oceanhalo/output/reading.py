@@ -1,0 +1,102 @@
+"""Looking into output, one frame of one field at a time."""
+
+import json
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from numpy.typing import NDArray
+
+from oceanhalo.output.layout import opened, text
+
+PathLike = str | os.PathLike[str]
+
+
+def finished_times(file: h5py.File) -> list[float]:
+    times = file["time"][()]
+    return [float(time) for time in times[: np.argmin(np.append(np.isfinite(times), False))]]
+
+
+def field_names(file: h5py.File) -> list[str]:
+    return [name for name in file if file[name].ndim > 1]
+
+
+def series_names(file: h5py.File) -> list[str]:
+    return [name for name in file if file[name].ndim == 1 and not file[name].is_scale]
+
+
+def dimensions(array: h5py.Dataset) -> list[str]:
+    """Without time."""
+    return [array.dims[number][0].name.lstrip("/") for number in range(1, array.ndim)]
+
+
+def _blocks(array: h5py.Dataset, frame: int) -> Iterator[tuple[int, NDArray[Any]]]:
+    rows = max(1, 2**18 // math.prod(array.shape[2:]))
+    for start in range(0, array.shape[1], rows):
+        yield start, array[frame, start : start + rows]
+
+
+def inspect(path: PathLike) -> dict[str, Any]:
+    """What a run's output holds. Land counts among the NaNs; a frame that is not finished does not count at all."""
+    with opened(Path(path), "output") as file:
+        times = finished_times(file)
+        return {
+            "format_version": int(file.attrs["format_version"]),
+            **json.loads(text(file.attrs["run"])),
+            "frames": len(times),
+            "planned_frames": len(file["time"]),
+            "finished": len(times) == len(file["time"]),
+            "first_time": times[0] if times else None,
+            "last_time": times[-1] if times else None,
+            "fields": {name: _statistics(file[name], len(times)) for name in field_names(file)},
+            "run_file": text(file.attrs["run_file"]) if "run_file" in file.attrs else None,
+        }
+
+
+def _statistics(array: h5py.Dataset, frames: int) -> dict[str, Any]:
+    low, high, total, finite, nans, infinities = math.inf, -math.inf, 0.0, 0, 0, 0
+    for frame in range(frames):
+        for _, block in _blocks(array, frame):
+            values, missing = block[np.isfinite(block)], int(np.isnan(block).sum())
+            low, high = min(low, float(values.min(initial=np.inf))), max(high, float(values.max(initial=-np.inf)))
+            total, finite = total + float(values.sum(dtype=np.float64)), finite + values.size
+            nans, infinities = nans + missing, infinities + block.size - values.size - missing
+    figures = {"min": low, "max": high, "mean": total / finite} if finite else dict.fromkeys(("min", "max", "mean"))
+    units = text(array.attrs.get("units", ""))
+    return {"dimensions": dimensions(array), "units": units, **figures, "nans": nans, "infinities": infinities}
+
+
+def first_difference(path: PathLike, other: PathLike) -> str | None:
+    """A sentence on where two runs first differ, or None if their finished frames are equal."""
+    with opened(Path(path), "output") as a, opened(Path(other), "output") as b:
+        names, times = field_names(a), (finished_times(a), finished_times(b))
+        if names != field_names(b):
+            return f"The fields differ: {', '.join(names)} against {', '.join(field_names(b))}."
+        for name in names:
+            axes = dimensions(a[name])
+            if axes != dimensions(b[name]) or not all(np.array_equal(a[axis], b[axis]) for axis in axes):
+                return f"The grids of {name} differ."
+        for frame, (time, other_time) in enumerate(zip(*times, strict=False)):
+            if time != other_time:
+                return f"Frame {frame} is at time {time!r} against {other_time!r}."
+            for name in names:
+                if place := _first_place(a[name], b[name], frame):
+                    return f"Frame {frame}, at time {time:g}: {name} {place}."
+        if len(times[0]) != len(times[1]):
+            return f"The frames that both have are equal, but there are {len(times[0])} against {len(times[1])}."
+    return None
+
+
+def _first_place(a: h5py.Dataset, b: h5py.Dataset, frame: int) -> str | None:
+    for (start, ours), (_, theirs) in zip(_blocks(a, frame), _blocks(b, frame), strict=True):
+        unequal = (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
+        if unequal.any():
+            at = np.unravel_index(np.argmax(unequal), unequal.shape)
+            index = zip(dimensions(a), (at[0] + start, *at[1:]), strict=True)
+            where = ", ".join(f"{axis} = {a.file[axis][n]:g} (index {n})" for axis, n in reversed(list(index)))
+            return f"is {ours[at].item()!r} against {theirs[at].item()!r} at {where}"
+    return None

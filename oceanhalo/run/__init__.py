@@ -1,0 +1,1 @@
+"""Simulation: the clock, schedules, progress and run files."""

@@ -1,0 +1,52 @@
+"""Stopping a run that has blown up, and saying where."""
+
+import math
+
+import numpy as np
+
+from oceanhalo.domain.field import Field
+from oceanhalo.domain.quantity import SLAB_ENTRIES
+from oceanhalo.errors import Error
+from oceanhalo.grid.box import plus
+from oceanhalo.models.model import Model
+
+
+class BlowUpError(Error, ArithmeticError):
+    """The state is no longer finite, or the stable step has collapsed."""
+
+
+def require_finite(model: Model) -> None:
+    """Collective."""
+    for name, field in model._fields.items():
+        if not all(map(math.isfinite, field._range())):
+            raise BlowUpError(
+                f"By step {model.steps} (time {model.time:g} s) {name} is not finite, first at {_worst(field)[1]}. "
+                "Use a shorter step or a lower cfl, and check the start and the forcing."
+            )
+
+
+def collapse(model: Model, dt: float, longest: float) -> BlowUpError:
+    """Collective."""
+    peaks = "; ".join("{} reaches {:.3g} at {}".format(name, *_worst(field)) for name, field in model._fields.items())
+    return BlowUpError(
+        f"At step {model.steps} (time {model.time:g} s) the stable step has collapsed from {longest:.3g} s to "
+        f"{dt:.3g} s: {peaks}. The run is blowing up; use a lower cfl, or check the forcing."
+    )
+
+
+def _worst(field: Field) -> tuple[float, str]:
+    """The largest size in a field, NaN counting as infinite, and the first place that has it."""
+    context = field._context
+    found = []
+    for slab in field._owned(context.tile).slabs(SLAB_ENTRIES):
+        sizes = np.nan_to_num(abs(context.device.read(field._buffer.view(slab))), nan=np.inf, posinf=np.inf)
+        at = tuple(map(int, np.unravel_index(np.argmax(sizes), sizes.shape)))
+        found.append((-float(sizes[at]), plus(at, plus(slab.lo, context.tile.box.lo))))
+    size, index = min(context.comm.allgather(min(found), "finding a blow-up"))
+    axes = zip("zyx", context.grid._axes, index, field._kind.stagger, strict=True)
+    places = [
+        f"{name} = {axis._positions(n, n + 1, bool(faces))[0]:g} (index {n})"
+        for name, axis, n, faces in axes
+        if name in context.grid.axes
+    ]
+    return -size, ", ".join(reversed(places))

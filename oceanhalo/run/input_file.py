@@ -1,0 +1,90 @@
+"""A field from a NetCDF or HDF5 file that is already on the model's grid. A rank reads only its own tile."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import xarray
+
+from oceanhalo.errors import InputError, suggest
+from oceanhalo.grid.grid import Grid
+from oceanhalo.run.schema import FromFile
+
+_ALIASES = {"lon": "x", "longitude": "x", "lat": "y", "latitude": "y"}
+
+
+class StoredArray:
+    """Reads on demand, as an h5py dataset does."""
+
+    def __init__(self, array: Any, source: FromFile, label: str) -> None:
+        self._array, self._fill, self._label = array, source.fill, label
+        self.shape, self.ndim, self.dtype = array.shape, array.ndim, array.dtype
+
+    def __getitem__(self, key: tuple[slice, ...]) -> Any:
+        values = np.asarray(self._array[key], float)
+        holes = ~np.isfinite(values)
+        if self._fill is None and holes.any():
+            first = [int(at + part.start) for at, part in zip(np.argwhere(holes)[0], key, strict=True)]
+            raise InputError(
+                f"{self._label} has missing values, as at index {first}. Choose their value with fill = 0.0."
+            )
+        return np.where(holes, self._fill or 0.0, values)
+
+
+@contextlib.contextmanager
+def opened(source: FromFile, name: str, grid: Grid, stagger: str) -> Iterator[StoredArray]:
+    with _dataset(source.path) as data:
+        variable = source.variable or name
+        if variable not in data.data_vars:
+            choices = suggest(variable, list(map(str, data.data_vars)))
+            raise InputError(f'{source.path} has no variable {variable!r}. Name one with variable = "...". {choices}')
+        label = f"{variable} in {source.path}"
+        yield StoredArray(_on_grid(_frame(data[variable], source, grid, label), grid, stagger, label), source, label)
+
+
+def _dataset(path: str) -> Any:
+    try:
+        with open(path, "rb") as file:
+            classic = file.read(3) == b"CDF"
+        hdf5: dict[str, Any] = {"engine": "h5netcdf", "phony_dims": "sort", "driver_kwds": {"locking": False}}
+        options = {"engine": "scipy"} if classic else hdf5
+        return xarray.open_dataset(path, decode_times=False, decode_timedelta=False, cache=False, **options)  # type: ignore[arg-type]
+    except (OSError, ValueError, TypeError, IndexError) as error:
+        raise InputError(
+            f"{path} cannot be read as NetCDF or HDF5 ({error}). Check the path, and that the file is whole."
+        ) from error
+
+
+def _frame(array: Any, source: FromFile, grid: Grid, label: str) -> Any:
+    if array.ndim != len(grid.axes) + 1:
+        return array
+    time = "time" if "time" in array.dims else array.dims[0]
+    finished = np.flatnonzero(np.isfinite(array[time].values))
+    if not -len(finished) <= source.frame < len(finished):
+        raise InputError(f"{label} has {len(finished)} finished frame(s), so there is no frame {source.frame}.")
+    return array.isel({time: finished[source.frame]})
+
+
+def _on_grid(array: Any, grid: Grid, stagger: str, label: str) -> Any:
+    """Where the file names its axes or gives their coordinates, they decide the order and direction."""
+    names = list(grid.axes)[::-1]
+    letters = {_ALIASES.get(dim.lower(), dim.lower().removesuffix("_face")): dim for dim in array.dims}
+    if set(letters) == set(names):
+        array = array.transpose(*(letters[name] for name in names))
+    places = [grid.axes[name].faces if name in stagger else grid.axes[name].centres for name in names]
+    if array.shape != tuple(map(len, places)):
+        raise InputError(
+            f"{label} has shape {array.shape}, but the grid needs {tuple(map(len, places))} as [{', '.join(names)}]. Regrid it first."
+        )
+    for dim, name, expected in zip(array.dims, names, places, strict=True):
+        if dim not in array.coords:
+            continue
+        if array[dim].values[0] > array[dim].values[-1]:
+            array = array.isel({dim: slice(None, None, -1)})
+        if not np.allclose(array[dim].values, expected, rtol=1e-6, atol=0.01 * grid.axes[name].widths.min()):
+            raise InputError(
+                f"{label} has {dim} from {array[dim].values[0]:g} to {array[dim].values[-1]:g}, but the grid's {name} "
+                f"runs from {expected[0]:g} to {expected[-1]:g}. Match the grid to the file, or regrid it first."
+            )
+    return array

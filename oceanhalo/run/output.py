@@ -1,0 +1,56 @@
+"""What a run writes."""
+
+import datetime
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+
+from oceanhalo.errors import InputError, one_of, positive_number, whole_number
+
+
+@dataclass(frozen=True)
+class Output:
+    """One HDF5 file, with a frame at the start, at each multiple of `every`, and at the end.
+
+    fields            by default those that evolve
+    mean              means over the time since the frame before, in place of snapshots
+    dtype, stride     by default the domain's type, and every cell
+    checkpoint_every  in model time. There is always one at the end, and on a stop.
+    resume            go on from the checkpoint, or start if there is no output yet
+    units             by field, where the model does not know them
+    start_date        the date at time 0, which gives calendar times
+    """
+
+    path: str | os.PathLike[str]
+    _: KW_ONLY
+    every: float
+    fields: Sequence[str] | None = None
+    mean: bool = False
+    dtype: str | None = None
+    stride: int = 1
+    checkpoint_every: float | None = None
+    resume: bool = False
+    overwrite: bool = False
+    units: Mapping[str, str] | None = None
+    start_date: datetime.date | None = None
+
+    def __post_init__(self) -> None:
+        positive_number("every", self.every)
+        whole_number("stride", self.stride)
+        if self.checkpoint_every is not None:
+            positive_number("checkpoint_every", self.checkpoint_every)
+        if self.dtype is not None:
+            one_of("The output's dtype", self.dtype, ("float64", "float32"))
+        if self.fields is not None and (isinstance(self.fields, str) or not self.fields):
+            raise InputError(f'fields must be a list of names, as in ["eta"]; got {self.fields!r}.')
+        if self.start_date is not None and not isinstance(self.start_date, datetime.date):
+            raise InputError(f"start_date must be a datetime.date or datetime.datetime, not {self.start_date!r}.")
+        if self.resume and self.overwrite:
+            raise InputError("A run either resumes or overwrites. Ask for one of them.")
+
+    @property
+    def time_units(self) -> str:
+        date = self.start_date
+        if isinstance(date, datetime.datetime) and date.tzinfo is not None:
+            date = date.astimezone(datetime.UTC).replace(tzinfo=None)
+        return "s" if date is None else f"seconds since {date}"

@@ -1,0 +1,181 @@
+"""A Simulation's files: what goes into them, when they may be replaced, and whether a run may resume from them."""
+
+import contextlib
+import hashlib
+import json
+import numbers
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oceanhalo.domain.field import Field
+from oceanhalo.errors import InputError, SetupError, one_of
+from oceanhalo.files import require_writable
+from oceanhalo.grid.metrics import metrics
+from oceanhalo.models.model import Model
+from oceanhalo.output import checkpoint, layout, lock, reading
+from oceanhalo.output.frames import Frames
+from oceanhalo.run.means import Means
+from oceanhalo.run.output import Output
+from oceanhalo.run.schedule import frame_times
+from oceanhalo.version import versions
+
+
+class Recorder:
+    """Every method is collective."""
+
+    def __init__(self, model: Model, output: Output, settings: Mapping[str, Any], run_file: str | None) -> None:
+        self._model, self._output, self._run_file = model, output, run_file
+        self._domain, self._comm = model.domain, model.domain._context.comm
+        self._path = Path(output.path).resolve()
+        self._checkpoint = checkpoint.path_beside(self._path)
+        self._series = ["step", *model.budgets()]
+        taken = {"time", *self._series, *metrics(self._domain.grid)}
+        choices = [name for name in (*self._domain.fields, *model._derived) if name not in taken]
+        self._names = [
+            one_of("An output field", name, choices) for name in dict.fromkeys(output.fields or model._fields)
+        ]
+        self.means = Means(self._domain, self._names) if output.mean else None
+        self._settings = json.loads(json.dumps({**settings, **self._own_settings()}))
+        self._sets = {name: field._sets for name, field in self._domain.fields.items()}
+        self._opened_before = False
+        self.times: list[float] = []
+        """Of all the frames that the file has room for."""
+        self.written = 0
+
+    def _own_settings(self) -> dict[str, Any]:
+        """All that must be the same for a run to resume."""
+        model, domain, output = self._model, self._domain, self._output
+        settings: dict[str, Any] = {"dtype": domain.dtype.name, "model": type(model).__name__, "stepper": model.stepper}
+        for name, axis in domain.grid.axes.items():
+            faces = "" if axis.uniform else f" {hashlib.sha256(axis.faces.tobytes()).hexdigest()[:8]}"
+            settings[f"the grid's {name}"] = f"{axis}{faces}"
+        settings |= {name: float(value) for name, value in model.scalars.items() if isinstance(value, numbers.Real)}
+        for name, field in domain.fields.items():
+            walls = [[repr(side) for side in sides] for sides in field._kind.walls]
+            settings[f"the checksum of {name}" if field.constant else f"the walls of {name}"] = (
+                f"{field.checksum():016x}" if field.constant else walls
+            )
+        own = {"every": float(output.every), "fields": self._names, "mean": output.mean, "stride": output.stride}
+        own |= {"dtype": output.dtype or domain.dtype.name, "time units": output.time_units}
+        return settings | {f"the output's {key}": value for key, value in own.items()}
+
+    @contextlib.contextmanager
+    def opened(self, until: float) -> Iterator[dict[str, Any] | None]:
+        """Yields the Simulation's part of the checkpoint, if the model has just been restored from one."""
+        held: list[Any] = []
+        self._comm.on_root(lambda: held.append(self._take()), "opening the output")
+        try:
+            yield self._open(until)
+        finally:
+            for release in held:
+                release()
+
+    def _take(self) -> Any:
+        require_writable(self._path)
+        if self._path.exists() and not self._path.is_file():
+            raise SetupError(f"{self._path} is not a plain file. Choose another path for the output.")
+        return lock.take(self._path)
+
+    def _open(self, until: float) -> dict[str, Any] | None:
+        model, comm = self._model, self._comm
+        finished, planned, state = comm.on_root(self._look, "opening the output")
+        if finished and until < finished[-1]:
+            raise InputError(f"{self._path} already reaches time {finished[-1]:g}. Run until that time or later.")
+        if state is not None:
+            checkpoint.restore(self._checkpoint, self._domain, state)
+            model._restore(state["model"])
+            self.written = state["frames"]
+        self.times = finished or [model.time]
+        self.times = self.times + frame_times(self.times[-1], until, self._output.every)
+        self._frames = self._new_frames(until)
+        same = planned == until
+        size = (not same) * len(self.times) * self._frames.frame_bytes
+        size += (1 if state else 2) * layout.size_of([f.shape for f in self._saved().values()], self._domain.dtype)
+        comm.on_root(lambda: self._make_room(size, fresh=planned is None), "opening the output")
+        self._frames.attach() if same else self._frames.lay_out(len(self.times), keep=len(finished))
+        self._opened_before = True
+        return state and state["simulation"]
+
+    def _look(self) -> tuple[list[float], float | None, dict[str, Any] | None]:
+        """The finished frames' times, the end that the file was laid out for, and the checkpoint's state."""
+        resume = self._output.resume or self._opened_before
+        existing = [path for path in (self._path, self._checkpoint) if path.exists()]
+        if existing and not (resume or self._output.overwrite):
+            raise SetupError(
+                f"{existing[0]} exists. Go on with --resume, or replace it with --overwrite (or the like in Python)."
+            )
+        if not resume or not existing:
+            return [], None, None
+        with layout.opened(self._path, "output") as file:
+            self._require_same(json.loads(layout.text(file.attrs["settings"])), self._path)
+            finished, planned = reading.finished_times(file), json.loads(layout.text(file.attrs["run"]))["until"]
+        state = (
+            None if self._opened_before or not self._checkpoint.exists() else checkpoint.read_state(self._checkpoint)
+        )
+        if state is not None:
+            self._require_same(state["settings"], self._checkpoint)
+            if state["frames"] > len(finished):
+                raise InputError(f"{self._checkpoint} is ahead of {self._path}. Delete it to compute the run again.")
+        return finished, planned, state
+
+    def _require_same(self, stored: Mapping[str, Any], path: Path) -> None:
+        for key, value in self._settings.items():
+            # A key that one side lacks is new since the file was written, or belongs to a run file.
+            if stored.get(key, value) != value:
+                raise InputError(
+                    f"The run cannot resume: {key} is {value!r}, but {path} was made with {stored[key]!r}. "
+                    "Put it back, or start a new run."
+                )
+
+    def _make_room(self, size: int, fresh: bool) -> None:
+        for path in (self._path, self._checkpoint):
+            layout.draft_of(path).unlink(missing_ok=True)
+        layout.require_space(self._path, size)
+        if fresh:  # or a kill could leave the old checkpoint beside the new output
+            self._checkpoint.unlink(missing_ok=True)
+
+    def _new_frames(self, until: float) -> Frames:
+        model, domain, output = self._model, self._domain, self._output
+        run = {"model": type(model).__name__, "grid": domain.grid.shape[::-1], "layout": domain.layout}
+        run |= {"device": domain.device, "dtype": domain.dtype.name, "until": until, "versions": versions()}  # type: ignore[dict-item]
+        attributes: dict[str, dict[str, Any]] = {name: dict(each) for name, each in model._attributes.items()}
+        attributes[""] = {"source": "oceanhalo", "run": json.dumps(run), "settings": json.dumps(self._settings)}
+        attributes[""] |= {} if self._run_file is None else {"run_file": self._run_file}
+        attributes["time"] = {"units": output.time_units, "axis": "T", "long_name": "time"}
+        attributes["step"] = {"units": "1", "long_name": "steps taken"}
+        for name, units in (output.units or {}).items():
+            attributes.setdefault(one_of("A name in units", name, [*self._names, *self._series]), {})["units"] = units
+        for name in self._names:
+            attributes.setdefault(name, {})["cell_methods"] = "time: mean" if output.mean else "time: point"
+        sources = self.means.totals if self.means else {**domain.fields, **model._derived}
+        fields = {name: model._shown(name, sources[name]) for name in self._names}
+        return Frames(
+            self._path, domain, fields, self._series, attributes, np.dtype(output.dtype or domain.dtype), output.stride
+        )
+
+    def write_frame(self) -> None:
+        model, frame = self._model, self.written
+        if self.means:
+            self.means.close(self.times[frame] - self.times[max(0, frame - 1)])
+        self._frames.write(frame, self.times[frame], {"step": model.steps, **model.budgets()})
+        if self.means:
+            self.means.clear()
+        self.written += 1
+
+    def _saved(self) -> dict[str, Field]:
+        """A constant field is rebuilt by the script, unless the run has set it since."""
+        return {n: f for n, f in self._domain.fields.items() if not f.constant or f._sets != self._sets.get(n)}
+
+    def write_checkpoint(self, simulation: Mapping[str, Any]) -> None:
+        self._frames.make_durable()
+        state = {
+            "model": self._model._clock(),
+            "simulation": simulation,
+            "frames": self.written,
+            "settings": self._settings,
+        }
+        state["checksums"] = {name: field.checksum() for name, field in self._saved().items()}
+        checkpoint.write(self._checkpoint, self._domain, self._saved(), state)

@@ -1,0 +1,204 @@
+"""Running a model to a time, with output, checkpoints, callbacks and progress."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from oceanhalo.errors import InputError, finite_number, positive_number, whole_number
+from oceanhalo.models.model import Model
+from oceanhalo.notices import say, switched_on
+from oceanhalo.run import health
+from oceanhalo.run.output import Output
+from oceanhalo.run.progress import Report, progress
+from oceanhalo.run.schedule import SLACK, multiples_passed
+from oceanhalo.run.stopping import Stopper
+
+if TYPE_CHECKING:
+    from oceanhalo.run.recorder import Recorder
+
+_COLLAPSE = 1e-4
+_SECONDS_PER_BATCH = 1.0
+"""How soon a signal is heard. Where the batches end changes no bit."""
+
+
+class _Callback(NamedTuple):
+    function: Callable[["Simulation"], object]
+    steps: int | None
+    time: float | None
+
+
+class Simulation:
+    """Only output times and `until` shorten a step.
+
+    dt         a fixed step; by default `cfl` times the model's stable step
+    cfl_every  the steps after which that is chosen anew, and the state is checked for NaN
+    walltime   seconds from the start of the process, after which the run checkpoints and stops
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        dt: float | None = None,
+        cfl: float = 1.0,
+        cfl_every: int = 96,
+        output: Output | None = None,
+        walltime: float | None = None,
+        progress: bool = True,
+    ) -> None:
+        if not isinstance(model, Model) or not isinstance(output, Output | None):
+            raise InputError("Simulation takes a model, and as output an oh.Output(path, every=...).")
+        self.model, self._output, self._comm = model, output, model.domain._context.comm
+        self._fixed = None if dt is None else positive_number("dt", dt)
+        self._cfl, self._cfl_every = positive_number("cfl", cfl), whole_number("cfl_every", cfl_every)
+        self._stopper = Stopper(None if walltime is None else positive_number("walltime", walltime))
+        self._shows_progress = progress and self._comm.rank == 0 and not switched_on("OCEANHALO_QUIET")
+        self._callbacks: list[_Callback] = []
+        self._recorder: Recorder | None = None
+        self._run_file: tuple[Mapping[str, Any], str | None] = ({}, None)
+        self._dt = self._longest = 0.0
+        self._chosen_at = -1
+
+    @property
+    def dt(self) -> float:
+        """The step in use, or 0 before the first."""
+        return self._dt
+
+    def every(
+        self, function: Callable[["Simulation"], object], *, steps: int | None = None, time: float | None = None
+    ) -> None:
+        """Call `function(simulation)` on all ranks: after every so many steps, or after the first step that reaches
+        each multiple of a time."""
+        if (steps is None) == (time is None) or not callable(function):
+            raise InputError("Give a function and one of steps and time, as in simulation.every(report, steps=100).")
+        steps = None if steps is None else whole_number("steps", steps)
+        self._callbacks.append(_Callback(function, steps, None if time is None else positive_number("time", time)))
+
+    def run(self, until: float) -> bool:
+        """Go on to this absolute time. False if a signal or the wall time stopped the run first."""
+        until, model = finite_number("until", until), self.model
+        if until < model.time:
+            raise InputError(
+                f"until is an absolute time, and the model is already at {model.time:g}. Give a later one."
+            )
+        model._notice_sets()
+        health.require_finite(model)
+        with contextlib.ExitStack() as stack:
+            if self._output is not None:
+                stack.enter_context(self._stopper.listening())
+                self._resume(stack.enter_context(self._open_recorder(self._output).opened(until)))
+            self._choose_step(again=self._chosen_at < 0)
+            self._write_frame_if_due()
+            reason = ""
+            if model.time < until:
+                reason = self._loop(until, stack.enter_context(progress(model.time, until, self._shows_progress)))
+            health.require_finite(model)
+            self._write_checkpoint()
+        if reason and self._comm.rank == 0:
+            say(f"{reason} stopped the run at time {model.time:g} s" + ", with a checkpoint" * bool(self._output))
+        return not reason
+
+    def _open_recorder(self, output: Output) -> "Recorder":
+        from oceanhalo.run.recorder import Recorder  # h5py is slow to import
+
+        if self._recorder is None:
+            settings = {**self._run_file[0], "dt": self._fixed, "cfl": self._cfl, "cfl_every": self._cfl_every}
+            self._recorder = Recorder(self.model, output, settings, self._run_file[1])
+        return self._recorder
+
+    def _resume(self, state: Mapping[str, Any] | None) -> None:
+        if state is not None:
+            self._dt, self._longest, self._chosen_at = state["dt"], state["longest"], state["chosen_at"]
+            if self._shows_progress:
+                say(f"resuming from time {self.model.time:g} s, step {self.model.steps}")
+
+    def _loop(self, until: float, report: Report) -> str:
+        model, most = self.model, 16
+        checkpoint_every = self._output and self._output.checkpoint_every
+        while model.time < until:
+            began, before = time.monotonic(), (model.steps, model.time)
+            self._advance(self._next_frame_time(until), most, checkpoint_every or None)
+            seconds, steps = time.monotonic() - began, model.steps - before[0]
+            self._call_back(*before)
+            self._choose_step(again=steps > 0 and model.steps % self._cfl_every == 0)
+            self._write_frame_if_due()
+            if checkpoint_every and _crossed(before[1], model.time, checkpoint_every) and model.time < until:
+                health.require_finite(model)
+                self._write_checkpoint()
+            report(model.time, model.steps, self._dt)
+            reasons, times = zip(*self._comm.allgather((self._stopper.reason(), seconds), "a run's step"), strict=True)
+            if any(reasons) and model.time < until:
+                return str(max(reasons))
+            most = 16 * max(1, int(_SECONDS_PER_BATCH * steps / max(*times, 1e-9) / 16))
+        return ""
+
+    def _next_frame_time(self, until: float) -> float:
+        return until if self._recorder is None else self._recorder.times[self._recorder.written]
+
+    def _advance(self, target: float, most: int, checkpoint_every: float | None) -> None:
+        """One batch: whole steps up to the next event, or else the short step that lands on the target."""
+        model, dt = self.model, self._dt
+        ahead = model._steps_to(target, dt)
+        limits = [most, math.floor(ahead + SLACK)]
+        for steps in (self._cfl_every, *(each.steps for each in self._callbacks)):
+            limits += [steps - model.steps % steps] if steps else []
+        for interval in (checkpoint_every, *(each.time for each in self._callbacks)):
+            if interval:
+                due = (multiples_passed(model.time, interval) + 1) * interval
+                limits.append(max(1, math.ceil(model._steps_to(due, dt) - SLACK)))
+        steps = min(limits)
+        self._take_steps(*((dt, steps) if steps else (target - model.time, 1)))
+        if not steps or ahead - steps <= SLACK:
+            model.time = target
+
+    def _take_steps(self, dt: float, steps: int) -> None:
+        means = self._recorder and self._recorder.means
+        if not means:
+            self.model.advance(dt, steps)
+            return
+        for _ in range(steps):
+            means.add(dt / 2)
+            self.model.advance(dt)
+            means.add(dt / 2)
+
+    def _call_back(self, steps_before: int, time_before: float) -> None:
+        model = self.model
+        for function, steps, interval in self._callbacks:
+            if (steps and model.steps // steps > steps_before // steps) or (
+                interval and _crossed(time_before, model.time, interval)
+            ):
+                function(self)
+        model._notice_sets()
+
+    def _choose_step(self, again: bool) -> None:
+        if not again:
+            return
+        model = self.model
+        health.require_finite(model)
+        stable = model.stable_step() if self._fixed is None else self._fixed
+        if stable is None:
+            raise InputError("This model knows no stable step. Pass dt= to Simulation, or stable_step= to the Model.")
+        # A user's own function may give each rank the step for its tile.
+        stable = min(self._comm.allgather(float(stable) if stable > 0 else 0.0, "choosing the step"))
+        self._dt, self._chosen_at = stable * (self._cfl if self._fixed is None else 1), model.steps
+        if self._dt == math.inf:
+            raise InputError("The model's stable step is infinite. Pass dt= to Simulation.")
+        self._longest = max(self._longest, self._dt)
+        if self._dt <= _COLLAPSE * self._longest or model.time + self._dt == model.time:
+            raise health.collapse(model, self._dt, self._longest)
+
+    def _write_frame_if_due(self) -> None:
+        recorder = self._recorder
+        if recorder and recorder.written < len(recorder.times) and self.model.time >= recorder.times[recorder.written]:
+            health.require_finite(self.model)
+            recorder.write_frame()
+
+    def _write_checkpoint(self) -> None:
+        if self._recorder is not None:
+            self._recorder.write_checkpoint({"dt": self._dt, "longest": self._longest, "chosen_at": self._chosen_at})
+
+
+def _crossed(before: float, now: float, interval: float) -> bool:
+    return multiples_passed(now, interval) > multiples_passed(before, interval)

@@ -1,0 +1,104 @@
+import h5py
+import numpy as np
+import pytest
+import xarray
+
+import oceanhalo as oh
+from oceanhalo.run import case, run_file
+from tests.support import launch
+
+HUMP = (launch.ROOT / "examples/hump.toml").read_text()
+
+
+def read(tmp_path, text=HUMP, *overrides):
+    (tmp_path / "case.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return run_file.read(tmp_path / "case.toml", overrides)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HUMP.encode("utf-8-sig"),
+        HUMP.encode("utf-16"),
+        ("# Größe\n" + HUMP).encode("cp1252"),
+        HUMP.replace("\n", "\r\n"),
+        HUMP.replace("\n", "\r"),
+        HUMP.replace(".0", "").replace("256", "256.0"),
+    ],
+    ids=["bom", "utf-16", "cp1252", "crlf", "cr", "numbers"],
+)
+def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, text):
+    assert read(tmp_path, text) == read(tmp_path)
+
+
+def test_the_resolved_file_reads_back_alike(tmp_path):
+    first = read(tmp_path, HUMP, "run.until=7200", "model.coasts=no-slip", "run.start_date=2030-01-01", "initial.u=0.5")
+    assert (first.run.until, first.model.coasts, first.initial["u"]) == (7200, "no-slip", 0.5)
+    assert read(tmp_path, run_file.resolved_text(first)) == first
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "phrase"),
+    [
+        ("coriolis", "coriolus", "line 9: there is no key model.coriolus. Did you mean 'coriolis'"),
+        ("radius", "radus", "line 12: there is no key initial.eta.radus. Did you mean 'radius'"),
+        ("[output]", "[ouput]", "line 17: there is no key ouput. Did you mean 'output'"),
+        ("until = 3600.0", "", "run.until is missing"),
+        ("3600.0", "nan", "line 15: run.until cannot be nan"),
+        ("3600.0", "3600,5", "not valid TOML.*line 15"),
+        ("128", "true", "line 4: grid.y.cells cannot be True"),
+        ("-4000.0", "\"__import__('os').abort()\"", "line 8: model.bed cannot be .* give a number"),
+        ("shallow-water", "shallow_water", "Did you mean 'shallow-water'"),
+        ("[grid]", "format_version = 2\n[grid]", "format version 2"),
+    ],
+)
+def test_a_mistake_is_placed(tmp_path, old, new, phrase):
+    with pytest.raises(oh.Error, match=phrase):
+        read(tmp_path, HUMP.replace(old, new))
+
+
+def start_from(tmp_path, more=""):
+    overrides = ("grid.x.cells=4", "grid.y.cells=4", f'initial.eta={{kind="file", path="start.nc"{more}}}')
+    tables = read(tmp_path, HUMP, *overrides)
+    return case.simulation(tables, tmp_path, oh.Domain(case.grid_of(tables), device="cpu"), False, False, None).model
+
+
+def start():
+    coordinates = {"y": (np.arange(4) + 0.5) * 1.25e5, "x": (np.arange(4) + 0.5) * 2.5e5}
+    return xarray.DataArray(np.arange(16.0).reshape(4, 4), coordinates, ("y", "x"), name="eta")
+
+
+def plain_hdf5(values, path):
+    with h5py.File(path, "w") as file:
+        file["eta"] = values.values
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda values, path: values.to_netcdf(path, engine="scipy"),
+        lambda values, path: values.T.to_netcdf(path, engine="h5netcdf"),
+        lambda values, path: values[::-1].to_netcdf(path, engine="h5netcdf"),
+        lambda v, path: v.to_netcdf(path, encoding={"eta": {"dtype": "i2", "scale_factor": 0.5, "_FillValue": -9}}),
+        lambda v, path: xarray.concat([v + 1, v, v * 0], "time").assign_coords(time=[0, 1, np.nan]).to_netcdf(path),
+        plain_hdf5,
+    ],
+)
+def test_a_start_from_a_file_in_any_form(tmp_path, save):
+    save(start(), tmp_path / "start.nc")
+    np.testing.assert_array_equal(start_from(tmp_path).eta.gather(), start())
+
+
+@pytest.mark.parametrize(
+    ("change", "phrase"),
+    [
+        (lambda values: values.where(values != 6), r"missing values, as at index \[1, 2\]"),
+        (lambda values: values.rename("ssh"), "no variable 'eta'.*ssh"),
+        (lambda values: values[:3], "has shape"),
+        (lambda values: values.assign_coords(x=values.x / 1000), "x from 125 to 875"),
+    ],
+)
+def test_a_start_that_does_not_fit_is_refused(tmp_path, change, phrase):
+    change(start()).to_netcdf(tmp_path / "start.nc")
+    with pytest.raises(oh.Error, match=phrase):
+        start_from(tmp_path)

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+import oceanhalo as oh
+from tests.support.checks import grid
+
+
+def clock(**options):
+    """q is the time."""
+    domain = oh.Domain(grid(4), device="cpu")
+    domain.field("q")
+    return oh.Model(domain, lambda q: {"q": 1 + 0 * q}, stepper="euler", **options)
+
+
+def test_round_off_neither_doubles_nor_drops_a_frame(tmp_path):
+    model = clock()
+    assert oh.Simulation(model, dt=0.1, output=oh.Output(tmp_path / "q.h5", every=0.3)).run(until=30)
+    found = oh.inspect(tmp_path / "q.h5")
+    assert (found["frames"], found["finished"], model.steps, model.time) == (101, True, 300, 30)
+
+
+def test_only_frames_and_the_end_shorten_a_step(tmp_path):
+    output = oh.Output(tmp_path / "q.h5", every=2.5, checkpoint_every=0.7)
+    simulation, each, timed, counted = oh.Simulation(clock(), dt=1.0, output=output), [], [], []
+    simulation.every(lambda s: each.append(s.model.time), steps=1)
+    simulation.every(lambda s: timed.append(s.model.time), time=1.7)
+    simulation.every(lambda s: counted.append(s.model.steps), steps=3)
+    simulation.run(until=5.2)
+    assert (each, timed, counted) == ([1, 2, 2.5, 3.5, 4.5, 5, 5.2], [2, 3.5, 5.2], [3, 6])
+    assert simulation.model.domain["q"].max() == pytest.approx(5.2)
+
+
+def test_the_step_is_chosen_anew_every_so_many_steps():
+    asked = []
+    model = clock(stable_step=lambda: asked.append(model.steps) or 2.0 / len(asked))
+    oh.Simulation(model, cfl=0.5, cfl_every=4).run(until=7)
+    assert (asked, model.steps, model.time) == ([0, 4, 8], 11, 7)
+
+
+def test_a_collapsing_step_stops_the_run():
+    model = clock(stable_step=lambda: 0.1**model.steps)
+    with pytest.raises(oh.Error, match=r"At step \d .* collapsed from 1 s .* q reaches 1.11 at x = 0.5"):
+        oh.Simulation(model, cfl_every=1).run(until=10)
+
+
+@pytest.mark.parametrize(
+    ("call", "phrase"),
+    [
+        (lambda: oh.Simulation(clock()).run(until=1), "Pass dt="),
+        (lambda: oh.Simulation(clock(), dt=1).run(until=-1), "absolute time"),
+        (lambda: oh.Simulation(clock(), output="q.h5"), "oh.Output"),
+        (lambda: oh.Simulation(clock(), dt=1).every(print), "one of steps and time"),
+        (
+            lambda: oh.Simulation(clock(), dt=1, output=oh.Output("q.h5", every=1, fields=["Q"])).run(1),
+            "choices are: q",
+        ),
+        (
+            lambda: oh.Simulation(clock(), dt=1, output=oh.Output("/no/folder/q.h5", every=1)).run(1),
+            "cannot be written",
+        ),
+    ],
+)
+def test_bad_runs_are_refused(call, phrase):
+    with pytest.raises(oh.Error, match=phrase):
+        call()
+
+
+def test_a_log_gets_plain_lines(capsys, monkeypatch):
+    monkeypatch.delenv("OCEANHALO_QUIET", raising=False)
+    oh.Simulation(clock(), dt=0.5).run(until=3)
+    assert "100%: time 3 s, step 6, dt 0.5 s, 0:00:00 left\n" in capsys.readouterr().err
+
+
+@pytest.mark.ranks(3)
+@pytest.mark.backends("cpu", "staged")
+def test_a_nan_on_one_rank_stops_all_and_is_placed(job):
+    model = oh.Diffusion(job.domain(grid(12, 9), layout="1x3"))
+    simulation, spoilt = oh.Simulation(model, cfl_every=5), np.zeros((9, 12))
+    spoilt[7, 10] = np.nan
+    simulation.every(lambda _: model.set(T=spoilt), steps=10)
+    with pytest.raises(
+        oh.Error, match=r"By step 10 .* T is not finite, first at x = 10.5 \(index 10\), y = 5.25 \(index 7\)"
+    ):
+        simulation.run(until=100)
