@@ -36,8 +36,8 @@ def writing(comm, folder):
 
     times = medians({"ours": lambda: frames.write(next(ours), 0.0, {}), "plain": lambda: comm.on_root(plain, "h5py")})
     return (
-        f"a frame of {whole.nbytes >> 20} MiB: {times['ours'] * 1e3:.0f} ms, {times['plain'] / times['ours']:.2f} times "
-        f"h5py's speed; laying it out, {laying_out * 1e3:.0f} ms; memory grew by {growth:.2f} tiles"
+        f"a frame of {whole.nbytes >> 20} MiB: {times['ours'] * 1e3:.0f} ms, {times['plain'] / times['ours']:.2f} "
+        f"times h5py's speed; laying it out, {laying_out * 1e3:.0f} ms; memory grew by {growth:.2f} tiles"
     )
 
 

@@ -37,10 +37,11 @@ def inspect(
 
 def _print_summary(found: dict[str, Any]) -> None:
     span = f", from {found['first_time']:g} to {found['last_time']:g} s" if found["frames"] else ""
+    state = "finished" if found["finished"] else "not finished"
     print(
         f"{found['model']} on {size_text(found['grid'])} cells of {found['dtype']}, as {size_text(found['layout'])} "
         f"on the {found['device']}, by oceanhalo {found['versions']['oceanhalo']}\n"
-        f"{'finished' if found['finished'] else 'not finished'}: {found['frames']} of {found['planned_frames']} frames{span}"
+        f"{state}: {found['frames']} of {found['planned_frames']} frames{span}"
     )
     rows = (
         [
@@ -59,10 +60,12 @@ def _print_summary(found: dict[str, Any]) -> None:
 
 def plot(
     path: Annotated[Path, Argument(metavar="FILE")],
-    field: Annotated[str | None, Option(help="A field, speed, vorticity or budgets.")] = None,
+    field: Annotated[str | None, Option(help="A field, speed, vorticity, budgets or gauges.")] = None,
     frame: Annotated[int, Option(help="From 0; -1 is the last.")] = -1,
     cut: Annotated[str | None, Option("--slice", help="A plane, as z=100; by default the middle.")] = None,
     out: Annotated[Path | None, Option("--out", "-o", help="A .png, or a .gif for all the frames.")] = None,
+    gauge: Annotated[str | None, Option(help="Draw this gauge's record; --field gauges draws them all.")] = None,
+    observed: Annotated[Path | None, Option(help="A table of times and levels to lay over the gauge.")] = None,
 ) -> None:
     """Draw a frame, an animation or the budgets."""
-    print(api.plot(path, out, field=field, frame=frame, slice=cut))
+    print(api.plot(path, out, field=field, frame=frame, slice=cut, gauge=gauge, observed=observed))

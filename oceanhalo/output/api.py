@@ -22,9 +22,19 @@ def first_difference(path: PathLike, other: PathLike) -> str | None:
 
 
 def plot(
-    path: PathLike, out: PathLike | None = None, *, field: str | None = None, frame: int = -1, slice: str | None = None
+    path: PathLike,
+    out: PathLike | None = None,
+    *,
+    field: str | None = None,
+    frame: int = -1,
+    slice: str | None = None,
+    gauge: str | None = None,
+    observed: PathLike | None = None,
 ) -> Path:
-    """Draw a field, "speed", "vorticity" or "budgets"; to a .gif, all the frames. `slice` is as in "z=100"."""
+    """Draw a field, "speed", "vorticity", "budgets" or "gauges"; to a .gif, all the frames.
+
+    `slice` is as in "z=100". `gauge` picks one gauge, and `observed` is a table of times and levels to lay over it.
+    """
     from oceanhalo.output import pictures
 
-    return pictures.plot(path, out, field, frame, slice)
+    return pictures.plot(path, out, field, frame, slice, gauge, observed)

@@ -138,4 +138,4 @@ def text(attribute: Any) -> str:
 
 
 def size_of(shapes: list[tuple[int, ...]], dtype: Any) -> int:
-    return sum(map(math.prod, shapes)) * np.dtype(dtype).itemsize
+    return int(sum(map(math.prod, shapes)) * np.dtype(dtype).itemsize)

@@ -27,7 +27,15 @@ class Picture(NamedTuple):
     units: str
 
 
-def plot(path: PathLike, out: PathLike | None, field: str | None, frame: int, cut: str | None) -> Path:
+def plot(
+    path: PathLike,
+    out: PathLike | None,
+    field: str | None,
+    frame: int,
+    cut: str | None,
+    gauge: str | None,
+    observed: PathLike | None,
+) -> Path:
     with opened(Path(path), "output") as file:
         times, names = finished_times(file), field_names(file)
         if not -len(times) <= frame < len(times):

@@ -30,7 +30,7 @@ _STAGGERS = {"shallow-water": {"eta": "", "u": "x", "v": "y"}, "diffusion": {"T"
 
 
 def grid_of(case: RunFile) -> Grid:
-    axes = {}
+    axes: dict[str, Axis] = {}
     for name, table in case.grid:
         try:
             axes |= {name: Axis(**dict(table))} if table else {}
@@ -70,12 +70,9 @@ def simulation(
     """Collective."""
     output = None
     if case.output is not None:
-        settings = dict(case.output) | {"path": folder / Path(case.output.path).expanduser()}
+        settings: dict[str, Any] = dict(case.output) | {"path": folder / Path(case.output.path).expanduser()}
         output = Output(**settings, resume=resume, overwrite=overwrite, start_date=case.run.start_date)
-        inputs = [
-            spec.path for spec in (*dict(case.model).values(), *case.initial.values()) if isinstance(spec, FromFile)
-        ]
-        if str(Path(output.path).resolve()) in inputs:
+        if str(Path(output.path).resolve()) in (table.path for table in run_file.input_files(case)):
             raise InputError(f"output.path is {output.path}, which the run also reads. Write to another file.")
     elif resume or walltime:
         raise InputError("With no [output] table there is no checkpoint to stop at or resume from. Add one.")

@@ -49,7 +49,7 @@ def _dataset(path: str) -> Any:
             classic = file.read(3) == b"CDF"
         hdf5: dict[str, Any] = {"engine": "h5netcdf", "phony_dims": "sort", "driver_kwds": {"locking": False}}
         options = {"engine": "scipy"} if classic else hdf5
-        return xarray.open_dataset(path, decode_times=False, decode_timedelta=False, cache=False, **options)  # type: ignore[arg-type]
+        return xarray.open_dataset(path, decode_times=False, decode_timedelta=False, cache=False, **options)
     except (OSError, ValueError, TypeError, IndexError) as error:
         raise InputError(
             f"{path} cannot be read as NetCDF or HDF5 ({error}). Check the path, and that the file is whole."
@@ -75,7 +75,8 @@ def _on_grid(array: Any, grid: Grid, stagger: str, label: str) -> Any:
     places = [grid.axes[name].faces if name in stagger else grid.axes[name].centres for name in names]
     if array.shape != tuple(map(len, places)):
         raise InputError(
-            f"{label} has shape {array.shape}, but the grid needs {tuple(map(len, places))} as [{', '.join(names)}]. Regrid it first."
+            f"{label} has shape {array.shape}, but the grid needs {tuple(map(len, places))} as [{', '.join(names)}]. "
+            "Regrid it first."
         )
     for dim, name, expected in zip(array.dims, names, places, strict=True):
         if dim not in array.coords:

@@ -3,11 +3,9 @@
 import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag
+from pydantic import BeforeValidator, Discriminator, Field, Tag
 
-
-def _whole(value: Any) -> Any:
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+from oceanhalo.readers.settings import Count, Positive, Table, Whole
 
 
 def _date(value: Any) -> Any:
@@ -16,13 +14,13 @@ def _date(value: Any) -> Any:
     return datetime.datetime.combine(value, datetime.time()) if type(value) is datetime.date else value
 
 
-Count = Annotated[int, BeforeValidator(_whole), Field(gt=0)]
-Positive = Annotated[float, Field(gt=0)]
 Real = Literal["float64", "float32"]
 
 
-class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+class InputFile(Table):
+    """A table that names a file to read, from the run file's folder."""
+
+    path: str
 
 
 class AxisTable(Table):
@@ -50,11 +48,10 @@ class Gaussian(Table):
     offset: float = 0.0
 
 
-class FromFile(Table):
+class FromFile(InputFile):
     kind: Literal["file"]
-    path: str
     variable: str | None = None
-    frame: Annotated[int, BeforeValidator(_whole)] = -1
+    frame: Whole = -1
     fill: float | None = None
 
 
@@ -114,11 +111,3 @@ class RunFile(Table):
     initial: dict[str, Values] = {}
     run: RunTable
     output: OutputTable | None = None
-
-
-TABLES: dict[str, type[Table]] = {
-    **dict.fromkeys("xyz", AxisTable),
-    "": RunFile, "grid": GridTable, "run": RunTable, "output": OutputTable,
-    "gaussian": Gaussian, "file": FromFile, "shallow-water": ShallowWaterTable, "diffusion": DiffusionTable,
-}
-"""By the name or kind under which pydantic reports them."""

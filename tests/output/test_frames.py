@@ -114,10 +114,9 @@ def test_output_is_not_overwritten_nor_written_by_two_jobs(tmp_path, locks, monk
     if not locks:
         monkeypatch.setattr(fcntl, "flock", no_locks)
     first = oh.Simulation(ramp(oh.Domain(grid(7, 5), device="cpu")), dt=1, output=oh.Output(tmp_path / "a.h5", every=1))
-    refusals = []
-    first.every(lambda _: refusals.append(pytest.raises(oh.Error, write, tmp_path / "a.h5", overwrite=True)), steps=1)
-    first.run(1)
-    assert refusals[0].match("Another job")
+    first.every(lambda _: write(tmp_path / "a.h5", overwrite=True), steps=1)
+    with pytest.raises(oh.Error, match="Another job"):
+        first.run(1)
     with pytest.raises(oh.Error, match="--overwrite"):
         write(tmp_path / "a.h5")
     assert oh.inspect(tmp_path / "a.h5")["frames"] == 2
