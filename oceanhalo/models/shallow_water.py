@@ -108,6 +108,7 @@ class ShallowWater(Model):
         wanted = {
             name: self.scalars[name] for name in ("gravity", "viscosity", "bed", "coriolis") if name in self.scalars
         }
+        wanted = {name: value(self.time) if callable(value) else value for name, value in wanted.items()}
         limits = {"waves": self._scheme.wave_limit, "decay": self._scheme.decay_limit}
         rate = self.domain.derived(_rate, **wanted, **limits).max()
         if not math.isfinite(rate):

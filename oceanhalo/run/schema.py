@@ -108,6 +108,6 @@ class RunFile(Table):
     format_version: Count = 1
     grid: GridTable
     model: Annotated[ShallowWaterTable | DiffusionTable, Field(discriminator="kind")]
-    initial: dict[str, Values] = {}
+    initial: dict[str, Values] = Field(default_factory=dict)
     run: RunTable
     output: OutputTable | None = None
