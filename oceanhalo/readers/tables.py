@@ -1,0 +1,181 @@
+"""Tables of numbers, as people, programs and spreadsheets save them."""
+
+import collections
+import csv
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oceanhalo.errors import InputError
+from oceanhalo.readers.text import read_text
+
+MOST_BYTES = 2**28
+_REMEDY = "Save a table as CSV text, and a large grid as NetCDF or GeoTIFF."
+_SEPARATORS = (";", "\t", "|", " ", ",")
+_COMMENT = ("#", "%", "!", "//")
+_SAMPLE = 500
+_NUMBER = re.compile(r"[+-]?(\d+([.,' ]\d{3})*(\.\d*|,\d+)?|[.,]\d+)([eEdD][+-]?\d+)?")
+_MISSING = re.compile(r"|[+-]?nan|#?n/?a|null|none|-+", re.IGNORECASE)
+_GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+") for mark in ".,"}
+_PLAIN = str.maketrans({"\u2212": "-", "\u2013": "-", "\u00a0": " ", "\u202f": " ", "\u2019": "'", "\u200b": None})
+
+Row = tuple[int, str]
+"""A line's number and its text."""
+
+
+class Table(NamedTuple):
+    values: NDArray[np.float64]
+    """[row, column]. An empty cell is NaN."""
+    names: list[str]
+    """From the header, or none."""
+    comments: str
+    """All the text above the data."""
+    lines: NDArray[np.int64]
+    """Where each row is in the file."""
+
+
+def read_table(path: Path) -> Table:
+    lines = read_text(path, MOST_BYTES, _REMEDY).translate(_PLAIN).split("\n")
+    rows = [(n, line) for n, line in enumerate(lines, 1) if (bare := line.strip(' \t;,|"')) and not _is_comment(bare)]
+    separator, width = _dialect(path, rows)
+    first = _first_data(path, rows, separator, width)
+    above = lines[: rows[first][0] - 1]
+    values, numbers = _parse(path, rows[first:], separator, {line.strip() for line in above})
+    used = ~np.isnan(values).all(axis=0)
+    return Table(values[:, used], _names(above, separator, used), "\n".join(above), np.array(numbers))
+
+
+def _is_comment(line: str) -> bool:
+    return line.startswith(_COMMENT) and not line.upper().startswith("#N/A")
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    line = re.sub(r"\s+#\s.*", "", line) if "#" in line else line
+    if separator == " ":
+        line = " ".join(line.split())
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if '"' in line else None
+    return [cell.strip() for cell in cells or line.split(separator)]
+
+
+def _count_numbers(cells: list[str]) -> int:
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+
+
+def _dialect(path: Path, rows: list[Row]) -> tuple[str, int]:
+    """The separator that leaves the most numbers and the least else in a sample, and the numbers in a usual row."""
+    sample = [line for _, line in rows[:: max(1, len(rows) // _SAMPLE)]]
+
+    def score(separator: str) -> int:
+        split = [[cell for cell in _cells(line, separator) if cell] for line in sample]
+        # Between commas a space does not mark thousands: "1,5 100,5" is two numbers.
+        split = [[cell.replace(" ", "?") for cell in cells] for cells in split] if separator == "," else split
+        return sum(2 * count - len(cells) for cells in split if (count := _count_numbers(cells)))
+
+    def separates(mark: str) -> bool:
+        return sum(_count_numbers(_cells(line, mark)) > 1 for line in sample) > len(sample) / 2
+
+    separator = next(filter(separates, ";|"), None) or max(_SEPARATORS, key=score)
+    if separates("\t") and not any(re.search(r"\d +[-+.\d]\S*[.,]\d+ |[.,]\d+ +[-+.\d]", line) for line in sample):
+        separator = "\t"
+    if score(separator) <= 0:  # text in every row, which is then reported by its line
+        separator = max(_SEPARATORS, key=lambda mark: sum(_count_numbers(_cells(line, mark)) for line in sample))
+    widths = collections.Counter(count for line in sample if (count := _count_numbers(_cells(line, separator))))
+    if not widths:
+        raise InputError(f"{path} has no rows of numbers. {_REMEDY}")
+    return separator, max(widths, key=lambda width: widths[width] * width)
+
+
+def _first_data(path: Path, rows: list[Row], separator: str, width: int) -> int:
+    """Above it are titles and a header. A row that starts like a number is data, so that a slip in it shows."""
+    for at, (_, line) in enumerate(rows):
+        cells = [cell for cell in _cells(line, separator) if cell]
+        if not cells or not (re.match(r"[-+.,]*\d", cells[0]) or _MISSING.fullmatch(cells[0])):
+            continue
+        gaps = sum(bool(_MISSING.fullmatch(cell)) for cell in cells) if _count_numbers(cells) else 0
+        count = _count_numbers(cells) + gaps
+        words = sum(bool(re.search(r"[^\W\d_]{3}", cell)) and not _MISSING.fullmatch(cell) for cell in cells)
+        if count >= min(2, width) > words or (count and not words and len(_cells(line, separator)) >= width):
+            return at
+        if count >= width and len(cells) > 1:
+            return at
+    raise InputError(
+        f"{path} has text among its numbers, as on line {rows[-1][0]}: {rows[-1][1].strip()[:60]!r}. "
+        "Keep only columns of numbers."
+    )
+
+
+def _names(above: list[str], separator: str, used: NDArray[np.bool_]) -> list[str]:
+    for line in reversed(above):
+        line = line.lstrip("#%!/ ")
+        # In "depth (m)" the unit belongs to the word before it.
+        words = re.findall(r'"[^"]*"|[^\s,;(\[]+(?:\s*[(\[][^)\]]*[)\]])?', line)
+        for cells in (_cells(line, separator), re.split(r"\s{2,}|\t", line.strip()), words):
+            names = [cell.strip('"') for cell in cells]
+            names = [name for name, kept in zip(names, used, strict=True) if kept] if len(names) == len(used) else names
+            if len(names) == used.sum() and all(names) and not any(name.startswith(("(", "[")) for name in names):
+                return names
+    return []
+
+
+def _parse(path: Path, rows: list[Row], separator: str, titles: set[str]) -> tuple[NDArray[np.float64], list[int]]:
+    try:
+        values = np.loadtxt([line for _, line in rows], delimiter=separator.strip(" ") or None, ndmin=2)
+        return values, [number for number, _ in rows]
+    except ValueError:
+        pass  # so go cell by cell, which is slower
+    while not _count_numbers(_cells(rows[-1][1], separator)[:1]) and _is_note(rows[-1][1], separator):
+        rows = rows[:-1]
+    rows = [row for row in rows if row[1].strip() not in titles]  # a header may come again on each page
+    numbers, split = [number for number, _ in rows], [_cells(line, separator) for _, line in rows]
+    width = collections.Counter(map(len, split)).most_common(1)[0][0]
+    for number, cells in zip(numbers, split, strict=True):
+        if any(cells[width:]) or (len(cells) < width and any(any(each[len(cells) :]) for each in split)):
+            raise InputError(f"{path}, line {number}, has {len(cells)} cells where most have {width}. Mend the line.")
+    columns = [[cells[at] if at < len(cells) else "" for cells in split] for at in range(width)]
+    shown = [_decimal_marks(column) for column in columns]
+    values = [
+        _column(path, column, numbers, own or set().union(*shown)) for column, own in zip(columns, shown, strict=True)
+    ]
+    return np.array(values).T, numbers
+
+
+def _is_note(line: str, separator: str) -> bool:
+    """Words below the table, such as its source."""
+    cells = [cell for cell in _cells(line, separator) if cell]
+    return bool(re.match(r"[^\W\d_]{3}", cells[0])) and (separator == " " or len(cells) == 1)
+
+
+def _decimal_marks(column: list[str]) -> set[str]:
+    """Those that cannot be marks for thousands."""
+    found = set()
+    for cell in column:
+        last = max(".,", key=cell.rfind)
+        if last in cell and _NUMBER.fullmatch(cell) and not _GROUPED[last].fullmatch(cell):
+            found.add(last)
+    return found
+
+
+def _column(path: Path, column: list[str], lines: list[int], marks: set[str]) -> list[float]:
+    values = []
+    for line, cell in zip(lines, column, strict=True):
+        if not _NUMBER.fullmatch(cell):
+            if not _MISSING.fullmatch(cell):
+                raise InputError(f"{path}, line {line}: {cell!r} is not a number. Keep only plain numbers there.")
+            values.append(np.nan)
+            continue
+        grouping = next((mark for mark in ".," if _GROUPED[mark].fullmatch(cell)), None)
+        if grouping and len(marks) != 1 and (marks or grouping == ","):
+            raise InputError(
+                f"{path}, line {line}: the {grouping!r} in {cell!r} may mark decimals or thousands. "
+                "Save the table with decimal points, and no marks for thousands."
+            )
+        decimal = next(iter(marks), ".") if grouping else max(".,", key=cell.rfind)
+        digits = re.sub(r"[' .]" if decimal == "," else r"[' ,]", "", cell).replace(",", ".")
+        try:
+            values.append(float(digits.lower().replace("d", "e")))
+        except ValueError:
+            raise InputError(f"{path}, line {line}: {cell!r} is not a number. Keep only plain numbers there.") from None
+    return values
