@@ -6,12 +6,20 @@ from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field
 from oceanhalo.errors import Error
 from oceanhalo.grid.axis import Axis
-from oceanhalo.grid.grid import Grid
+from oceanhalo.grid.grid import EARTH_RADIUS, Grid
 from oceanhalo.grid.walls import Gradient, Value
 from oceanhalo.models.diffusion import Diffusion
+from oceanhalo.models.edges import Driven, Sponge
+from oceanhalo.models.inflows import Inflow
+from oceanhalo.models.inundation import Inundation
 from oceanhalo.models.model import Model
+from oceanhalo.models.okada import Okada
 from oceanhalo.models.shallow_water import ShallowWater
+from oceanhalo.models.tide import Tide
 from oceanhalo.output.api import first_difference, inspect, plot
+from oceanhalo.readers.bathymetry import Bathymetry, read_bathymetry, read_displacement
+from oceanhalo.readers.forcing import Forcing, read_forcing
+from oceanhalo.readers.series import Series, read_series
 from oceanhalo.run.output import Output
 from oceanhalo.run.simulation import Simulation
 from oceanhalo.stencils.functions import (
@@ -33,22 +41,32 @@ from oceanhalo.stencils.functions import (
     where,
 )
 from oceanhalo.stencils.scalars import per_step
-from oceanhalo.stencils.staggered import average, derivative, difference, interpolate, spacing
+from oceanhalo.stencils.staggered import average, curl, derivative, difference, divergence, interpolate, spacing
 from oceanhalo.stencils.stencil import stencil
 from oceanhalo.version import __version__
 
 __all__ = [
+    "EARTH_RADIUS",
     "Axis",
+    "Bathymetry",
     "Diffusion",
     "Domain",
+    "Driven",
     "Error",
     "Field",
+    "Forcing",
     "Gradient",
     "Grid",
+    "Inflow",
+    "Inundation",
     "Model",
+    "Okada",
     "Output",
+    "Series",
     "ShallowWater",
     "Simulation",
+    "Sponge",
+    "Tide",
     "Value",
     "__version__",
     "abs",
@@ -57,8 +75,10 @@ __all__ = [
     "ceil",
     "clip",
     "cos",
+    "curl",
     "derivative",
     "difference",
+    "divergence",
     "exp",
     "first_difference",
     "floor",
@@ -69,6 +89,10 @@ __all__ = [
     "minimum",
     "per_step",
     "plot",
+    "read_bathymetry",
+    "read_displacement",
+    "read_forcing",
+    "read_series",
     "sign",
     "sin",
     "spacing",

@@ -10,6 +10,7 @@ from oceanhalo.domain.domain import Domain
 from oceanhalo.grid.axis import Axis
 from oceanhalo.grid.grid import Grid
 from oceanhalo.models.diffusion import Diffusion
+from oceanhalo.models.inundation import Inundation
 from oceanhalo.models.model import Model
 from oceanhalo.models.shallow_water import ShallowWater
 
@@ -37,7 +38,8 @@ def is_periodic(axis: str) -> bool:
 
 def channel(cells: Sequence[int]) -> Grid:
     axes = zip("xyz", cells, strict=False)
-    return Grid(**{name: Axis(n, bounds=(0.0, n * SPACING), periodic=is_periodic(name)) for name, n in axes})
+    lines: dict[str, Any] = {name: Axis(n, bounds=(0.0, n * SPACING), periodic=is_periodic(name)) for name, n in axes}
+    return Grid(**lines)
 
 
 def _wave(position: Any, length: float) -> Any:
@@ -79,4 +81,16 @@ def diffusion(domain: Domain) -> Case:
     return Case(Diffusion(domain, diffusivity=SPACING**2), 0.125, {"T": temperature})
 
 
-CASES: dict[str, Callable[[Domain], Case]] = {"shallow-water": jet, "diffusion": diffusion}
+def inundation(domain: Domain) -> Case:
+    """Waves that run up a field of islands."""
+
+    def hills(**coordinates: Any) -> Any:
+        return -50 + sum(40 * _wave(along, 128 * SPACING) for along in coordinates.values())
+
+    def swell(**coordinates: Any) -> Any:
+        return sum(2 * _wave(along, 32 * SPACING) for along in coordinates.values())
+
+    return Case(Inundation(domain, bed=hills), 15.0, {"eta": swell, "u": 0.0, "v": 0.0})
+
+
+CASES: dict[str, Callable[[Domain], Case]] = {"shallow-water": jet, "diffusion": diffusion, "inundation": inundation}

@@ -7,9 +7,10 @@ from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.field import Field
 from oceanhalo.errors import InputError, suggest
 from oceanhalo.stencils import graph
-from oceanhalo.stencils.expression import Expression, as_number, of_field
+from oceanhalo.stencils.expression import Expression, as_number, of_field, scope
 from oceanhalo.stencils.graph import FieldType
 from oceanhalo.stencils.kernel import Kernel
+from oceanhalo.stencils.staggered import metric
 from oceanhalo.stencils.stencil import Stencil
 
 
@@ -22,6 +23,11 @@ def require_used(stencils: Sequence[Stencil], keywords: Mapping[str, Any]) -> No
 
 def trace(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any]) -> Any:
     """A parameter is a keyword; else a field; else left at its default; else a coordinate or a spacing."""
+    with scope(catalogue):
+        return stencil._trace(_arguments(catalogue, stencil, keywords))
+
+
+def _arguments(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any]) -> dict[str, Expression]:
     arguments = {}
     for name, parameter in stencil._parameters.items():
         if name in keywords and not isinstance(keywords[name], Field):
@@ -31,14 +37,14 @@ def trace(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any]) -
         elif parameter.default is not parameter.empty:
             continue
         elif name in catalogue.metric_names:
-            arguments[name] = catalogue.metric(name)
+            arguments[name] = metric(name)
         else:
             raise InputError(
                 f"Stencil {stencil._name} has a parameter {name!r}, which is no field and was not passed. "
                 f"Pass {name}=..., or make the field with domain.field. "
                 + suggest(name, [*catalogue.fields, *keywords, *catalogue.metric_names])
             )
-    return stencil._trace(catalogue, arguments)
+    return arguments
 
 
 def kernel_of(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any]) -> Kernel:

@@ -71,7 +71,7 @@ class Domain:
             whole_number("steps_per_exchange", steps_per_exchange)
         placement = place(comm, one_of("device", device, DEVICES), _real_type(dtype), threads)
         ranks = placement.comm
-        options = (tuple(axis._key() for axis in grid.axes.values()), layout, dtype, transport, steps_per_exchange)
+        options = (grid._key(), layout, dtype, transport, steps_per_exchange)
         if len(set(ranks.allgather(hashlib.sha256(repr(options).encode()).digest(), "making a domain"))) > 1:
             raise InputError("The ranks gave different grids or options to Domain. Pass the whole grid on every rank.")
         tile = make_layout(grid, ranks.size, layout).tile(ranks.rank)

@@ -1,6 +1,7 @@
 """A number, an array or a function as the values of a field."""
 
 import inspect
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,13 @@ Source = Callable[[Box], NDArray[Any]]
 """Gives values that broadcast to a box, which is in the grid's indices."""
 
 
+class Mapped(ABC):
+    """Values that put themselves on a grid, as a file of bathymetry does."""
+
+    @abstractmethod
+    def _source(self, grid: Grid, kind: FieldType) -> Source: ...
+
+
 def whole_shape(grid: Grid, kind: FieldType) -> Index:
     axes = zip(grid._axes, kind.stagger, kind.varies, strict=True)
     return tuple(axis._entries(bool(faces)) if along else 1 for axis, faces, along in axes)
@@ -27,6 +35,8 @@ def visible_shape(shape: Index, kind: FieldType) -> tuple[int, ...]:
 
 def source_of(grid: Grid, kind: FieldType, values: Any, read: Callable[[Any], NDArray[Any]] = np.asarray) -> Source:
     """`read` brings one of the domain's own kind of arrays to the host."""
+    if isinstance(values, Mapped):
+        return values._source(grid, kind)
     if callable(values):
         return _from_function(grid, kind, values)
     on_gpu = hasattr(values, "__cuda_array_interface__") and hasattr(values, "get")

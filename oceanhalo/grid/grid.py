@@ -1,23 +1,31 @@
 """A rectilinear grid of one, two or three axes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from oceanhalo.errors import InputError
+from oceanhalo.errors import InputError, positive_number
 from oceanhalo.grid.axis import Axis
 from oceanhalo.grid.box import AXES, Index
 
+EARTH_RADIUS = 6371e3
+
 
 class Grid:
-    """`Grid(x=Axis(...), y=Axis(...), z=Axis(...))`; y and z are optional."""
+    """`Grid(x=Axis(...), y=Axis(...), z=Axis(...))`; y and z are optional.
 
-    def __init__(self, *, x: Axis, y: Axis | None = None, z: Axis | None = None) -> None:
+    With a `radius` in metres it lies on a sphere: x is longitude and y latitude, in degrees.
+    """
+
+    def __init__(self, *, x: Axis, y: Axis | None = None, z: Axis | None = None, radius: float | None = None) -> None:
         given = {"x": x, "y": y, "z": z}
         for name, axis in given.items():
             if not isinstance(axis, Axis) and (axis is not None or name == "x"):
                 raise InputError(f"{name} must be an Axis, as in {name}=oh.Axis(64), not {axis!r}.")
         self.x, self.y, self.z = x, y, z
+        self.radius = None if radius is None else positive_number("radius", radius)
+        if radius is not None:
+            _check_sphere(x, y)
         self.axes = {name: axis for name, axis in given.items() if axis is not None}
         """The axes by name, x first."""
         self._axes = tuple(given[name] or Axis(1) for name in AXES)
@@ -49,14 +57,42 @@ class Grid:
             raise InputError(f"{what} must name axes of the grid ({', '.join(self.axes)}), not {names!r}.")
         return tuple(int(name in names) for name in AXES)
 
+    def _metres(self, axis: str) -> float:
+        """In one unit of an axis; on a sphere, at the equator."""
+        return 1.0 if self.radius is None or axis == "z" else math.radians(self.radius)
+
+    def _within(self, point: Mapping[str, float], what: str) -> dict[str, float]:
+        """The same point inside the bounds, which a periodic axis or a longitude may take a turn to reach."""
+        inside = {}
+        for name, axis in self.axes.items():
+            low, high = axis.bounds
+            turn = 360.0 if self.radius and name == "x" else axis.length if axis.periodic else 0.0
+            inside[name] = low + (point[name] - low) % turn if turn and not low <= point[name] <= high else point[name]
+            if not low <= inside[name] <= high:
+                raise InputError(
+                    f"{what} has {name} = {point[name]:g}, outside the grid's {low:g} to {high:g}. Move it."
+                )
+        return inside
+
+    def _key(self) -> tuple[Any, ...]:
+        return (*((name, axis._key()) for name, axis in self.axes.items()), self.radius)
+
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Grid) and self.axes == other.axes
+        return isinstance(other, Grid) and self._key() == other._key()
 
     def __hash__(self) -> int:
-        return hash(tuple(self.axes.items()))
+        return hash(self._key())
 
     def __repr__(self) -> str:
-        return f"Grid({', '.join(f'{name}={axis}' for name, axis in self.axes.items())})"
+        sphere = "" if self.radius is None else f", radius={self.radius}"
+        return f"Grid({', '.join(f'{name}={axis}' for name, axis in self.axes.items())}{sphere})"
+
+
+def _check_sphere(x: Axis, y: Axis | None) -> None:
+    if y is None or y.periodic or not -90 < y.bounds[0] < y.bounds[1] < 90:
+        raise InputError(f"On a sphere y is latitude, with walls short of the poles, as in bounds=(-80, 80); got {y}.")
+    if x.length > 360 * (1 + 1e-12):
+        raise InputError(f"On a sphere x is longitude, and spans 360 degrees at most; got {x}.")
 
 
 def size_text(x_first: Sequence[int]) -> str:

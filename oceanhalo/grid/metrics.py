@@ -1,5 +1,6 @@
 """The coordinates and spacings that a stencil can read by name."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,17 +9,20 @@ from oceanhalo.grid.axis import Axis, Floats
 from oceanhalo.grid.grid import Grid
 from oceanhalo.grid.walls import Value, WallChoices
 
+_OF_LATITUDE: dict[str, Callable[[Floats], Floats]] = {"cos": np.cos, "1/cos": lambda y: 1 / np.cos(y), "tan": np.tan}
+
 
 class Metric(NamedTuple):
     along: str
     axis: Axis
     staggered: bool
-    kind: str  # "position", "spacing" or "inverse"
+    kind: str  # "position", "spacing", "inverse", or a function of latitude
+    metres: float = 1.0
 
     @property
     def number(self) -> float | None:
         """The one value of a metric that does not vary."""
-        return float(self.values(0, 1)[0]) if self.axis.uniform and self.kind != "position" else None
+        return float(self.values(0, 1)[0]) if self.axis.uniform and self.kind in ("spacing", "inverse") else None
 
     @property
     def walls(self) -> WallChoices:
@@ -28,17 +32,31 @@ class Metric(NamedTuple):
         return {self.along: (Value(self.axis.bounds[0]), Value(self.axis.bounds[1]))}
 
     def values(self, start: int, stop: int) -> Floats:
-        if self.kind == "position":
-            return self.axis._positions(start, stop, self.staggered)
-        spacings = self.axis._spacings(start, stop, self.staggered)
-        return np.reciprocal(spacings) if self.kind == "inverse" else spacings
+        if self.kind in ("spacing", "inverse"):
+            spacings = self.axis._spacings(start, stop, self.staggered) * self.metres
+            return np.reciprocal(spacings) if self.kind == "inverse" else spacings
+        positions = self.axis._positions(start, stop, self.staggered)
+        return positions if self.kind == "position" else _OF_LATITUDE[self.kind](np.radians(positions))
 
 
 def metrics(grid: Grid) -> dict[str, Metric]:
-    """For each axis: x, dx and 1/dx at centres, and x_face, dx_face and 1/dx_face at faces."""
+    """For each axis: x, dx and 1/dx at centres, and x_face, dx_face and 1/dx_face at faces.
+
+    On a sphere the spacings are metres at the equator, and there are cos y, 1/cos y and tan y too.
+    """
+    plain = (("", "position"), ("d", "spacing"), ("1/d", "inverse"))
+    spherical = [(f"{kind} ", kind) for kind in _OF_LATITUDE if grid.radius]
     return {
-        f"{prefix}{name}{'_face' * staggered}": Metric(name, axis, staggered, kind)
+        f"{prefix}{name}{'_face' * staggered}": Metric(name, axis, staggered, kind, grid._metres(name))
         for name, axis in grid.axes.items()
-        for prefix, kind in (("", "position"), ("d", "spacing"), ("1/d", "inverse"))
+        for prefix, kind in (*plain, *(spherical if name == "y" else ()))
         for staggered in (False, True)
     }
+
+
+def finest(grid: Grid) -> dict[str, float]:
+    """The narrowest cell along each axis, in metres."""
+    widths = {name: float(axis.widths.min()) * grid._metres(name) for name, axis in grid.axes.items()}
+    if grid.radius:
+        widths["x"] *= float(np.cos(np.radians(grid.axes["y"].centres)).min())
+    return widths

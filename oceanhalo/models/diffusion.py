@@ -7,11 +7,12 @@ from typing import Any
 
 from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import InputError, one_of, positive_number
+from oceanhalo.grid.metrics import finest
 from oceanhalo.grid.walls import WallChoices
 from oceanhalo.models.model import Model, builds_on_domain
 from oceanhalo.models.steppers import STEPPERS
 from oceanhalo.stencils.expression import current_scope
-from oceanhalo.stencils.staggered import derivative, interpolate, spacing
+from oceanhalo.stencils.staggered import derivative, flux_derivative, interpolate, spacing
 
 _ATTRIBUTES = {"T": {"units": "K", "long_name": "temperature"}, "heat": {"long_name": "integral of T"}}
 
@@ -36,7 +37,7 @@ class Diffusion(Model):
         self.T = domain.field("T", walls=walls)
         if not even and not domain.field("diffusivity", diffusivity, constant=True).min() >= 0:
             raise InputError("diffusivity must be zero or positive everywhere.")
-        uniform = {name: even and axis.uniform for name, axis in axes.items()}
+        uniform = {name: even and axis.uniform and not domain.grid.radius for name, axis in axes.items()}
         scalars = {"diffusivity": diffusivity} if even else {}
         super().__init__(domain, _tendencies(uniform), stepper=stepper, scalars=scalars)
 
@@ -45,7 +46,7 @@ class Diffusion(Model):
 
     def stable_step(self) -> float:
         most = self.scalars["diffusivity"] if self.scalars else self.domain["diffusivity"].max()
-        rate = 4 * most * sum(axis.widths.min() ** -2.0 for axis in self.domain.grid.axes.values())
+        rate = 4 * most * sum(width**-2.0 for width in finest(self.domain.grid).values())
         return float(0.9 * self._scheme.decay_limit / rate)
 
 
@@ -58,7 +59,7 @@ def _tendencies(uniform: dict[str, bool]) -> Any:
         def along(axis: str) -> Any:
             if uniform[axis]:  # the factor is then one scalar, which the host computes
                 return diffusivity / spacing(axis) ** 2 * (T.at(**{axis: 1}) + T.at(**{axis: -1}) - 2 * T)
-            return derivative(interpolate(diffusivity, axis) * derivative(T, axis), axis)
+            return flux_derivative(interpolate(diffusivity, axis) * derivative(T, axis), axis)
 
         return {"T": functools.reduce(operator.add, map(along, uniform))}
 

@@ -1,12 +1,14 @@
 """A domain, a stencil of tendencies and a time stepper."""
 
 import functools
-import inspect
+import itertools
+import math
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oceanhalo.domain.description import Description
 from oceanhalo.domain.domain import Domain
@@ -14,12 +16,13 @@ from oceanhalo.domain.field import Field
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import Error, InputError, one_of, positive_number, suggest, whole_number
 from oceanhalo.models.steppers import STEPPERS, Evaluation, Gaps
+from oceanhalo.models.stepping import STEP_END, WEIGHT, Parts, stepping
+from oceanhalo.models.window import Window
 from oceanhalo.stencils.scalars import PerStep, per_step, scalar_value
 from oceanhalo.stencils.stencil import Stencil, stencil
 
 _MOST_STEPS = 5040
 """In one apply whose scalars vary. Every usual number of steps for each exchange divides it."""
-
 
 Constructor = TypeVar("Constructor", bound=Callable[..., None])
 
@@ -49,9 +52,15 @@ class Model:
     stable_step  a number, or a function of no arguments that gives one
     """
 
+    # What a built-in model tells a Simulation and its output.
     _attributes: Mapping[str, Mapping[str, str]] = {}
-    """For output: CF attributes by name, and the quantities that it can hold besides the fields."""
     _derived: Mapping[str, Quantity] = {}
+    _statics: Collection[str] = ()
+    """Constant fields that output holds once."""
+    _records: Sequence[str] = ()
+    """Fields that sum up the run so far."""
+    _windows: Sequence[Window] = ()
+    _cfl_every = 96
 
     @builds_on_domain
     def __init__(
@@ -67,17 +76,11 @@ class Model:
         self.stepper = one_of("stepper", stepper, STEPPERS)
         self.scalars = dict(scalars or {})
         self._scheme, self._stable_step = STEPPERS[stepper], stable_step
-        self._timed = "time" in stencil(tendencies)._parameters and "time" not in {*self.scalars, *domain.fields}
-        self._weights = [f"stepper_weight_{age}" for age in range(self._scheme.kept + 1)]
-        trial = dict.fromkeys([*self.scalars, *["time"] * self._timed], 0.0)
-        self._fields = {name: domain[name] for name in domain.describe(tendencies, **trial).writes}
-        self._history = {
-            name: [
-                domain.field(f"{name}_tendency_{age + 1}", stagger=field.stagger) for age in range(self._scheme.kept)
-            ]
-            for name, field in self._fields.items()
-        }
-        self._use(tendencies)
+        self._weights = [WEIGHT.format(age) for age in range(self._scheme.kept + 1)]
+        self._fields: dict[str, Field] = {}
+        self._history: dict[str, list[Field]] = {}
+        self._parts = Parts()
+        self._begin(stencil(tendencies))
         self._gaps: Gaps = ()
         self._sets = self._count_sets()
         # The clock is start + count * dt, so that it does not drift, however the steps are split among calls.
@@ -106,6 +109,15 @@ class Model:
             self._fields[name].set(value)
         self._notice_sets()
 
+    def add(self, tendencies: Callable[..., Any], /, **scalars: Any) -> None:
+        """More tendencies: for fields that then evolve too, such as a tracer, or to add to the model's own."""
+        for name in scalars:
+            if name in self.scalars:
+                raise InputError(f"The model already has a scalar {name}, which the stencil gets. Leave it out here.")
+        self._notice_sets()
+        self._add(stencil(tendencies), scalars)
+        self._restart_stepper()
+
     def stable_step(self) -> float | None:
         """A step that is safe for the present state, or None if the model does not know one."""
         return self._stable_step() if callable(self._stable_step) else self._stable_step
@@ -116,12 +128,12 @@ class Model:
 
     def describe(self) -> Description:
         """What one evaluation of the stepper turns into."""
-        names = [*self.scalars, *self._weights, *["time"] * self._timed]
-        return self.domain.describe(self._step, **dict.fromkeys(names, 0.0))
+        return self.domain.describe(self._step, **dict.fromkeys([*self.scalars, *self._weights, *self._times], 0.0))
 
     def advance(self, dt: float, steps: int = 1) -> None:
         dt, steps = positive_number("dt", dt), whole_number("steps", steps, least=0)
         self._notice_sets()
+        self._require_forcing(self.time + steps * dt)
         if dt != self._dt:
             self._start, self._count, self._dt = self.time, 0, dt
         varying = {name: v for name, v in self.scalars.items() if callable(v) or isinstance(v, PerStep)}
@@ -132,15 +144,18 @@ class Model:
             done += self._advance(dt, steps - done, {n: v if callable(v) else v[done:] for n, v in varying.items()})
 
     def _advance(self, dt: float, steps: int, varying: Mapping[str, Any]) -> int:
-        """One apply, for as many of the steps as it can take."""
+        """As many of the steps as one table of scalars can hold."""
         evaluations, gaps = self._scheme.step(dt, self._gaps)
-        if gaps == self._gaps and len(evaluations) == 1 and not (varying or self._timed):
+        if gaps == self._gaps and len(evaluations) == 1 and not (varying or self._times):
             weights = dict(zip(self._weights, evaluations[0].weights, strict=True))
             self.domain.apply(self._step, steps=steps, **self.scalars, **weights)
         else:
             steps = min(steps, _MOST_STEPS)
             planned, gaps = self._plan(dt, steps)
-            self.domain.apply(self._step, steps=len(planned), **(self.scalars | self._per_evaluation(planned, varying)))
+            times, columns = self._per_evaluation(planned, varying)
+            for part in self._with_forcing_loaded(times):
+                scalars = self.scalars | {name: per_step(column[part]) for name, column in columns.items()}
+                self.domain.apply(self._step, steps=len(times[part]), **scalars)
         self._gaps = gaps
         self._count += steps
         self.steps += steps
@@ -155,29 +170,67 @@ class Model:
             planned += [(step, evaluation) for evaluation in evaluations]
         return planned, gaps
 
-    def _per_evaluation(self, planned: list[tuple[int, Evaluation]], varying: Mapping[str, Any]) -> dict[str, PerStep]:
+    def _per_evaluation(
+        self, planned: list[tuple[int, Evaluation]], varying: Mapping[str, Any]
+    ) -> tuple[NDArray[Any], dict[str, Any]]:
         steps = np.array([step for step, _ in planned])
         times = self._start + (self._count + steps) * self._dt + [each.delay for _, each in planned]
+        ends = np.where(np.diff(steps, append=-1), self._start + (self._count + steps + 1) * self._dt, math.nan)
         columns = dict(zip(self._weights, np.array([each.weights for _, each in planned]).T, strict=True))
         for name, value in varying.items():
             columns[name] = [value(time) for time in times.tolist()] if callable(value) else value[steps]
-        return {name: per_step(column) for name, column in (columns | ({"time": times} if self._timed else {})).items()}
+        return times, columns | {name: times if name == "time" else ends for name in self._times}
 
-    def _use(self, tendencies: Callable[..., Any]) -> None:
+    def _with_forcing_loaded(self, times: NDArray[Any]) -> Iterator[slice]:
+        """Runs of evaluations that lie between the same two records of each series."""
+        records = np.array([window.record(times) for window in self._windows]).reshape(-1, len(times))
+        cuts = 1 + np.flatnonzero(np.diff(records).any(axis=0))
+        for start, stop in itertools.pairwise([0, *cuts, len(times)]):
+            for window, record in zip(self._windows, records[:, start], strict=True):
+                window.load(int(record))
+            yield slice(start, stop)
+
+    def _begin(self, tendencies: Stencil) -> None:
+        self._add(tendencies, {})
+
+    def _add(self, tendencies: Stencil, scalars: Mapping[str, Any]) -> None:
+        # The model's own stencil must take all its scalars, so that a mistyped one is refused.
+        known = [name for name in self.scalars if name in tendencies._parameters or not self._fields]
+        trial = dict.fromkeys([*known, *scalars, *self._times_for(tendencies)], 0.0)
+        writes = self.domain.describe(tendencies, **trial).writes
+        for name in writes:
+            if name in self._fields and name not in self._history:
+                raise InputError(f"{type(self).__name__} steps {name} by its own scheme, and takes no tendency for it.")
+        for name in (name for name in writes if name not in self._fields):
+            field = self._fields[name] = self.domain[name]
+            ages = range(1, self._scheme.kept + 1)
+            self._history[name] = [self.domain.field(f"{name}_tendency_{age}", stagger=field.stagger) for age in ages]
+        self.scalars |= scalars
+        self._use(self._parts._replace(rates=(*self._parts.rates, tendencies)))
+
+    def _use(self, parts: Parts) -> None:
         history = {name: [field.name for field in kept] for name, kept in self._history.items()}
-        self._step = _stepping(stencil(tendencies), history, self._weights)
+        self._parts, self._step = parts, stepping(parts, history, self._weights)
+        self._times = self._times_for(self._step)
+
+    def _times_for(self, step: Stencil) -> list[str]:
+        taken = {*self.scalars, *self.domain.fields}
+        return [name for name in ("time", STEP_END) if name in step._parameters and name not in taken]
 
     def _count_sets(self) -> dict[str, int]:
         return {name: field._sets for name, field in self._fields.items()}
 
     def _notice_sets(self) -> None:
-        """The kept tendencies belong to the state before a `set`, so after one the stepper starts afresh."""
         if self._count_sets() != self._sets:
             self._after_set()
-            for kept in self._history.values():
-                for field in kept:
-                    field.set(0.0)
-            self._gaps, self._sets = (), self._count_sets()
+            self._restart_stepper()
+
+    def _restart_stepper(self) -> None:
+        """The kept tendencies belong to another state, or to other equations."""
+        for kept in self._history.values():
+            for field in kept:
+                field.set(0.0)
+        self._gaps, self._sets = (), self._count_sets()
 
     def _steps_to(self, time: float, dt: float) -> float:
         """Counted from where the clock last started, so that it does not depend on how the steps were split."""
@@ -194,6 +247,18 @@ class Model:
         self._gaps, self._sets = tuple(clock["gaps"]), self._count_sets()
         self.scalars |= clock["scalars"]
 
+    def _require_forcing(self, until: float) -> None:
+        for window in self._windows:
+            window.require(self.time, until)
+
+    def _settings(self) -> dict[str, Any]:
+        """What a resumed run must share, besides scalars and constant fields."""
+        return {}
+
+    def _outputs(self) -> list[str]:
+        """What output holds unless the user says."""
+        return list(self._fields)
+
     def _shown(self, name: str, values: Quantity) -> Quantity:
         """What output holds for a field."""
         return values
@@ -202,28 +267,4 @@ class Model:
         """For a model that has to bring a new state into line."""
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} of {', '.join(self._fields)}, {self.stepper}, at time {self.time:g}>"
-
-
-def _stepping(tendencies: Stencil, history: Mapping[str, list[str]], weights: list[str]) -> Stencil:
-    """The stencil that evaluates the tendencies, adds them in and shifts the history along."""
-
-    def step(**given: Any) -> dict[str, Any]:
-        rates = tendencies(**{name: given[name] for name in tendencies._parameters if name in given})
-        if rates.keys() != history.keys():
-            raise InputError(f"The model began with tendencies for {', '.join(history)}. Make a new one for others.")
-        new: dict[str, Any] = {}
-        for name, kept in history.items():
-            terms = [rates[name], *(given[older] for older in kept)]
-            change = given[weights[0]] * terms[0]
-            for weight, term in zip(weights[1:], terms[1:], strict=True):
-                change = change + given[weight] * term
-            new |= {name: given[name] + change, **dict(zip(kept, terms, strict=False))}
-        return new
-
-    names = [*history, *(older for kept in history.values() for older in kept), *weights]
-    parameters = {name: inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names}
-    parameters |= {name: p.replace(kind=p.KEYWORD_ONLY) for name, p in tendencies._parameters.items()}
-    step.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
-    step.__name__ = tendencies._name
-    return Stencil(step)
+        return f"<{type(self).__name__} of {', '.join(self._outputs())}, {self.stepper}, at time {self.time:g}>"

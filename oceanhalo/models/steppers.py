@@ -41,6 +41,13 @@ class Euler:
         return [Evaluation(0.0, (dt,))], ()
 
 
+class Midpoint(Euler):
+    """For a scheme that makes its own half step, and so wants its forcing at the middle."""
+
+    def step(self, dt: float, gaps: Gaps) -> tuple[list[Evaluation], Gaps]:
+        return [Evaluation(dt / 2, (dt,))], ()
+
+
 class RungeKutta3:
     """Wray's low-storage scheme."""
 

@@ -22,6 +22,7 @@ from oceanhalo.domain.values import whole_shape
 from oceanhalo.errors import InputError, SetupError
 from oceanhalo.files import refusal
 from oceanhalo.grid.box import Box, minus, times
+from oceanhalo.grid.grid import Grid
 
 FORMAT_VERSION = 1
 
@@ -57,6 +58,21 @@ def reserve(file: h5py.File, name: str, shape: tuple[int, ...], dtype: Any) -> h
     options = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     options.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     return file.create_dataset(name, shape, dtype, dcpl=options, fill_time="never")
+
+
+def variable(
+    group: h5py.Group, name: str, shape: tuple[int, ...], dtype: Any, attributes: Mapping[str, Any]
+) -> h5py.Dataset:
+    array = reserve(group, name, shape, dtype)
+    describe(array, {"_FillValue": np.array([math.nan], dtype), **attributes})
+    return array
+
+
+def axis_attributes(grid: Grid, axis: str) -> dict[str, str]:
+    if grid.radius is None or axis == "z":
+        return {"units": "m"} | ({"positive": "up"} if axis == "z" else {})
+    toward, name = ("east", "longitude") if axis == "x" else ("north", "latitude")
+    return {"units": f"degrees_{toward}", "standard_name": name}
 
 
 def fill_with_nan(path: Path, arrays: Mapping[int, tuple[int, np.dtype[Any]]]) -> None:
@@ -113,14 +129,14 @@ def write_quantity(
 
 @contextlib.contextmanager
 def opened(path: Path, kind: str) -> Iterator[h5py.File]:
-    """One of our own files, to read."""
-    try:
-        file = h5py.File(path, "r", locking=False)
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else "it is not HDF5"
-        reason = "it is cut short" if "truncated file" in str(error) else reason
-        raise InputError(f"{path} cannot be read: {reason}. Name a whole {kind} file of oceanhalo's.") from error
-    with file:
+    """One of our own files, to read. Through a Python file, which takes no lock and minds none."""
+    with contextlib.ExitStack() as stack:
+        try:
+            file = stack.enter_context(h5py.File(stack.enter_context(open(path, "rb")), "r"))
+        except OSError as error:
+            reason = os.strerror(error.errno) if error.errno else "it is not HDF5"
+            reason = "it is cut short" if "truncated file" in str(error) else reason
+            raise InputError(f"{path} cannot be read: {reason}. Name a whole {kind} file of oceanhalo's.") from error
         found = text(file.attrs.get("oceanhalo_file", ""))
         if found != kind:
             what = f"an oceanhalo {found}" if found else "an HDF5 file that oceanhalo did not write"

@@ -1,30 +1,24 @@
 """Pictures of output."""
 
 import io
+import json
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import h5py
-import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 from PIL import Image
 
 from oceanhalo.errors import InputError, one_of
 from oceanhalo.files import refusal, require_writable
+from oceanhalo.output import drawing, reading
+from oceanhalo.output.drawing import Picture, label
 from oceanhalo.output.layout import opened, text
-from oceanhalo.output.reading import PathLike, dimensions, field_names, finished_times, series_names
+from oceanhalo.output.reading import PathLike
+from oceanhalo.readers.series import read_series
 
-_MOST_GIF_FRAMES = 200
-_SIGNED = ("eta", "u", "v", "vorticity")
-
-
-class Picture(NamedTuple):
-    values: NDArray[Any]
-    axes: dict[str, NDArray[Any]]
-    """Coordinates, in the order of the values' axes."""
-    units: str
+_MOST_GIF_FRAMES, _MOST_GAUGES = 200, 12
 
 
 def plot(
@@ -37,25 +31,38 @@ def plot(
     observed: PathLike | None,
 ) -> Path:
     with opened(Path(path), "output") as file:
-        times, names = finished_times(file), field_names(file)
+        times, names = reading.finished_times(file), reading.field_names(file)
         if not -len(times) <= frame < len(times):
             raise InputError(f"{path} has {len(times)} finished frame(s), so there is no frame {frame}.")
-        derived = ["speed", "vorticity"] * ({"u", "v"} <= set(names))
-        field = one_of("The field", field or ("eta" if "eta" in names else names[0]), [*names, *derived, "budgets"])
-        target = Path(path).with_name(f"{Path(path).stem}_{field}.png") if out is None else Path(out)
+        gauged = gauge is not None or observed is not None or field == "gauges"
+        others = [*["speed", "vorticity"] * ({"u", "v"} <= set(names)), *{"bed"} & set(file), "budgets"]
+        field = field if gauged else one_of("The field", field or _first(names), [*names, *others, "gauges"])
+        target = (
+            Path(path).with_name(f"{Path(path).stem}_{'gauges' if gauged else field}.png") if out is None else Path(out)
+        )
         animated = one_of("The picture's ending", target.suffix.lower(), (".png", ".gif", ".pdf", ".svg")) == ".gif"
         require_writable(target)
         try:
-            if field == "budgets" and field not in names:
-                _budgets(file, times, animated).savefig(target)
+            if field is None or gauged or (field == "budgets" and field not in names):
+                if animated:
+                    raise InputError("Gauges and budgets make a still picture. Name a .png.")
+                (_gauges(file, field, gauge, observed) if gauged else _budgets(file, times)).savefig(target)
             elif animated:
                 _animate(file, field, cut, times, target)
             else:
-                picture = _picture(file, field, frame % len(times), cut)
-                _draw(picture, field, times[frame], _limits([picture], field)).savefig(target, dpi=120)
+                span = drawing.limits([_picture(file, field, frame % len(times), cut)], field)
+                _draw(file, field, frame % len(times), cut, span).savefig(target, dpi=120, bbox_inches="tight")
         except OSError as error:
             raise refusal(target, error) from error
     return target
+
+
+def _first(names: list[str]) -> str:
+    return "eta" if "eta" in names else names[0]
+
+
+def _stored(file: h5py.File, attribute: str) -> Any:
+    return json.loads(text(file.attrs[attribute]))
 
 
 def _picture(file: h5py.File, field: str, frame: int, cut: str | None) -> Picture:
@@ -63,32 +70,20 @@ def _picture(file: h5py.File, field: str, frame: int, cut: str | None) -> Pictur
         return _read(file[field], frame, cut)
     u, v = (_on_centres(_read(file[name], frame, cut), file) for name in ("u", "v"))
     if field == "speed":
-        return Picture(np.hypot(u.values, v.values), u.axes, u.units)
+        return u._replace(values=np.hypot(u.values, v.values))
     if list(u.axes) != ["y", "x"] or min(u.values.shape) < 2:
         raise InputError("Vorticity needs a plane of x and y with two cells or more each way.")
-    curl = np.gradient(v.values, v.axes["x"], axis=1) - np.gradient(u.values, u.axes["y"], axis=0)
-    return Picture(curl, u.axes, "s-1")
+    metres = np.radians(_stored(file, "run")["radius"]) if u.degrees else 1.0
+    narrowing = np.cos(np.radians(u.axes["y"]))[:, None] if u.degrees else 1.0
+    curl = np.gradient(v.values, v.axes["x"], axis=1) - np.gradient(u.values * narrowing, u.axes["y"], axis=0)
+    return u._replace(values=curl / (metres * narrowing), units="s-1")
 
 
 def _read(array: h5py.Dataset, frame: int, cut: str | None) -> Picture:
-    axes = {name: array.file[name][()] for name in dimensions(array)}
-    index: dict[str, Any] = dict.fromkeys(axes, slice(None))
-    if cut is not None or len(axes) == 3:
-        name, place = _parse_cut(cut, axes)
-        index[name] = int(np.argmin(abs(axes.pop(name) - place)))
-    return Picture(array[(frame, *index.values())].astype(float), axes, text(array.attrs.get("units", "")))
-
-
-def _parse_cut(cut: str | None, axes: dict[str, NDArray[Any]]) -> tuple[str, float]:
-    if cut is None:
-        return next((name, float(np.median(values))) for name, values in axes.items())
-    letter, _, place = cut.partition("=")
-    try:
-        if len(axes) > 1:
-            return next(name for name in axes if name[0] == letter.strip()), float(place)
-    except (StopIteration, ValueError):
-        pass
-    raise InputError(f"A slice names one of two or three axes and a coordinate, as in y=500; got {cut!r}.")
+    names = reading.dimensions(array)
+    index, axes = drawing.plane({name: array.file[name][()] for name in names}, cut)
+    values = array[(*[frame] * (array.ndim - len(names)), *index)].astype(float)
+    return Picture(values, axes, text(array.attrs.get("units", "")), bool(_stored(array.file, "run")["radius"]))
 
 
 def _on_centres(picture: Picture, file: h5py.File) -> Picture:
@@ -97,63 +92,72 @@ def _on_centres(picture: Picture, file: h5py.File) -> Picture:
         axes[name[0]] = centres = file[name[0]][()]
         if name.endswith("_face"):
             values = np.apply_along_axis(lambda line, x=centres, at=places: np.interp(x, at, line), number, values)
-    return Picture(values, axes, picture.units)
+    return picture._replace(values=values, axes=axes)
 
 
-def _limits(pictures: Any, field: str) -> tuple[float, float]:
-    low, high = np.inf, -np.inf
-    for picture in pictures:
-        values = picture.values[np.isfinite(picture.values)]
-        low, high = min(low, values.min(initial=np.inf)), max(high, values.max(initial=-np.inf))
-    if field in _SIGNED and low <= 0 <= high:
-        low, high = min(low, -high), max(-low, high)
-    return (low, high) if low < high else (low - 1, low + 1) if np.isfinite(low) else (0, 1)
-
-
-def _draw(picture: Picture, field: str, time: float, limits: tuple[float, float]) -> Figure:
-    figure = Figure(figsize=(8, 5), layout="compressed")
-    axes, label = figure.subplots(), _label(field, picture.units)
-    kilometres = max(abs(places).max() for places in picture.axes.values()) >= 1e4
-    places = [each / (1000 if kilometres else 1) for each in picture.axes.values()][::-1]
-    names = [_label(name[0], "km" if kilometres else "m") for name in picture.axes][::-1]
-    if len(places) == 1 or min(picture.values.shape) == 1:
-        longest = int(np.argmax([len(each) for each in places]))
-        axes.plot(places[longest], picture.values.ravel())
-        axes.set(xlabel=names[longest], ylabel=label, ylim=limits)
-    else:
-        colours = matplotlib.colormaps["RdBu_r" if limits[0] == -limits[1] else "viridis"].with_extremes(bad="#c9bfa5")
-        mesh = axes.pcolormesh(*places, picture.values, cmap=colours, vmin=limits[0], vmax=limits[1], rasterized=True)
-        to_scale = 1 / 6 < np.ptp(places[1]) / np.ptp(places[0]) < 6
-        axes.set(xlabel=names[0], ylabel=names[1], aspect="equal" if to_scale else "auto")
-        figure.colorbar(mesh, label=label)
-    axes.set_title(f"{field} at {time:g} s")
+def _draw(file: h5py.File, field: str, frame: int, cut: str | None, span: tuple[float, float]) -> Figure:
+    picture, height = _picture(file, field, frame, cut), None
+    if "bed" in file and picture.values.ndim == 2:
+        height = _read(file["bed"], frame, cut)
+        height = height._replace(values=height.values - _stored(file, "settings").get("sea_level", 0.0))
+    figure = drawing.draw(picture, field, f"{field} at {file['time'][frame]:g} s", span, height)
+    axes = figure.axes[0]
+    if height is not None and axes.collections:
+        metres = 1000 if "km" in axes.get_xlabel() else 1
+        for number, name in enumerate(reading.gauge_names(file)[:_MOST_GAUGES]):
+            place = (file["gauges/x"][number] / metres, file["gauges/y"][number] / metres)
+            axes.plot(*place, marker="o", markersize=4, color="white", markeredgecolor="black")
+            box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.7, "linewidth": 0}
+            axes.annotate(label(name, ""), place, (5, 5), textcoords="offset points", fontsize=8, bbox=box)
     return figure
-
-
-def _label(name: str, units: str) -> str:
-    """A dollar sign would start matplotlib's mathematics."""
-    return (f"{name} ({units})" if units.strip() else name).replace("$", r"\$")
 
 
 def _animate(file: h5py.File, field: str, cut: str | None, times: list[float], target: Path) -> None:
     frames = np.unique(np.linspace(0, len(times) - 1, _MOST_GIF_FRAMES).round().astype(int))
-    limits = _limits((_picture(file, field, frame, cut) for frame in frames), field)
-    images = []
+    span, images = drawing.limits((_picture(file, field, frame, cut) for frame in frames), field), []
     for frame in frames:
-        _draw(_picture(file, field, frame, cut), field, times[frame], limits).savefig(data := io.BytesIO(), dpi=80)
+        _draw(file, field, frame, cut, span).savefig(data := io.BytesIO(), dpi=80)
         images.append(Image.open(data))
     images[0].save(target, save_all=True, append_images=images[1:], duration=120, loop=0)
 
 
-def _budgets(file: h5py.File, times: list[float], animated: bool) -> Figure:
-    names = [name for name in series_names(file) if name != "step"]
-    if not names or animated:
-        raise InputError("The budgets make a still picture, and only of a model that has some.")
-    figure = Figure(figsize=(8, 2.6 * len(names)), layout="constrained")
-    panels = figure.subplots(len(names), squeeze=False, sharex=True)[:, 0]
+def _panels(count: int) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(8, 0.8 + 2.0 * count), layout="constrained")
+    panels = figure.subplots(count, squeeze=False, sharex=True)[:, 0]
+    panels[-1].set_xlabel("time (s)")
+    return figure, panels
+
+
+def _budgets(file: h5py.File, times: list[float]) -> Figure:
+    names = [name for name in reading.series_names(file) if name != "step"]
+    if not names:
+        raise InputError("This model has no budgets. Give it a method budgets().")
+    figure, panels = _panels(len(names))
     for axes, name in zip(panels, names, strict=True):
         values, units = file[name][: len(times)], text(file[name].attrs.get("units", ""))
         axes.plot(times, values - values[0], marker=".")
-        axes.set(ylabel=_label("change", units), title=_label(f"{name}, from {values[0]:.9g}", units))
-    panels[-1].set_xlabel("time (s)")
+        axes.set(ylabel=label("change", units), title=label(f"{name}, from {values[0]:.9g}", units))
+    return figure
+
+
+def _gauges(file: h5py.File, field: str | None, gauge: str | None, observed: PathLike | None) -> Figure:
+    names, fields = reading.gauge_names(file), reading.gauge_fields(file)
+    chosen = names if gauge is None else [one_of("The gauge", gauge, names)]
+    if not chosen:
+        raise InputError("This run has no gauges. Add some to its output.")
+    if len(chosen) > (_MOST_GAUGES if observed is None else 1):
+        raise InputError(f"Choose one of the gauges with --gauge: {', '.join(names)}.")
+    field = _first(fields) if field in (None, "gauges") else one_of("A gauge's field", field, fields)
+    times, array = reading.finished_times(file["gauges"]), file["gauges"][field]
+    figure, panels = _panels(len(chosen))
+    for axes, name in zip(panels, chosen, strict=True):
+        axes.plot(times, array[: len(times), names.index(name)], label="model")
+        axes.set(ylabel=label(field, text(array.attrs.get("units", ""))), title=label(name, ""))
+    if observed is not None:
+        series = read_series(observed)
+        during = (series.times >= min(times, default=0)) & (series.times <= max(times, default=0))
+        if not during.any():
+            raise InputError(f"{observed} has no time within the run. Give its times in seconds from the model's 0.")
+        panels[0].plot(series.times[during], series.values[during], "k.-", linewidth=0.5, ms=3, label="observed")
+        panels[0].legend()
     return figure

@@ -22,16 +22,33 @@ def finished_times(file: h5py.File) -> list[float]:
 
 
 def field_names(file: h5py.File) -> list[str]:
-    return [name for name in file if file[name].ndim > 1]
+    return [name for name, axes in _variables(file).items() if axes[0] == "time" and axes[1:]]
 
 
 def series_names(file: h5py.File) -> list[str]:
-    return [name for name in file if file[name].ndim == 1 and not file[name].is_scale]
+    return [name for name, axes in _variables(file).items() if axes == ["time"]]
+
+
+def gauge_names(file: h5py.File) -> list[str]:
+    return list(file["gauges/gauge"].asstr()) if "gauges" in file else []
+
+
+def gauge_fields(file: h5py.File) -> list[str]:
+    return field_names(file["gauges"]) if "gauges" in file else []
+
+
+def _variables(group: h5py.Group) -> dict[str, list[str]]:
+    arrays = {name: each for name, each in group.items() if isinstance(each, h5py.Dataset) and not each.is_scale}
+    return {name: axes for name, array in arrays.items() if (axes := _axes(array))}
+
+
+def _axes(array: h5py.Dataset) -> list[str]:
+    return [dimension[0].name.rpartition("/")[2] for dimension in array.dims if len(dimension)]
 
 
 def dimensions(array: h5py.Dataset) -> list[str]:
     """Without time."""
-    return [array.dims[number][0].name.lstrip("/") for number in range(1, array.ndim)]
+    return [name for name in _axes(array) if name != "time"]
 
 
 def _blocks(array: h5py.Dataset, frame: int) -> Iterator[tuple[int, NDArray[Any]]]:
@@ -53,6 +70,7 @@ def inspect(path: PathLike) -> dict[str, Any]:
             "first_time": times[0] if times else None,
             "last_time": times[-1] if times else None,
             "fields": {name: _statistics(file[name], len(times)) for name in field_names(file)},
+            "gauges": gauge_names(file),
             "run_file": text(file.attrs["run_file"]) if "run_file" in file.attrs else None,
         }
 
@@ -88,6 +106,16 @@ def first_difference(path: PathLike, other: PathLike) -> str | None:
                     return f"Frame {frame}, at time {time:g}: {name} {place}."
         if len(times[0]) != len(times[1]):
             return f"The frames that both have are equal, but there are {len(times[0])} against {len(times[1])}."
+        return _gauge_difference(a, b)
+
+
+def _gauge_difference(a: h5py.File, b: h5py.File) -> str | None:
+    if (gauge_names(a), gauge_fields(a)) != (gauge_names(b), gauge_fields(b)):
+        return "The frames are equal, but the gauges are not the same ones."
+    for name in ("time", *gauge_fields(a)) if gauge_names(a) else ():
+        ours, theirs = (file["gauges"][name][: len(finished_times(file["gauges"]))] for file in (a, b))
+        if not np.array_equal(ours, theirs, equal_nan=True):
+            return f"The frames are equal, but the gauges' {name} differs."
     return None
 
 

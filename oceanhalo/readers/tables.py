@@ -4,7 +4,7 @@ import collections
 import csv
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -107,7 +107,7 @@ def _first_data(path: Path, rows: list[Row], separator: str, width: int) -> int:
     )
 
 
-def _names(above: list[str], separator: str, used: NDArray[np.bool_]) -> list[str]:
+def _names(above: list[str], separator: str, used: Any) -> list[str]:
     for line in reversed(above):
         line = line.lstrip("#%!/ ")
         # In "depth (m)" the unit belongs to the word before it.
@@ -136,10 +136,10 @@ def _parse(path: Path, rows: list[Row], separator: str, titles: set[str]) -> tup
             raise InputError(f"{path}, line {number}, has {len(cells)} cells where most have {width}. Mend the line.")
     columns = [[cells[at] if at < len(cells) else "" for cells in split] for at in range(width)]
     shown = [_decimal_marks(column) for column in columns]
-    values = [
+    parsed = [
         _column(path, column, numbers, own or set().union(*shown)) for column, own in zip(columns, shown, strict=True)
     ]
-    return np.array(values).T, numbers
+    return np.array(parsed).T, numbers
 
 
 def _is_note(line: str, separator: str) -> bool:

@@ -2,13 +2,14 @@
 
 import contextlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import xarray
 
 from oceanhalo.errors import InputError, suggest
 from oceanhalo.grid.grid import Grid
+from oceanhalo.readers import netcdf
 from oceanhalo.run.schema import FromFile
 
 _ALIASES = {"lon": "x", "longitude": "x", "lat": "y", "latitude": "y"}
@@ -34,26 +35,13 @@ class StoredArray:
 
 @contextlib.contextmanager
 def opened(source: FromFile, name: str, grid: Grid, stagger: str) -> Iterator[StoredArray]:
-    with _dataset(source.path) as data:
+    with netcdf.dataset(Path(source.path)) as data:
         variable = source.variable or name
         if variable not in data.data_vars:
             choices = suggest(variable, list(map(str, data.data_vars)))
             raise InputError(f'{source.path} has no variable {variable!r}. Name one with variable = "...". {choices}')
         label = f"{variable} in {source.path}"
         yield StoredArray(_on_grid(_frame(data[variable], source, grid, label), grid, stagger, label), source, label)
-
-
-def _dataset(path: str) -> Any:
-    try:
-        with open(path, "rb") as file:
-            classic = file.read(3) == b"CDF"
-        hdf5: dict[str, Any] = {"engine": "h5netcdf", "phony_dims": "sort", "driver_kwds": {"locking": False}}
-        options = {"engine": "scipy"} if classic else hdf5
-        return xarray.open_dataset(path, decode_times=False, decode_timedelta=False, cache=False, **options)
-    except (OSError, ValueError, TypeError, IndexError) as error:
-        raise InputError(
-            f"{path} cannot be read as NetCDF or HDF5 ({error}). Check the path, and that the file is whole."
-        ) from error
 
 
 def _frame(array: Any, source: FromFile, grid: Grid, label: str) -> Any:

@@ -1,44 +1,60 @@
 """Time means of fields, by the trapezoidal rule over every step."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
+from oceanhalo.domain.derived import Derived
 from oceanhalo.domain.domain import Domain
+from oceanhalo.domain.field import Field
+from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import InputError
-from oceanhalo.stencils.functions import where
-from oceanhalo.stencils.stencil import stencil
-
-
-@stencil
-def _add(total: Any, value: Any, weight: Any) -> dict[str, Any]:
-    return {"total": total + weight * value}
-
-
-def _mean(total: Any, value: Any, duration: Any) -> Any:
-    return where(duration > 0, total / duration, value)
+from oceanhalo.models.stepping import call
+from oceanhalo.stencils.stencil import Stencil, stencil, taking
 
 
 class Means:
     """The sums are fields of the domain, so a checkpoint holds them."""
 
-    def __init__(self, domain: Domain, names: Sequence[str]) -> None:
-        for name in names:
-            if name not in domain or domain[name].constant:
-                raise InputError(
-                    f"{name} is constant or derived, and only a stored field that changes has a time mean."
-                )
-        self._domain = domain
-        self.totals = {name: domain.field(f"{name}_time_sum", stagger=domain[name].stagger) for name in names}
+    def __init__(self, domain: Domain, quantities: Mapping[str, Quantity]) -> None:
+        for name, values in quantities.items():
+            if isinstance(values, Field) and values.constant:
+                raise InputError(f"{name} is constant, and has no time mean. Leave it out of the fields.")
+        self._domain, self._quantities = domain, quantities
+        self.totals = {name: domain.field(f"{name}_time_sum", stagger=q.stagger) for name, q in quantities.items()}
+        self._adders = [_adder(values, self.totals[name].name) for name, values in quantities.items()]
 
     def add(self, weight: float) -> None:
-        for name, total in self.totals.items():
-            self._domain.apply(_add, total=total, value=self._domain[name], weight=weight)
+        for adder, keywords in self._adders:
+            self._domain.apply(adder, time_weight=weight, **keywords)
 
     def close(self, duration: float) -> None:
         """Turn the sums into means. With no time behind them, they are the present values."""
         for name, total in self.totals.items():
-            total.set(self._domain.derived(_mean, total=total, value=self._domain[name], duration=duration))
+            total.set(
+                self._domain.derived(_mean, total=total, duration=duration) if duration else self._quantities[name]
+            )
 
     def clear(self) -> None:
         for total in self.totals.values():
             total.set(0.0)
+
+
+def _mean(total: Any, duration: Any) -> Any:
+    return total / duration
+
+
+def _adder(values: Quantity, total: str) -> tuple[Stencil, Mapping[str, Any]]:
+    """A stencil that adds the weighted values to their sum, and its keywords."""
+    inner, keywords = (
+        (values._stencil, values._keywords) if isinstance(values, Derived) else (_same, {"values": values})
+    )
+
+    def add(**given: Any) -> dict[str, Any]:
+        return {total: given[total] + given["time_weight"] * call(inner, given)}
+
+    return taking([*inner._parameters.values(), total, "time_weight"], add, "time_sum"), keywords
+
+
+@stencil
+def _same(values: Any) -> Any:
+    return values

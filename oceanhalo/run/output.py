@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 
 from oceanhalo.errors import InputError, one_of, positive_number, whole_number
+from oceanhalo.readers.forcing import in_utc
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Output:
     resume            go on from the checkpoint, or start if there is no output yet
     units             by field, where the model does not know them
     start_date        the date at time 0, which gives calendar times
+    gauges            points by name, as {"buoy": (x, y)}, at which the fields that evolve are recorded
+    gauge_every       in model time; by default a tenth of `every`
     """
 
     path: str | os.PathLike[str]
@@ -33,12 +36,17 @@ class Output:
     overwrite: bool = False
     units: Mapping[str, str] | None = None
     start_date: datetime.date | None = None
+    gauges: Mapping[str, Sequence[float]] | None = None
+    gauge_every: float | None = None
 
     def __post_init__(self) -> None:
         positive_number("every", self.every)
         whole_number("stride", self.stride)
-        if self.checkpoint_every is not None:
-            positive_number("checkpoint_every", self.checkpoint_every)
+        for name in ("checkpoint_every", "gauge_every"):
+            if getattr(self, name) is not None:
+                positive_number(name, getattr(self, name))
+        if not isinstance(self.gauges, Mapping | None):
+            raise InputError(f'gauges are points by name, as in {{"buoy": (x, y)}}; got {self.gauges!r}.')
         if self.dtype is not None:
             one_of("The output's dtype", self.dtype, ("float64", "float32"))
         if self.fields is not None and (isinstance(self.fields, str) or not self.fields):
@@ -49,8 +57,5 @@ class Output:
             raise InputError("A run either resumes or overwrites. Ask for one of them.")
 
     @property
-    def time_units(self) -> str:
-        date = self.start_date
-        if isinstance(date, datetime.datetime) and date.tzinfo is not None:
-            date = date.astimezone(datetime.UTC).replace(tzinfo=None)
-        return "s" if date is None else f"seconds since {date}"
+    def _time_units(self) -> str:
+        return "s" if self.start_date is None else f"seconds since {in_utc(self.start_date)}"

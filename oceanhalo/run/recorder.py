@@ -11,12 +11,15 @@ from typing import Any
 import numpy as np
 
 from oceanhalo.domain.field import Field
+from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import InputError, SetupError, one_of
 from oceanhalo.files import require_writable
 from oceanhalo.grid.metrics import metrics
 from oceanhalo.models.model import Model
 from oceanhalo.output import checkpoint, layout, lock, reading
 from oceanhalo.output.frames import Frames
+from oceanhalo.output.gauges import csv_beside, write_csv
+from oceanhalo.run.gauges import Gauges
 from oceanhalo.run.means import Means
 from oceanhalo.run.output import Output
 from oceanhalo.run.schedule import frame_times
@@ -32,12 +35,14 @@ class Recorder:
         self._path = Path(output.path).resolve()
         self._checkpoint = checkpoint.path_beside(self._path)
         self._series = ["step", *model.budgets()]
-        taken = {"time", *self._series, *metrics(self._domain.grid)}
+        taken = {"time", "gauges", *self._series, *metrics(self._domain.grid)}
         choices = [name for name in (*self._domain.fields, *model._derived) if name not in taken]
-        self._names = [
-            one_of("An output field", name, choices) for name in dict.fromkeys(output.fields or model._fields)
-        ]
-        self.means = Means(self._domain, self._names) if output.mean else None
+        wanted = output.fields or [*model._outputs(), *(() if output.mean else model._records)]
+        self._names = [one_of("An output field", name, choices) for name in dict.fromkeys(wanted)]
+        self._gauge_every = float(output.gauge_every or output.every / 10)
+        self.gauges = Gauges(model, output.gauges, self._gauge_every) if output.gauges else None
+        self.means = Means(self._domain, {name: self._source(name) for name in self._names}) if output.mean else None
+        self._reloaded = {field.name for window in model._windows for field in window.fields}
         self._settings = json.loads(json.dumps({**settings, **self._own_settings()}))
         self._sets = {name: field._sets for name, field in self._domain.fields.items()}
         self._opened_before = False
@@ -45,21 +50,26 @@ class Recorder:
         """Of all the frames that the file has room for."""
         self.written = 0
 
+    def _source(self, name: str) -> Quantity:
+        return self._model._derived.get(name) or self._domain[name]
+
     def _own_settings(self) -> dict[str, Any]:
         """All that must be the same for a run to resume."""
         model, domain, output = self._model, self._domain, self._output
         settings: dict[str, Any] = {"dtype": domain.dtype.name, "model": type(model).__name__, "stepper": model.stepper}
+        settings |= model._settings() | {"the grid's radius": domain.grid.radius}
         for name, axis in domain.grid.axes.items():
             faces = "" if axis.uniform else f" {hashlib.sha256(axis.faces.tobytes()).hexdigest()[:8]}"
             settings[f"the grid's {name}"] = f"{axis}{faces}"
         settings |= {name: float(value) for name, value in model.scalars.items() if isinstance(value, numbers.Real)}
-        for name, field in domain.fields.items():
+        for name, field in ((name, field) for name, field in domain.fields.items() if name not in self._reloaded):
             walls = [[repr(side) for side in sides] for sides in field._kind.walls]
             settings[f"the checksum of {name}" if field.constant else f"the walls of {name}"] = (
                 f"{field.checksum():016x}" if field.constant else walls
             )
         own = {"every": float(output.every), "fields": self._names, "mean": output.mean, "stride": output.stride}
-        own |= {"dtype": output.dtype or domain.dtype.name, "time units": output.time_units}
+        own |= {"dtype": output.dtype or domain.dtype.name, "time units": output._time_units}
+        own |= {"gauges": self.gauges and [self._gauge_every, *self.gauges.points.items()]}
         return settings | {f"the output's {key}": value for key, value in own.items()}
 
     @contextlib.contextmanager
@@ -88,11 +98,13 @@ class Recorder:
             checkpoint.restore(self._checkpoint, self._domain, state)
             model._restore(state["model"])
             self.written = state["frames"]
+            if self.gauges:
+                self.gauges.written = state["gauge_rows"]
         self.times = finished or [model.time]
         self.times = self.times + frame_times(self.times[-1], until, self._output.every)
         self._frames = self._new_frames(until)
         same = planned == until
-        size = (not same) * len(self.times) * self._frames.frame_bytes
+        size = (not same) * self._frames.size(len(self.times))
         size += (1 if state else 2) * layout.size_of([f.shape for f in self._saved().values()], self._domain.dtype)
         comm.on_root(lambda: self._make_room(size, fresh=planned is None), "opening the output")
         self._frames.attach() if same else self._frames.lay_out(len(self.times), keep=len(finished))
@@ -103,6 +115,8 @@ class Recorder:
         """The finished frames' times, the end that the file was laid out for, and the checkpoint's state."""
         resume = self._output.resume or self._opened_before
         existing = [path for path in (self._path, self._checkpoint) if path.exists()]
+        if self.gauges and not resume:
+            existing += filter(Path.exists, [csv_beside(self._path)])
         if existing and not (resume or self._output.overwrite):
             raise SetupError(
                 f"{existing[0]} exists. Go on with --resume, or replace it with --overwrite (or the like in Python)."
@@ -139,22 +153,26 @@ class Recorder:
 
     def _new_frames(self, until: float) -> Frames:
         model, domain, output = self._model, self._domain, self._output
-        run = {"model": type(model).__name__, "grid": domain.grid.shape[::-1], "layout": domain.layout}
-        run |= {"device": domain.device, "dtype": domain.dtype.name, "until": until, "versions": versions()}  # type: ignore[dict-item]
+        run: dict[str, Any] = {"model": type(model).__name__, "grid": domain.grid.shape[::-1], "layout": domain.layout}
+        run |= {"device": domain.device, "dtype": domain.dtype.name, "until": until, "versions": versions()}
+        run["radius"] = domain.grid.radius
         attributes: dict[str, dict[str, Any]] = {name: dict(each) for name, each in model._attributes.items()}
         attributes[""] = {"source": "oceanhalo", "run": json.dumps(run), "settings": json.dumps(self._settings)}
         attributes[""] |= {} if self._run_file is None else {"run_file": self._run_file}
-        attributes["time"] = {"units": output.time_units, "axis": "T", "long_name": "time"}
+        attributes["time"] = {"units": output._time_units, "axis": "T", "long_name": "time"}
         attributes["step"] = {"units": "1", "long_name": "steps taken"}
         for name, units in (output.units or {}).items():
             attributes.setdefault(one_of("A name in units", name, [*self._names, *self._series]), {})["units"] = units
         for name in self._names:
             attributes.setdefault(name, {})["cell_methods"] = "time: mean" if output.mean else "time: point"
-        sources = self.means.totals if self.means else {**domain.fields, **model._derived}
-        fields = {name: model._shown(name, sources[name]) for name in self._names}
-        return Frames(
-            self._path, domain, fields, self._series, attributes, np.dtype(output.dtype or domain.dtype), output.stride
-        )
+        fields = {n: model._shown(n, self.means.totals[n] if self.means else self._source(n)) for n in self._names}
+        statics = {name: domain[name] for name in model._statics if name not in fields}
+        dtype = np.dtype(output.dtype or domain.dtype)
+        frames = Frames(self._path, domain, fields, self._series, attributes, dtype, output.stride, statics)
+        if self.gauges:
+            gauged = {name: model._shown(name, self._source(name)) for name in model._outputs()}
+            frames.gauges = self.gauges.plan(gauged, self.times[0], until, frames.write_gauges)
+        return frames
 
     def write_frame(self) -> None:
         model, frame = self._model, self.written
@@ -167,7 +185,8 @@ class Recorder:
 
     def _saved(self) -> dict[str, Field]:
         """A constant field is rebuilt by the script, unless the run has set it since."""
-        return {n: f for n, f in self._domain.fields.items() if not f.constant or f._sets != self._sets.get(n)}
+        fields = {name: field for name, field in self._domain.fields.items() if name not in self._reloaded}
+        return {name: f for name, f in fields.items() if not f.constant or f._sets != self._sets.get(name)}
 
     def write_checkpoint(self, simulation: Mapping[str, Any]) -> None:
         self._frames.make_durable()
@@ -175,7 +194,10 @@ class Recorder:
             "model": self._model._clock(),
             "simulation": simulation,
             "frames": self.written,
+            "gauge_rows": self.gauges and self.gauges.written,
             "settings": self._settings,
         }
         state["checksums"] = {name: field.checksum() for name, field in self._saved().items()}
         checkpoint.write(self._checkpoint, self._domain, self._saved(), state)
+        if self.gauges:
+            self._comm.on_root(lambda: write_csv(self._path), "writing the gauges")

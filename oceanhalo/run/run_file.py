@@ -45,5 +45,8 @@ def _flattened(tables: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, An
         if isinstance(value, dict):
             yield prefix + name, "a table"
             yield from _flattened(value, f"{prefix}{name}.")
+        elif isinstance(value, list) and any(isinstance(each, dict) for each in value):
+            yield prefix + name, f"a list of {len(value)}"
+            yield from _flattened({str(number): each for number, each in enumerate(value, 1)}, f"{prefix}{name}.")
         else:
             yield prefix + name, value

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag
 
-from oceanhalo.readers.settings import Count, Positive, Table, Whole
+from oceanhalo.readers.settings import Count, NotNegative, Positive, Table, Whole
 
 
 def _date(value: Any) -> Any:
@@ -14,7 +14,15 @@ def _date(value: Any) -> Any:
     return datetime.datetime.combine(value, datetime.time()) if type(value) is datetime.date else value
 
 
+def _number_or_table(value: Any) -> str:
+    return "table" if isinstance(value, dict | Table) else "plain"
+
+
+_PLAIN_OR_TABLE, _BY_KIND = Discriminator(_number_or_table), Discriminator("kind")
 Real = Literal["float64", "float32"]
+Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
+Fill = float | Literal["nearest"] | None
+_Number = Annotated[float, Tag("plain")]
 
 
 class InputFile(Table):
@@ -25,15 +33,19 @@ class InputFile(Table):
 
 class AxisTable(Table):
     cells: Count | None = None
-    bounds: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
+    bounds: Pair | None = None
     faces: list[float] | None = None
     periodic: bool = False
 
 
 class GridTable(Table):
-    x: AxisTable
+    """With no axes, the grid is that of the bed's map."""
+
+    x: AxisTable | None = None
     y: AxisTable | None = None
     z: AxisTable | None = None
+    radius: Positive | None = None
+    spacing: Positive | None = None
 
 
 class Gaussian(Table):
@@ -48,6 +60,17 @@ class Gaussian(Table):
     offset: float = 0.0
 
 
+class Cosine(Table):
+    """offset + amplitude * cos(2 pi (position - crest) / wavelength)."""
+
+    kind: Literal["cosine"]
+    amplitude: float
+    along: Literal["x", "y", "z"]
+    wavelength: Positive
+    crest: float = 0.0
+    offset: float = 0.0
+
+
 class FromFile(InputFile):
     kind: Literal["file"]
     variable: str | None = None
@@ -55,28 +78,120 @@ class FromFile(InputFile):
     fill: float | None = None
 
 
-def _kind(value: Any) -> Any:
-    return value.get("kind") if isinstance(value, dict) else getattr(value, "kind", "number")
+class BathymetryFile(InputFile):
+    kind: Literal["bathymetry"]
+    x: Pair | None = None
+    y: Pair | None = None
+    variable: str | None = None
+    positive: Literal["up", "down"] | None = None
+    units: str | None = None
+    coordinates: Literal["degrees", "metres"] | None = None
+    missing: float | None = None
+    fill: Fill = None
+
+
+class SeriesFile(InputFile):
+    kind: Literal["series"]
+    column: str | Count | None = None
+    units: str | None = None
+    time_units: str | None = None
+
+
+class ForcingFile(InputFile):
+    kind: Literal["forcing"]
+    variable: str | None = None
+    units: str | None = None
+    fill: Fill = None
+
+
+class DisplacementFile(InputFile):
+    kind: Literal["displacement"]
+    variable: str | None = None
+    units: str | None = None
+
+
+class OkadaTable(Table):
+    kind: Literal["okada"]
+    x: float
+    y: float
+    depth: NotNegative
+    strike: float
+    dip: float
+    rake: float
+    length: Positive
+    width: Positive
+    slip: float
+    poisson: float = 0.25
+
+
+class SpongeEdge(Table):
+    kind: Literal["sponge"]
+    cells: Count = 20
+
+
+class SeriesEdge(SeriesFile):
+    incoming: bool = False
+
+
+class TideEdge(Table):
+    kind: Literal["tide"]
+    constituents: dict[str, Pair]
+    ramp: NotNegative = 0.0
+    incoming: bool = False
 
 
 Values = Annotated[
-    Annotated[float, Tag("number")] | Annotated[Gaussian, Tag("gaussian")] | Annotated[FromFile, Tag("file")],
-    Discriminator(
-        _kind, custom_error_type="kind", custom_error_message='give a number, or kind = "gaussian" or "file"'
-    ),
+    _Number | Annotated[Gaussian | Cosine | FromFile | BathymetryFile, _BY_KIND, Tag("table")], _PLAIN_OR_TABLE
 ]
+Weather = Annotated[
+    _Number | Annotated[Gaussian | Cosine | FromFile | SeriesFile | ForcingFile, _BY_KIND, Tag("table")],
+    _PLAIN_OR_TABLE,
+]
+_EdgeName = Annotated[Literal["wall", "open", "sponge"], Tag("plain")]
+Edge = Annotated[_EdgeName | Annotated[SpongeEdge | SeriesEdge | TideEdge, _BY_KIND, Tag("table")], _PLAIN_OR_TABLE]
 
 
-class ShallowWaterTable(Table):
-    kind: Literal["shallow-water"]
+class EdgesTable(Table):
+    west: Edge | None = None
+    east: Edge | None = None
+    south: Edge | None = None
+    north: Edge | None = None
+
+
+class InflowTable(Table):
+    x: float
+    y: float | None = None
+    rate: Annotated[_Number | Annotated[SeriesFile, Tag("table")], _PLAIN_OR_TABLE]
+
+
+class SeaTable(Table):
+    kind: str
     bed: Values
     gravity: Positive = 9.81
-    coriolis: float = 0.0
+    coriolis: float | None = None
     beta: float = 0.0
-    viscosity: Annotated[float, Field(ge=0)] = 0.0
-    coasts: Literal["free-slip", "no-slip"] = "free-slip"
     sea_level: float = 0.0
+    drag: NotNegative = 0.0
+    linear_drag: NotNegative = 0.0
+    wind_stress: Annotated[list[Weather], Field(min_length=2, max_length=2)] | None = None
+    pressure: Weather | None = None
+    density: Positive = 1025.0
+    edges: Annotated[_EdgeName | Annotated[EdgesTable, Tag("table")], _PLAIN_OR_TABLE] = "wall"
+    inflows: list[InflowTable] = Field(default_factory=list)
+
+
+class ShallowWaterTable(SeaTable):
+    kind: Literal["shallow-water"]
+    viscosity: NotNegative = 0.0
+    biharmonic: NotNegative = 0.0
+    coasts: Literal["free-slip", "no-slip"] = "free-slip"
     stepper: Literal["ab3", "rk3"] = "ab3"
+
+
+class InundationTable(SeaTable):
+    kind: Literal["inundation"]
+    manning: Values = 0.0
+    dry_depth: Positive = 1e-6
 
 
 class DiffusionTable(Table):
@@ -85,11 +200,22 @@ class DiffusionTable(Table):
     stepper: Literal["euler", "ab3", "rk3"] = "euler"
 
 
+class NBodyKind(Table):
+    """Such a file has a schema of its own. This is here to be suggested for a mistyped kind."""
+
+    kind: Literal["nbody"]
+
+
+class TrackTable(Table):
+    arrival_height: Positive = 0.01
+    wet_depth: NotNegative = 0.001
+
+
 class RunTable(Table):
-    until: Annotated[float, Field(ge=0)]
+    until: NotNegative
     dt: Positive | None = None
     cfl: Positive = 1.0
-    cfl_every: Count = 96
+    cfl_every: Count | None = None
     dtype: Real = "float64"
     start_date: Annotated[datetime.datetime, BeforeValidator(_date)] | None = None
 
@@ -102,12 +228,16 @@ class OutputTable(Table):
     mean: bool = False
     dtype: Real | None = None
     stride: Count = 1
+    gauges: dict[str, list[float]] | None = None
+    gauge_every: Positive | None = None
 
 
 class RunFile(Table):
     format_version: Count = 1
-    grid: GridTable
-    model: Annotated[ShallowWaterTable | DiffusionTable, Field(discriminator="kind")]
+    grid: GridTable = Field(default_factory=GridTable)
+    model: Annotated[ShallowWaterTable | InundationTable | DiffusionTable | NBodyKind, _BY_KIND]
     initial: dict[str, Values] = Field(default_factory=dict)
+    source: list[Annotated[OkadaTable | DisplacementFile, _BY_KIND]] = Field(default_factory=list)
+    track: TrackTable | None = None
     run: RunTable
     output: OutputTable | None = None

@@ -33,7 +33,7 @@ class Simulation:
     """Only output times and `until` shorten a step.
 
     dt         a fixed step; by default `cfl` times the model's stable step
-    cfl_every  the steps after which that is chosen anew, and the state is checked for NaN
+    cfl_every  the steps after which that is chosen anew, and the state is checked for NaN: 96, or for Inundation 12
     walltime   seconds from the start of the process, after which the run checkpoints and stops
     """
 
@@ -43,7 +43,7 @@ class Simulation:
         *,
         dt: float | None = None,
         cfl: float = 1.0,
-        cfl_every: int = 96,
+        cfl_every: int | None = None,
         output: Output | None = None,
         walltime: float | None = None,
         progress: bool = True,
@@ -52,7 +52,8 @@ class Simulation:
             raise InputError("Simulation takes a model, and as output an oh.Output(path, every=...).")
         self.model, self._output, self._comm = model, output, model.domain._context.comm
         self._fixed = None if dt is None else positive_number("dt", dt)
-        self._cfl, self._cfl_every = positive_number("cfl", cfl), whole_number("cfl_every", cfl_every)
+        self._cfl = positive_number("cfl", cfl)
+        self._cfl_every = model._cfl_every if cfl_every is None else whole_number("cfl_every", cfl_every)
         self._stopper = Stopper(None if walltime is None else positive_number("walltime", walltime))
         self._shows_progress = progress and self._comm.rank == 0 and not switched_on("OCEANHALO_QUIET")
         self._callbacks: list[_Callback] = []
@@ -84,12 +85,15 @@ class Simulation:
                 f"until is an absolute time, and the model is already at {model.time:g}. Give a later one."
             )
         model._notice_sets()
+        model._require_forcing(until)
         health.require_finite(model)
         with contextlib.ExitStack() as stack:
             if self._output is not None:
                 stack.enter_context(self._stopper.listening())
                 self._resume(stack.enter_context(self._open_recorder(self._output).opened(until)))
             self._choose_step(again=self._chosen_at < 0)
+            with self._gauged(0.0, 0):
+                pass
             self._write_frame_if_due()
             reason = ""
             if model.time < until:
@@ -148,10 +152,18 @@ class Simulation:
             if interval:
                 due = (multiples_passed(model.time, interval) + 1) * interval
                 limits.append(max(1, math.ceil(model._steps_to(due, dt) - SLACK)))
+        if self._recorder and self._recorder.gauges and self._recorder.gauges.due < math.inf:
+            limits.append(max(1, math.floor(model._steps_to(self._recorder.gauges.due, dt) + SLACK / 2)))
         steps = min(limits)
-        self._take_steps(*((dt, steps) if steps else (target - model.time, 1)))
-        if not steps or ahead - steps <= SLACK:
-            model.time = target
+        batch = (dt, steps) if steps else (target - model.time, 1)
+        with self._gauged(*batch):
+            self._take_steps(*batch)
+            if not steps or ahead - steps <= SLACK:
+                model.time = target
+
+    def _gauged(self, dt: float, steps: int) -> contextlib.AbstractContextManager[None]:
+        gauges = self._recorder and self._recorder.gauges
+        return gauges.across(dt, steps) if gauges else contextlib.nullcontext()
 
     def _take_steps(self, dt: float, steps: int) -> None:
         means = self._recorder and self._recorder.means

@@ -1,7 +1,8 @@
 """The stand-in for a field or scalar that a stencil computes with while it is traced."""
 
+import contextlib
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, NoReturn, Protocol
 
@@ -27,14 +28,23 @@ class Scope(Protocol):
     def metric(self, name: str) -> "Expression": ...
 
 
-tracing: ContextVar[Scope] = ContextVar("tracing")
+_tracing: ContextVar[Scope] = ContextVar("tracing")
+
+
+@contextlib.contextmanager
+def scope(offered: Scope) -> Iterator[None]:
+    token = _tracing.set(offered)
+    try:
+        yield
+    finally:
+        _tracing.reset(token)
 
 
 def current_scope() -> Scope:
-    scope = tracing.get(None)
-    if scope is None:
+    offered = _tracing.get(None)
+    if offered is None:
         raise InputError("This works only inside a stencil that a domain runs: use domain.apply(stencil).")
-    return scope
+    return offered
 
 
 def axis_number(name: str) -> int:

@@ -1,5 +1,7 @@
 """Differences and means that go from centres to faces, or from faces to centres, along one axis."""
 
+import functools
+import operator
 from typing import Any, NamedTuple
 
 from oceanhalo.errors import InputError
@@ -28,8 +30,7 @@ class _Pair(NamedTuple):
         return Expression(result._ref, tuple(place))
 
 
-def _pair(value: Expression, axis: str) -> _Pair | None:
-    """None for a value that does not vary along the axis."""
+def _place(value: Expression, axis: str) -> int | None:
     place = value._place[axis_number(axis)]
     if isinstance(place, str):
         raise InputError(
@@ -37,6 +38,12 @@ def _pair(value: Expression, axis: str) -> _Pair | None:
             f"lies on centres or on faces. Bring its parts together with oh.interpolate, or say where it lies "
             f'with .located("{axis}") for faces or .located("") for centres.'
         )
+    return place
+
+
+def _pair(value: Expression, axis: str) -> _Pair | None:
+    """None for a value that does not vary along the axis."""
+    place = _place(value, axis)
     if place is None:
         return None
     if place % 2:
@@ -47,7 +54,27 @@ def _pair(value: Expression, axis: str) -> _Pair | None:
 def spacing(axis: str) -> Expression:
     """The width of the cell, for a helper that cannot name dx, dy or dz as a parameter."""
     axis_number(axis)
-    return current_scope().metric(f"d{axis}")
+    return metric(f"d{axis}")
+
+
+def inverse_spacing(axis: str, *, faces: bool = False) -> Expression:
+    value = current_scope().metric(f"1/d{axis}{'_face' * faces}")
+    return by_latitude(value, "1/cos") if axis == "x" else value
+
+
+def metric(name: str) -> Expression:
+    """A coordinate or a spacing, by the name that a stencil's parameter has."""
+    value = current_scope().metric(name)
+    return by_latitude(value, "cos") if name in ("dx", "dx_face") else value
+
+
+def by_latitude(value: Expression, function: str) -> Expression:
+    """On a sphere, times the "cos" or "1/cos" of the latitude at which the value lies."""
+    scope = current_scope()
+    if scope.grid.radius is None:
+        return value
+    place = _place(value, "y") or 0
+    return value * scope.metric(f"{function} y{'_face' * (place % 2)}").at(y=(place + 1) // 2)
 
 
 def difference(value: Any, axis: str) -> Expression:
@@ -61,7 +88,28 @@ def derivative(value: Any, axis: str) -> Expression:
     pair = _pair(as_number(value), axis)
     if pair is None:
         return as_number(0)
-    return pair.placed((pair.high - pair.low) * pair.metric("1/d{}_face" if pair.to_faces else "1/d{}"))
+    slope = pair.placed((pair.high - pair.low) * pair.metric("1/d{}_face" if pair.to_faces else "1/d{}"))
+    return by_latitude(slope, "1/cos") if axis == "x" else slope
+
+
+def flux_derivative(value: Any, axis: str) -> Expression:
+    """One axis's part of a divergence or a curl. On a sphere it knows that the meridians converge."""
+    if axis != "y":
+        return derivative(value, axis)
+    return by_latitude(derivative(by_latitude(as_number(value), "cos"), "y"), "1/cos")
+
+
+def divergence(*components: Any) -> Expression:
+    """Of a vector with one component for each of the grid's axes, x first."""
+    axes = current_scope().grid.axes
+    if len(components) != len(axes):
+        raise InputError(f"divergence takes one component for each of {', '.join(axes)}; got {len(components)}.")
+    return functools.reduce(operator.add, map(flux_derivative, components, axes))
+
+
+def curl(u: Any, v: Any) -> Expression:
+    """The upward part, dv/dx - du/dy."""
+    return derivative(v, "x") - flux_derivative(u, "y")
 
 
 def interpolate(value: Any, axis: str) -> Expression:

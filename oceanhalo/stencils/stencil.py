@@ -3,11 +3,10 @@
 import functools
 import inspect
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from oceanhalo.errors import InputError
-from oceanhalo.stencils.expression import Scope, tracing
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
@@ -31,8 +30,7 @@ class Stencil:
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         return self._function(*args, **keywords)
 
-    def _trace(self, scope: Scope, arguments: Mapping[str, Any]) -> Any:
-        token = tracing.set(scope)
+    def _trace(self, arguments: Mapping[str, Any]) -> Any:
         try:
             return self._function(**arguments)
         except (NameError, TypeError, AttributeError) as error:
@@ -42,8 +40,6 @@ class Stencil:
             raise InputError(f"Stencil {self._name}{_line(error)}: {error}. {remedy}") from error
         except InputError as error:
             raise InputError(f"Stencil {self._name}{_line(error)}: {error}") from error
-        finally:
-            tracing.reset(token)
 
     def __repr__(self) -> str:
         return f"<stencil {self._name}({', '.join(self._parameters)})>"
@@ -52,6 +48,21 @@ class Stencil:
 def stencil(function: Callable[..., Any]) -> Stencil:
     """Mark a function that takes fields and scalars by name, and returns new values by field name."""
     return function if isinstance(function, Stencil) else Stencil(function)
+
+
+def taking(parameters: Iterable[str | inspect.Parameter], function: Callable[..., Any], name: str) -> Stencil:
+    """A stencil whose parameters are known only at run time. The function gets them all as keywords."""
+    kind = inspect.Parameter.KEYWORD_ONLY
+    listed = (
+        inspect.Parameter(each, kind) if isinstance(each, str) else each.replace(kind=kind) for each in parameters
+    )
+
+    def named(**given: Any) -> Any:
+        return function(**given)
+
+    named.__signature__ = inspect.Signature(list({each.name: each for each in listed}.values()))  # type: ignore[attr-defined]
+    named.__name__ = name
+    return Stencil(named)
 
 
 def _line(error: Exception) -> str:

@@ -47,7 +47,7 @@ def test_the_resolved_file_reads_back_alike(tmp_path):
         ("3600.0", "nan", "line 15: run.until cannot be nan"),
         ("3600.0", "3600,5", "not valid TOML.*line 15"),
         ("128", "true", "line 4: grid.y.cells cannot be True"),
-        ("-4000.0", "\"__import__('os').abort()\"", "line 8: model.bed cannot be .* give a number"),
+        ("-4000.0", "\"__import__('os').abort()\"", "line 8: model.bed cannot be .* a valid number"),
         ("shallow-water", "shallow_water", "Did you mean 'shallow-water'"),
         ("[grid]", "format_version = 2\n[grid]", "format version 2"),
     ],

@@ -1,0 +1,1 @@
+"""The ocean models against exact answers and measurements."""

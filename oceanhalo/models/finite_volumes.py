@@ -1,0 +1,298 @@
+"""One MUSCL-Hancock step of shallow water with wetting and drying.
+
+Limited slopes carry each cell half a step on and out to its faces. There both sides are cut to the higher bed
+(Audusse's hydrostatic reconstruction), which keeps a lake at rest, and an HLL solver gives the fluxes. A cell shares
+its water among its faces beforehand, and no face takes more than its share, so no depth can go negative.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from oceanhalo.models.edges import SIDES
+from oceanhalo.models.sea import Surroundings
+from oceanhalo.models.stepping import STEP
+from oceanhalo.stencils.expression import current_scope
+from oceanhalo.stencils.functions import sqrt, where
+from oceanhalo.stencils.staggered import by_latitude, inverse_spacing
+from oceanhalo.stencils.stencil import Stencil, taking
+
+Given = Mapping[str, Any]
+_TINY = 1e-30
+_WIND_DEPTH = 0.1
+"""In shallower water the wind fades out, or it would blow a film away at any speed."""
+
+
+# These compile to one instruction each; oh.minimum and oh.maximum also look for NaN.
+def lesser(a: Any, b: Any) -> Any:
+    return where(a < b, a, b)
+
+
+def greater(a: Any, b: Any) -> Any:
+    return where(b < a, a, b)
+
+
+def _clamp(value: Any, low: Any, high: Any) -> Any:
+    return greater(low, lesser(high, value))
+
+
+def at(value: Any, axis: str, offset: int) -> Any:
+    return value.at(**{axis: offset})
+
+
+class Water(NamedTuple):
+    """In a cell. Heights are above sea level."""
+
+    surface: Any
+    depth: Any
+    bed: Any
+
+
+def water_of(given: Given) -> Water:
+    """The field `water` is the surface's height in the sea and the depth on land, so it is precise in both."""
+    bed = given["bed"] - given["sea_level"]
+    return Water(given["water"] + greater(bed, 0), given["water"] - lesser(bed, 0), bed)
+
+
+class _Side(NamedTuple):
+    """What one cell brings to a face."""
+
+    surface: Any
+    bed: Any
+    normal: Any
+    along: Any
+    share: Any
+    """The most that may leave through the face."""
+
+
+class _Flux(NamedTuple):
+    """Through a cell's low face. The normal momentum's is less the pressure of the cell that it is for."""
+
+    mass: Any
+    for_low: Any
+    for_high: Any
+    along: Any
+
+
+class _Slopes(NamedTuple):
+    """From a cell's centre to its high face."""
+
+    surface: Any
+    depth: Any
+    x: Any
+    y: Any
+
+
+class Scheme(NamedTuple):
+    outside: Surroundings
+    axes: str
+    """Those along which anything can vary."""
+    rough: bool
+    spinning: bool
+    precision: float
+
+    def stencil(self) -> Stencil:
+        names = ["water", "u", "v", "bed", "gravity", "sea_level", "dry_depth", "manning", STEP]
+        return taking(
+            [*names, *(f"passable_{a}" for a in self._closed()), *self.outside.names], self._step, "inundation"
+        )
+
+    def _closed(self) -> list[str]:
+        edges = self.outside.edges
+        return [a for a in self.axes if any(side in edges.sides and not edges.is_open(side) for side in SIDES[a])]
+
+    def _step(self, **given: Any) -> dict[str, Any]:
+        cell, dt, gravity = water_of(given), given[STEP], given["gravity"]
+        velocity = {"x": given["u"], "y": given["v"]}
+        ratio = {axis: dt * inverse_spacing(axis) for axis in self.axes}
+        slopes = {axis: _slopes(cell, velocity, axis) for axis in self.axes}
+        rise, middle = self._half_step(given, cell, velocity, slopes, ratio)
+        celerity = sqrt(gravity * cell.depth)
+        room = _total(ratio[axis] * (celerity + greater(celerity, abs(velocity[axis]))) for axis in self.axes)
+        portion = (1 - 16 * self.precision) * cell.depth / (room + _TINY)
+        depth = greater(cell.depth + rise, 0)
+        momentum, losses = {axis: cell.depth * velocity[axis] for axis in "xy"}, []
+        for axis in self.axes:
+            other, slope = "xy".replace(axis, ""), slopes[axis]
+            low, high = (
+                _Side(
+                    _step_out(cell.surface + rise, slope.surface, sign),
+                    _step_out(cell.bed, slope.surface - slope.depth, sign),
+                    _step_out(middle[axis], getattr(slope, axis), sign),
+                    _step_out(middle[other], getattr(slope, other), sign),
+                    _by_width(portion * greater(_step_out(celerity, velocity[axis], sign), 0), axis, "", "cos"),
+                )
+                for sign in (1, -1)
+            )
+            flux = self._flux(given, axis, _Side(*(at(each, axis, -1) for each in low)), high)
+            through = _by_width(ratio[axis], axis, "", "1/cos")
+            losses.append(through * (at(flux.mass, axis, 1) - flux.mass))
+            pushed = through * (at(flux.for_low, axis, 1) - flux.for_high)
+            momentum[axis] = momentum[axis] - pushed - 2 * gravity * ratio[axis] * depth * slope.surface
+            momentum[other] = momentum[other] - through * (at(flux.along, axis, 1) - flux.along)
+        for axis, push in self._forces(given, depth, middle):
+            momentum[axis] = momentum[axis] + dt * depth * push
+        water = given["water"] - _total(losses)
+        if self.outside.inflows.names:
+            water = water + dt * self.outside.inflows.rise(given)
+        return self._finish(given, water, momentum, abs(velocity["x"]) + abs(velocity["y"]) + celerity)
+
+    def _half_step(
+        self, given: Given, cell: Water, velocity: Given, slopes: Mapping[str, _Slopes], ratio: Given
+    ) -> tuple[Any, dict[str, Any]]:
+        """The surface's rise, and the velocities, from the cell's own slopes."""
+        half, middle = given[STEP] / 2, dict(velocity)
+        rise = -_total(
+            ratio[a] * (velocity[a] * slopes[a].depth + cell.depth * getattr(slopes[a], a)) for a in self.axes
+        )
+        if current_scope().grid.radius:
+            rise = rise + half * _curvature() * cell.depth * velocity["y"]
+        for name in "xy":
+            for axis in self.axes:
+                change = velocity[axis] * getattr(slopes[axis], name)
+                change = change + given["gravity"] * slopes[axis].surface if axis == name else change
+                middle[name] = middle[name] - ratio[axis] * change
+        for axis, push in self._forces(given, cell.depth, velocity):
+            middle[axis] = middle[axis] + half * push
+        if self.rough or "drag" in given or "linear_drag" in given:
+            linear, quadratic = self._friction(given, cell.depth)
+            kept = 1 / (1 + half * (linear + quadratic * _speed(velocity)))
+            middle = {axis: value * kept for axis, value in middle.items()}
+        return rise, middle
+
+    def _flux(self, given: Given, axis: str, low: _Side, high: _Side) -> _Flux:
+        edges, gravity = self.outside.edges, given["gravity"]
+        if edges.is_open(SIDES[axis][0]):
+            low = self._beyond(given, axis, low, 1)
+        if edges.is_open(SIDES[axis][1]):
+            high = self._beyond(given, axis, high, -1)
+        mass, momentum, pressure_rise = _hll(low, high, gravity)
+        mass, momentum, pressure_rise = (_by_width(each, axis, axis, "cos") for each in (mass, momentum, pressure_rise))
+        allowed = _clamp(mass, -high.share, low.share)
+        momentum = momentum + (allowed - mass) * where(mass > 0, low.normal, high.normal)
+        if axis in self._closed():  # a force on the water beyond a wall is no mirror image, and would leak through
+            allowed = allowed * given[f"passable_{axis}"]
+        return _Flux(allowed, momentum, momentum - pressure_rise, allowed * where(mass > 0, low.along, high.along))
+
+    def _beyond(self, given: Given, axis: str, side: _Side, sign: int) -> _Side:
+        """On an open side the sea outside takes the place of the mirror image."""
+        edges, name, gravity = self.outside.edges, SIDES[axis][sign < 0], given["gravity"]
+        level, held = edges.drive(given, name)
+        normal = 0.0
+        if edges.is_driven(name):
+            # The outgoing Riemann invariant is that of the water inside if the level is held, else that of rest.
+            outer, inner = (sqrt(gravity * greater(top - side.bed, 0)) for top in (level, held * side.surface))
+            normal = sign * lesser(sign * held * side.normal + 2 * (outer - inner), outer)
+        outside = _Side(level, side.bed, normal, 0.0, np.inf)
+        inward = edges.inward(given, axis)
+        on_edge = inward > 0 if sign > 0 else inward < 0
+        return _Side(*(own if new is own else where(on_edge, new, own) for new, own in zip(outside, side, strict=True)))
+
+    def _forces(self, given: Given, depth: Any, velocity: Given) -> list[tuple[str, Any]]:
+        """Accelerations, by axis."""
+        weather, forces = self.outside.weather, []
+        spins = [given["coriolis"]] * self.spinning
+        spins += [_curvature() * velocity["x"]] if current_scope().grid.radius else []
+        if spins:
+            forces += [("x", _total(spins) * velocity["y"]), ("y", -_total(spins) * velocity["x"])]
+        for axis in "xy":
+            if (wind := weather.value(given, f"wind_{axis}")) is not None:
+                forces.append((axis, wind * (depth / greater(depth, _WIND_DEPTH) ** 2)))
+            if (pressure := weather.value(given, "pressure")) is not None and axis in self.axes:
+                forces.append((axis, (at(pressure, axis, -1) - at(pressure, axis, 1)) * (inverse_spacing(axis) / 2)))
+        return forces
+
+    def _friction(self, given: Given, depth: Any) -> tuple[Any, Any]:
+        """The velocity decays at the rate linear + quadratic * speed."""
+        inverse = 1 / greater(depth, given["dry_depth"])
+        quadratic = given.get("drag", 0.0)
+        if self.rough:
+            quadratic = quadratic + given["gravity"] * given["manning"] ** 2 * _cube_root(inverse)
+        return given["linear_drag"] * inverse if "linear_drag" in given else 0.0, quadratic * inverse
+
+    def _finish(self, given: Given, water: Any, momentum: Given, pace: Any) -> dict[str, Any]:
+        dt, cell = given[STEP], water_of({**given, "water": water})
+        inverse = where(cell.depth > given["dry_depth"], 1 / cell.depth, 0)
+        # Where a cell has all but drained, its momentum over its depth is round-off. No water outruns its source.
+        for neighbour in [at(pace, axis, offset) for axis in self.axes for offset in (-1, 1)]:
+            pace = greater(pace, neighbour)
+        velocity = {axis: _clamp(value * inverse, -pace, pace) for axis, value in momentum.items()}
+        if self.rough or "drag" in given or "linear_drag" in given:
+            linear, quadratic = self._friction(given, cell.depth)
+            start = 1 + dt * linear  # backward Euler, solved exactly
+            kept = 2 / (start + sqrt(start * start + 4 * dt * quadratic * _speed(velocity)))
+            velocity = {axis: value * kept for axis, value in velocity.items()}
+        if (rate := self.outside.edges.sponge_rate(given, -cell.bed, given["gravity"])) is not None:
+            kept = 1 / (1 + dt * rate)
+            water, velocity = water * kept, {axis: value * kept for axis, value in velocity.items()}
+        return {"water": water, "u": velocity["x"], "v": velocity["y"]}
+
+
+def _slopes(cell: Water, velocity: Given, axis: str) -> _Slopes:
+    # The surface stops short of its neighbour's, or water above a dry sill would speed up for ever and not spill.
+    surface = _limited(cell.surface, axis, reach=0.75)
+    depth = _clamp(surface - _limited(cell.bed, axis), -cell.depth, cell.depth)
+    return _Slopes(surface, depth, _limited(velocity["x"], axis), _limited(velocity["y"], axis))
+
+
+def _limited(value: Any, axis: str, reach: float = 1.0) -> Any:
+    """Half the central slope, but at most this share of the way to either neighbour, and none at an extremum."""
+    behind = value - at(value, axis, -1)
+    ahead = at(behind, axis, 1)
+    low, high = lesser(greater(behind, ahead), 0), greater(lesser(behind, ahead), 0)
+    slope = _clamp((behind + ahead) * (0.25 / reach), low, high)
+    return slope if reach == 1 else slope * reach
+
+
+def _hll(low: _Side, high: _Side, gravity: Any) -> tuple[Any, Any, Any]:
+    """The fluxes of mass, and of momentum less the low side's pressure; and the rise in pressure across the face.
+
+    Pressures enter only by their difference, which is taken from the surfaces, so a deep sea loses no precision.
+    """
+    bed = greater(low.bed, high.bed)
+    top_low, top_high = greater(low.surface, bed), greater(high.surface, bed)
+    depth_low, depth_high, jump = top_low - bed, top_high - bed, top_high - top_low
+    celerity_low, celerity_high = sqrt(gravity * depth_low), sqrt(gravity * depth_high)
+    back = lesser(lesser(low.normal - celerity_low, high.normal - celerity_high), 0)
+    forth = greater(greater(low.normal + celerity_low, high.normal + celerity_high), _TINY)
+    weight_low = forth / (forth - back)
+    weight_high, mixing = 1 - weight_low, back * weight_low
+    flow_low, flow_high = depth_low * low.normal, depth_high * high.normal
+    pressure_rise = gravity / 2 * (depth_low + depth_high) * jump
+    from_low, from_high = weight_low * flow_low, weight_high * flow_high
+    momentum = from_low * low.normal + from_high * high.normal + weight_high * pressure_rise
+    return from_low + from_high + mixing * jump, momentum + mixing * (flow_high - flow_low), pressure_rise
+
+
+def _cube_root(value: Any) -> Any:
+    """To 3e-6 or better between 1e-6 and 1e6. The library's is far slower, and differs between devices."""
+    quarter = sqrt(sqrt(value))
+    root = quarter * sqrt(sqrt(quarter))
+    for _ in range(2):  # Halley's method
+        cube = root**3
+        root = root * ((cube + 2 * value) / (2 * cube + value))
+    return root
+
+
+def _by_width(value: Any, axis: str, stagger: str, function: str) -> Any:
+    """On a sphere, the faces across y narrow toward the poles."""
+    return by_latitude(value.located(stagger), function) if axis == "y" else value
+
+
+def _curvature() -> Any:
+    scope = current_scope()
+    return scope.metric("tan y") * (1 / (scope.grid.radius or np.inf))
+
+
+def _step_out(value: Any, slope: Any, sign: int) -> Any:
+    return value + slope if sign > 0 else value - slope
+
+
+def _speed(velocity: Given) -> Any:
+    return sqrt(velocity["x"] ** 2 + velocity["y"] ** 2)
+
+
+def _total(terms: Any) -> Any:
+    first, *rest = terms
+    return sum(rest, first)

@@ -1,0 +1,28 @@
+"""A number that may change in time: a constant, a function, a series or a tide."""
+
+from collections.abc import Callable
+from typing import Any
+
+from oceanhalo.errors import finite_number
+from oceanhalo.models.tide import Tide
+from oceanhalo.readers.series import Series
+
+InTime = float | Callable[[float], float]
+
+
+def checked(what: str, value: Any) -> InTime:
+    return value if callable(value) else finite_number(f"{what}, if it is no function of time,", value)
+
+
+def at(value: InTime, time: float) -> float:
+    return finite_number(f"The forcing at time {time:g}", float(value(time))) if callable(value) else value
+
+
+def peak(value: InTime, time: float) -> float:
+    """The most that it can reach. Of a function, only the present is known."""
+    return value._peak if isinstance(value, Series | Tide) else at(value, time)
+
+
+def fingerprint(value: InTime) -> str:
+    """For a resumed run to compare. Functions cannot be compared."""
+    return "a function" if callable(value) and not isinstance(value, Series | Tide) else repr(value)

@@ -1,0 +1,173 @@
+"""What the two models of shallow water share: forcing, edges, and the records of a wave."""
+
+import math
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from oceanhalo.domain.domain import Domain
+from oceanhalo.domain.quantity import Quantity
+from oceanhalo.errors import InputError, finite_number, positive_number
+from oceanhalo.models import in_time
+from oceanhalo.models.edges import EdgeChoices, Edges
+from oceanhalo.models.inflows import Inflow, Inflows
+from oceanhalo.models.model import Model
+from oceanhalo.models.stepping import STEP_END
+from oceanhalo.models.weather import Weather
+from oceanhalo.stencils.functions import maximum, where
+from oceanhalo.stencils.stencil import Stencil, taking
+
+_EARTH_SPIN = 7.292115e-5
+_ATTRIBUTES = {
+    "eta": {"units": "m", "long_name": "surface elevation"},
+    "h": {"units": "m", "long_name": "water depth"},
+    "bed": {"units": "m", "long_name": "bed elevation"},
+    "u": {"units": "m s-1", "long_name": "velocity along x"},
+    "v": {"units": "m s-1", "long_name": "velocity along y"},
+    "highest": {"units": "m", "long_name": "greatest surface elevation so far"},
+    "arrival": {"units": "s", "long_name": "time at which the wave arrived"},
+    "volume": {"units": "m3", "long_name": "volume of water"},
+    "energy": {"units": "m5 s-2", "long_name": "energy over density"},
+}
+NO_WATER = "The bed is an elevation, positive up, so 4000 m of depth is bed=-4000"
+
+Given = Mapping[str, Any]
+
+
+class Surroundings:
+    """All that acts on the water from outside, with the scalars and stencil parameters that it needs."""
+
+    def __init__(
+        self,
+        domain: Domain,
+        *,
+        coriolis: Any,
+        beta: float,
+        wind_stress: Any,
+        pressure: Any,
+        density: float,
+        edges: EdgeChoices,
+        inflows: Sequence[Inflow],
+        stagger: str,
+        **drags: float,
+    ) -> None:
+        self.edges, self.inflows = Edges(domain, edges), Inflows(domain, inflows)
+        self.weather = Weather(domain, wind_stress, pressure, density)
+        self.scalars: dict[str, Any] = {
+            name: size for name, size in drags.items() if positive_number(name, size, or_zero=True)
+        }
+        self.names = [*self.scalars, *self.edges.names, *self.inflows.names, *self.weather.names, "coriolis"]
+        self.scalars |= self.edges.scalars | self.inflows.scalars | self.weather.scalars
+        self.scalars |= _coriolis(domain, coriolis, finite_number("beta", beta), stagger)
+
+
+class Sea(Model):
+    _attributes = _ATTRIBUTES
+    _sea_level: float
+    _outside: Surroundings
+    _surface_names: Sequence[str]
+    """The stencil parameters that `_surface` needs."""
+
+    def volume(self) -> float:
+        """Of all the water, in cubic metres."""
+        raise NotImplementedError
+
+    def energy(self) -> float:
+        """Kinetic, and potential above the state of rest, for a density of 1."""
+        raise NotImplementedError
+
+    def budgets(self) -> dict[str, float]:
+        return {"volume": self.volume(), "energy": self.energy()}
+
+    def track(self, *, arrival_height: float = 0.01, wet_depth: float = 0.001) -> None:
+        """From now on keep two fields, at every step, in the cells that are deeper than `wet_depth`.
+
+        highest  the greatest elevation of the surface
+        arrival  the time at which it first stood `arrival_height` off sea level, or on land above the bed
+        """
+        if self._records:
+            raise InputError("The model is already tracking. Call track once.")
+        limits = {"arrival_height": positive_number("arrival_height", arrival_height)}
+        self.scalars |= limits | {"wet_depth": positive_number("wet_depth", wet_depth, or_zero=True)}
+        self.highest, self.arrival = (self.domain.field(name, math.nan) for name in ("highest", "arrival"))
+        self._records = ("highest", "arrival")
+        names = [*self._surface_names, *self._records, "arrival_height", "wet_depth", STEP_END]
+        self._use(self._parts._replace(records=(taking(names, self._record, "track"),)))
+        self._record_the_present()
+
+    def _surface(self, given: Given) -> tuple[Any, Any]:
+        """Its elevation, and the depth."""
+        raise NotImplementedError
+
+    def _record(self, **given: Any) -> dict[str, Any]:
+        (eta, depth), end = self._surface(given), given[STEP_END]
+        highest, arrival = given["highest"], given["arrival"]
+        counts = (depth > given["wet_depth"]) & (end == end)
+        stirred = abs(eta - maximum(given["bed"], given["sea_level"])) > given["arrival_height"]
+        return {
+            "highest": where(counts & ~(eta <= highest), eta, highest),
+            "arrival": where(counts & stirred & np.isnan(arrival), end, arrival),
+        }
+
+    def _record_the_present(self) -> None:
+        """Before the first step a new state replaces the old one, in the records too."""
+        for record in self._parts.records:
+            for name in self._records if self.steps == 0 else ():
+                self.domain[name].set(math.nan)
+            self.domain.apply(record, steps=1, **(self._scalars_for(record) | {STEP_END: self.time}))
+
+    def _scalars_for(self, stencil: Stencil) -> dict[str, Any]:
+        return {name: in_time.at(v, self.time) for name, v in self.scalars.items() if name in stencil._parameters}
+
+    def _now(self, stencil: Stencil, **more: Any) -> Quantity:
+        """A derived quantity, with the scalars as they are at present."""
+        return self.domain.derived(stencil, **self._scalars_for(stencil), **more)
+
+    def _uplift(self, sources: Sequence[Any], change: Callable[[Any], None], what: str = "The displacement") -> None:
+        """Call `change` with a field that holds the sum of the sources. If one is refused, nothing changes."""
+        domain = self.domain
+        try:
+            total, part = domain.field("the_uplift"), domain.field("a_source")
+            for source in sources:
+                part.set(source)
+                total.set(domain.derived(lambda a_source, the_uplift: the_uplift + a_source))
+            if not math.isfinite(total.sum()):
+                raise InputError(f"{what} holds NaN or infinity. Give every cell a value, land too.")
+            change(total)
+        finally:
+            domain._forget([name for name in ("the_uplift", "a_source") if name in domain])
+
+    def _require_forcing(self, until: float) -> None:
+        super()._require_forcing(until)
+        for series in (*self._outside.weather.series, *self._outside.inflows.series()):
+            series._require(self.time, until)
+
+    def _settings(self) -> dict[str, Any]:
+        outside = self._outside
+        forcing = {"the forcing": sorted(outside.names), "the tracked fields": list(self._records)}
+        return forcing | outside.edges.settings() | outside.inflows.settings() | outside.weather.settings
+
+
+def _coriolis(domain: Domain, coriolis: Any, beta: float, stagger: str) -> dict[str, Any]:
+    """A scalar, or else a field along y."""
+    sphere = domain.grid.radius is not None
+    if beta and (callable(coriolis) or sphere):
+        raise InputError("beta is for a plane, with a number as coriolis. Give coriolis as a function of y instead.")
+    if coriolis is None:
+        coriolis = (lambda y: 2 * _EARTH_SPIN * np.sin(np.radians(y))) if sphere else 0.0
+    if not callable(coriolis):
+        f0 = finite_number("coriolis", coriolis)
+        if not beta:
+            return {"coriolis": f0}
+    domain.field("coriolis", coriolis if callable(coriolis) else lambda y: f0 + beta * y, along="y", stagger=stagger)
+    return {}
+
+
+def scalar_or_field(domain: Domain, name: str, values: Any) -> dict[str, float]:
+    """A number is passed as a scalar, which spares the kernel a field to read."""
+    if isinstance(values, numbers.Real):
+        return {name: finite_number(name, values)}
+    domain.field(name, values, constant=True)
+    return {}

@@ -1,0 +1,57 @@
+"""Joining a model's stencils and its stepper into the one stencil that a step runs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from oceanhalo.errors import InputError
+from oceanhalo.stencils.stencil import Stencil, taking
+
+WEIGHT = "stepper_weight_{}"
+STEP = WEIGHT.format(0)
+"""Under Euler's stepper this scalar is dt."""
+STEP_END = "step_end"
+"""A scalar: the time at which the step ends, in its last evaluation, and NaN in the others."""
+
+
+class Parts(NamedTuple):
+    rates: tuple[Stencil, ...] = ()
+    """Each gives tendencies. Those of one field add up."""
+    updates: tuple[Stencil, ...] = ()
+    """Each gives new values, by a scheme of its own."""
+    records: tuple[Stencil, ...] = ()
+    """Each sees the new values, in the same cell only, and keeps a record of them."""
+
+
+def call(stencil: Stencil, given: Mapping[str, Any]) -> Any:
+    return stencil(**{name: given[name] for name in stencil._parameters if name in given})
+
+
+def stepping(parts: Parts, history: Mapping[str, Sequence[str]], weights: Sequence[str]) -> Stencil:
+    """It evaluates the tendencies, adds them in and shifts the history along."""
+
+    def step(**given: Any) -> dict[str, Any]:
+        rates = _sum_of_rates(parts.rates, given)
+        if rates.keys() != history.keys():
+            raise InputError(f"The model began with tendencies for {', '.join(history)}. Make a new one for others.")
+        new = {name: value for update in parts.updates for name, value in call(update, given).items()}
+        for name, kept in history.items():
+            terms = [rates[name], *(given[older] for older in kept)]
+            change = given[weights[0]] * terms[0]
+            for weight, term in zip(weights[1:], terms[1:], strict=True):
+                change = change + given[weight] * term
+            new |= {name: given[name] + change, **dict(zip(kept, terms, strict=False))}
+        return new | {name: value for record in parts.records for name, value in call(record, given | new).items()}
+
+    stencils = [*parts.updates, *parts.rates, *parts.records]
+    own = [parameter for each in stencils for parameter in each._parameters.values()]
+    needed = [parameter.name for parameter in own if parameter.default is parameter.empty]
+    names = [*history, *(older for kept in history.values() for older in kept), *weights]
+    return taking([*names, *own, *needed], step, stencils[0]._name)
+
+
+def _sum_of_rates(stencils: Sequence[Stencil], given: Mapping[str, Any]) -> dict[str, Any]:
+    rates: dict[str, Any] = {}
+    for each in stencils:
+        for name, rate in call(each, given).items():
+            rates[name] = rates[name] + rate if name in rates else rate
+    return rates

@@ -1,0 +1,140 @@
+"""Maps in NetCDF 3 and 4, read a window at a time."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray
+from numpy.typing import NDArray
+
+from oceanhalo.errors import InputError, one_of
+from oceanhalo.readers import units
+from oceanhalo.readers.stored import Stored
+
+_NAMES = {
+    "x": re.compile(r"x|lon|long|longitude|easting|projection_x_coordinate|(etopo\d*_x|lon_?)\w*", re.IGNORECASE),
+    "y": re.compile(r"y|lat|latitude|northing|projection_y_coordinate|(etopo\d*_y|lat_?)\w*", re.IGNORECASE),
+}
+_HEIGHTS = re.compile(r"z|band1|(elev|topo|bath|depth|alt|height|bed|rose)\w*", re.IGNORECASE)
+_LARGEST = 1e30
+"""Beyond this lies NetCDF's own fill value, which a file need not declare."""
+
+
+@contextlib.contextmanager
+def dataset(path: Path) -> Iterator[Any]:
+    """Lazy and unpacked. It takes no lock, and keeps nothing in memory once it is closed."""
+    with contextlib.ExitStack() as stack:
+        try:
+            file = stack.enter_context(open(path, "rb"))
+            start = file.read(4)
+            file.seek(0)
+            # SciPy notices a classic file that is cut short, where the NetCDF library reads zeros.
+            engine = {b"CDF\x01": "scipy", b"CDF\x02": "scipy", b"CDF\x05": "netcdf4"}.get(start, "h5netcdf")
+            options: dict[str, Any] = {"engine": engine, "decode_times": False, "decode_timedelta": False}
+            options |= {"phony_dims": "sort"} if engine == "h5netcdf" else {}
+            data = xarray.open_dataset(file if engine == "h5netcdf" else path, cache=False, **options)
+        except (OSError, ValueError, TypeError, IndexError, ImportError) as error:
+            raise InputError(
+                f"{path} cannot be read as NetCDF or HDF5 ({error}). Check the path, and that the file is whole."
+            ) from error
+        yield stack.enter_context(data)
+
+
+def read_map(path: Path, variable: str | None) -> Stored:
+    with dataset(path) as data:
+        if {"x_range", "y_range", "dimension", "z"} <= set(data.variables):
+            return _old_gmt(path, data)
+        name = choose(path, data, variable, 2)
+        return map_of(path, data, name, {})
+
+
+def choose(path: Path, data: Any, variable: str | None, dimensions: int) -> str:
+    if variable is not None:
+        return one_of(f"The variable in {path}", variable, list(map(str, data.data_vars)))
+    fitting = [str(name) for name, each in data.data_vars.items() if sum(n > 1 for n in each.shape) == dimensions]
+    likely = fitting if len(fitting) == 1 or dimensions > 2 else list(filter(_HEIGHTS.fullmatch, fitting))
+    if len(likely) != 1:
+        raise InputError(
+            f"{path} has {len(fitting)} variables of {dimensions} dimensions: {', '.join(fitting) or 'none'}. "
+            "Name the one to read with variable=."
+        )
+    return likely[0]
+
+
+def map_of(path: Path, data: Any, name: str, fixed: dict[str, int]) -> Stored:
+    """`fixed` picks one entry along other dimensions, such as time."""
+    array, label = data[name], f"{name} in {path}"
+    x, y = (_coordinate(data, array, axis, label) for axis in "xy")
+    index = {dim: 0 for dim, length in array.sizes.items() if length == 1} | fixed
+    if extra := set(array.dims) - {*x.dims, *y.dims, *index}:
+        raise InputError(f"{label} also varies along {', '.join(extra)}. Save one map of it, or name another variable.")
+    across, up = x.dims[0], y.dims[0]
+
+    def read(rows: slice, columns: slice) -> NDArray[Any]:
+        with dataset(path) as again:
+            try:
+                window = again[name].isel(index | {up: rows, across: columns}).load().transpose(up, across).values
+            except (OSError, RuntimeError) as error:
+                raise InputError(f"{label} is damaged ({error}). Download or copy it again.") from error
+        return np.where(abs(window) < _LARGEST, window, np.nan)
+
+    degrees, scales = zip(*(_horizontal(each, label) for each in (x, y)), strict=True)
+    along_x, along_y = (np.asarray(each.values, float) * scale for each, scale in zip((x, y), scales, strict=True))
+    unit, positive = array.attrs.get("units") or None, str(array.attrs.get("positive", "")).lower()
+    words = " ".join(
+        str(each) for each in (name, array.attrs.get("standard_name"), array.attrs.get("long_name")) if each
+    )
+    return Stored(
+        label, along_x, along_y, read, degrees[0], unit, positive if positive in ("up", "down") else None, words
+    )
+
+
+def _coordinate(data: Any, array: Any, axis: str, label: str) -> Any:
+    """By its attributes, or else its name; never by its place, which a square grid would not betray."""
+    lines = [data[name] for name, each in data.variables.items() if each.ndim == 1 and each.dims[0] in array.dims]
+    toward = re.compile(r"degrees?[_ ]?" + ("e(ast)?" if axis == "x" else "n(orth)?"), re.IGNORECASE)
+    tests = (
+        lambda line: toward.fullmatch(str(line.attrs.get("units"))) or line.attrs.get("axis") == axis.upper(),
+        lambda line: _NAMES[axis].fullmatch(str(line.attrs.get("standard_name", ""))),
+        lambda line: _NAMES[axis].fullmatch(str(line.name)),
+    )
+    for test in tests:
+        for line in filter(test, lines):
+            return line
+    raise InputError(
+        f"{label} has no one-dimensional coordinate that is {axis} by its name or units, among "
+        f"{', '.join(map(str, array.dims))}. Name them x and y, or lon and lat; regrid a curvilinear grid first."
+    )
+
+
+def _horizontal(line: Any, label: str) -> tuple[bool | None, float]:
+    """Whether it is in degrees, and its factor to metres."""
+    unit = str(line.attrs.get("units", ""))
+    if unit.lower().startswith("deg") or (not unit and str(line.name).lower().startswith(("lon", "lat"))):
+        return True, 1.0
+    factor = units.factor(unit, "length")
+    return (None, 1.0) if factor is None else (False, factor)
+
+
+def _old_gmt(path: Path, data: Any) -> Stored:
+    """One long array, north first, as in ETOPO1's GDAL files and GEBCO's 1D ones."""
+    width, height = map(int, data["dimension"].values)
+    cells = int(data["z"].attrs.get("node_offset", 0))
+    x, y = (
+        np.linspace(data[f"{axis}_range"].values[0], data[f"{axis}_range"].values[1], 2 * count - 1 + 2 * cells)[
+            cells::2
+        ]
+        for axis, count in (("x", width), ("y", height))
+    )
+
+    def read(rows: slice, columns: slice) -> NDArray[Any]:
+        with dataset(path) as again:
+            starts = (row * width for row in range(rows.start, rows.stop))
+            return np.array([again["z"][at + columns.start : at + columns.stop].values for at in starts])
+
+    unit = str(data["z_range"].attrs.get("units", "")) if "z_range" in data else ""
+    degrees, _ = _horizontal(data["x_range"], str(path))
+    return Stored(str(path), x, y[::-1], read, degrees, unit if units.factor(unit, "length") else None)

@@ -1,0 +1,94 @@
+"""From a file's samples to a model's cells, one axis at a time."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oceanhalo.errors import InputError
+
+Floats = NDArray[np.float64]
+_SLACK = 0.02
+"""Of a sample's width. Headers round their cell size, so a map that should reach an edge may just fall short."""
+
+
+class Line(NamedTuple):
+    """Ascending places, and which of the file's rows or columns lies at each."""
+
+    places: Floats
+    stored_at: NDArray[np.intp]
+
+    @property
+    def edges(self) -> Floats:
+        """A sample stands for all that is nearer to it than to the next."""
+        around = np.pad(self.places, 1, mode="reflect", reflect_type="odd")
+        return (around[:-1] + around[1:]) / 2
+
+    def covers(self, low: Any, high: Any) -> Any:
+        edges = self.edges
+        return (low >= edges[0] - _SLACK * (edges[1] - edges[0])) & (
+            high <= edges[-1] + _SLACK * (edges[-1] - edges[-2])
+        )
+
+    def cropped(self, low: float, high: float) -> "Line":
+        """The samples whose cells overlap this range."""
+        edges, margin = self.edges, _SLACK * np.diff(self.edges)
+        kept = (edges[1:] > low + margin) & (edges[:-1] < high - margin)
+        return Line(self.places[kept], self.stored_at[kept])
+
+    def turned_to(self, low: float, high: float) -> "Line":
+        """Longitudes, shifted by whole turns toward this range. A map of the whole globe goes on round."""
+        places, edges = self.places, self.edges
+        if edges[-1] - edges[0] < 360 - _SLACK * (edges[1] - edges[0]):
+            return Line(places + 360 * round((low + high - places[0] - places[-1]) / 720), self.stored_at)
+        once = places < places[0] + 360 - (places[1] - places[0]) / 2  # the last column may repeat the first
+        turns = np.arange(np.floor((low - places[1]) / 360), np.floor((high - edges[0]) / 360) + 2)
+        return Line((places[once] + 360 * turns[:, None]).ravel(), np.tile(self.stored_at[once], len(turns)))
+
+
+def line_of(places: Floats, label: str, longitude: bool) -> Line:
+    if len(places) < 2 or not np.isfinite(places).all():
+        raise InputError(f"{label} needs two or more finite coordinates along each axis.")
+    index = np.argsort(places, kind="stable")
+    places, gaps = places[index], np.diff(places[index])
+    # A map across the date line, in longitudes from -180 to 180, has a gap of most of the globe.
+    widest, round_the_back = int(np.argmax(gaps)), places[0] + 360 - places[-1]
+    if longitude and gaps[widest] > 10 * max(np.median(gaps), round_the_back) and round_the_back > -1e-9:
+        first = int(round_the_back < 1e-9)  # both -180 and 180
+        places = np.concatenate([places[widest + 1 :], places[first : widest + 1] + 360])
+        index = np.concatenate([index[widest + 1 :], index[first : widest + 1]])
+    if not (np.diff(places) > 0).all():
+        raise InputError(f"{label} has the coordinate {places[np.argmin(np.diff(places))]:g} twice. Mend the file.")
+    return Line(places, index)
+
+
+def weights(line: Line, centres: Floats, widths: Floats) -> Any:
+    """A sparse matrix, [cell, sample]. Wide cells get the mean of what they overlap; narrow ones interpolate.
+
+    Either way a plane stays exactly that plane. A cell's weights do not depend on which other cells are asked for.
+    """
+    from scipy.sparse import csr_array
+
+    places, edges = line.places, line.edges
+    before = np.clip(np.searchsorted(places, centres) - 1, 0, len(places) - 2)
+    wide = widths > (1 + _SLACK) * (places[before + 1] - places[before])
+    low, high = (np.clip(centres + side * widths / 2, edges[0], edges[-1]) for side in (-1, 1))
+    nudge = 1e-6 * widths
+    first = np.where(wide, np.searchsorted(edges, low + nudge, "right") - 1, before).clip(0, len(places) - 2)
+    last = np.maximum(np.where(wide, np.searchsorted(edges, high - nudge) - 1, 0), first + 1).clip(max=len(places) - 1)
+    starts = np.concatenate([[0], np.cumsum(last - first + 1)])
+    cell = np.repeat(np.arange(len(centres)), last - first + 1)
+    sample = first[cell] + np.arange(starts[-1]) - starts[cell]
+    overlap = np.maximum(np.minimum(edges[sample + 1], high[cell]) - np.maximum(edges[sample], low[cell]), 0)
+    share = np.where(wide[cell], overlap + 1e-300, 1.0)
+    share /= np.add.reduceat(share, starts[:-1])[cell]
+    # Lean on the two end samples until the weights' centre is the cell's.
+    lean = -np.add.reduceat(share * (places[sample] - centres[cell]), starts[:-1]) / (places[last] - places[first])
+    share[starts[:-1]] -= lean
+    share[starts[1:] - 1] += lean
+    # A sample that counts only through round-off must not count at all, for it may be a hole.
+    share[abs(share) < 1e-7] = 0
+    share /= np.add.reduceat(share, starts[:-1])[cell]
+    matrix = csr_array((share, sample, starts), shape=(len(centres), len(places)))
+    matrix.eliminate_zeros()
+    return matrix
