@@ -9,11 +9,14 @@ from typing import Annotated, NoReturn
 import typer
 
 from oceanhalo.cli.bench import bench
+from oceanhalo.cli.campaign import campaign, check_job
 from oceanhalo.cli.doctor import doctor
 from oceanhalo.cli.inspect import inspect, plot
+from oceanhalo.cli.report import report
 from oceanhalo.cli.run import run
 from oceanhalo.comm import failure, launcher, watchdog
 from oceanhalo.errors import Error
+from oceanhalo.notices import say
 from oceanhalo.version import __version__
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -22,6 +25,11 @@ app.command()(run)
 app.command()(inspect)
 app.command()(plot)
 app.command()(doctor)
+app.command()(campaign)
+app.command()(report)
+app.command(hidden=True)(check_job)
+
+_WITHOUT_MPI = ("campaign", "report", "inspect", "plot")
 
 
 @app.callback(invoke_without_command=True)
@@ -39,10 +47,17 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         with contextlib.redirect_stdout(io.StringIO() if only_text and launcher.rank() else sys.stdout):
             status = typer.main.get_command(app).main(arguments, "oceanhalo", standalone_mode=False)
     except Error as error:
-        failure.end_job(f"error: {error}")
+        _fail(arguments, f"error: {error}", 1)
     except Exception as error:
         # Typer's usage errors, by their method: their class has moved between its versions.
         if not hasattr(error, "format_message"):
             raise
-        failure.end_job(f"error: {error.format_message()} See --help.", 2)
+        _fail(arguments, f"error: {error.format_message()} See --help.", 2)
     sys.exit(status)
+
+
+def _fail(arguments: Sequence[str], message: str, status: int) -> NoReturn:
+    if arguments and arguments[0] in _WITHOUT_MPI and launcher.size()[1] == 1:
+        say(message)  # ending a job would start MPI, which some login nodes cannot
+        sys.exit(status)
+    failure.end_job(message, status)

@@ -15,10 +15,13 @@ def console() -> Console:
     return Console(width=width, markup=False, highlight=False, emoji=False, soft_wrap=False)
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> Table:
+def table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1, last_is_text: bool = False
+) -> Table:
     made = Table(box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0))
     for number, heading in enumerate(headings):
-        made.add_column(heading, justify="left" if number < text_columns else "right", overflow="fold")
+        is_text = number < text_columns or (last_is_text and number == len(headings) - 1)
+        made.add_column(heading, justify="left" if is_text else "right", overflow="fold")
     for row in rows:
         made.add_row(*map(str, row))
     return made

@@ -1,0 +1,1 @@
+"""Scaling campaigns: the benchmark as one job for each count of nodes and ranks."""
