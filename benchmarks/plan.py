@@ -7,6 +7,7 @@ import bisect
 import functools
 import json
 import math
+import os
 import statistics
 import time
 from pathlib import Path
@@ -45,17 +46,20 @@ class Work(NamedTuple):
 
 
 class Planner:
-    def __init__(self, model, dtype, dimensions):
+    def __init__(self, model, dtype, dimensions, on_cpu=False, strips=False):
+        """A domain of one small tile gives the kernels. A CPU computes whole vectors past a cut in x."""
         settings = Settings(model=model, dtype=dtype, tile=size_text([16] * dimensions), device="cpu")
         domain = settings.domain(Communicator())
         settings.start(domain).model.describe()
         self.kernels, storage = list(domain._programs.values())[-1][0].kernels, domain._context.storage
         self.shape, self.itemsize = storage.shape(storage.axes), domain.dtype.itemsize
-        self.reach = functools.cache(lambda steps, seams: Reach(self.kernels * steps, seams))
+        vector, self.strips = domain._context.device.vector if on_cpu else 1, strips
+        self.reach = functools.cache(lambda steps, seams: Reach(self.kernels * steps, seams, vector))
 
     def layout(self, tile, ranks):
-        """As the benchmark chooses it."""
+        """As the benchmark chooses it, unless it is in strips."""
         counts = min(splits(ranks, len(tile)), key=Settings(model="diffusion", tile=size_text(tile))._weak_cut)
+        counts = (*[1] * (len(tile) - 1), ranks) if self.strips else counts
         return make_layout(cases.channel([n * count for n, count in zip(tile, counts, strict=True)]), ranks, counts)
 
     def work(self, layout, steps):
@@ -116,6 +120,7 @@ def main(
     ranks_per_card: Annotated[int, Option(min=1, help="The ranks that share that bandwidth.")] = 1,
     variation: Annotated[float, Option(min=0, help="The ranks' speeds' standard deviation, as 0.01.")] = 0.0,
     tile: Annotated[list[str] | None, Option(help="Cells for each rank; may be repeated.")] = None,
+    strips: Annotated[bool, Option("--strips", help="Cut only the last axis, as --layout 1xN does.")] = False,
 ):
     record, findings = (json.loads(path.read_text()) if path else {} for path in (bench, doctor))
     model, dtype = record.get("model", "shallow-water"), record.get("dtype", "float64")
@@ -126,9 +131,12 @@ def main(
     if lacking := [f"--{name.replace('_', '-')}" for name in Machine._fields[:3] if name not in figures]:
         raise typer.BadParameter(f"give {' and '.join(lacking)}, or --bench and --doctor from two ranks or more")
     machine = Machine(**figures, variation=variation)._replace(bandwidth=figures["bandwidth"] / ranks_per_card)
-    own = record and [size_text(n // count for n, count in zip(record["grid"], record["layout"], strict=True))]
+    own = record and [size_text([n // count for n, count in zip(record["grid"], record["layout"], strict=True)])]
     tiles = [parse_size("--tile", each) for each in tile or own or ("4096x256", "4096x4096")]
-    show(Planner(model, dtype, len(tiles[0])), machine, tiles, f"{model}, {dtype}")
+    os.environ["OCEANHALO_QUIET"] = "1"
+    show(
+        Planner(model, dtype, len(tiles[0]), record.get("device") == "cpu", strips), machine, tiles, f"{model}, {dtype}"
+    )
 
 
 def show(planner, machine, tiles, subject):

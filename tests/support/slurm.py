@@ -16,6 +16,7 @@ import pytest
 
 from tests.support import launch
 
+PATH = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
 _PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged", "mungekey", "unshare", "nsenter", "ip")
 _CONF = """\
 ClusterName=local
@@ -57,8 +58,7 @@ def wait_until(condition, what, seconds=180):
 class Cluster:
     def __init__(self, folder):
         self.folder, self._daemons, self._namespace = folder, [], None
-        self._env = {"SLURM_CONF": folder / "slurm.conf", "SLURM_MPI_TYPE": "pmi2"}
-        self._env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+        self._env = {"SLURM_CONF": folder / "slurm.conf", "PATH": PATH}
 
     def start(self):
         d = self.folder

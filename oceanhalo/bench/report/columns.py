@@ -61,6 +61,12 @@ def shown(report: Report) -> list[Column]:
             _percent,
         ),
         Column(
+            "in_job_efficiency",
+            "in-job %",
+            "the time for one tile on rank 0 alone, in the same job, over the time per step. It needs no baseline",
+            _percent,
+        ),
+        Column(
             "exchange_efficiency",
             "exchange %",
             "the same job's time with no messages and no cells computed twice, over its real time",
@@ -74,7 +80,10 @@ def shown(report: Report) -> list[Column]:
         ),
         Column("flags", "flags", show=", ".join, is_text=True),
     ]
-    return [column for column in columns if report.is_comparison or column.key not in ("folder", "against_first")]
+    left_out = [] if report.is_comparison else ["folder", "against_first"]
+    if not any(row.baseline is None and row.values()["in_job_efficiency"] for row in report.rows):
+        left_out.append("in_job_efficiency")
+    return [column for column in columns if column.key not in left_out]
 
 
 def fitting(report: Report, width: int) -> list[Column]:

@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import html
 import io
 import re
 from collections.abc import Sequence
@@ -55,7 +56,7 @@ def _cell(value: Any) -> Any:
 
 
 def _escaped(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&~$]|^[-+#]|(?<=^\d)[.)]", lambda found: "\\" + found[0], text)
+    return html.escape(re.sub(r"[\\`*_\[\]|~$]|^[-+#](?=.)", r"\\\g<0>", text), quote=False)
 
 
 def as_markdown(report: Report, drawn: Sequence[plots.Plot]) -> str:
@@ -63,7 +64,7 @@ def as_markdown(report: Report, drawn: Sequence[plots.Plot]) -> str:
     table = [
         [column.heading for column in shown],
         ["---" if column.is_text else "--:" for column in shown],
-        *([_escaped(text) if text != "-" else text for text in (c.text(row) for c in shown)] for row in report.rows),
+        *([_escaped(column.text(row)) for column in shown] for row in report.rows),
     ]
     blocks = [
         "# Scaling",

@@ -1,6 +1,7 @@
 """The report's three plots."""
 
 import io
+import itertools
 import statistics
 import warnings
 from collections.abc import Iterator, Sequence
@@ -32,23 +33,23 @@ def draw(report: Report) -> list[Plot]:
     """Those for which the records have the numbers."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        return [Plot(name, text, *map(_saver(figure), ("png", "pdf"))) for name, text, figure in figures(report)]
+        return [Plot(name, text, _saved(made, "png"), _saved(made, "pdf")) for name, text, made in figures(report)]
 
 
-def _saver(figure: Figure) -> Any:
-    def save(kind: str) -> bytes:
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format=kind, dpi=160)
-        figure.set_layout_engine("none")  # once is enough, and it takes half the time
-        return buffer.getvalue()
-
-    return save
+def _saved(figure: Figure, kind: str) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=kind, dpi=160)
+    figure.set_layout_engine(None)  # laying it out once is enough, and takes half the time
+    return buffer.getvalue()
 
 
 def figures(report: Report) -> Iterator[tuple[str, str, Figure]]:
     rows = [row for row in report.rows if row.runs]
     if compared := [row for row in rows if row.baseline]:
-        caption = "Efficiency against ranks. Bars span the repeats, and a hollow point has a flag."
+        caption = (
+            "Efficiency against ranks. The line goes through the shapes with the fewest nodes, bars span the "
+            "repeats, and a hollow point has a flag."
+        )
         yield "efficiency", caption, _efficiency(report, compared)
     if phased := [row for row in rows if _phase_means(row)]:
         caption = (
@@ -83,60 +84,53 @@ def _legend(figure: Figure, entries: Sequence[tuple[Any, str]], columns: int) ->
 
 
 def _efficiency(report: Report, rows: Sequence[Row]) -> Figure:
-    """One line for each folder and problem, through the fewest nodes that give each count of ranks."""
+    """A colour for each series, and a marker for each count of ranks on a node."""
     figure, axes = _new(4.0)
-    series = grouped(rows, lambda row: (row.folder, row.baseline, row.typical.scaling if row.ranks > 1 else None))
-    for key in [key for key in series if key[2] is None]:  # one rank starts the lines of both scalings
-        if lines := [other for other in series if other != key and other[:2] == key[:2]]:
-            alone = series.pop(key)
-            series |= {other: alone + series[other] for other in lines}
-    entries = []
-    for number, ((folder, *_), members) in enumerate(series.items()):
-        style: dict[str, Any] = {"color": f"C{number % 10}", "marker": _MARKERS[number % len(_MARKERS)]}
+    series, entries = _series(rows), []
+    markers = dict(zip(sorted({row.shape.ranks_per_node for row in rows}), itertools.cycle(_MARKERS)))
+    for number, (label, members) in enumerate(series):
+        colour = f"C{number % 10}"
         densest = [alike[0] for alike in grouped(members, lambda row: row.ranks).values()]
-        axes.plot([row.ranks for row in densest], [_percent(row) for row in densest], color=style["color"])
+        (line,) = axes.plot([row.ranks for row in densest], [_percent(row) for row in densest], color=colour)
+        entries.append((line, label))
         for row in members:
-            _point(axes, row, style)
-        run, label = members[-1].typical, _short(folder)
-        if sum(key[0] == folder for key in series) > 1:
-            label += _short(f", {run.record.model}, {run.scaling} {likeness.size(run, run.scaling)}", 48)
-        entries.append((Line2D([], [], **style), label))
-    _name_shapes(axes, rows)
+            _point(axes, row, colour, markers[row.shape.ranks_per_node])
+    for count, marker in markers.items():
+        entries.append((Line2D([], [], color="0.3", marker=marker, linestyle=""), f"{count} on a node"))
     counts = sorted({row.ranks for row in rows})
     axes.set_xscale("log", base=2)
-    axes.set_xticks(counts, [str(count) for count in counts], minor=False)
+    axes.set_xticks(counts, [str(count) for count in counts])
     axes.minorticks_off()
-    axes.axhline(100, color="0.6", linewidth=0.8, linestyle="--", zorder=0)
+    axes.axhline(100, color="0.5", linewidth=0.8, linestyle="--", zorder=1)
     axes.set(xlabel="ranks", ylabel=f"efficiency against {report.baseline} (%)")
-    axes.set_ylim(0, max(110, axes.get_ylim()[1]))
-    axes.margins(x=0.08)
+    axes.set_ylim(max(0, axes.get_ylim()[0] - 5), axes.get_ylim()[1] + 2)
     axes.grid(color="0.92")
-    _legend(figure, entries, 2)
+    _legend(figure, entries, 4 if max(len(label) for _, label in entries) <= 20 else 2)
     return figure
+
+
+def _series(rows: Sequence[Row]) -> list[tuple[str, list[Row]]]:
+    """The rows of each baseline and kind of scaling. The baseline starts the lines of both kinds."""
+    found = []
+    for folder, own in grouped(rows, lambda row: row.folder).items():
+        others = [row for row in own if row is not row.baseline]
+        groups = grouped(others or own, lambda row: (row.baseline, row.typical.scaling))
+        for (baseline, scaling), members in groups.items():
+            run = members[0].typical
+            detail = f", {run.record.model}, {scaling} {likeness.size(run, scaling)}" * (len(groups) > 1)
+            found.append((_short(folder + detail, 48), [row for row in own if row is baseline or row in members]))
+    return found
 
 
 def _percent(row: Row) -> float:
     return float(100 * row.values()["efficiency"])
 
 
-def _point(axes: Axes, row: Row, style: dict[str, Any]) -> None:
+def _point(axes: Axes, row: Row, colour: str, marker: str) -> None:
     middle, median = _percent(row), statistics.median(row.times)
     bar = [[middle * (1 - median / row.times[-1])], [middle * (median / row.times[0] - 1)]]
-    face = "white" if row.flags else style["color"]
-    axes.errorbar(row.ranks, middle, bar, markerfacecolor=face, markersize=5, capsize=2, linewidth=1, **style)
-
-
-def _name_shapes(axes: Axes, rows: Sequence[Row]) -> None:
-    """Only where one count of ranks has several shapes. Points that touch share a label."""
-    for ranks, alike in grouped(rows, lambda row: row.ranks).items():
-        clusters: list[list[Row]] = []
-        for row in sorted(alike, key=_percent, reverse=True) if len({row.shape for row in alike}) > 1 else []:
-            if not clusters or _percent(clusters[-1][0]) - _percent(row) > 3.5:
-                clusters.append([])
-            clusters[-1].append(row)
-        for near in clusters:
-            names = ", ".join(dict.fromkeys(str(row.shape) for row in near))
-            axes.annotate(names, (ranks, _percent(near[0])), (6, -7), textcoords="offset points", fontsize=7)
+    face = "white" if row.flags else colour
+    axes.errorbar(row.ranks, middle, bar, color=colour, marker=marker, mfc=face, markersize=5, capsize=2, linewidth=1)
 
 
 def _bands(report: Report, rows: Sequence[Row]) -> tuple[Figure, Axes]:

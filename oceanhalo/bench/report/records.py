@@ -1,5 +1,6 @@
 """Finding and checking the records in a folder. Only the keys that every record has are required."""
 
+import functools
 import math
 import re
 from collections import Counter
@@ -68,14 +69,14 @@ class Run:
     environment: Environment
     asked_tile: tuple[int, ...] = ()
 
-    @property
+    @functools.cached_property
     def hardware(self) -> tuple[str, ...]:
         """The kinds of device, without the GPUs' UUIDs."""
         return tuple(
             sorted({re.sub(r"\s*\b(GPU|MIG)-\S+$", "", each.device) or "GPU" for each in self.record.per_rank})
         )
 
-    @property
+    @functools.cached_property
     def gpus(self) -> int:
         return len({(each.host, each.device) for each in self.record.per_rank}) if self.record.device == "gpu" else 0
 
@@ -128,7 +129,7 @@ def _read_job(folder: Folder, job: JobFiles, manifest: Manifest | None) -> None:
         _read_record(folder, file, job.shape, manifest)
     absent = repeats - len({int(file.stem) for file in records if 1 <= int(file.stem) <= repeats})
     if (failure := job.failure()) and (absent or not repeats):
-        folder.gaps.append(Gap(job.shape, "failed", f"the job failed with {failure}"))
+        folder.gaps.append(Gap(job.shape, "failed", failure))
     elif absent:
         state = "it is waiting or running, or was ended from outside" if job.may_be_queued() else "it has not been run"
         folder.gaps.append(Gap(job.shape, "unfinished", f"{absent} of {repeats} repeat(s) are missing: {state}"))

@@ -12,7 +12,7 @@ from oceanhalo.grid.grid import size_text
 _MEASURED = (
     *("model", "dtype", "device", "hardware", "transport", "scaling", "layout", "grid", "gpus"),
     *("step_seconds", "fastest_step_seconds", "slowest_step_seconds", "spread", "cells_per_second"),
-    "exchange_efficiency",
+    *("exchange_efficiency", "in_job_efficiency"),
 )
 
 
@@ -72,7 +72,6 @@ class Row:
     def _measured(self) -> dict[str, Any]:
         run, times = self.typical, self.times
         record, median = run.record, statistics.median(times)
-        exchange = [value for each in self.runs if (value := each.record.exchange_efficiency) is not None]
         return record.model_dump(include={"model", "dtype", "device", "transport"}) | {
             "hardware": " and ".join(run.hardware),
             "scaling": run.scaling,
@@ -84,5 +83,11 @@ class Row:
             "slowest_step_seconds": times[-1],
             "spread": (times[-1] - times[0]) / median if len(times) > 1 else None,
             "cells_per_second": self.throughput,
-            "exchange_efficiency": statistics.median(exchange) if exchange else None,
+            "exchange_efficiency": _median([each.record.exchange_efficiency for each in self.runs]),
+            "in_job_efficiency": _median([each.record.efficiency for each in self.runs]),
         }
+
+
+def _median(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return statistics.median(known) if known else None
