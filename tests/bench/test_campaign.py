@@ -11,6 +11,7 @@ import typer
 
 import oceanhalo as oh
 from oceanhalo.bench.campaign.allocation import misplaced, relevant_variables
+from oceanhalo.bench.campaign.folder import JobFiles
 from oceanhalo.bench.campaign.shape import Shape
 from oceanhalo.bench.campaign.site import read_site
 from oceanhalo.bench.report.api import scaling_table
@@ -73,6 +74,7 @@ def test_the_default_script_asks_for_gpus_per_node_and_a_task_for_each(campaign,
         ("account = 1234", ["--device", "cpu"], "--account=1234", "gpu"),
         ('directives = ["--gres=gpu:a100:{ranks_per_node}"]', [], "--gres=gpu:a100:2", "--gpus-per-node"),
         ("directives = '#SBATCH --constraint \"a|b\"'\nexclusive = false", [], "--constraint=a|b", "--exclusive"),
+        ('directives = ["--qos\\u00a0debug"]', [], "--qos=debug", "\xa0"),
         ("time = 01:30:00", [], "--time=01:30:00", "00:20"),
         ('directives = ["--time=5"]', [], "--time=5", "00:20"),
     ],
@@ -210,6 +212,22 @@ def test_a_job_without_its_gpus_fails_and_says_why(tmp_path):
     result = launch.run("-m", "oceanhalo", "campaign", *flags)
     launch.assert_one_message(result, "1x1 failed")
     assert "The job asked for GPUs, but " in result.stdout and scaling_table(tmp_path)[0]["flags"] == ["failed"]
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "srun: error: task 0\noceanhalo: rank 1: error: the cause\nAbort(1)\n",
+        f"{'-' * 74}\nthe\ncause\n\nan error is likely\n{'-' * 74}\n\0",
+        "starting\nthe cause\n\n",
+    ],
+)
+def test_a_failures_cause_is_found_in_its_log(tmp_path, log):
+    job = JobFiles(tmp_path, Shape(1, 1))
+    job.results.mkdir()
+    job.log("7").write_text(log)
+    (job.results / "status").write_text("7 1")
+    assert job.failure() == "exit status 1: the cause (see 1x1/job-7.log)"
 
 
 def test_ranks_must_lie_on_the_nodes_as_asked():

@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 import subprocess
+import time
 
 import pytest
 
@@ -29,7 +30,7 @@ def submit(cluster, folder, options, script, *arguments, **env):
 
 def assert_completes(cluster, job, folder):
     cluster.drain()
-    assert cluster.job(job, "state") == "COMPLETED", (folder / "job.log").read_text()
+    assert cluster.job(job, "state") == "COMPLETED", (folder / "job.log").read_text() + cluster.log()
 
 
 def test_a_campaign_runs_on_two_nodes_and_is_reported(cluster, tmp_path):
@@ -67,7 +68,7 @@ def test_a_campaign_runs_on_two_nodes_and_is_reported(cluster, tmp_path):
 
 def test_a_run_is_carried_through_a_requeue_to_the_same_bits(cluster, tmp_path):
     shutil.copy(launch.ROOT / "examples/hump.toml", tmp_path)
-    keys = ("run.until=50000", "output.every=10000", "output.checkpoint_every=2000")
+    keys = ("run.until=80000", "output.every=10000", "output.checkpoint_every=2000")
     flags = ("--device", "cpu", *(word for key in keys for word in ("--set", key)))
     job = submit(cluster, tmp_path, TWO_RANKS, "long-run.sbatch", "hump.toml", "hump.h5", *flags)
     slurm.wait_until((tmp_path / "hump.checkpoint.h5").exists, "the first checkpoint")
@@ -75,12 +76,13 @@ def test_a_run_is_carried_through_a_requeue_to_the_same_bits(cluster, tmp_path):
     cluster.succeed("scancel", "--signal=USR1", job)
     slurm.wait_until(lambda: cluster.job(job, "state") not in ("RUNNING", "COMPLETING"), "the job to stop")
     assert cluster.job(job, "state") == "PENDING" and not oh.inspect(tmp_path / "hump.h5")["finished"]
-    cluster.succeed("scontrol", "update", f"job={job}", "StartTime=now")  # it would wait two minutes
+    time.sleep(1.5)  # Slurm would wait two minutes, and cannot start a job again in the second in which it ended
+    cluster.succeed("scontrol", "update", f"job={job}", "StartTime=now")
     launch.succeed("-m", "oceanhalo", "run", "hump.toml", *flags, "--set", "output.path=whole.h5", cwd=tmp_path)
     assert_completes(cluster, job, tmp_path)
     log = (tmp_path / "job.log").read_text()
     assert cluster.job(job, "restartcnt") == "1" and "SIGUSR1 stopped the run" in log and "resuming from" in log
-    assert oh.inspect(tmp_path / "hump.h5")["frames"] == 6
+    assert oh.inspect(tmp_path / "hump.h5")["frames"] == 9
     assert oh.first_difference(tmp_path / "whole.h5", tmp_path / "hump.h5") is None
 
 

@@ -106,6 +106,9 @@ class Cluster:
         """One of the fields of squeue --Format."""
         return self.succeed("squeue", "-h", "-t", "all", "-j", job, "-O", f"{field}:4096")
 
+    def log(self):
+        return (self.folder / "daemons.log").read_text()[-4000:]
+
     def drain(self):
         wait_until(lambda: not self.succeed("squeue", "-h"), "the queue to empty")
 
@@ -142,7 +145,7 @@ def cluster():
             made.start()
             yield made
         except AssertionError as error:
-            error.add_note((made.folder / "daemons.log").read_text()[-4000:])
+            error.add_note(made.log())
             raise
         finally:
             made.stop()

@@ -50,15 +50,11 @@ def check_job(shape: Shape, device: str, variables: Sequence[str], path: Path) -
         {"rank": rank, "node": name, "host": seat.host, "cores": sorted(seat.cores), "device": seat.device}
         for rank, (name, seat) in enumerate(zip(names, placement.seats, strict=True))
     ]
-
-    def record_and_judge() -> None:
-        problem = misplaced(shape, ranks) or (_gpu_problem(placement.device.kind, ranks) if device == "gpu" else None)
-        content = _environment(variables) | {"shape": str(shape), "problem": problem, "ranks": ranks}
-        write_whole(path, json.dumps(content, indent=1) + "\n")
-        if problem:
-            raise SetupError(problem)
-
-    comm.on_root(record_and_judge, "checking the job")
+    problem = misplaced(shape, ranks) or (_gpu_problem(placement.device.kind, ranks) if device == "gpu" else None)
+    found = {"shape": str(shape), "problem": problem, "ranks": ranks}
+    comm.on_root(lambda: write_whole(path, json.dumps(_environment(variables) | found, indent=1) + "\n"), "recording")
+    if problem:
+        raise SetupError(problem)
 
 
 def _environment(variables: Sequence[str]) -> dict[str, Any]:

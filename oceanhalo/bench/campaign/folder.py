@@ -128,13 +128,14 @@ class JobFiles:
 
 
 def _cause(log: Path) -> str:
-    """Our own error, or else the first error of the log's end, or else its last line."""
+    """From the log's end: our own error, or else Open MPI's framed one, or else the first, or else the last line."""
     try:
         with open(log, "rb") as file:
             file.seek(max(0, log.stat().st_size - _LOG_TAIL))
-            lines = [line.strip() for line in file.read().decode(errors="replace").splitlines() if line.strip()]
+            text = file.read().decode(errors="replace")
     except OSError:
         return "its log is gone"
-    errors = [line for line in lines if "error" in line.lower()]
-    ours = [line.partition("error: ")[2] or line for line in errors if line.startswith("oceanhalo: ")]
-    return [*ours, *errors, *lines[-1:], "its log is empty"][0][:500]
+    for pattern in (r"^oceanhalo: .*?error: (.*)", r"^-{60,}\n((?:.+\n)+)", r"(?i)(^.*error.*)", r"(^.*\w.*)\W*\Z"):
+        if found := re.search(pattern, text, re.MULTILINE):
+            return " ".join(found[1].split())[:500]
+    return "its log is empty"

@@ -1,6 +1,7 @@
 """Writing a campaign's scripts, and starting the jobs that are still missing."""
 
 import contextlib
+import os
 import shlex
 import shutil
 import subprocess
@@ -15,6 +16,8 @@ from oceanhalo.errors import InputError, SetupError, one_of
 from oceanhalo.files import refusal, write_whole
 
 SCHEDULERS = ("auto", "slurm", "none")
+# Open MPI would refuse more ranks than cores, where MPICH runs them. The report flags it.
+_OVERSUBSCRIBE = {"PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe", "OMPI_MCA_rmaps_base_oversubscribe": "1"}
 Say = Callable[[str], None]
 
 
@@ -131,7 +134,8 @@ def _run_here(campaign: Campaign, jobs: list[JobFiles], say: Say) -> list[JobFil
         say(f"{job.shape}: running {len(job.missing(campaign.repeats))} repeat(s)")
         job.clear()
         with open(job.log("local"), "w") as log:
-            done = subprocess.run(["bash", "-c", text], stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            env = _OVERSUBSCRIBE | dict(os.environ)
+            done = subprocess.run(["bash", "-c", text], stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env)
         if done.returncode:
             say(f"{job.shape}: failed with {job.failure() or f'exit status {done.returncode}'}")
             failed.append(job)

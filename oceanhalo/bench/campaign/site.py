@@ -18,13 +18,13 @@ _REFUSED = {
 
 def is_one_line(text: str) -> bool:
     """Without any character that an editor or a terminal could take for a line break."""
-    return not re.search("[\0-\x1f\x7f-\x9f\u2028\u2029]", text)
+    return not re.search("[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", text)
 
 
 def _line(text: str) -> str:
     if not is_one_line(text):
         raise ValueError("a value in a job script cannot hold a line break or another control character")
-    return text
+    return text.replace("\xa0", " ")  # as pasted from a site's web page
 
 
 def _number_as_text(value: Any) -> Any:
