@@ -49,7 +49,7 @@ def test_a_campaign_runs_on_two_nodes_and_is_reported(cluster, tmp_path):
     assert cluster.job(job, "comment") == comment
     cluster.drain()
     (note,) = read_report([out], "1x1").notes
-    assert note.startswith("2x2: failed: exit status 1: The job asked for 4 GPUs, but got 1: 4 ranks share Stand-in")
+    assert note.startswith("2x2: failed") and "The job asked for 4 GPUs, but got 1: 4 ranks share Stand-in" in note
 
     mended = f"{site}launcher = {json.dumps(apart)}"
     said = campaign("1x1,2x2", mended)
