@@ -150,7 +150,7 @@ def _checksums(rows: Sequence[Row]) -> Iterator[str]:
     for alike in grouped(rows, start).values():
         if len({str(run.record.checksum) for row in alike for run in row.runs if run.record.checksum}) > 1:
             grid = size_text(alike[0].typical.record.grid)
-            reason = f"runs of {grid} cells gave different answers, so a device or a link is faulty. Run the doctor"
+            reason = f"runs of {grid} cells gave different answers. Run oceanhalo doctor on those nodes"
             yield _flagged(alike, "checksums differ", reason)
 
 
