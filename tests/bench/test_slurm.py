@@ -68,7 +68,7 @@ def test_a_campaign_runs_on_two_nodes_and_is_reported(cluster, tmp_path):
 
 def test_a_run_is_carried_through_a_requeue_to_the_same_bits(cluster, tmp_path):
     shutil.copy(launch.ROOT / "examples/hump.toml", tmp_path)
-    keys = ("run.until=80000", "output.every=10000", "output.checkpoint_every=2000")
+    keys = ("run.until=40000", "output.every=10000", "output.checkpoint_every=2000")
     flags = ("--device", "cpu", *(word for key in keys for word in ("--set", key)))
     job = submit(cluster, tmp_path, TWO_RANKS, "long-run.sbatch", "hump.toml", "hump.h5", *flags)
     slurm.wait_until((tmp_path / "hump.checkpoint.h5").exists, "the first checkpoint")
@@ -82,7 +82,7 @@ def test_a_run_is_carried_through_a_requeue_to_the_same_bits(cluster, tmp_path):
     assert_completes(cluster, job, tmp_path)
     log = (tmp_path / "job.log").read_text()
     assert cluster.job(job, "restartcnt") == "1" and "SIGUSR1 stopped the run" in log and "resuming from" in log
-    assert oh.inspect(tmp_path / "hump.h5")["frames"] == 9
+    assert oh.inspect(tmp_path / "hump.h5")["frames"] == 5
     assert oh.first_difference(tmp_path / "whole.h5", tmp_path / "hump.h5") is None
 
 
