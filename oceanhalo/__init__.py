@@ -1,5 +1,6 @@
 """Halo-exchange stencil simulations on many GPUs or CPUs. Importing this starts neither MPI nor a compiler."""
 
+from oceanhalo.bench.report.api import scaling_table
 from oceanhalo.comm import failure as _failure
 from oceanhalo.comm import launcher as _launcher
 from oceanhalo.domain.domain import Domain
@@ -93,6 +94,7 @@ __all__ = [
     "read_displacement",
     "read_forcing",
     "read_series",
+    "scaling_table",
     "sign",
     "sin",
     "spacing",
