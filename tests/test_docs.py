@@ -1,19 +1,54 @@
-"""The Python in the README and the docs runs, on two ranks."""
+"""The manual runs: its Python on two ranks, its shell blocks in a folder with the examples, and the notebooks."""
 
+import os
 import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 from tests.support import launch
 
-PAGES = [
-    path
-    for path in [launch.ROOT / "README.md", *sorted(launch.ROOT.glob("docs/*.md"))]
-    if "```python" in path.read_text()
-]
+PAGES = [launch.ROOT / "README.md", *sorted(launch.ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def code(page, language):
+    return "\n".join(re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL))
+
+
+def name(path):
+    return path.name
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if code(page, "python") or code(page, "sh")], ids=name)
 def test_the_code_on_a_page_runs(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)))
-    launch.succeed("page.py", ranks=2, cwd=tmp_path)
+    for folder in ("examples", "slurm"):
+        shutil.copytree(launch.ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("*.h5"))
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    options = {"env": launch.environment(PATH=path), "stdin": subprocess.DEVNULL, "text": True, "timeout": 400}
+    shell = subprocess.run(["bash", "-ec", code(page, "sh")], cwd=tmp_path, capture_output=True, **options)
+    assert shell.returncode == 0, shell.stdout + shell.stderr
+    if code(page, "python"):
+        (tmp_path / "page.py").write_text(code(page, "python"))
+        launch.succeed("page.py", ranks=2, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+@pytest.mark.parametrize("notebook", sorted(launch.ROOT.glob("notebooks/*.ipynb")), ids=name)
+def test_a_notebook_runs_and_draws(notebook, tmp_path):
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    book = nbformat.read(notebook, 4)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    nbclient.NotebookClient(book, timeout=300).execute(cwd=tmp_path, env=launch.environment(PATH=path))
+    assert any("image/png" in output.get("data", {}) for cell in book.cells for output in cell.get("outputs", []))

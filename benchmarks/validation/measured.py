@@ -38,7 +38,7 @@ def _gauges(path):
 
 
 def monai(data, scratch, cells=(392, 243)):
-    """Times, the modelled and measured levels at the gauges, their RMS errors over range, and the gully's run-up."""
+    """Times, both levels at the gauges, their RMS errors over range, and the highest wetted ground in the gully."""
     x, y = oh.Axis(cells[0], bounds=(0.0, 5.488)), oh.Axis(cells[1], bounds=(0.0, 3.402))
     model = oh.Inundation(
         oh.Domain(oh.Grid(x=x, y=y)),
@@ -56,12 +56,13 @@ def monai(data, scratch, cells=(392, 243)):
     levels = np.where(np.isnan(levels), floors, levels)
     errors = np.sqrt(((levels - measured) ** 2).mean(axis=0)) / np.ptp(measured, axis=0)
     gully = np.hypot(x.centres - 5.1575, y.centres[:, None] - 1.88) < 0.1
-    return times, levels, measured, errors, np.nanmax(model.highest.gather()[gully])
+    return times, levels, measured, errors, bed[gully & np.isfinite(model.highest.gather())].max()
 
 
-def chile(data, scratch, cells=720, until=16000.0):
+def chile(data, scratch, minutes, until=16000.0, bounds=((-120, -60), (-60, 0))):
     """Times and levels at DART 32412, and the time and height of the first crest."""
-    grid = oh.Grid(x=oh.Axis(cells, bounds=(-120, -60)), y=oh.Axis(cells, bounds=(-60, 0)), radius=6367.5e3)
+    x, y = (oh.Axis((high - low) * 60 // minutes, bounds=(low, high)) for low, high in bounds)
+    grid = oh.Grid(x=x, y=y, radius=6367.5e3)
     relief = oh.read_bathymetry(data / "chile2010/etopo10min120W60W60S0S.asc")
     model = oh.Inundation(oh.Domain(grid), bed=relief, manning=0.025, coriolis=0.0, dry_depth=1e-3, edges="open")
     model.displace(CHILE_FAULT)

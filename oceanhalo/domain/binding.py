@@ -5,6 +5,7 @@ from typing import Any
 
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.field import Field
+from oceanhalo.domain.keywords import gathered, parameter_of
 from oceanhalo.errors import InputError, suggest
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.expression import Expression, as_number, of_field, scope
@@ -16,7 +17,7 @@ from oceanhalo.stencils.stencil import Stencil
 
 def require_used(stencils: Sequence[Stencil], keywords: Mapping[str, Any]) -> None:
     names = list(dict.fromkeys(name for stencil in stencils for name in stencil._parameters))
-    for keyword in keywords:
+    for keyword in map(parameter_of, keywords):
         if keyword not in names:
             raise InputError(f"No stencil here has a parameter {keyword!r}. {suggest(keyword, [*names, 'steps'])}")
 
@@ -28,12 +29,17 @@ def trace(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any]) -
 
 
 def _arguments(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any]) -> dict[str, Expression]:
+    def bound(name: str) -> Expression:
+        if name in keywords and not isinstance(keywords[name], Field):
+            return Expression(graph.scalar(name))
+        return of_field(_field(catalogue, name, keywords)._kind)
+
     arguments = {}
     for name, parameter in stencil._parameters.items():
-        if name in keywords and not isinstance(keywords[name], Field):
-            arguments[name] = Expression(graph.scalar(name))
+        if (array := gathered(name, keywords, bound)) is not None:
+            arguments[name] = array
         elif name in keywords or name in catalogue.fields:
-            arguments[name] = of_field(_field(catalogue, name, keywords)._kind)
+            arguments[name] = bound(name)
         elif parameter.default is not parameter.empty:
             continue
         elif name in catalogue.metric_names:

@@ -21,6 +21,7 @@ from oceanhalo.domain.context import Context
 from oceanhalo.domain.derived import Derived
 from oceanhalo.domain.description import Description, describe
 from oceanhalo.domain.field import Field
+from oceanhalo.domain.keywords import spelled_out
 from oceanhalo.domain.passes import Pass
 from oceanhalo.domain.program import Program
 from oceanhalo.errors import InputError, one_of, whole_number
@@ -164,14 +165,16 @@ class Domain:
         return field
 
     def apply(self, stencils: Stencils, /, *, steps: int = 1, **keywords: Any) -> None:
-        """Run a stencil, or a list of them in turn, for some steps. Keywords are scalars, or fields."""
+        """Run a stencil, or a list in turn, for some steps. Keywords are scalars, fields or arrays of them."""
         if type(steps) is not int or steps < 0:
             steps = whole_number("steps", steps, least=0)
         self._context.require_idle()
-        self._program(stencils, keywords).run(steps, keywords)
+        given = spelled_out(keywords)
+        self._program(stencils, given).run(steps, given)
 
     def derived(self, expression: Callable[..., Any], /, **keywords: Any) -> Derived:
         """A stencil that returns one expression, to gather or reduce: `domain.derived(lambda u: u * u).sum()`."""
+        keywords = dict(spelled_out(keywords))
         key = (expression, *((name, repr(value), value) for name, value in keywords.items()))  # since 0.0 == -0.0
         if not all(isinstance(value, float | int | Field) for value in keywords.values()):
             return Derived(self._context, self._catalogue, stencil(expression), keywords)
@@ -182,7 +185,7 @@ class Domain:
 
     def describe(self, stencils: Stencils, /, **keywords: Any) -> Description:
         """The halos, messages and generated source that `apply` would use."""
-        return describe(self._context, self._program(stencils, keywords))
+        return describe(self._context, self._program(stencils, spelled_out(keywords)))
 
     def exchange(self, *fields: str | Field) -> None:
         """Fill the ghosts in these fields' `data`, corners and walls included."""

@@ -1,7 +1,9 @@
 """Reading values back: gathering, and reductions that give the same bits on any layout."""
 
 import contextlib
+import os
 from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,8 @@ from oceanhalo.devices import host, summary
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.storage import Buffer
 from oceanhalo.domain.values import visible_shape, whole_shape
-from oceanhalo.errors import SetupError
-from oceanhalo.grid.box import ZERO, Box, dot
+from oceanhalo.errors import SetupError, whole_number
+from oceanhalo.grid.box import ZERO, Box, Index, dot, strided_shape
 from oceanhalo.grid.layout import Tile
 from oceanhalo.stencils.graph import FieldType
 
@@ -43,31 +45,47 @@ class Quantity(ABC):
         """Of the whole grid's array: [z, y, x]."""
         return visible_shape(whole_shape(self._context.grid, self._kind), self._kind)
 
-    def gather(self) -> NDArray[Any] | None:
-        """The whole array on rank 0, and None elsewhere."""
+    def gather(self, *, stride: int = 1) -> NDArray[Any] | None:
+        """The whole array on rank 0, and None elsewhere. With a stride, every so many entries along each axis."""
         context, comm, what = self._context, self._context.comm, f"gather of {self.name}"
+        shape = strided_shape(whole_shape(context.grid, self._kind), whole_number("stride", stride))
         with self._held() as buffer:
             whole = None
             with comm.together(what):
                 if comm.rank == 0:
-                    whole = self._empty_whole()
+                    whole = self._empty_whole(shape)
             for rank in range(comm.size) if comm.rank == 0 else [comm.rank]:
-                tile = context.layout.tile(rank)
-                for slab in self._counted(tile).slabs(SLAB_ENTRIES):
+                for slab in self._strided_box(context.layout.tile(rank), stride).slabs(SLAB_ENTRIES):
                     if not slab.size:
                         continue
                     if rank == comm.rank:
-                        values = context.device.read(buffer.view(slab))
+                        values = self._read_strided(buffer, slab, stride)
                     else:
                         comm.receive(values := np.empty(slab.shape, context.device.dtype), rank, what)
                     if whole is None:
                         comm.send(values, 0, what)
                     else:
-                        whole[slab.shifted(tile.box.lo).slices] = values
-        return None if whole is None else whole.reshape(self.shape)
+                        whole[slab.slices] = values
+        return None if whole is None else whole.reshape(visible_shape(shape, self._kind))
 
-    def _empty_whole(self) -> NDArray[Any]:
-        shape, dtype = whole_shape(self._context.grid, self._kind), self._context.device.dtype
+    def plot(self, path: str | os.PathLike[str] | None = None, *, slice: str | None = None) -> Any:
+        """A matplotlib figure on rank 0, and None elsewhere. In 3-D it shows the middle, or a slice such as "z=5"."""
+        from oceanhalo.output import live  # matplotlib is slow to import
+
+        return live.plot(self, None if path is None else Path(path), slice)
+
+    def _strided_box(self, tile: Tile, stride: int) -> Box:
+        """A tile's part of the array of every stride-th entry, counted from the grid's first."""
+        owned = self._counted(tile).shifted(tile.box.lo)
+        return Box(strided_shape(owned.lo, stride), strided_shape(owned.hi, stride))
+
+    def _read_strided(self, buffer: Buffer, box: Box, stride: int) -> NDArray[Any]:
+        entries = Box(tuple(stride * at for at in box.lo), tuple(stride * (at - 1) + 1 for at in box.hi))
+        view = buffer.view(entries.relative_to(self._context.tile.box.lo))
+        return self._context.device.read(view[::stride, ::stride, ::stride])
+
+    def _empty_whole(self, shape: Index) -> NDArray[Any]:
+        dtype = self._context.device.dtype
         needed = Box(ZERO, shape).size * dtype.itemsize
         if needed > 2**26 and needed > host.free_bytes():
             raise SetupError(

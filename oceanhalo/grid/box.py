@@ -36,6 +36,10 @@ def round_up(number: int, multiple: int) -> int:
     return -(-number // multiple) * multiple
 
 
+def strided_shape(shape: Index, stride: int) -> Index:
+    return tuple(-(-length // stride) for length in shape)
+
+
 def replaced(index: Index, axis: int, value: int) -> Index:
     return (*index[:axis], value, *index[axis + 1 :])
 

@@ -20,6 +20,8 @@ from oceanhalo.stencils.stencil import Stencil, taking
 
 Given = Mapping[str, Any]
 _TINY = 1e-30
+_LOW_WAVE = 1e-3
+"""The step in the surface from cell to cell, over the depth, below which no slope is limited."""
 _WIND_DEPTH = 0.1
 """In shallower water the wind fades out, or it would blow a film away at any speed."""
 
@@ -230,19 +232,31 @@ class Scheme(NamedTuple):
 
 
 def _slopes(cell: Water, velocity: Given, axis: str) -> _Slopes:
+    # A wave that is low for its depth makes no bore, and a limiter would only wear its crest down across an ocean.
+    low_wave = abs(_behind(cell.surface, axis)) < _LOW_WAVE * lesser(cell.depth, at(cell.depth, axis, -1))
+    gentle = low_wave & at(low_wave, axis, 1)
     # The surface stops short of its neighbour's, or water above a dry sill would speed up for ever and not spill.
-    surface = _limited(cell.surface, axis, reach=0.75)
+    surface = where(gentle, _central(cell.surface, axis), _limited(cell.surface, axis, reach=0.75))
     depth = _clamp(surface - _limited(cell.bed, axis), -cell.depth, cell.depth)
-    return _Slopes(surface, depth, _limited(velocity["x"], axis), _limited(velocity["y"], axis))
+    flows = {name: _limited(value, axis) for name, value in velocity.items()}
+    flows[axis] = where(gentle, _central(velocity[axis], axis), flows[axis])
+    return _Slopes(surface, depth, flows["x"], flows["y"])
+
+
+def _behind(value: Any, axis: str) -> Any:
+    return value - at(value, axis, -1)
+
+
+def _central(value: Any, axis: str) -> Any:
+    """Half the slope."""
+    return (_behind(value, axis) + at(_behind(value, axis), axis, 1)) * 0.25
 
 
 def _limited(value: Any, axis: str, reach: float = 1.0) -> Any:
-    """Half the central slope, but at most this share of the way to either neighbour, and none at an extremum."""
-    behind = value - at(value, axis, -1)
-    ahead = at(behind, axis, 1)
+    """Likewise, but at most this share of the way to either neighbour, and none at an extremum."""
+    behind, ahead = _behind(value, axis), at(_behind(value, axis), axis, 1)
     low, high = lesser(greater(behind, ahead), 0), greater(lesser(behind, ahead), 0)
-    slope = _clamp((behind + ahead) * (0.25 / reach), low, high)
-    return slope if reach == 1 else slope * reach
+    return _clamp(_central(value, axis), *((low, high) if reach == 1 else (low * reach, high * reach)))
 
 
 def _hll(low: _Side, high: _Side, gravity: Any) -> tuple[Any, Any, Any]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from oceanhalo.domain.description import Description
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field
+from oceanhalo.domain.keywords import is_array
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import Error, InputError, one_of, positive_number, suggest, whole_number
 from oceanhalo.models.steppers import STEPPERS, Evaluation, Gaps
@@ -128,7 +129,7 @@ class Model:
 
     def describe(self) -> Description:
         """What one evaluation of the stepper turns into."""
-        return self.domain.describe(self._step, **dict.fromkeys([*self.scalars, *self._weights, *self._times], 0.0))
+        return self.domain.describe(self._step, **_trial(self.scalars, [*self._weights, *self._times]))
 
     def advance(self, dt: float, steps: int = 1) -> None:
         dt, steps = positive_number("dt", dt), whole_number("steps", steps, least=0)
@@ -195,9 +196,8 @@ class Model:
 
     def _add(self, tendencies: Stencil, scalars: Mapping[str, Any]) -> None:
         # The model's own stencil must take all its scalars, so that a mistyped one is refused.
-        known = [name for name in self.scalars if name in tendencies._parameters or not self._fields]
-        trial = dict.fromkeys([*known, *scalars, *self._times_for(tendencies)], 0.0)
-        writes = self.domain.describe(tendencies, **trial).writes
+        known = {name: v for name, v in self.scalars.items() if name in tendencies._parameters or not self._fields}
+        writes = self.domain.describe(tendencies, **_trial({**known, **scalars}, self._times_for(tendencies))).writes
         for name in writes:
             if name in self._fields and name not in self._history:
                 raise InputError(f"{type(self).__name__} steps {name} by its own scheme, and takes no tendency for it.")
@@ -253,7 +253,7 @@ class Model:
 
     def _settings(self) -> dict[str, Any]:
         """What a resumed run must share, besides scalars and constant fields."""
-        return {}
+        return {name: np.asarray(value, float).tolist() for name, value in self.scalars.items() if _is_weights(value)}
 
     def _outputs(self) -> list[str]:
         """What output holds unless the user says."""
@@ -268,3 +268,13 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {', '.join(self._outputs())}, {self.stepper}, at time {self.time:g}>"
+
+
+def _trial(scalars: Mapping[str, Any], more: Sequence[str]) -> dict[str, Any]:
+    """Keywords that trace as the real ones will."""
+    kept = {name: value for name, value in scalars.items() if is_array(value) or isinstance(value, Field)}
+    return dict.fromkeys([*scalars, *more], 0.0) | kept
+
+
+def _is_weights(value: Any) -> bool:
+    return is_array(value) and np.asarray(value).dtype != object

@@ -147,7 +147,13 @@ class Sea(Model):
     def _settings(self) -> dict[str, Any]:
         outside = self._outside
         forcing = {"the forcing": sorted(outside.names), "the tracked fields": list(self._records)}
-        return forcing | outside.edges.settings() | outside.inflows.settings() | outside.weather.settings
+        return (
+            super()._settings()
+            | forcing
+            | outside.edges.settings()
+            | outside.inflows.settings()
+            | outside.weather.settings
+        )
 
 
 def _coriolis(domain: Domain, coriolis: Any, beta: float, stagger: str) -> dict[str, Any]:

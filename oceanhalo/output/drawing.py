@@ -62,9 +62,16 @@ def limits(pictures: Iterable[Picture], field: str) -> tuple[float, float]:
     return (low, high) if low < high else (low - 1, low + 1) if np.isfinite(low) else (0, 1)
 
 
-def draw(picture: Picture, field: str, title: str, span: tuple[float, float], height: Picture | None = None) -> Figure:
+def draw(
+    picture: Picture,
+    field: str,
+    title: str,
+    span: tuple[float, float],
+    height: Picture | None = None,
+    kind: type[Figure] = Figure,
+) -> Figure:
     """`height` is that of the bed above sea level, which gives the coastline."""
-    figure = Figure(figsize=(8, 5), layout="compressed")
+    figure = kind(figsize=(8, 5), layout="compressed")
     axes, name = figure.subplots(), label(field, picture.units)
     metres = 1000 if not picture.degrees and max(abs(at).max() for at in picture.axes.values()) >= 1e4 else 1
     places = [each / metres for each in picture.axes.values()][::-1]

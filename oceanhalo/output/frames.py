@@ -12,7 +12,7 @@ from oceanhalo.comm.parallel_file import ParallelFile, write_at
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.files import refusal
-from oceanhalo.grid.box import ZERO, Box
+from oceanhalo.grid.box import ZERO, Box, strided_shape
 from oceanhalo.output import layout
 from oceanhalo.output.gauges import GROUP, GaugeTable
 
@@ -39,7 +39,7 @@ class Frames:
         self._comm = self.domain._context.comm
         self._writer = ParallelFile(self._comm)
         everything = {**self.fields, **self.statics}
-        self._shapes = {name: layout.strided_shape(each.shape, self.stride) for name, each in everything.items()}
+        self._shapes = {name: strided_shape(each.shape, self.stride) for name, each in everything.items()}
 
     def size(self, count: int) -> int:
         """In bytes, for this many frames."""

@@ -5,6 +5,7 @@ reader's lock can get in a writer's way.
 """
 
 import contextlib
+import functools
 import math
 import os
 import shutil
@@ -14,14 +15,13 @@ from typing import Any
 
 import h5py
 import numpy as np
-from numpy.typing import NDArray
 
 from oceanhalo.comm.parallel_file import ParallelFile, Part, write_at
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.domain.values import whole_shape
 from oceanhalo.errors import InputError, SetupError
 from oceanhalo.files import refusal
-from oceanhalo.grid.box import Box, minus, times
+from oceanhalo.grid.box import strided_shape
 from oceanhalo.grid.grid import Grid
 
 FORMAT_VERSION = 1
@@ -103,28 +103,15 @@ def publish(path: Path) -> None:
         raise refusal(path, error) from error
 
 
-def strided_shape(shape: tuple[int, ...], stride: int) -> tuple[int, ...]:
-    return tuple(-(-length // stride) for length in shape)
-
-
 def write_quantity(
     writer: ParallelFile, path: Path, offset: int, quantity: Quantity, dtype: Any, stride: int = 1
 ) -> None:
-    """Every stride-th entry, counted from the grid's first. Collective."""
+    """Every stride-th entry. Collective."""
     context = quantity._context
-    owned = quantity._counted(context.tile).shifted(context.tile.box.lo)
-    box = Box(strided_shape(owned.lo, stride), strided_shape(owned.hi, stride))
-    shape = strided_shape(whole_shape(context.grid, quantity._kind), stride)
+    box, shape = quantity._strided_box(context.tile, stride), whole_shape(context.grid, quantity._kind)
     with quantity._held() as buffer:
-
-        def values(slab: Box) -> NDArray[Any]:
-            lo, last = (
-                minus(times(at, (stride,) * 3), context.tile.box.lo) for at in (slab.lo, minus(slab.hi, (1, 1, 1)))
-            )
-            view = buffer.view(Box(lo, tuple(index + 1 for index in last)))
-            return context.device.read(view[::stride, ::stride, ::stride])
-
-        writer.write(path, Part(offset, shape, np.dtype(dtype), box, values))
+        values = functools.partial(quantity._read_strided, buffer, stride=stride)
+        writer.write(path, Part(offset, strided_shape(shape, stride), np.dtype(dtype), box, values))
 
 
 @contextlib.contextmanager

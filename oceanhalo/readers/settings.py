@@ -60,7 +60,7 @@ class SettingsFile:
             raise InputError(self._explain(schema, first)) from None
 
     def _explain(self, schema: type[Table], error: Any) -> str:
-        names, tables = _follow(schema, self.tables, error["loc"])
+        names, tables = _follow(schema, self.tables, error["loc"], error["type"] == "missing")
         key = ".".join(names)
         overridden = any(f"{key}.".startswith(each.partition("=")[0].strip() + ".") for each in self._overrides)
         place = "--set" if overridden else f"{self._path}{_line(self._text, names)}"
@@ -90,7 +90,9 @@ def _override(tables: dict[str, Any], override: str) -> None:
         tables[last] = text.strip()  # the shell has taken the quotes
 
 
-def _follow(schema: type[Table], data: Any, trail: Sequence[str | int]) -> tuple[list[str], list[type[Table]]]:
+def _follow(
+    schema: type[Table], data: Any, trail: Sequence[str | int], missing: bool
+) -> tuple[list[str], list[type[Table]]]:
     """The user's keys in pydantic's trail, which also holds union tags, and the tables that may stand at its end."""
     names: list[str] = []
     tables = [schema]
@@ -100,7 +102,7 @@ def _follow(schema: type[Table], data: Any, trail: Sequence[str | int]) -> tuple
             tables = tagged
         elif isinstance(data, list) and isinstance(part, int):
             data = data[part] if part < len(data) else None
-        elif isinstance(data, dict) and (part in data or at == len(trail) - 1):
+        elif isinstance(data, dict) and (part in data or (missing and at == len(trail) - 1)):
             names.append(str(part))
             data = data.get(part)
             if tables and part in tables[0].model_fields:

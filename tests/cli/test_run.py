@@ -17,8 +17,8 @@ def oceanhalo(*arguments, **options):
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("examples")
-    for example in launch.ROOT.glob("examples/*.toml"):
-        launch.succeed("-m", "oceanhalo", "run", shutil.copy(example, folder), ranks=2)
+    for name in ("heat", "hump", "island"):
+        launch.succeed("-m", "oceanhalo", "run", shutil.copy(launch.ROOT / f"examples/{name}.toml", folder), ranks=2)
     return folder
 
 

@@ -9,6 +9,8 @@ import oceanhalo as oh
 from oceanhalo.devices.cuda import sources
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.emit_cuda import cuda_source
+from tests.models.test_inundation import EVERYTHING, SPHERE
+from tests.models.test_inundation import everything as every_term
 from tests.support import random_cases
 from tests.support.checks import grid
 
@@ -33,6 +35,9 @@ def kernels(dtype):
         oh.ShallowWater(domain(grid(8, 8)), bed=-1.0, stepper="rk3").describe()
         for model in (oh.ShallowWater(domain(grid(8, 8)), bed=-1.0), oh.ShallowWater(domain(stretched), **everything)):
             model.describe(), model.stable_step(), model.energy(), model.volume()
+        for name, options in EVERYTHING.items():
+            every_term(getattr(oh, name), domain(SPHERE), **options).describe()
+        oh.Inundation(domain(grid(8, 8)), bed=-1.0).stable_step()
         for cells in ((8,), (8, 8), (8, 8, 8)):
             oh.Diffusion(domain(grid(*cells))).describe()
         oh.Diffusion(cube := domain(grid(9, 9, 9)), diffusivity=lambda x: x).describe()

@@ -1,0 +1,48 @@
+"""Keywords that are arrays of scalars or lists of fields. Each entry becomes a keyword of its own, as `w[0,1]`."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from oceanhalo.errors import InputError
+
+ARRAYS = (list, tuple, np.ndarray)
+_MOST_ENTRIES = 4096
+
+
+def is_array(value: Any) -> bool:
+    return isinstance(value, ARRAYS) and getattr(value, "ndim", 1) > 0
+
+
+def spelled_out(keywords: Mapping[str, Any]) -> Mapping[str, Any]:
+    if not any(map(is_array, keywords.values())):
+        return keywords
+    entries = {}
+    for name, value in keywords.items():
+        if not is_array(value):
+            entries[name] = value
+            continue
+        if not 0 < getattr(value, "size", 1) <= _MOST_ENTRIES or not 0 < np.array(value, object).size <= _MOST_ENTRIES:
+            raise InputError(
+                f"{name} must have 1 to {_MOST_ENTRIES:,} entries to be passed as an array. "
+                "Make values that vary in space a field with domain.field."
+            )
+        for index, entry in np.ndenumerate(np.array(value, object)):
+            entries[f"{name}[{','.join(map(str, index))}]"] = entry
+    return entries
+
+
+def parameter_of(keyword: str) -> str:
+    return keyword.partition("[")[0]
+
+
+def gathered(name: str, keywords: Mapping[str, Any], bind: Callable[[str], Any]) -> Any:
+    """The array of the bound entries, or None if the parameter was not passed as an array."""
+    keys = [key for key in keywords if key.startswith(f"{name}[")]
+    if not keys:
+        return None
+    array = np.empty(len(keys), object)
+    for at, key in enumerate(keys):
+        array[at] = bind(key)
+    return array.reshape([int(last) + 1 for last in keys[-1][len(name) + 1 : -1].split(",")])

@@ -1,0 +1,125 @@
+"""Each example runs as it stands, on several ranks, and is held to an exact answer or another library's."""
+
+import contextlib
+import functools
+import runpy
+import shutil
+import types
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import fft, ndimage, signal
+
+import oceanhalo as oh
+from tests.support import launch, outside
+from tests.support.checks import layouts
+from tests.support.folders import shared_folder
+
+EXAMPLES = launch.ROOT / "examples"
+pytestmark = pytest.mark.backends("cpu", "cuda-aware")
+
+
+def run(job, name, layout=None):
+    job.patch.setattr(
+        oh, "Domain", functools.partial(oh.domain.domain.Domain, comm=job.comm, layout=layout, **job.options)
+    )
+    with shared_folder(job) as folder, contextlib.chdir(folder):
+        names = runpy.run_path(EXAMPLES / f"{name}.py", run_name="__main__")
+        assert job.rank or np.ptp(Image.open(f"{name}.png")) > 0
+    return types.SimpleNamespace(**names)
+
+
+def test_each_is_under_40_lines():
+    assert max(len(path.read_text().splitlines()) for path in EXAMPLES.glob("*.py")) < 40
+
+
+@pytest.mark.ranks(2)
+def test_heat(job):
+    it = run(job, "heat_3d")
+    got, capacity = it.T.gather(), it.domain["capacity"].gather()
+    if job.rank == 0:
+        z, y, x = np.meshgrid(*[it.axis.centres] * 3, indexing="ij")
+        expected = it.lump(5, 5, 5, 1.5)(x, y, z)
+        for _ in range(200):
+            expected += 0.005 / capacity * ndimage.laplace(expected) / (10 / 48) ** 2
+        np.testing.assert_allclose(got, expected, atol=1e-14)
+
+
+@pytest.mark.ranks(4)
+def test_acoustics(job):
+    got = run(job, "acoustics").p.gather()
+    if job.rank == 0:
+        x, y = np.arange(120), np.arange(80)[:, None]
+        modes = fft.dctn(np.exp(-(((x + 0.5) / 20 - 2) ** 2 + ((y + 0.5) / 20 - 1.5) ** 2) / 0.2**2))
+        expected = fft.idctn(modes * np.cos(343 * 9e-3 * np.pi * np.hypot(x / 6, y / 4)))
+        assert abs(got - expected).max() < 1e-3 * abs(expected).max()
+
+
+@pytest.mark.ranks(3)
+def test_gray_scott(job):
+    domain = run(job, "gray_scott").model.domain
+    got = domain["b"].gather()
+    if job.rank == 0:
+        a, b = np.full((128, 192), 0.42), oh.noise(domain.grid, seed=7, mean=0.25, deviation=0.05)[:, :]
+        for _ in range(3000):
+            spread = [ndimage.laplace(each, mode="wrap") for each in (a, b)]
+            a, b = a + 0.16 * spread[0] - a * b * b + 0.04 * (1 - a), b + 0.08 * spread[1] + a * b * b - 0.099 * b
+        assert abs(got - b).max() < 1e-9 and b.std() > 0.05
+
+
+@pytest.mark.ranks(2)
+def test_tracer_and_floats(job):
+    it = run(job, "tracer_and_floats")
+    dye, places = it.dye.gather(), it.floats.positions()
+    if job.rank == 0:
+        crest = lambda y: 6e4 + 4e4 / np.cosh((y - 5e4) / 2e4) ** 2
+        x, y = it.domain.grid.x.centres, it.domain.grid.y.centres[:, None]
+        assert abs(dye - np.exp(-(((x - crest(y)) / 2e4) ** 2))).max() < 0.01
+        assert abs(places[:, 0] - crest(np.linspace(5e3, 95e3, 25))).max() < 100
+
+
+@pytest.mark.ranks(4)
+def test_own_kernel(job):
+    got = run(job, "own_kernel", "2x2").old.gather()
+    if job.rank == 0:
+        expected = 1.0 * (np.hypot(np.arange(96) - 9.5, np.arange(64)[:, None] - 29.5) < 20)
+        for _ in range(50):
+            expected += ndimage.laplace(expected, mode=["reflect", "wrap"]) / 8
+        np.testing.assert_allclose(got, expected, atol=1e-14)
+
+
+@pytest.mark.parametrize("layout", layouts("1x1", "5x1", "1x3", "2x4"))
+def test_convolution(job, layout):
+    it = run(job, "convolution", layout)
+    inputs = [it.picture(channel, np.arange(192), np.arange(128)[:, None]) for channel in range(2)]
+    for weights in (it.weights, it.weights[::-1] ** 2):
+        it.domain.apply(it.convolve, parts=it.parts, weights=weights)
+        for output, kernels in zip(it.outputs, weights, strict=True):
+            whole = sum(signal.convolve2d(*pair, "same", "wrap") for pair in zip(inputs, kernels, strict=True))
+            np.testing.assert_allclose(job.host(output.interior), whole[::2, ::2][output.region], atol=1e-13)
+    assert len(it.domain._programs) == 1
+    held = it.outputs[0]._buffer.shape.box.size
+    assert held < 1.8 * 96 * 64 / job.ranks
+
+
+def test_juan_de_fuca(tmp_path):
+    launch.succeed(EXAMPLES / "juan_de_fuca.py", ranks=2, cwd=tmp_path)
+    troughs = [
+        oh.read_series(tmp_path / "juan_de_fuca.gauges.csv", column=f"eta at {name}")
+        for name in ("Neah Bay", "Port Angeles")
+    ]
+    first, second = (each.times[each.values.argmin()] for each in troughs)
+    # They are 91 km apart, along a strait that is 100 to 200 m deep.
+    assert np.sqrt(9.81 * 100) < 91e3 / (second - first) < np.sqrt(9.81 * 200)
+    assert (tmp_path / "juan_de_fuca.png").exists()
+
+
+def test_chile_from_a_relief_file(tmp_path):
+    relief = outside.data("chile2010/etopo10min120W60W60S0S.asc")
+    flags = (f"--set={each}" for each in (f"model.bed.path={relief}", "grid.x.cells=180", "grid.y.cells=180"))
+    launch.succeed(
+        "-m", "oceanhalo", "run", shutil.copy(EXAMPLES / "chile2010.toml", tmp_path), *flags, "--set=run.until=14400"
+    )
+    buoy = oh.read_series(tmp_path / "chile2010.gauges.csv", column=2)
+    assert buoy.times[buoy.values.argmax()] == pytest.approx(11760, rel=0.03)
