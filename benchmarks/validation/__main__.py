@@ -72,10 +72,11 @@ def monai(figure, data, scratch):
 
 def chile(figure, data, scratch):
     axes, record = figure.subplots(), oh.read_series(data / "chile2010/32412_notide.txt")
-    for minutes in (10, 5):
-        times, levels, when, height = measured.chile(data, Path(tempfile.mkdtemp(dir=scratch)), minutes)
-        axes.plot(times, levels, label=f"model, {minutes} minutes of arc")
-        yield f"Chile, {minutes}': {height:.3f} m ({height / 0.235 - 1:+.1%}) at {when:g} s ({when / 11760 - 1:+.1%})"
+    for name, minutes in (("ShallowWater", 10), ("Inundation", 10), ("Inundation", 5), ("Inundation", 4)):
+        folder, label = Path(tempfile.mkdtemp(dir=scratch)), f"{name}, {minutes}'"
+        times, levels, when, height = measured.chile(data, folder, minutes, fixed_coasts=name == "ShallowWater")
+        axes.plot(times, levels, label=label, linewidth=1)
+        yield f"Chile, {label}: {height:.3f} m ({height / 0.235 - 1:+.1%}) at {when:g} s ({when / 11760 - 1:+.1%})"
     axes.plot(record.times, record.values, "k.", markersize=3, label="measured")
     axes.set(
         title="Chile 2010 at DART 32412", xlabel="time (s)", ylabel="level (m)", xlim=(9e3, 16e3), ylim=(-0.15, 0.3)

@@ -59,12 +59,18 @@ def monai(data, scratch, cells=(392, 243)):
     return times, levels, measured, errors, bed[gully & np.isfinite(model.highest.gather())].max()
 
 
-def chile(data, scratch, minutes, until=16000.0, bounds=((-120, -60), (-60, 0))):
+def chile(data, scratch, minutes, until=16000.0, bounds=((-120, -60), (-60, 0)), fixed_coasts=False):
     """Times and levels at DART 32412, and the time and height of the first crest."""
     x, y = (oh.Axis((high - low) * 60 // minutes, bounds=(low, high)) for low, high in bounds)
     grid = oh.Grid(x=x, y=y, radius=6367.5e3)
     relief = oh.read_bathymetry(data / "chile2010/etopo10min120W60W60S0S.asc")
-    model = oh.Inundation(oh.Domain(grid), bed=relief, manning=0.025, coriolis=0.0, dry_depth=1e-3, edges="open")
+    domain = oh.Domain(grid)
+    if fixed_coasts:  # water that the wave could drain becomes land
+        domain.field("relief", relief, constant=True)
+        bed = domain.derived(lambda relief: oh.where(relief > -30, 10, relief))
+        model = oh.ShallowWater(domain, bed=bed, coriolis=0.0, edges="open")
+    else:
+        model = oh.Inundation(domain, bed=relief, manning=0.025, coriolis=0.0, dry_depth=1e-3, edges="open")
     model.displace(CHILE_FAULT)
     buoy = {"DART 32412": (-86.392, -17.975)}
     run(model, until, output=oh.Output(scratch / "chile.h5", every=until, gauges=buoy, gauge_every=20))

@@ -2,7 +2,8 @@
 checksum is the same on every layout, machine and device."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,8 @@ JET_STEP = 4.0
 _JET_SPEED, _JET_WIDTH, _JET_SPACING = 10.0, 12 * SPACING, 256 * SPACING
 
 
-class Case(NamedTuple):
+@dataclass
+class Case:
     model: Model
     dt: float
     start: dict[str, Any]

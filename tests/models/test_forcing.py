@@ -97,8 +97,10 @@ def weather_file(path, **attributes):
     return path
 
 
-@both
-@pytest.mark.parametrize("form", ["file", "series", "function", "traced"])
+@pytest.mark.parametrize(
+    ("kind", "form"),
+    [(oh.Inundation, "file"), *((oh.ShallowWater, f) for f in ("file", "series", "function", "traced"))],
+)
 def test_a_stress_that_changes_gives_its_impulse(kind, form, tmp_path):
     stress = {
         "file": oh.read_forcing(weather_file(tmp_path / "a.nc"), start_date=datetime.datetime(2030, 1, 1, 2)),

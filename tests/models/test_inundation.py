@@ -159,5 +159,5 @@ def test_monai_valley(tmp_path):
 
 
 def test_chile_2010(tmp_path):
-    *_, when, height = measured.chile(outside.data(""), tmp_path, 5, 12400.0, ((-90, -69), (-43, -14)))
+    *_, when, height = measured.chile(outside.data(""), tmp_path, 4, 12400.0, ((-90, -69), (-43, -14)))
     assert when == pytest.approx(11760, rel=0.03) and height == pytest.approx(0.235, rel=0.25)

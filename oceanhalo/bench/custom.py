@@ -1,0 +1,56 @@
+"""A user's own model in the benchmark: `--model my_module:factory`."""
+
+import importlib
+import math
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from oceanhalo.bench.cases import Case
+from oceanhalo.domain.domain import Domain
+from oceanhalo.errors import InputError, positive_number
+from oceanhalo.models.model import Model
+
+
+def factory_named(name: str) -> Callable[[Domain], Any]:
+    module, _, function = name.partition(":")
+    if os.getcwd() not in sys.path:  # as python -m has it
+        sys.path.insert(0, os.getcwd())
+    folder, module = os.path.split(module.removesuffix(".py"))
+    sys.path[:0] = [folder] * bool(folder and folder not in sys.path)
+    try:
+        found = getattr(importlib.import_module(module or "?"), function, None)
+    except ModuleNotFoundError as error:
+        if not f"{module or '?'}.".startswith(f"{error.name}."):
+            raise
+        raise InputError(f"--model {name}: there is no module {module!r} here or on PYTHONPATH.") from None
+    if not callable(found):
+        raise InputError(f"--model {name}: {module} has no function {function!r}. Name one that takes a Domain.")
+    return found  # type: ignore[no-any-return]
+
+
+class CustomCase(Case):
+    """The factory takes a Domain, and returns a model on it that is ready to run, or that and its step."""
+
+    def __init__(self, name: str, domain: Domain) -> None:
+        self._factory = factory_named(name)
+        made = self._factory(domain)
+        model, dt = made if isinstance(made, tuple) and len(made) == 2 else (made, None)
+        if not isinstance(model, Model) or model.domain is not domain:
+            raise InputError(f"{name} must return an oh.Model on the Domain that it is given, not {made!r}.")
+        dt = model.stable_step() if dt is None else dt
+        if dt is None or dt == math.inf:
+            raise InputError(f"The model of {name} knows no stable step. Return a pair: the model and its dt.")
+        steps = domain._context.comm.allgather(positive_number("The step", dt), "choosing the step")
+        super().__init__(model, min(steps), {})
+
+    def reset(self) -> None:
+        """From a second model, made for the moment, so that no copy of the start counts in the peak memory."""
+        domain = self.model.domain
+        if self.model.steps:
+            options = {"layout": domain.layout, "device": domain.device, "dtype": domain.dtype}
+            self._factory(again := Domain(domain.grid, comm=domain._context.comm, **options))  # type: ignore[arg-type]
+            for name, field in self.model._fields.items():
+                field.interior[...] = again[name].interior
+                field.set(field)
