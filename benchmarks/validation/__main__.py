@@ -67,7 +67,7 @@ def monai(figure, data, scratch):
         axes.plot(times, 100 * levels[:, number], times, 100 * records[:, number], "k", linewidth=0.8)
         axes.set(title=f"Monai, gauge {name}", xlabel="time (s)", ylabel="level (cm)" * (number == 0))
     figure.axes[0].legend(["model", "measured"])
-    yield f"Monai: RMS error over range {', '.join(f'{each:.1%}' for each in errors)}; gully run-up {runup:.3f} m"
+    yield f"Monai: RMS error over range {', '.join(f'{each:.1%}' for each in errors)}; gully run-up {runup:.4f} m"
 
 
 def chile(figure, data, scratch):

@@ -39,6 +39,8 @@ class SettingsFile:
 
     def __init__(self, path: Path, remedy: str, overrides: Sequence[str] = ()) -> None:
         self._path, self._overrides, self._text = path, overrides, read_text(path, _MOST_BYTES, remedy)
+        # Text pasted from a web page has these. Inside quotes they may be meant.
+        self._text = re.sub(r"""("[^"\n]*"|'[^'\n]*')|\xa0""", lambda found: found[1] or " ", self._text)
         try:
             self.tables = tomllib.loads(self._text)
         except tomllib.TOMLDecodeError as error:

@@ -15,10 +15,10 @@ from oceanhalo.readers.text import read_text
 MOST_BYTES = 2**28
 _REMEDY = "Save a table as CSV text, and a large grid as NetCDF or GeoTIFF."
 _SEPARATORS = (";", "\t", "|", " ", ",")
-_COMMENT = ("#", "%", "!", "//")
+_COMMENT = ("#", "%", "!", "//", "```")
 _SAMPLE = 500
 _NUMBER = re.compile(r"[+-]?(\d+([.,' ]\d{3})*(\.\d*|,\d+)?|[.,]\d+)([eEdD][+-]?\d+)?")
-_MISSING = re.compile(r"|[+-]?nan|#?n/?a|null|none|-+", re.IGNORECASE)
+_MISSING = re.compile(r"|[+-]?(nan|inf|infinity)|#?n/?a|null|none|-+", re.IGNORECASE)
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+") for mark in ".,"}
 _PLAIN = str.maketrans({"\u2212": "-", "\u2013": "-", "\u00a0": " ", "\u202f": " ", "\u2019": "'", "\u200b": None})
 
@@ -44,12 +44,13 @@ def read_table(path: Path) -> Table:
     first = _first_data(path, rows, separator, width)
     above = lines[: rows[first][0] - 1]
     values, numbers = _parse(path, rows[first:], separator, {line.strip() for line in above})
+    values[np.isinf(values)] = np.nan
     used = ~np.isnan(values).all(axis=0)
     return Table(values[:, used], _names(above, separator, used), "\n".join(above), np.array(numbers))
 
 
 def _is_comment(line: str) -> bool:
-    return line.startswith(_COMMENT) and not line.upper().startswith("#N/A")
+    return line.startswith(_COMMENT) and not re.match(r"#(N/A|NAME\?|[A-Z/0]+!)", line)  # a spreadsheet's errors
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -89,17 +90,18 @@ def _dialect(path: Path, rows: list[Row]) -> tuple[str, int]:
 
 
 def _first_data(path: Path, rows: list[Row], separator: str, width: int) -> int:
-    """Above it are titles and a header. A row that starts like a number is data, so that a slip in it shows."""
+    """Above it are titles and a header. A row that may be data counts as data, so that a slip in it shows."""
+    usual = len(_cells(rows[len(rows) // 2][1], separator))
     for at, (_, line) in enumerate(rows):
-        cells = [cell for cell in _cells(line, separator) if cell]
-        if not cells or not (re.match(r"[-+.,]*\d", cells[0]) or _MISSING.fullmatch(cells[0])):
+        every = _cells(line, separator)
+        cells, count = [cell for cell in every if cell], _count_numbers(every)
+        count += sum(bool(_MISSING.fullmatch(cell)) for cell in cells) if count else 0
+        if not count:
             continue
-        gaps = sum(bool(_MISSING.fullmatch(cell)) for cell in cells) if _count_numbers(cells) else 0
-        count = _count_numbers(cells) + gaps
         words = sum(bool(re.search(r"[^\W\d_]{3}", cell)) and not _MISSING.fullmatch(cell) for cell in cells)
-        if count >= min(2, width) > words or (count and not words and len(_cells(line, separator)) >= width):
-            return at
-        if count >= width and len(cells) > 1:
+        titled = bool(re.match(r"[^\W\d_]\D*$|[^\W\d_]+.*\D$", cells[0])) and not _MISSING.fullmatch(cells[0])
+        fits = len(every) == usual
+        if (fits and count >= width) or (not titled and ((fits and count >= width - 1) or (count > 1 and not words))):
             return at
     raise InputError(
         f"{path} has text among its numbers, as on line {rows[-1][0]}: {rows[-1][1].strip()[:60]!r}. "
@@ -122,7 +124,7 @@ def _names(above: list[str], separator: str, used: Any) -> list[str]:
 
 def _parse(path: Path, rows: list[Row], separator: str, titles: set[str]) -> tuple[NDArray[np.float64], list[int]]:
     try:
-        values = np.loadtxt([line for _, line in rows], delimiter=separator.strip(" ") or None, ndmin=2)
+        values = np.loadtxt([line for _, line in rows], delimiter=separator.strip(" ") or None, ndmin=2, comments=None)
         return values, [number for number, _ in rows]
     except ValueError:
         pass  # so go cell by cell, which is slower
@@ -135,6 +137,8 @@ def _parse(path: Path, rows: list[Row], separator: str, titles: set[str]) -> tup
         if any(cells[width:]) or (len(cells) < width and any(any(each[len(cells) :]) for each in split)):
             raise InputError(f"{path}, line {number}, has {len(cells)} cells where most have {width}. Mend the line.")
     columns = [[cells[at] if at < len(cells) else "" for cells in split] for at in range(width)]
+    # A column of words is left out. One of dates is not, or the next would be taken for the times.
+    columns = [column if any(re.search(r"\d", cell) for cell in column) else [""] * len(column) for column in columns]
     shown = [_decimal_marks(column) for column in columns]
     parsed = [
         _column(path, column, numbers, own or set().union(*shown)) for column, own in zip(columns, shown, strict=True)

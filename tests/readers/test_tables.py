@@ -14,6 +14,7 @@ SAVED = {
     "quoted": '"t","eta"\n"0","-1.234,5"\n"0,5","2,25"\n"10","0,001"\n',
     "titled": "\ufeff2010\nGauge 5, run 3\n\nt, eta\n0, -1234.5\n,\n\n0.5, 2.25\n# a gap\n10, .001\nEnd of data\n",
     "empty columns": ",t,eta,\n,0,\u22121234.5,\n,0.5,2.25,\n,t,eta,\n,10,+0.001,\n",
+    "columns of words": "site,t,eta,note\npier,0,-1234.5,checked\npier,0.5,2.25,\npier,10,0.001,good one\n",
     "commented header": "# made by hand\n# t eta\n0 -1234.5  # first\n0.5 2.25\r10 0.001\n",
 }
 
@@ -37,6 +38,8 @@ def test_units_stay_with_their_names_and_gaps_are_nan(tmp_path):
     ("text", "phrase"),
     [
         ("t,eta\n0,1.O\n1,2\n2,3\n", "line 2: '1.O' is not a number"),
+        ("t,eta\nabout 0,1\n1,2\n2,3\n", "line 2: 'about 0' is not a number"),
+        ("t,eta\n#VALUE!,1\n1,2\n2,3\n", "line 2: '#VALUE!' is not a number"),
         ("0,1\n1,2\n2,3,4\n3,4\n", "line 3, has 3 cells"),
         ("0 1 2\n1 2 3\n2 3\n", "line 3, has 2 cells"),
         ("0;1,234\n1;2,345\n", "line 1: .* decimals or thousands"),

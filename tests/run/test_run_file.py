@@ -23,9 +23,10 @@ def read(tmp_path, text=HUMP, *overrides):
         ("# Größe\n" + HUMP).encode("cp1252"),
         HUMP.replace("\n", "\r\n"),
         HUMP.replace("\n", "\r"),
+        HUMP.replace(" = ", "\xa0=\xa0"),
         HUMP.replace(".0", "").replace("256", "256.0"),
     ],
-    ids=["bom", "utf-16", "cp1252", "crlf", "cr", "numbers"],
+    ids=["bom", "utf-16", "cp1252", "crlf", "cr", "pasted", "numbers"],
 )
 def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, text):
     assert read(tmp_path, text) == read(tmp_path)
