@@ -7,6 +7,7 @@ from typing import Any
 import tomli_w
 
 from oceanhalo.readers.settings import SettingsFile, Table
+from oceanhalo.run.nbody_schema import NBodyRunFile
 from oceanhalo.run.schema import InputFile, RunFile
 
 _REMEDY = "Name a run file. To get the one inside an output, use oceanhalo inspect --run-file."
@@ -15,7 +16,8 @@ _REMEDY = "Name a run file. To get the one inside an output, use oceanhalo inspe
 def read(path: Path, overrides: Sequence[str] = ()) -> Any:
     """Paths of input files come back absolute, so that the resolved file runs from anywhere."""
     file = SettingsFile(path, _REMEDY, overrides)
-    case = file.checked(RunFile)
+    model = file.tables.get("model")
+    case = file.checked(NBodyRunFile if isinstance(model, dict) and model.get("kind") == "nbody" else RunFile)
     for table in input_files(case):
         table.path = str((path.parent / Path(table.path).expanduser()).resolve())
     return case
