@@ -57,6 +57,13 @@ class Communicator:
         """Rank 0's value."""
         return self.allgather(value if self.rank == 0 else None, what)[0]  # type: ignore[return-value]
 
+    def alltoall(self, rows: NDArray[Any], what: str) -> NDArray[Any]:
+        """Row r goes to rank r, and row r of the result comes from it."""
+        result = rows.copy()
+        if self.size > 1:
+            self.watchdog.wait(self.comm.Ialltoall(rows, result).Test, what)
+        return result
+
     def send(self, array: NDArray[Any], rank: int, what: str) -> None:
         # Synchronous, or rank 0 would have to hold everyone's messages at once.
         self.watchdog.wait(self.comm.Issend(array, rank, ARRAY_TAG).Test, what, lambda: [rank], counted=False)

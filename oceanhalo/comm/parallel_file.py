@@ -14,7 +14,7 @@ from oceanhalo.files import refusal
 from oceanhalo.grid.box import Box, Index, dot
 from oceanhalo.notices import switched_on, warn_once
 
-_SLAB_ENTRIES = 2**16
+_SLAB_ENTRIES, _RUN_ENTRIES = 2**16, 2**19
 
 
 class Part(NamedTuple):
@@ -25,9 +25,14 @@ class Part(NamedTuple):
     dtype: np.dtype[Any]
     box: Box
     values: Callable[[Box], NDArray[Any]]
+    contiguous: bool = False
+    """Whether every rank's box is one run of the file, as the rows of a table are."""
 
     def slabs(self, box: Box) -> Iterator[Box]:
-        return (slab for slab in box.slabs(_SLAB_ENTRIES) if slab.size)
+        return (slab for slab in box.slabs(_RUN_ENTRIES if self.contiguous else _SLAB_ENTRIES) if slab.size)
+
+    def byte_of(self, index: Index) -> int:
+        return self.offset + dot(index, (self.shape[1] * self.shape[2], self.shape[2], 1)) * self.dtype.itemsize
 
 
 class ParallelFile:
@@ -42,7 +47,8 @@ class ParallelFile:
         comm, what = self._comm, f"writing {path.name}"
         with comm.patient():
             if self._parallel:
-                failures = [text for text in comm.allgather(self._in_parallel(path, part), what) if text]
+                attempt = self._in_runs if part.contiguous else self._in_parallel
+                failures = [text for text in comm.allgather(attempt(path, part), what) if text]
                 self._parallel = not failures
                 if failures and comm.rank == 0:
                     warn_once(f"MPI-IO does not work on {path.parent} ({failures[0]}), so rank 0 writes for all.")
@@ -85,6 +91,23 @@ class ParallelFile:
             view.Free()
         return "" if not box.size or status.Get_count(mpi.BYTE) == values.nbytes else "a write fell short"
 
+    def _in_runs(self, path: Path, part: Part) -> str:
+        """With no view, whose sizes end at 2^31, and no copy of the whole part."""
+        mpi = self._comm.mpi
+        try:
+            file = mpi.File.Open(mpi.COMM_SELF, str(path), mpi.MODE_WRONLY)
+            try:
+                for slab in part.slabs(part.box):
+                    values = np.ascontiguousarray(part.values(slab), part.dtype)
+                    file.Write_at(part.byte_of(slab.lo), [values, mpi.BYTE], status := mpi.Status())
+                    if status.Get_count(mpi.BYTE) != values.nbytes:
+                        return "a write fell short"
+            finally:
+                file.Close()
+        except mpi.Exception as error:
+            return str(error.Get_error_string().splitlines()[0])
+        return ""
+
     def _through_root(self, path: Path, part: Part, what: str) -> SetupError | None:
         comm = self._comm
         boxes = comm.gather(part.box, what)
@@ -114,12 +137,10 @@ class ParallelFile:
 
 
 def _write_slab(descriptor: int, part: Part, slab: Box, values: NDArray[Any]) -> None:
-    strides = (part.shape[1] * part.shape[2], part.shape[2], 1)
     whole_rows = slab.shape[2] == part.shape[2]
     for z, plane in enumerate(values):
         for y, run in enumerate([plane] if whole_rows else plane):
-            index = dot((slab.lo[0] + z, slab.lo[1] + y, slab.lo[2]), strides)
-            write_at(descriptor, part.offset + index * part.dtype.itemsize, run)
+            write_at(descriptor, part.byte_of((slab.lo[0] + z, slab.lo[1] + y, slab.lo[2])), run)
 
 
 def write_at(descriptor: int, offset: int, values: NDArray[Any]) -> None:

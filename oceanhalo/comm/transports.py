@@ -92,7 +92,7 @@ class _StagedChannel(_CudaAwareChannel):
         self, comm: Communicator, gpu: "Gpu", send: Array, receive: Array, routes: Sequence[Route], what: str
     ) -> None:
         self._gpu, self._send, self._receive = gpu, send, receive
-        self._outbox, self._inbox = gpu.allocate_pinned(send.size), gpu.allocate_pinned(receive.size)
+        self._outbox, self._inbox = gpu.pinned_like(send), gpu.pinned_like(receive)
         super().__init__(_HostChannel(comm, self._outbox, self._inbox, routes, what), gpu)
         # Pinned memory goes back to a pool that knows nothing of streams, so it must outlive the last upload.
         self.uploaded = gpu.signal()
@@ -169,7 +169,8 @@ class AllToAll(NamedTuple):
         if self.channel is not None:
             self.channel.post()
             self.channel.wait()
-        self.device.copy(self.own_received, self.own_sent)  # last, since staging fills the whole buffer
+        if self.own_sent.size:
+            self.device.copy(self.own_received, self.own_sent)  # last, since staging fills the whole buffer
 
 
 def _choose(placement: Placement, wanted: str) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from oceanhalo.devices.work import Move, Poll, Sweep
 from oceanhalo.grid.box import Index
@@ -41,6 +41,25 @@ class Bindings(Protocol):
     def sweeper(self, sweep: Sweep) -> Callable[[Poll | None], object]: ...
 
 
+class Routine(Protocol):
+    """A hand-written kernel, which each device has under one name."""
+
+    def __call__(self, count: int, *arguments: Any) -> None:
+        """Run it on this many items. An array goes as its pointer, and a tuple of integers as one table."""
+
+
+class Fourier(Protocol):
+    """Transforms of arrays [z, y, x], with no factor but the one given. `axes` counts from x: 1 or 2."""
+
+    def forward(self, real: Array, spectrum: Array, axes: int) -> None: ...
+
+    def inverse(self, spectrum: Array, real: Array, axes: int, factor: float) -> None:
+        """This may overwrite the spectrum."""
+
+    def along(self, spectrum: Array, axis: int, inverse: bool) -> None:
+        """Complex to complex, in place."""
+
+
 class Device(Protocol):
     """Work is queued on the caller's current stream, or inside `side()` on an urgent one."""
 
@@ -59,6 +78,8 @@ class Device(Protocol):
     def allocate(self, entries: int) -> Array:
         """A flat, aligned array of NaN, so that a ghost that was never filled shows."""
 
+    def empty(self, entries: int, dtype: DTypeLike) -> Array: ...
+
     def address(self, array: Array) -> int: ...
 
     def write(self, view: Array, values: NDArray[Any]) -> None: ...
@@ -66,7 +87,16 @@ class Device(Protocol):
     def read(self, view: Array) -> NDArray[Any]:
         """A contiguous copy on the host."""
 
-    def copy(self, target: Array, source: Array) -> None: ...
+    def copy(self, target: Array, source: Array | float) -> None: ...
+
+    def add(self, target: Array, source: Array) -> None: ...
+
+    def running_sum(self, array: Array) -> None:
+        """In place, with each entry's own value included."""
+
+    def routine(self, file: str, name: str, dimensions: int = 3) -> Routine: ...
+
+    def fourier(self) -> Fourier: ...
 
     def free_bytes(self) -> int: ...
 

@@ -1,12 +1,13 @@
 """Work for a device, as plain data. Buffers are named by slot, so that one plan serves as they rotate."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oceanhalo.grid.box import Box, Index
+from oceanhalo.grid.box import ZERO, Box, Index
 from oceanhalo.grid.layout import Tile
 from oceanhalo.stencils.kernel import Kernel
 
@@ -73,3 +74,10 @@ def encode(moves: Sequence[Move], order: Callable[[Index], Index] = tuple) -> ND
         row[:17] = [*order(box.lo), *order(box.hi), *places, *(edit.mode for edit in edits[::-1])]
         row[17:].view(np.float64)[:] = [edit.number for edit in edits[::-1]]
     return table
+
+
+def batches(shape: Index, whole: Sequence[int], most: int) -> list[tuple[slice, ...]]:
+    """Cut an array into parts of about `most` entries that keep some axes whole."""
+    others = tuple(1 if axis in whole else length for axis, length in enumerate(shape))
+    parts = Box(ZERO, others).slabs(max(1, most // math.prod(shape[axis] for axis in whole)))
+    return [tuple(slice(None) if axis in whole else cut for axis, cut in enumerate(part.slices)) for part in parts]

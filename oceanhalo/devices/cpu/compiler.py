@@ -40,8 +40,12 @@ def compiled(source: str) -> Any:
 
 @functools.cache
 def native(name: str, dtype: str) -> Any:
+    return compiled(native_source(name, dtype))
+
+
+def native_source(name: str, dtype: str) -> str:
     source = (_HERE / "native" / f"{name}.py").read_text(encoding="utf-8")
-    return compiled(source.replace("import float64 as real", f"import {dtype} as real"))
+    return source.replace("import float64 as real", f"import {dtype} as real")
 
 
 def _load(path: Path) -> Any:

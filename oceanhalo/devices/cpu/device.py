@@ -9,11 +9,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from oceanhalo.devices import host, summary
 from oceanhalo.devices.cpu import compiler, tuning
+from oceanhalo.devices.cpu.routines import CpuRoutine
 from oceanhalo.devices.cpu.sweeps import CpuBindings, source_of
+from oceanhalo.devices.device import Fourier
 from oceanhalo.grid.box import Index
 from oceanhalo.stencils.emit_numba import SLACK, VECTOR_BYTES
 from oceanhalo.stencils.kernel import Kernel
@@ -48,13 +50,33 @@ class Cpu:
         start = SLACK + (wanted - memory.ctypes.data) % _PAGE // self.dtype.itemsize
         return memory[start : start + entries]
 
+    def empty(self, entries: int, dtype: DTypeLike) -> NDArray[Any]:
+        memory = np.empty(entries * np.dtype(dtype).itemsize + _PAGE, np.uint8)
+        start = (next(_allocations) * 11 * _LINE - memory.ctypes.data) % _PAGE
+        return memory[start : start + memory.size - _PAGE].view(dtype)
+
     def address(self, array: NDArray[Any]) -> int:
         return array.ctypes.data
 
     def write(self, view: NDArray[Any], values: NDArray[Any]) -> None:
         view[...] = values
 
-    copy = write
+    def copy(self, target: NDArray[Any], source: NDArray[Any] | float) -> None:
+        target[...] = source
+
+    def add(self, target: NDArray[Any], source: NDArray[Any]) -> None:
+        target += source
+
+    def running_sum(self, array: NDArray[Any]) -> None:
+        array.cumsum(dtype=array.dtype, out=array)
+
+    def routine(self, file: str, name: str, dimensions: int = 3) -> CpuRoutine:
+        return CpuRoutine(file, name, self.dtype.name, dimensions, self.threads)
+
+    def fourier(self) -> Fourier:
+        from oceanhalo.devices.cpu.fourier import CpuFourier  # scipy is slow to import
+
+        return CpuFourier(self.threads)
 
     def read(self, view: NDArray[Any]) -> NDArray[Any]:
         return view.copy()

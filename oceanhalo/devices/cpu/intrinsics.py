@@ -13,7 +13,7 @@ from numba.core.compiler import Compiler
 from numba.extending import intrinsic
 
 types: Any = numba.types
-_EXACT = {"sqrt", "fabs", "floor", "ceil", "copysign"}
+_EXACT = {"sqrt", "fabs", "floor", "ceil", "rint", "copysign"}
 _OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _MACHINE = platform.machine().lower()
@@ -70,6 +70,40 @@ def as_float(_: Any, bits: Any) -> Any:
 @intrinsic
 def as_bits(_: Any, value: Any) -> Any:
     return types.uint64(types.float64), lambda context, builder, signature, args: builder.bitcast(args[0], _I64)
+
+
+@intrinsic
+def high_product(_: Any, a: Any, b: Any) -> Any:
+    """The upper half of two signed 64-bit integers' product."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide = ir.IntType(128)
+        return builder.trunc(builder.ashr(builder.mul(*(builder.sext(arg, wide) for arg in args)), wide(64)), _I64)
+
+    return types.int64(types.int64, types.int64), generate
+
+
+@intrinsic(prefer_literal=True)
+def on_stack(_: Any, like: Any, entries: Any) -> Any:
+    """A pointer to a fixed number of entries of a value's type."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return cgutils.alloca_once(builder, args[0].type, size=entries.literal_value)
+
+    return types.CPointer(like)(like, entries), generate
+
+
+@intrinsic
+def copy_pair(_: Any, target: Any, source: Any) -> Any:
+    """Two entries, in one load and one store."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pair = ir.IntType(2 * source.dtype.bitwidth).as_pointer()
+        to, origin = (builder.bitcast(arg, pair) for arg in args)
+        builder.store(builder.load(origin, align=4), to, align=4)
+        return context.get_dummy_value()
+
+    return types.none(target, source), generate
 
 
 @intrinsic

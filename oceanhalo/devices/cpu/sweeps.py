@@ -119,13 +119,13 @@ def _share_out(stages: Sequence[Stage], piece: Sequence[Box], threads: int) -> l
 
 
 @functools.cache
-def _pool(threads: int) -> ThreadPoolExecutor:
+def pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads - 1, thread_name_prefix="oceanhalo")
 
 
 def _run_rounds(rounds: list[list[Job]], threads: int, poll: Poll | None) -> None:
     for own, *others in rounds:
-        running = [_pool(threads).submit(job) for job in others]
+        running = [pool(threads).submit(job) for job in others]
         try:
             own(poll)
         finally:

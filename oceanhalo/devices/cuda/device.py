@@ -8,13 +8,14 @@ from typing import Any
 import cupy
 import cupyx
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from oceanhalo.devices import summary
 from oceanhalo.devices.cuda import sources
 from oceanhalo.devices.cuda.driver import gpu_identity
 from oceanhalo.devices.cuda.launches import GpuBindings, Launch, compiled
-from oceanhalo.devices.device import Array
+from oceanhalo.devices.cuda.routines import GpuRoutine
+from oceanhalo.devices.device import Array, Fourier
 from oceanhalo.errors import SetupError
 from oceanhalo.grid.box import Index
 from oceanhalo.stencils.emit_cuda import THREADS, cuda_source
@@ -96,9 +97,15 @@ class Gpu:
         self.peak_bytes()
         return array
 
-    def allocate_pinned(self, entries: int) -> NDArray[Any]:
-        pinned: NDArray[Any] = cupyx.empty_pinned(entries, self.dtype)
-        return pinned
+    def empty(self, entries: int, dtype: DTypeLike) -> Array:
+        self.follow_stream()
+        array = cupy.empty(entries, dtype)
+        self.peak_bytes()
+        return array
+
+    def pinned_like(self, array: Array) -> NDArray[Any]:
+        pinned: NDArray[Any] = cupyx.empty_pinned(max(1, array.size), array.dtype)
+        return pinned[: array.size]
 
     def address(self, array: Array) -> int:
         return int(array.data.ptr)
@@ -106,7 +113,7 @@ class Gpu:
     def write(self, view: Array, values: NDArray[Any]) -> None:
         self.follow_stream()
         # asarray stages the values in pinned memory of its own, so the caller may change them at once.
-        view[...] = cupy.asarray(np.array(values, self.dtype, order="C"))
+        view[...] = cupy.asarray(np.array(values, view.dtype, order="C"))
 
     def read(self, view: Array) -> NDArray[Any]:
         self.follow_stream()
@@ -115,15 +122,38 @@ class Gpu:
             values: NDArray[Any] = view.get()
         return values
 
-    def copy(self, target: Array, source: Array) -> None:
+    def copy(self, target: Array, source: Array | float) -> None:
         self.follow_stream()
         target[...] = source
 
+    def add(self, target: Array, source: Array) -> None:
+        self.follow_stream()
+        target += source
+
+    def running_sum(self, array: Array) -> None:
+        self.follow_stream()
+        array.cumsum(dtype=array.dtype, out=array)
+
+    def routine(self, file: str, name: str, dimensions: int = 3) -> GpuRoutine:
+        return GpuRoutine(self, sources.routine_source(file, self.dtype.name, dimensions), name)
+
+    def fourier(self) -> Fourier:
+        try:
+            from oceanhalo.devices.cuda.fourier import GpuFourier
+
+            return GpuFourier(self)
+        except (ImportError, OSError) as error:
+            raise SetupError(
+                f"CuPy cannot load cuFFT ({error}). Load the CUDA module, or install CuPy's [ctk] extra."
+            ) from error
+
     def start_download(self, pinned: NDArray[Any], array: Array) -> None:
-        array.get(out=pinned, blocking=False)
+        if array.size:
+            array.get(out=pinned, blocking=False)
 
     def start_upload(self, array: Array, pinned: NDArray[Any]) -> None:
-        array.set(pinned)
+        if array.size:
+            array.set(pinned)
 
     def free_bytes(self) -> int:
         return int(cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())

@@ -12,5 +12,12 @@ OPTIONS = ("--fmad=false", "--prec-div=true", "--prec-sqrt=true")
 def native_source(dtype: str) -> str:
     names = {**vars(work), **vars(summary)}
     constants = [f"{name} = {value}" for name, value in names.items() if name[0].isupper() and type(value) is int]
-    body = resources.files(__package__).joinpath("native.cu").read_text(encoding="utf-8")
-    return f"typedef {C_TYPES[dtype]} real;\nenum {{ {', '.join(constants)} }};\n{body}"
+    return f"typedef {C_TYPES[dtype]} real;\nenum {{ {', '.join(constants)} }};\n{_text('native')}"
+
+
+def routine_source(file: str, dtype: str, dimensions: int) -> str:
+    return f"typedef {C_TYPES[dtype]} real;\nenum {{ DIMENSIONS = {dimensions} }};\n{_text('routines')}\n{_text(file)}"
+
+
+def _text(name: str) -> str:
+    return resources.files(__package__).joinpath(f"{name}.cu").read_text(encoding="utf-8")

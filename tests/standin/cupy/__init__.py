@@ -1,7 +1,7 @@
 """A stand-in for the part of CuPy that oceanhalo uses. It proves logic and ordering, never speed.
 
 STANDIN_GPUS sets how many GPUs there are, and STANDIN_FAULT breaks something: "stub-driver", "old-driver",
-"no-nvrtc" or "no-nccl".
+"no-nvrtc", "no-cufft" or "no-nccl".
 """
 
 from cupy import cuda

@@ -71,6 +71,26 @@ class ndarray:
         target, source = self[key]._host, value._host if isinstance(value, ndarray) else value
         get_current_stream()._add(lambda: numpy.copyto(target, source))
 
+    def __iadd__(self, other):
+        target, source = self._host, other._host
+        get_current_stream()._add(lambda: numpy.add(target, source, out=target))
+        return self
+
+    def __imul__(self, other):
+        if isinstance(other, numpy.ndarray):
+            raise TypeError("Unsupported type <class 'numpy.ndarray'>")
+        target, factor = self._host, other._host if isinstance(other, ndarray) else other
+        get_current_stream()._add(lambda: numpy.multiply(target, factor, out=target))
+        return self
+
+    def cumsum(self, axis=None, dtype=None, out=None):
+        source, target = self._host, out._host
+        get_current_stream()._add(lambda: numpy.cumsum(source, axis, dtype, target))
+        return out
+
+    def view(self, dtype=None):
+        return ndarray(self._host.view(dtype), self._block)
+
     def copy(self, order="C"):
         array = empty(self.shape, self.dtype)
         array[...] = self

@@ -7,7 +7,7 @@ static Dim gridDim, blockDim, blockIdx, threadIdx;
 
 #define MATHS1(name) extern "C" double name(double); extern "C" float name##f(float);
 #define MATHS2(name) extern "C" double name(double, double); extern "C" float name##f(float, float);
-MATHS1(sqrt) MATHS1(fabs) MATHS1(floor) MATHS1(ceil) MATHS1(exp) MATHS1(expm1) MATHS1(log) MATHS1(log2)
+MATHS1(sqrt) MATHS1(fabs) MATHS1(floor) MATHS1(ceil) MATHS1(rint) MATHS1(exp) MATHS1(expm1) MATHS1(log) MATHS1(log2)
 MATHS1(log10) MATHS1(log1p) MATHS1(cbrt) MATHS1(sin) MATHS1(cos) MATHS1(tan) MATHS1(sinh) MATHS1(cosh)
 MATHS1(tanh) MATHS1(asin) MATHS1(acos) MATHS1(atan) MATHS2(atan2) MATHS2(pow) MATHS2(hypot) MATHS2(copysign)
 
@@ -15,7 +15,9 @@ template <class To> To load(const void* from) { To to; __builtin_memcpy(&to, fro
 inline float __int_as_float(int bits) { return load<float>(&bits); }
 inline double __longlong_as_double(long long bits) { return load<double>(&bits); }
 inline long long __double_as_longlong(double value) { return load<long long>(&value); }
-inline void atomicAdd(unsigned long long* to, unsigned long long value) { *to += value; }
+inline long long __mul64hi(long long a, long long b) { return (__int128)a * b >> 64; }
+inline int atomicAdd(int* to, int value) { return (*to += value) - value; }
+inline unsigned long long atomicAdd(unsigned long long* to, unsigned long long value) { return (*to += value) - value; }
 inline void atomicMax(unsigned long long* to, unsigned long long value) { if (value > *to) *to = value; }
 
 template <class... Args> bool sizes_match(void (*)(Args...), const long* sizes)

@@ -1,0 +1,186 @@
+// The twin of cpu/native/particles.py, which says what the arguments are. Each operation is in the same order.
+
+template <int bytes> struct Whole { typedef word type; };
+template <> struct Whole<4> { typedef int type; };
+typedef Whole<sizeof(real)>::type place;
+
+struct Mesh { word shift[3], origin[3], stride[3]; };
+struct Tiles { word shift[3], lo[3], hi[3], cells[3], counts[3]; };
+struct Point { word at[3]; };
+
+#define POSITIONS const place* __restrict__ x, const place* __restrict__ y, const place* __restrict__ z
+#define EACH_AXIS _Pragma("unroll") for (int axis = 0; axis < DIMENSIONS; axis++)
+
+__device__ inline Point point(POSITIONS, word n)
+{
+    return {{x[n], DIMENSIONS > 1 ? y[n] : 0, DIMENSIONS > 2 ? z[n] : 0}};
+}
+
+ROUTINE drift(word count, place* position, const real* velocity, double factor, word length, word wraps, int* fault)
+{
+    ITEM(n);
+    const double period = length, step = rint((double)velocity[n] * factor);
+    const bool finite = step - step == 0;
+    if (!finite) *fault = 1;
+    double at = (double)position[n] + (finite ? step : 0.0);
+    if (wraps) {
+        at -= period * floor(at * (1 / period));
+        at = at < 0 ? at + period : at >= period ? at - period : at;
+    }
+    position[n] = (place)(at > 0 ? at < period ? at : period - 1 : 0.0);
+}
+
+__device__ inline bool is_outside(const Point p, const Tiles& t)
+{
+    bool outside = false;
+    EACH_AXIS outside |= p.at[axis] < t.lo[axis] || p.at[axis] >= t.hi[axis];
+    return outside;
+}
+
+__device__ inline word owner(const Point p, const Tiles& t)
+{
+    word rank = 0, stride = 1;
+    EACH_AXIS {
+        rank += stride * ((((p.at[axis] >> t.shift[axis]) + 1) * t.counts[axis] - 1) / t.cells[axis]);
+        stride *= t.counts[axis];
+    }
+    return rank;
+}
+
+ROUTINE find_leavers(word count, POSITIONS, const Tiles tiles, int* leavers, int* total, int* sent)
+{
+    ITEM(n);
+    const Point p = point(x, y, z, n);
+    if (!is_outside(p, tiles)) return;
+    leavers[atomicAdd(total, 1)] = n;
+    atomicAdd(sent + owner(p, tiles), 1);
+}
+
+ROUTINE route(
+    word count, POSITIONS, const Tiles tiles, const int* leavers, word kept, int* cursors, int* order, int* holes,
+    int* fillers)
+{
+    ITEM(n);
+    const int leaver = leavers[n];
+    order[atomicAdd(cursors + 2 + owner(point(x, y, z, leaver), tiles), 1)] = leaver;
+    if (leaver < kept) holes[atomicAdd(cursors, 1)] = leaver;
+    if (!is_outside(point(x, y, z, kept + n), tiles)) fillers[atomicAdd(cursors + 1, 1)] = kept + n;
+}
+
+__device__ inline void copy_entry(void* target, word to, const void* source, word from, word width)
+{
+    if (width == 4) ((int*)target)[to] = ((const int*)source)[from];
+    else ((word*)target)[to] = ((const word*)source)[from];
+}
+
+ROUTINE take(word count, void* target, const void* source, const int* order, word width)
+{
+    ITEM(n);
+    copy_entry(target, n, source, order[n], width);
+}
+
+ROUTINE fill(word count, void* column, const int* holes, const int* fillers, const int* cursors, word width)
+{
+    ITEM(n);
+    if (n < cursors[0]) copy_entry(column, holes[n], column, fillers[n], width);
+}
+
+// The entry below a point, which is then counted from entry 0.
+__device__ inline word locate(Point& p, const Mesh& mesh)
+{
+    word entry = 0;
+    EACH_AXIS {
+        p.at[axis] -= mesh.origin[axis];
+        entry += (p.at[axis] >> mesh.shift[axis]) * mesh.stride[axis];
+    }
+    return entry;
+}
+
+ROUTINE count_cells(word count, POSITIONS, const Mesh mesh, word merged, int* bins)
+{
+    ITEM(n);
+    Point p = point(x, y, z, n);
+    atomicAdd(bins + (locate(p, mesh) >> merged), 1);
+}
+
+ROUTINE order_by_cell(word count, POSITIONS, const Mesh mesh, word merged, int* ends, int* order)
+{
+    ITEM(n);
+    Point p = point(x, y, z, n);
+    order[atomicAdd(ends + (locate(p, mesh) >> merged), -1) - 1] = n;
+}
+
+// Split the mass along the first `axes` axes, the last of them first.
+template <int axes> __device__ inline void spread(word* sums, word mass, const Point& p, const Mesh& mesh)
+{
+    const word way = (bits)p.at[axes - 1] << (63 - mesh.shift[axes - 1]) & 0x7FFFFFFFFFFFFFFFULL;
+    const word upper = __mul64hi(2 * mass, way);
+    spread<axes - 1>(sums, mass - upper, p, mesh);
+    spread<axes - 1>(sums + mesh.stride[axes - 1], upper, p, mesh);
+}
+
+template <> __device__ inline void spread<0>(word* sums, word mass, const Point&, const Mesh&)
+{
+    atomicAdd((bits*)sums, (bits)mass);
+}
+
+ROUTINE paint(
+    word count, POSITIONS, const Mesh mesh, word* sums, word planes, const real* weights, word weighted, double unit)
+{
+    ITEM(n);
+    Point p = point(x, y, z, n);
+    sums += locate(p, mesh);
+    spread<DIMENSIONS>(sums, (word)(weighted ? rint((double)weights[n] * unit) : unit), p, mesh);
+}
+
+struct Rows { word width, height, sums_row, sums_plane, row, plane; };
+
+ROUTINE to_field(word count, const word* sums, real* field, const Rows b, double factor)
+{
+    ITEM(n);
+    const word line = n / b.width, i = n - line * b.width, z = line / b.height, y = line - z * b.height;
+    field[z * b.plane + y * b.row + i] = (real)((double)sums[z * b.sums_plane + y * b.sums_row + i] * factor);
+}
+
+template <int axes> __device__ inline real blend(const real* at, const real* ways, const Mesh& mesh)
+{
+    const real low = blend<axes - 1>(at, ways, mesh), high = blend<axes - 1>(at + mesh.stride[axes - 1], ways, mesh);
+    return low + ways[axes - 1] * (high - low);
+}
+
+template <> __device__ inline real blend<0>(const real* at, const real*, const Mesh&) { return *at; }
+
+__device__ inline word weigh(Point p, const Mesh& mesh, real* ways)
+{
+    const word entry = locate(p, mesh);
+    EACH_AXIS {
+        const word cell = 1LL << mesh.shift[axis];
+        ways[axis] = (real)(place)(p.at[axis] & (cell - 1)) * ((real)1 / (real)cell);
+    }
+    return entry;
+}
+
+ROUTINE read_out(word count, POSITIONS, const Mesh mesh, const real* __restrict__ field, real* values)
+{
+    ITEM(n);
+    real ways[3];
+    const word entry = weigh(point(x, y, z, n), mesh, ways);
+    values[n] = blend<DIMENSIONS>(field + entry, ways, mesh);
+}
+
+__device__ inline void push(real& momentum, real force, real first, real second)
+{
+    momentum = momentum + force * first + force * second;
+}
+
+ROUTINE kick(
+    word count, POSITIONS, const Mesh mesh, const real* __restrict__ fx, const real* __restrict__ fy,
+    const real* __restrict__ fz, real* px, real* py, real* pz, double first, double second)
+{
+    ITEM(n);
+    real ways[3];
+    const word entry = weigh(point(x, y, z, n), mesh, ways);
+    push(px[n], blend<DIMENSIONS>(fx + entry, ways, mesh), first, second);
+    push(py[n], blend<DIMENSIONS>(fy + entry, ways, mesh), first, second);
+    push(pz[n], blend<DIMENSIONS>(fz + entry, ways, mesh), first, second);
+}
