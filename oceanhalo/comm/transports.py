@@ -133,6 +133,7 @@ class Transport:
 
     def __init__(self, placement: Placement, wanted: str) -> None:
         self._comm, self._device = placement.comm, placement.device
+        self.wanted = wanted
         self.name, self.reason = _choose(placement, wanted)
         if self.name == "nccl":
             from oceanhalo.comm.nccl import connect
@@ -167,10 +168,15 @@ class AllToAll(NamedTuple):
 
     def __call__(self) -> None:
         if self.channel is not None:
-            self.channel.post()
-            self.channel.wait()
+            carry(self.channel)
         if self.own_sent.size:
             self.device.copy(self.own_received, self.own_sent)  # last, since staging fills the whole buffer
+
+
+def carry(channel: Channel) -> None:
+    """With no work to hide the messages behind."""
+    channel.post()
+    channel.wait()
 
 
 def _choose(placement: Placement, wanted: str) -> tuple[str, str]:

@@ -309,7 +309,9 @@ def kick(
         for n in range(BLOCK):
             entries[n] = 0
         for axis in range(3):
-            _locate(size, moved((x, y, z)[axis], start), mesh[axis], mesh[3 + axis], mesh[6 + axis], entries, ways[axis])
+            _locate(
+                size, moved((x, y, z)[axis], start), mesh[axis], mesh[3 + axis], mesh[6 + axis], entries, ways[axis]
+            )
         for axis in range(3):
             _fetch(size, (fx, fy, fz)[axis], entries, mesh[7], mesh[8], corners)
             momenta = moved((px, py, pz)[axis], start)

@@ -1,0 +1,1 @@
+"""Particles that move between ranks, and their painting onto fields and reading out of them."""

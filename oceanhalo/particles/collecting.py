@@ -1,0 +1,62 @@
+"""All ranks' particles, whatever their order: as one array, or as a checksum."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oceanhalo.comm.communicator import Communicator
+from oceanhalo.devices import host
+from oceanhalo.errors import SetupError
+from oceanhalo.particles.store import Store, slabs
+
+Values = Callable[[slice], NDArray[Any]]
+
+
+def by_id(comm: Communicator, store: Store, values: Values, what: str) -> NDArray[Any] | None:
+    """On rank 0, and None elsewhere."""
+    counts, sample = comm.allgather(store.count, what), values(slice(0))
+    with comm.together(what):
+        needed = sum(counts) * (16 + 2 * sample.itemsize * int(np.prod(sample.shape[1:])))
+        if comm.rank == 0 and needed > 2**26 and needed > host.free_bytes():
+            raise SetupError(
+                f"The {what} takes {needed / 2**30:.3g} GiB, more than rank 0 has free. Work on each rank's own "
+                "particles, or write a snapshot."
+            )
+    ids, whole = (_joined(comm, counts, each, what) for each in (lambda rows: store.read("id", rows), values))
+    return None if comm.rank else whole[np.argsort(ids, kind="stable")]
+
+
+def _joined(comm: Communicator, counts: list[int], values: Values, what: str) -> NDArray[Any]:
+    sample = values(slice(0))
+    if comm.rank:
+        for rows in slabs(counts[comm.rank]):
+            comm.send(np.ascontiguousarray(values(rows)), 0, what)
+        return sample
+    whole = np.empty((sum(counts), *sample.shape[1:]), sample.dtype)
+    for rank, part in enumerate(np.split(whole, np.cumsum(counts)[:-1])):
+        for rows in slabs(len(part)):
+            if rank:
+                comm.receive(part[rows], rank, what)
+            else:
+                part[rows] = values(rows)
+    return whole
+
+
+def checksum(comm: Communicator, store: Store) -> int:
+    total = 0
+    for rows in slabs(store.count):
+        hashed = np.zeros(rows.stop - rows.start, np.uint64)
+        for name in sorted(store.columns):
+            column = store.read(name, rows)
+            hashed = _mixed((hashed + 1) ^ column.view(f"u{column.itemsize}"))
+        total += int(hashed.sum())
+    return sum(comm.allgather(total, "the particles' checksum")) % 2**64
+
+
+def _mixed(value: NDArray[Any]) -> NDArray[Any]:
+    """splitmix64's finaliser, as for fields."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        value = (value ^ value >> shift) * np.uint64(factor)
+    return value ^ value >> 31

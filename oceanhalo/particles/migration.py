@@ -1,0 +1,100 @@
+"""Sending particles to their owners, and keeping each rank's in the order of their cells."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oceanhalo.devices.device import Array
+from oceanhalo.domain.context import Context
+from oceanhalo.domain.phases import phase
+from oceanhalo.errors import SetupError
+from oceanhalo.particles import store
+from oceanhalo.particles.geometry import Geometry
+
+
+class Mover:
+    def __init__(self, context: Context, geometry: Geometry, particles: store.Store) -> None:
+        self._context, self._device, self._geometry, self._store = context, context.device, geometry, particles
+        self._tiles = geometry.tiles()
+        self._counters = self._device.empty(2 + context.comm.size, np.int32)
+        self.fault = self._device.empty(1, np.int32)
+        """Set by a drift that met a step that is not finite."""
+        self._device.copy(self.fault, 0)
+
+    def run(self, name: str, count: int, *arguments: Any) -> None:
+        self._device.routine("particles", name, len(self._geometry.axes))(count, *arguments)
+
+    def positions(self) -> list[Array]:
+        """The kernels take three columns, and read those that the grid has."""
+        return [self._store.columns[name] for name in (*self._geometry.axes, "x", "x")[:3]]
+
+    def migrate(self) -> bool:
+        """Straight to the owner, however far it is. Says whether any rank had a fault. Collective."""
+        comm, device, count = self._context.comm, self._device, self._store.count
+        sent = np.zeros(comm.size, np.int64)
+        if comm.size > 1:
+            (leavers,) = self._store.scratch((count, np.int32))
+            device.copy(self._counters, 0)
+            self.run("find_leavers", count, *self.positions(), self._tiles, leavers, self._counters, self._counters[2:])
+            sent[:] = device.read(self._counters)[2:]
+        rows = np.column_stack([sent, np.full(comm.size, device.read(self.fault)[0], np.int64)])
+        replies: list[NDArray[Any]] = []
+        phase(self._context, "wait", lambda: replies.append(comm.alltoall(rows, "migration")))
+        received, faults = replies[0].T
+        if comm.size > 1:
+            self._exchange(leavers, sent.tolist(), received.tolist())
+        if faults.any():
+            device.copy(self.fault, 0)
+        return bool(faults.any())
+
+    def _exchange(self, leavers: Array, sent: list[int], received: list[int]) -> None:
+        """The last particles fill the holes, and those that arrive go after them. One column travels at a time."""
+        device, particles, leaving = self._device, self._store, sum(sent)
+        kept = particles.count - leaving
+        total = kept + sum(received)
+        require_countable(total, self._context.comm.rank)
+        order, holes, fillers = (device.empty(n, np.int32) for n in (leaving, *[min(leaving, kept)] * 2))
+        device.write(self._counters, np.cumsum([0, 0, 0, *sent[:-1]]))
+        self.run("route", leaving, *self.positions(), self._tiles, leavers, kept, self._counters, order, holes, fillers)
+        particles.reserve(total)
+        for column in particles.columns.values():
+            (send,), width = particles.scratch((leaving, column.dtype)), column.dtype.itemsize
+            self.run("take", leaving, _words(send), _words(column), order, width)
+            self.run("fill", holes.size, _words(column), holes, fillers, self._counters, width)
+            swap = self._context.transport.all_to_all(send, sent, column[kept:total], received)
+            phase(self._context, "wait", swap)
+        particles.count = total
+
+    def sort(self) -> None:
+        """A counting sort. Where cells outnumber the particles, a few cells in a row share a bin."""
+        device, particles, count = self._device, self._store, self._store.count
+        if count < 2:
+            return
+        shape = self._context.grid._visible(self._context.tile.box.shape)[::-1]
+        mesh = self._geometry.mesh((1, 1, 1), [math.prod(shape[:axis]) for axis in range(len(shape))])
+        merged = (math.prod(shape) // (2 * count)).bit_length()
+        # The bins are done with when the columns need the room.
+        order, room = particles.scratch((count, np.int32), (count + 1, np.int64))
+        bins = room.view(np.int32)[: (math.prod(shape) - 1 >> merged) + 1]
+        device.copy(bins, 0)
+        self.run("count_cells", count, *self.positions(), mesh, merged, bins)
+        device.running_sum(bins)
+        self.run("order_by_cell", count, *self.positions(), mesh, merged, bins, order)
+        for name in particles.columns:
+            column = _words(particles[name])
+            spare = room.view(column.dtype)[:count]
+            self.run("take", count, spare, column, order, column.dtype.itemsize)
+            device.copy(column, spare)
+
+
+def require_countable(count: int, rank: int) -> None:
+    if count > store.MOST_PARTICLES:
+        raise SetupError(
+            f"Rank {rank} would hold {count:,} particles, and {store.MOST_PARTICLES:,} fit. Use more ranks."
+        )
+
+
+def _words(column: Array) -> Array:
+    return column.view(f"i{column.dtype.itemsize}")

@@ -1,0 +1,74 @@
+"""One rank's particles, as a column for each attribute."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from oceanhalo.devices.device import Array, Device
+from oceanhalo.domain.quantity import SLAB_ENTRIES
+from oceanhalo.grid.box import round_up
+
+MOST_PARTICLES = 2**31 - 1
+"""On one rank, where the kernels number them in 32 bits."""
+HEADROOM = 1.125
+
+
+class Store:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self.count = self._capacity = 0
+        self.columns: dict[str, Array] = {}
+        """With their spare room."""
+        self._scratch = device.empty(0, np.uint8)
+
+    def __getitem__(self, name: str) -> Array:
+        return self.columns[name][: self.count]
+
+    def add_column(self, name: str, dtype: DTypeLike) -> None:
+        self.columns[name] = self._device.empty(self._capacity, dtype)
+        self._device.copy(self[name], 0)
+
+    def reserve(self, count: int) -> None:
+        """Grow a column at a time, so that only one is ever held twice."""
+        if count <= self._capacity:
+            return
+        self._capacity = int(count * HEADROOM)
+        for name in self.columns:
+            old = self[name]
+            self.columns[name] = self._device.empty(self._capacity, old.dtype)
+            self._device.copy(self[name], old)
+            del old
+            self._device.release()
+
+    def append(self, values: dict[str, NDArray[Any]]) -> None:
+        """From the host. A column that is left out gets zeros."""
+        rows = slice(self.count, self.count + len(values["id"]))
+        self.reserve(rows.stop)
+        self.count = rows.stop
+        for name in self.columns if rows.stop > rows.start else ():
+            if name in values:
+                self._device.write(self[name][rows], values[name])
+            else:
+                self._device.copy(self[name][rows], 0)
+
+    def read(self, name: str, rows: slice = slice(None)) -> NDArray[Any]:
+        part = self[name][rows]
+        return self._device.read(part) if part.size else np.empty(0, part.dtype)
+
+    def scratch(self, *arrays: tuple[int, DTypeLike]) -> list[Array]:
+        """Arrays of these lengths and types, until the next call. Sorting, migration and paint share the memory."""
+        sizes = [entries * np.dtype(dtype).itemsize for entries, dtype in arrays]
+        starts = np.cumsum([0, *(round_up(size, 256) for size in sizes)]).tolist()
+        if starts[-1] > self._scratch.size:
+            self._scratch = None
+            self._device.release()
+            self._scratch = self._device.empty(round_up(int(starts[-1] * HEADROOM), 256), np.uint8)
+        parts = zip(starts, sizes, arrays, strict=False)
+        return [self._scratch[start : start + size].view(dtype) for start, size, (_, dtype) in parts]
+
+
+def slabs(count: int) -> Iterator[slice]:
+    """Rows pass through the host in these, so that no temporary is as large as a column."""
+    return (slice(start, min(count, start + SLAB_ENTRIES)) for start in range(0, count, SLAB_ENTRIES))

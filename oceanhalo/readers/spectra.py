@@ -1,0 +1,61 @@
+"""A linear matter power spectrum, as CAMB and CLASS write it: k in h/Mpc, and P in (Mpc/h)^3."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from oceanhalo.errors import InputError
+from oceanhalo.grid.axis import Floats
+from oceanhalo.readers.tables import Table, read_table
+
+_RIGHT_FILE = "Give the matter power spectrum: CAMB's *_matterpower.dat, or CLASS's *_pk.dat."
+_TRANSFER_NAME = re.compile(r"\b(\d+:)?(cdm|baryon|photon|d_cdm|d_b|d_tot|-?t_\w+|t\(k\))(?!\w)", re.IGNORECASE)
+_REDSHIFT = re.compile(r"\bredshift\s+z\s*=\s*(\d+\.?\d*(e[+-]?\d+)?)", re.IGNORECASE)
+_WITHOUT_H = re.compile(r"\bk\s*[\[(]\s*(1\s*/\s*Mpc|Mpc\s*(\^|\*\*)?\s*\{?-1\}?)\s*[\])]", re.IGNORECASE)
+
+
+def read_spectrum(path: Path) -> tuple[Floats, Floats, float]:
+    """k, ascending; P; and the redshift that the header names, or 0."""
+    table = read_table(path)
+    values = _two_columns(path, table)
+    wrong = np.flatnonzero(~(np.isfinite(values) & (values > 0)).all(axis=1))
+    if wrong.size:
+        raise InputError(
+            f"{path}, line {table.lines[wrong[0]]}: k and P must be positive numbers, and not their logarithms; "
+            f"got {values[wrong[0], 0]:g} and {values[wrong[0], 1]:g}."
+        )
+    k, power = np.unique(values, axis=0).T
+    if len(k) < 2 or (np.diff(k) == 0).any():
+        raise InputError(f"{path} must give P once for each of two or more k. Give the table of one redshift alone.")
+    if _is_flat_and_then_falls(k, power):
+        raise InputError(f"{path} levels off at low k, as a transfer function does and a spectrum not. {_RIGHT_FILE}")
+    if _WITHOUT_H.search(table.comments):
+        raise InputError(
+            f"{path} has k in 1/Mpc. Give k in h/Mpc and P in (Mpc/h)^3: divide k by h, multiply P by h^3."
+        )
+    named = _REDSHIFT.search(table.comments)
+    return k, power, float(named.group(1)) if named else 0.0
+
+
+def _two_columns(path: Path, table: Table) -> Floats:
+    values = table.values
+    if values.shape[1] == 3 and (np.diff(values[:, 0]) == 1).all():  # a spreadsheet's row numbers
+        values = values[:, 1:]
+    header = " ".join(table.names) or table.comments.rstrip().rpartition("\n")[2]
+    if _TRANSFER_NAME.search(header) or values.shape[1] >= 7:
+        raise InputError(f"{path} holds transfer functions, not a power spectrum. {_RIGHT_FILE}")
+    if values.shape[1] != 2:
+        raise InputError(f"{path} has {values.shape[1]} column(s), and a spectrum has two, k and P. {_RIGHT_FILE}")
+    # The header decides the order. Without one, k is the column that only rises or only falls.
+    starts = [name.lower().lstrip("12:")[:1] for name in table.names[-2:]]
+    steady = [abs(np.sign(np.diff(column)).sum()) == len(column) - 1 for column in values.T]
+    return values[:, ::-1] if starts == ["p", "k"] or (starts[:1] != ["k"] and steady == [False, True]) else values
+
+
+def _is_flat_and_then_falls(k: Floats, power: Floats) -> bool:
+    """On scales beyond the turnover, at k near 0.015, a spectrum rises nearly as k."""
+    if k[0] > 0.002 or k[-1] < 0.1:
+        return False
+    low, higher = np.interp(np.log([k[0], 2 * k[0]]), np.log(k), np.log(power))
+    return bool(abs(higher - low) < 0.15 * np.log(2) and power[-1] < power[0] / 3)

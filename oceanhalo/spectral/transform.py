@@ -1,0 +1,84 @@
+"""The stages of a distributed transform, over three buffers that are kept."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from oceanhalo.devices.device import Array
+from oceanhalo.domain.context import Context
+from oceanhalo.domain.cubes import cube_box, padded, strides_of
+from oceanhalo.domain.phases import phase
+from oceanhalo.spectral.plan import make_plan
+from oceanhalo.spectral.transpose import Side, Transpose, as_reals
+
+
+class Transform:
+    """Between a tile, as an array [z, y, x], and `spectrum`.
+
+    The data goes to and fro between two buffers, and what leaves the rank is packed in the third.
+    """
+
+    def __init__(self, context: Context, decomposition: str) -> None:
+        self._context, grid, rank = context, context.grid, context.comm.rank
+        self._shape = padded(grid.shape, 1)
+        self.plan = plan = make_plan(self._shape, padded(grid._visible(context.layout.counts), 1), decomposition)
+        self._tiles = [cube_box(grid, context.layout.tile(each).box) for each in range(context.comm.size)]
+        self._moves = [self._tiles != plan.real, *(plan.stages[n - 1] != plan.stages[n] for n in (1, 2))]
+        """Whether a transpose comes before each axis."""
+        entries = max(self._tiles[rank].size, *(2 * stage[rank].size for stage in plan.stages))
+        count = 3 if any(self._moves) else 1
+        context.storage.require_room(count)
+        with context.comm.together("loading the FFT library"):
+            self._fourier = context.device.fourier()
+        self._buffers = [context.device.empty(entries, context.device.dtype) for _ in range(count)]
+        self._homes = [sum(self._moves[1 : stage + 1]) % 2 for stage in range(3)]
+        self._stages = [self.block(self._buffers[home], stage) for stage, home in enumerate(self._homes)]
+        self.spectrum = self._stages[2]
+        if self._moves[0]:
+            self._real = self._buffers[1][: plan.real[rank].size].reshape(plan.real[rank].shape)
+        self._sides = [as_reals(stage) for stage in plan.stages]
+        self._transposes: dict[Any, Transpose] = {}
+
+    def block(self, reals: Array, stage: int = 2) -> Array:
+        """A flat array as this rank's complex box."""
+        box = self.plan.stages[stage][self._context.comm.rank]
+        return reals[: 2 * box.size].view(np.result_type(reals.dtype, np.complex64)).reshape(box.shape)
+
+    def forward(self, tile: Array) -> None:
+        if self._moves[0]:
+            self._transpose("in", Side(self._tiles, strides_of(tile)), Side(self.plan.real), tile, self._real)
+        real = self._real if self._moves[0] else tile
+        self._compute(0, self._fourier.forward, real, self._stages[0], 2 - self._moves[1])
+        for stage in (1, 2):
+            self._between(stage - 1, stage)
+            self._along(stage, inverse=False)
+
+    def inverse(self, tile: Array) -> None:
+        for stage in (2, 1):
+            self._along(stage, inverse=True)
+            self._between(stage, stage - 1)
+        real, factor = self._real if self._moves[0] else tile, 1 / math.prod(self._shape)
+        self._compute(0, self._fourier.inverse, self._stages[0], real, 2 - self._moves[1], factor)
+        if self._moves[0]:
+            self._transpose("out", Side(self.plan.real), Side(self._tiles, strides_of(tile)), self._real, tile)
+
+    def _along(self, stage: int, inverse: bool) -> None:
+        """With no transpose before it, y has gone with x."""
+        if self._moves[1] if stage == 1 else self._shape[0] > 1:
+            self._compute(stage, self._fourier.along, self._stages[stage], 2 - stage, inverse)
+
+    def _compute(self, stage: int, action: Any, *args: object) -> None:
+        if self._stages[stage].size:
+            phase(self._context, "transform", action, *args)
+
+    def _between(self, old: int, new: int) -> None:
+        if self._moves[max(old, new)]:
+            ends = (self._stages[old], self._stages[new])
+            self._transpose((old, new), self._sides[old], self._sides[new], *ends, receiver=self._homes[old])
+
+    def _transpose(self, name: object, old: Side, new: Side, source: Array, target: Array, receiver: int = 0) -> None:
+        key = (name, old.strides, new.strides)
+        if key not in self._transposes:
+            self._transposes[key] = Transpose(self._context, old, new, self._buffers[2], self._buffers[receiver])
+        phase(self._context, "transpose", self._transposes[key], source, target)
