@@ -17,8 +17,11 @@ from oceanhalo.particles.store import Store
 
 
 def unit_for(count: int, heaviest: float) -> float:
-    """A power of two by which all the weights together stay under 2^62, were they to fall on one entry."""
-    return math.ldexp(1.0, min(1000, 62 - count.bit_length() - math.frexp(heaviest)[1]))
+    """A power of two by which all the weights together stay under 2^62, were they to fall on one entry.
+
+    Each stays under 2^50, so that the kernels can split it in float64.
+    """
+    return math.ldexp(1.0, min(1000, min(50, 62 - count.bit_length()) - math.frexp(heaviest)[1]))
 
 
 class Painter:

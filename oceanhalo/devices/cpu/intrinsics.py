@@ -72,17 +72,6 @@ def as_bits(_: Any, value: Any) -> Any:
     return types.uint64(types.float64), lambda context, builder, signature, args: builder.bitcast(args[0], _I64)
 
 
-@intrinsic
-def high_product(_: Any, a: Any, b: Any) -> Any:
-    """The upper half of two signed 64-bit integers' product."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        wide = ir.IntType(128)
-        return builder.trunc(builder.ashr(builder.mul(*(builder.sext(arg, wide) for arg in args)), wide(64)), _I64)
-
-    return types.int64(types.int64, types.int64), generate
-
-
 @intrinsic(prefer_literal=True)
 def on_stack(_: Any, like: Any, entries: Any) -> Any:
     """A pointer to a fixed number of entries of a value's type."""
@@ -104,6 +93,18 @@ def copy_pair(_: Any, target: Any, source: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(target, source), generate
+
+
+@intrinsic
+def prefetch(_: Any, at: Any) -> Any:
+    """Start to bring an entry into the cache. It need not exist."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        byte = builder.bitcast(args[0], ir.IntType(8).as_pointer())
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [byte, _I32(0), _I32(3), _I32(1)])
+        return context.get_dummy_value()
+
+    return types.none(at), generate
 
 
 @intrinsic

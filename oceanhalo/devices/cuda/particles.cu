@@ -110,27 +110,36 @@ ROUTINE order_by_cell(word count, POSITIONS, const Mesh mesh, word merged, int* 
     order[atomicAdd(ends + (locate(p, mesh) >> merged), -1) - 1] = n;
 }
 
-// Split the mass along the first `axes` axes, the last of them first.
-template <int axes> __device__ inline void spread(word* sums, word mass, const Point& p, const Mesh& mesh)
+template <class Real> __device__ inline word weigh(Point p, const Mesh& mesh, Real* ways)
 {
-    const word way = (bits)p.at[axes - 1] << (63 - mesh.shift[axes - 1]) & 0x7FFFFFFFFFFFFFFFULL;
-    const word upper = __mul64hi(2 * mass, way);
-    spread<axes - 1>(sums, mass - upper, p, mesh);
-    spread<axes - 1>(sums + mesh.stride[axes - 1], upper, p, mesh);
+    const word entry = locate(p, mesh);
+    EACH_AXIS {
+        const word cell = 1LL << mesh.shift[axis];
+        ways[axis] = (Real)(place)(p.at[axis] & (cell - 1)) * ((Real)1 / (Real)cell);
+    }
+    return entry;
 }
 
-template <> __device__ inline void spread<0>(word* sums, word mass, const Point&, const Mesh&)
+// Split the mass along the first `axes` axes, the last of them first.
+template <int axes> __device__ inline void spread(word* sums, double mass, const double* ways, const Mesh& mesh)
 {
-    atomicAdd((bits*)sums, (bits)mass);
+    const double upper = rint(mass * ways[axes - 1]);
+    spread<axes - 1>(sums, mass - upper, ways, mesh);
+    spread<axes - 1>(sums + mesh.stride[axes - 1], upper, ways, mesh);
+}
+
+template <> __device__ inline void spread<0>(word* sums, double mass, const double*, const Mesh&)
+{
+    atomicAdd((bits*)sums, (bits)(word)mass);
 }
 
 ROUTINE paint(
     word count, POSITIONS, const Mesh mesh, word* sums, word planes, const real* weights, word weighted, double unit)
 {
     ITEM(n);
-    Point p = point(x, y, z, n);
-    sums += locate(p, mesh);
-    spread<DIMENSIONS>(sums, (word)(weighted ? rint((double)weights[n] * unit) : unit), p, mesh);
+    double ways[3];
+    sums += weigh(point(x, y, z, n), mesh, ways);
+    spread<DIMENSIONS>(sums, weighted ? rint((double)weights[n] * unit) : unit, ways, mesh);
 }
 
 struct Rows { word width, height, sums_row, sums_plane, row, plane; };
@@ -149,16 +158,6 @@ template <int axes> __device__ inline real blend(const real* at, const real* way
 }
 
 template <> __device__ inline real blend<0>(const real* at, const real*, const Mesh&) { return *at; }
-
-__device__ inline word weigh(Point p, const Mesh& mesh, real* ways)
-{
-    const word entry = locate(p, mesh);
-    EACH_AXIS {
-        const word cell = 1LL << mesh.shift[axis];
-        ways[axis] = (real)(place)(p.at[axis] & (cell - 1)) * ((real)1 / (real)cell);
-    }
-    return entry;
-}
 
 ROUTINE read_out(word count, POSITIONS, const Mesh mesh, const real* __restrict__ field, real* values)
 {

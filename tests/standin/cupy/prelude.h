@@ -15,7 +15,6 @@ template <class To> To load(const void* from) { To to; __builtin_memcpy(&to, fro
 inline float __int_as_float(int bits) { return load<float>(&bits); }
 inline double __longlong_as_double(long long bits) { return load<double>(&bits); }
 inline long long __double_as_longlong(double value) { return load<long long>(&value); }
-inline long long __mul64hi(long long a, long long b) { return (__int128)a * b >> 64; }
 inline int atomicAdd(int* to, int value) { return (*to += value) - value; }
 inline unsigned long long atomicAdd(unsigned long long* to, unsigned long long value) { return (*to += value) - value; }
 inline void atomicMax(unsigned long long* to, unsigned long long value) { if (value > *to) *to = value; }

@@ -8,14 +8,19 @@ A kernel that hands out places from a counter runs on one thread.
 
 from typing import Any
 
-from numpy import float64, int32, int64
+from numpy import float64, int32, int64, uint64
 from numpy import float64 as real
 
-from oceanhalo.devices.cpu.intrinsics import copy_pair, helper, high_product, inner, maths, moved, on_stack, select
+from oceanhalo.devices.cpu.intrinsics import as_bits, copy_pair, helper, inner, maths, moved, on_stack, prefetch, select
 
 DIMENSIONS = 3
-BLOCK = 256
-CORNERS = 8 * BLOCK
+BLOCK = 32
+"""Particles that are taken at once, so that all but the loads and stores on the mesh are vectorised."""
+WAYS, CORNERS = 3 * BLOCK, 8 * BLOCK
+WHOLE = 1.5 * 2**52
+"""Adding this leaves a whole number in a float64's last bits, where AVX2 has no conversion to 64 bits."""
+ROWS_AHEAD = 3
+LAST_BIT, LINE = 8 * real(0).itemsize - 1, 64 // real(0).itemsize
 place: Any = int32 if real(0).itemsize == 4 else int64
 
 
@@ -154,25 +159,91 @@ def order_by_cell(
 
 
 @helper
-def upper_share(mass: int, at: int, shift: int) -> Any:
-    """The mass times the way through the cell, rounded down. The lower entry gets the rest, so none is lost."""
-    return high_product(2 * mass, (at << (63 - shift)) & 0x7FFFFFFFFFFFFFFF)
+def fraction(at: Any, shift: Any, kind: Any) -> Any:
+    return kind(place(at & ((1 << shift) - 1))) * (kind(1) / kind(1 << shift))
+
+
+@inner
+def _locate(count: int, position: Any, mesh: Any, entries: Any, ways: Any) -> None:
+    """One axis's share of each particle's entry, and its way through the cell. The casts keep the vectors narrow."""
+    shift, origin, stride = mesh[0] & LAST_BIT, mesh[3], int32(mesh[6])
+    for n in range(count):
+        at = place(position[n] - origin)
+        entries[n] += int32(at >> shift) * stride
+        ways[n] = fraction(at, shift, type(ways[n]))
 
 
 @helper
-def paint_row(sums: Any, mass: int, x: int, shift: int) -> None:
-    upper = upper_share(mass, x, shift)
-    sums[0] += mass - upper
-    sums[1] += upper
+def ask_ahead(column: Any) -> None:
+    """A column is read in bursts, which the processor's own prefetching does not keep up with."""
+    for n in range(4 * BLOCK, 5 * BLOCK, LINE):
+        prefetch(moved(column, n))
 
 
 @helper
-def paint_plane(sums: Any, mass: int, x: int, y: int, shift: Any, row: int) -> None:
+def locate(count: int, positions: Any, start: int, mesh: Any, entries: Any, ways: Any) -> None:
+    for n in range(BLOCK):
+        entries[n] = 0
+    for axis in range(DIMENSIONS):
+        ask_ahead(moved(positions[axis], start))
+        _locate(count, moved(positions[axis], start), moved(mesh, axis), entries, moved(ways, axis * BLOCK))
+
+
+@helper
+def split(mass: float, way: float) -> Any:
+    """Both parts are whole numbers, and the lower entry gets the rest, so none of the mass is lost."""
+    upper = maths("rint", mass * way)
+    return mass - upper, upper
+
+
+@helper
+def split_row(shares: Any, mass: float, way: float) -> None:
+    lower, upper = split(mass, way)
+    shares[0] = int64(as_bits(lower + WHOLE) - as_bits(WHOLE))
+    shares[BLOCK] = int64(as_bits(upper + WHOLE) - as_bits(WHOLE))
+
+
+@helper
+def split_plane(shares: Any, mass: float, ways: Any) -> None:
     if DIMENSIONS > 1:
-        upper = upper_share(mass, y, shift[1])
-        paint_row(moved(sums, row), upper, x, shift[0])
-        mass -= upper
-    paint_row(sums, mass, x, shift[0])
+        mass, upper = split(mass, ways[BLOCK])
+        split_row(moved(shares, 2 * BLOCK), upper, ways[0])
+    split_row(shares, mass, ways[0])
+
+
+@inner
+def _split(count: int, masses: Any, ways: Any, shares: Any) -> None:
+    for n in range(count):
+        mass = masses[n]
+        if DIMENSIONS > 2:
+            mass, upper = split(mass, ways[2 * BLOCK + n])
+            split_plane(moved(shares, 4 * BLOCK + n), upper, moved(ways, n))
+        split_plane(moved(shares, n), mass, moved(ways, n))
+
+
+@helper
+def add_plane(sums: Any, row: int, shares: Any) -> None:
+    sums[0] += shares[0]
+    sums[1] += shares[BLOCK]
+    if DIMENSIONS > 1:
+        sums[row] += shares[2 * BLOCK]
+        sums[row + 1] += shares[3 * BLOCK]
+
+
+@inner
+def _add(count: int, sums: Any, entries: Any, row: int, shares: Any, lo: int, hi: int) -> None:
+    for n in range(count):
+        if uint64(entries[n] - lo) < uint64(hi - lo):
+            prefetch(moved(sums, entries[n] + ROWS_AHEAD * row))
+            add_plane(moved(sums, entries[n]), row, moved(shares, n))
+
+
+@inner
+def _reaches(count: int, z: Any, lo: int, hi: int) -> bool:
+    found = False
+    for n in range(count):
+        found |= (z[n] >= lo) & (z[n] < hi)
+    return found
 
 
 def paint(
@@ -190,20 +261,21 @@ def paint(
     unit: float,
 ) -> None:
     """Add each particle's weight, or 1, times the unit. A thread takes some planes, so that none needs a lock."""
-    shift, origin, stride = three(mesh, 0), three(mesh, 3), three(mesh, 6)
-    (lo, hi), plain = share(part, parts, planes), int64(unit if weighted == 0 else 0)
-    for n in range(count):
-        level = (z[n] - origin[2]) >> shift[2] if DIMENSIONS > 2 else 0
-        if level + 1 < lo or level >= hi:
+    entries, shares = on_stack(int64(0), BLOCK), on_stack(int64(0), CORNERS)
+    masses, ways = on_stack(0.0, BLOCK), on_stack(0.0, WAYS)
+    (first, last), plane = share(part, parts, planes), mesh[8] if DIMENSIONS > 2 else 1 << 62
+    lowest, highest = ((first - 1) << mesh[2]) + mesh[5], (last << mesh[2]) + mesh[5]
+    for start in range(0, count if last > first else 0, BLOCK):
+        size = min(BLOCK, count - start)
+        if DIMENSIONS > 2 and parts > 1 and not _reaches(size, moved(z, start), lowest, highest):
             continue
-        mass = int64(maths("rint", float64(weights[n]) * unit)) if weighted else plain
-        at = moved(sums, entry_of(x, y, z, n, shift, origin, (1, stride[1], stride[2])))
-        along, across = x[n] - origin[0], y[n] - origin[1]
-        upper = upper_share(mass, z[n] - origin[2], shift[2]) if DIMENSIONS > 2 else 0
-        if level >= lo:
-            paint_plane(at, mass - upper, along, across, shift, stride[1])
-        if DIMENSIONS > 2 and level + 1 < hi:
-            paint_plane(moved(at, stride[2]), upper, along, across, shift, stride[1])
+        for n in range(size):
+            masses[n] = maths("rint", float64(weights[start + n]) * unit) if weighted else unit
+        locate(size, (x, y, z), start, mesh, entries, ways)
+        _split(size, masses, ways, shares)
+        for up in range(2 if DIMENSIONS > 2 else 1):
+            lo, hi = (first - up) * plane, (last - up) * plane
+            _add(size, moved(sums, up * plane), entries, mesh[7], moved(shares, 4 * up * BLOCK), lo, hi)
 
 
 def to_field(part: int, parts: int, count: int, sums: Any, field: Any, box: Any, factor: float) -> None:
@@ -215,11 +287,6 @@ def to_field(part: int, parts: int, count: int, sums: Any, field: Any, box: Any,
         row, to = moved(sums, y * box[2] + z * box[3]), moved(field, y * box[4] + z * box[5])
         for i in range(width):
             to[i] = real(float64(row[i]) * factor)
-
-
-@helper
-def fraction(at: Any, shift: Any) -> Any:
-    return real(place(at & ((1 << shift) - 1))) * (real(1) / real(1 << shift))
 
 
 @helper
@@ -240,26 +307,19 @@ def read_out(part: int, parts: int, count: int, x: Any, y: Any, z: Any, mesh: An
     lo, hi = share(part, parts, count)
     for n in range(lo, hi):
         at = moved(field, entry_of(x, y, z, n, shift, origin, stride))
-        u, v = fraction(x[n] - origin[0], shift[0]), fraction(y[n] - origin[1], shift[1])
+        u, v = fraction(x[n] - origin[0], shift[0], real), fraction(y[n] - origin[1], shift[1], real)
         value = read_plane(at, stride, u, v)
         if DIMENSIONS > 2:
             upper = read_plane(moved(at, stride[2]), stride, u, v)
-            value = between(value, upper, fraction(z[n] - origin[2], shift[2]))
+            value = between(value, upper, fraction(z[n] - origin[2], shift[2], real))
         values[n] = value
-
-
-@inner
-def _locate(count: int, position: Any, shift: int, origin: int, stride: int, entries: Any, ways: Any) -> None:
-    for n in range(count):
-        at = place(position[n] - origin)
-        entries[n] += place(at >> shift) * stride
-        ways[n] = fraction(at, shift)
 
 
 @inner
 def _fetch(count: int, field: Any, entries: Any, row: int, plane: int, corners: Any) -> None:
     for n in range(count):
         at, to = moved(field, entries[n]), moved(corners, 2 * n)
+        prefetch(moved(at, plane + ROWS_AHEAD * row))
         copy_pair(to, at)
         copy_pair(moved(to, 2 * BLOCK), moved(at, row))
         copy_pair(moved(to, 4 * BLOCK), moved(at, plane))
@@ -297,22 +357,14 @@ def kick(
     first: float,
     second: float,
 ) -> None:
-    """Read three fields of one shape, and add each to a momentum twice: one read-out serves two half steps.
-
-    Only the fetching of the corners cannot be vectorised, so it has a loop of its own.
-    """
-    entries, corners = on_stack(int64(0), BLOCK), on_stack(real(0), CORNERS)
-    ways = (on_stack(real(0), BLOCK), on_stack(real(0), BLOCK), on_stack(real(0), BLOCK))
+    """Read three fields of one shape, and add each to a momentum twice: one read-out serves two half steps."""
+    entries, corners, ways = on_stack(int64(0), BLOCK), on_stack(real(0), CORNERS), on_stack(real(0), WAYS)
     lo, hi = share(part, parts, count)
     for start in range(lo, hi, BLOCK):
         size = min(BLOCK, hi - start)
-        for n in range(BLOCK):
-            entries[n] = 0
-        for axis in range(3):
-            _locate(
-                size, moved((x, y, z)[axis], start), mesh[axis], mesh[3 + axis], mesh[6 + axis], entries, ways[axis]
-            )
+        locate(size, (x, y, z), start, mesh, entries, ways)
         for axis in range(3):
             _fetch(size, (fx, fy, fz)[axis], entries, mesh[7], mesh[8], corners)
             momenta = moved((px, py, pz)[axis], start)
-            _blend(size, corners, ways[0], ways[1], ways[2], momenta, real(first), real(second))
+            ask_ahead(momenta)
+            _blend(size, corners, ways, moved(ways, BLOCK), moved(ways, 2 * BLOCK), momenta, real(first), real(second))
