@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from oceanhalo.bench import timing
-from oceanhalo.bench.cases import Case
+from oceanhalo.bench.cases import CASES, Case
 from oceanhalo.bench.exchange_check import check_exchange
 from oceanhalo.bench.settings import Settings
 from oceanhalo.bench.verdict import verdict, warnings
@@ -33,11 +33,12 @@ def run(
     settings: Settings, comm: Communicator, progress: Progress, trace: Path | None = None, output: Output | None = None
 ) -> Record:
     """Collective. Every rank gets the record."""
-    _check(settings.domain(comm), progress)
+    check(settings.domain(comm), progress)
     gc.collect()
     domain = settings.domain(comm)
     progress("compiling and warming up")
-    case = settings.start(domain)
+    case = CASES[settings.model](domain)
+    case.reset()
     if output is None:
         case.advance(settings.steps)
     else:
@@ -45,27 +46,40 @@ def run(
         Simulation(case.model, dt=case.dt, output=replace(output, every=end), progress=False).run(end)
     checksum = _checksum(case)
     timing.warm_up(case, settings.steps)
-    seat, device = domain._context.placement.seats[comm.rank], domain._context.device
-    own: Record = {"rank": comm.rank, "host": seat.host, "device": seat.device, "threads": seat.threads}
-    # Now, before rank 0 makes a second model and the copy rate takes memory of its own.
-    own |= {"peak_bytes": device.peak_bytes(), "peak_host_bytes": host.peak_bytes()}
+    own = seat_and_peaks(domain)
     if trace is not None:
         with domain.trace(trace):
             case.advance(settings.steps)
     own["phase_seconds"], own["busy_fraction"] = timing.phases(case, settings.steps)
-    samples = timing.interleaved(comm, _variants(settings, case), settings.seconds, progress)
-    if settings.weak and comm.size == 1:
-        samples["alone"] = samples["real"]
+    samples = sample(settings, domain, _variants(settings, case), progress)
     own["copy_bytes_per_second"] = timing.copy_rate(domain)
     everyone = comm.allgather((own, samples), "collecting the results")
-    record: Record = _what_ran(settings, case) | figures(everyone, domain.grid.cells) | {"checksum": checksum}
+    record: Record = what_ran(settings, domain) | _stencils(settings, case) | figures(everyone, domain.grid.cells)
+    record["checksum"] = checksum
     record["bytes_per_second"] = record["cells_per_second"] * record["bytes_per_cell"]
     return record | {"verdict": verdict(record), "warnings": warnings(record)}
 
 
-def _check(domain: Domain, progress: Progress) -> None:
+def check(domain: Domain, progress: Progress) -> None:
     progress("checking one exchange")
     check_exchange(domain)
+
+
+def seat_and_peaks(domain: Domain) -> Record:
+    """Call it before rank 0 makes a second model, and before the copy rate takes memory of its own."""
+    seat, device = domain._context.placement.seats[domain.rank], domain._context.device
+    own: Record = {"rank": domain.rank, "host": seat.host, "device": seat.device, "threads": seat.threads}
+    return own | {"peak_bytes": device.peak_bytes(), "peak_host_bytes": host.peak_bytes()}
+
+
+def sample(
+    settings: Settings, domain: Domain, variants: dict[str, Callable[[], float]], progress: Progress
+) -> dict[str, list[float]]:
+    """These variants, and under weak scaling the tile alone."""
+    if settings.weak and domain.ranks > 1:
+        variants = variants | {"alone": _alone(settings, domain)}
+    samples = timing.interleaved(domain._context.comm, variants, settings.seconds, progress)
+    return {"alone": samples["real"]} | samples if settings.weak else samples
 
 
 def _checksum(case: Case) -> str:
@@ -81,7 +95,6 @@ def _is_finite(case: Case) -> bool:
 
 def _variants(settings: Settings, case: Case) -> dict[str, Callable[[], float]]:
     domain, steps = case.model.domain, settings.steps
-    comm = domain._context.comm
 
     def with_exchange_off() -> float:
         with timing.isolated(domain):
@@ -93,10 +106,7 @@ def _variants(settings: Settings, case: Case) -> dict[str, Callable[[], float]]:
 
     for _ in range(1 if domain.device == "cpu" else 5):
         with_exchange_off()
-    variants = {"real": lambda: timing.seconds_per_step(case, steps), "isolated": with_exchange_off}
-    if settings.weak and comm.size > 1:
-        variants["alone"] = _alone(settings, domain)
-    return variants
+    return {"real": lambda: timing.seconds_per_step(case, steps), "isolated": with_exchange_off}
 
 
 def _alone(settings: Settings, domain: Domain) -> Callable[[], float]:
@@ -108,20 +118,27 @@ def _alone(settings: Settings, domain: Domain) -> Callable[[], float]:
             case = alone.start(alone.domain(Communicator()))
             timing.warm_up(case, settings.steps)
 
-    def sample() -> float:
+    def take() -> float:
         comm.barrier("the run on one rank")
         with comm.busy("the run on one rank"):
             seconds = 0.0 if case is None else timing.seconds_per_step(case, settings.steps)
         comm.barrier("the run on one rank")
         return seconds
 
-    return sample
+    return take
 
 
-def _what_ran(settings: Settings, case: Case) -> Record:
-    domain, description = case.model.domain, case.model.describe()
+def _stencils(settings: Settings, case: Case) -> Record:
+    description, storage = case.model.describe(), case.model.domain._context.storage
+    return {
+        "steps_per_exchange": min(settings.steps, description.steps_per_exchange),
+        "bytes_per_cell": description.bytes_per_cell,
+        "field_bytes": (len(case.model.state) + len(storage.spares)) * storage.field_bytes,
+    }
+
+
+def what_ran(settings: Settings, domain: Domain) -> Record:
     context = domain._context
-    fields = len(case.model.state) + len(context.storage.spares)
     return {
         "format_version": FORMAT_VERSION,
         "model": settings.model,
@@ -136,9 +153,6 @@ def _what_ran(settings: Settings, case: Case) -> Record:
         "threads": domain.threads,
         "overlap": settings.overlap,
         "steps": settings.steps,
-        "steps_per_exchange": min(settings.steps, description.steps_per_exchange),
-        "bytes_per_cell": description.bytes_per_cell,
-        "field_bytes": fields * context.storage.field_bytes,
         "cache_bytes": context.device.cache_bytes,
         "sharing": sharing(context.placement.seats),
         "mpi": startup.library_name(),

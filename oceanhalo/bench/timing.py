@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from oceanhalo.bench.cases import Case
+from oceanhalo.bench.spectral_cases import SpectralCase, Universe
 from oceanhalo.comm.communicator import Communicator
 from oceanhalo.domain import tracing
 from oceanhalo.domain.domain import Domain
@@ -18,9 +19,11 @@ PHASES = ("pack", "interior", "wait", "unpack", "rim")
 clock = time.perf_counter
 
 
-def seconds_per_step(case: Case, steps: int) -> float:
+def seconds_per_step(case: Case | SpectralCase, steps: int) -> float:
     """On this rank. The ranks start together, and the device is idle at both ends."""
     domain = case.model.domain
+    if isinstance(case, Universe):
+        case.reset()
     domain.synchronize()
     for _ in range(2):  # a rank that slept in the first barrier wakes late
         domain._context.comm.barrier("the start of a sample")
@@ -30,7 +33,7 @@ def seconds_per_step(case: Case, steps: int) -> float:
     return (clock() - start) / steps
 
 
-def warm_up(case: Case, steps: int) -> None:
+def warm_up(case: Case | SpectralCase, steps: int) -> None:
     """Past the stepper's start, and until each plan is compiled and, on a GPU, captured in each rotation."""
     for _ in range(2 if case.model.domain.device == "cpu" else 5):
         case.advance(steps)
@@ -73,12 +76,12 @@ def phases(case: Case, steps: int) -> tuple[dict[str, float], float]:
             total = seconds_per_step(case, steps) * steps
         spans = [span._replace(phase="pack") if span.phase == "post" else span for span in timeline.spans()]
         split = {phase: sum(s.end - s.start for s in spans if s.phase == phase) / steps for phase in PHASES}
-        runs.append((total, split, _covered([s for s in timeline.spans() if s.phase not in ("post", "wait")]) / total))
+        runs.append((total, split, covered([s for s in timeline.spans() if s.phase not in ("post", "wait")]) / total))
     _, split, busy = sorted(runs, key=lambda run: run[0])[1]
     return split, min(1.0, busy)
 
 
-def _covered(spans: Sequence[Span]) -> float:
+def covered(spans: Sequence[Span]) -> float:
     total, reached = 0.0, -math.inf
     for span in sorted(spans, key=lambda span: span.start):
         total += max(0.0, span.end - max(span.start, reached))

@@ -9,9 +9,8 @@ from typing import Annotated
 from typer import Option
 
 from oceanhalo import notices
-from oceanhalo.bench import driver
-from oceanhalo.bench.cases import CASES
-from oceanhalo.bench.settings import DEFAULT_TILE, Settings
+from oceanhalo.bench import driver, spectral_driver
+from oceanhalo.bench.settings import DEFAULT_TILE, MODELS, SPECTRAL_TILE, Settings
 from oceanhalo.bench.tune import Trial, tune
 from oceanhalo.cli.bench_report import print_record
 from oceanhalo.comm.communicator import Communicator
@@ -24,8 +23,10 @@ from oceanhalo.run.output import Output
 
 def bench(
     layout: Annotated[str | None, Option(help="Ranks along each axis, x first, as 1x8.")] = None,
-    model: Annotated[str, Option(help=" or ".join(CASES) + ".")] = Settings.model,
-    tile: Annotated[str | None, Option(help=f"Cells for each rank (weak scaling; {DEFAULT_TILE}).")] = None,
+    model: Annotated[str, Option(help=", ".join(MODELS) + ".")] = Settings.model,
+    tile: Annotated[
+        str | None, Option(help=f"Cells for each rank (weak scaling; {DEFAULT_TILE} or {SPECTRAL_TILE}).")
+    ] = None,
     grid: Annotated[str | None, Option(help="Cells in all (strong scaling).")] = None,
     steps: Annotated[int, Option(help="Steps before the checksum, and in each sample.")] = Settings.steps,
     dtype: Annotated[str, Option(help="float64 or float32.")] = Settings.dtype,
@@ -55,7 +56,8 @@ def bench(
     if tuning:
         settings = _tuned(settings, comm)
     frames = None if output is None else Output(output, every=1, overwrite=overwrite)
-    record = driver.run(settings, comm, notices.say if comm.rank == 0 else lambda _: None, trace, frames)
+    launch = spectral_driver.run if settings.spectral else driver.run
+    record = launch(settings, comm, notices.say if comm.rank == 0 else lambda _: None, trace, frames)
     if comm.rank == 0:
         print_record(record)
     if json_file is not None:

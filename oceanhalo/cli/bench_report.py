@@ -3,7 +3,6 @@
 import statistics
 from typing import Any
 
-from oceanhalo.bench.timing import PHASES
 from oceanhalo.cli.text import console, table
 from oceanhalo.grid.grid import size_text
 
@@ -26,8 +25,8 @@ def _what_ran(r: dict[str, Any]) -> list[str]:
         f"{r['model']}, {size_text(r['grid'])} cells of {r['dtype']}, on {r['ranks']} rank(s) as "
         f"{size_text(r['layout'])}, {r['scaling']} scaling",
         f"device {r['device']}, {r['threads']} thread(s) a rank; transport {r['transport']}: {r['transport_reason']}",
-        f"{r['steps_per_exchange']} step(s) per exchange, overlap {'on' if r['overlap'] else 'off'}; "
-        f"the exchange is exact; {r['samples']} samples of {r['steps']} steps",
+        f"{r['steps_per_exchange']} step(s) per exchange, " * bool(r["steps_per_exchange"])
+        + f"overlap {'on' if r['overlap'] else 'off'}; the exchange is exact; {r['samples']} samples of {r['steps']} steps",
     ]
 
 
@@ -44,7 +43,8 @@ def _times(record: dict[str, Any]) -> object:
     columns = {
         "ms a step": [r["step_seconds"] * 1e3 for r in ranks],
         "spread": [r["step_spread_seconds"] * 1e3 for r in ranks],
-        **{phase: [r["phase_seconds"][phase] * 1e3 for r in ranks] for phase in PHASES},
+        **{phase: [r["phase_seconds"][phase] * 1e3 for r in ranks] for phase in ranks[0]["phase_seconds"]},
+        **({"particles": [r["particles"] for r in ranks]} if "particles" in record else {}),
         "peak MiB": [r["peak_bytes"] / 2**20 for r in ranks],
     }
     if gpu:
@@ -54,24 +54,18 @@ def _times(record: dict[str, Any]) -> object:
     rows = rows if len(ranks) <= _MOST_RANKS else []
     if len(ranks) > 1:
         rows += [[name, *map(function, columns.values())] for name, function in _STATISTICS.items()]
-    digits = [0 if "MiB" in name or "%" in name else 3 for name in columns]
+    digits = [0 if "MiB" in name or "%" in name or name == "particles" else 3 for name in columns]
     return table(
         ["rank", *columns], ([row[0], *(f"{v:.{d}f}" for v, d in zip(row[1:], digits, strict=True))] for row in rows)
     )
 
 
 def _figures(r: dict[str, Any]) -> list[str]:
-    rate, copy = r["bytes_per_second"] / 1e9, r["copy_bytes_per_second"] / 1e9
     weak = r["efficiency"] is not None
     lines = [
         ("time per step", f"{r['step_seconds'] * 1e3:.4g} ms", "the median of the slowest rank's samples"),
         ("cells per second", f"{r['cells_per_second'] / 1e6:,.1f} million", "the grid's cells, without halos"),
-        (
-            "memory throughput",
-            f"{rate:,.1f} GB/s",
-            f"{r['bytes_per_cell']} bytes a cell; {rate / copy:.0%} of the measured copy rate, {copy:,.1f} GB/s"
-            + " (fused steps reuse the cache)" * (rate > copy and r["device"] == "cpu"),
-        ),
+        _own_figure(r),
         (
             "efficiency",
             f"{r['efficiency']:.3f}" if weak else "none",
@@ -79,4 +73,21 @@ def _figures(r: dict[str, Any]) -> list[str]:
         ),
         ("exchange efficiency", f"{r['exchange_efficiency']:.3f}", "the time with no messages, over the time per step"),
     ]
-    return [f"{name:<21}{value:<16}{meaning}" for name, value, meaning in lines] + [f"{'checksum':<21}{r['checksum']}"]
+    return [f"{name:<21}{value:<16}{meaning}" for name, value, meaning in lines] + [
+        f"{'checksum':<21}{r['checksum'] or 'none'}"
+    ]
+
+
+def _own_figure(r: dict[str, Any]) -> tuple[str, str, str]:
+    if "round_trip_error" in r:
+        meaning = f"the largest change in one round trip, over the largest value; in {r['decomposition']}"
+        return "round-trip error", f"{r['round_trip_error']:.2g}", meaning
+    if "imbalance" in r:
+        return "imbalance", f"{r['imbalance']:.3f}", "the most particles on a rank at a = 1, over the mean"
+    rate, copy = r["bytes_per_second"] / 1e9, r["copy_bytes_per_second"] / 1e9
+    return (
+        "memory throughput",
+        f"{rate:,.1f} GB/s",
+        f"{r['bytes_per_cell']} bytes a cell; {rate / copy:.0%} of the measured copy rate, {copy:,.1f} GB/s"
+        + " (fused steps reuse the cache)" * (rate > copy and r["device"] == "cpu"),
+    )

@@ -18,12 +18,16 @@ def inspect(
     as_json: Annotated[bool, Option("--json", help="Print it as JSON.")] = False,
     diff: Annotated[Path | None, Option(help="Say where another run first differs; exit 1 if it does.")] = None,
     run_file: Annotated[bool, Option("--run-file", help="Print only the run file, ready to run.")] = False,
+    finished: Annotated[bool, Option("--finished", help="Print only true or false, reading no field.")] = False,
 ) -> None:
     """Say what a run's output holds."""
     if diff is not None:
         difference = api.first_difference(path, diff)
         print(json.dumps({"difference": difference}) if as_json else difference or "The runs are equal.")
         raise typer.Exit(int(difference is not None))
+    if finished:
+        print(json.dumps(api.is_finished(path)))
+        return
     found = api.inspect(path)
     if run_file and found["run_file"] is None:
         raise InputError(f"{path} was written by a script, so it holds no run file.")
@@ -36,13 +40,38 @@ def inspect(
 
 
 def _print_summary(found: dict[str, Any]) -> None:
-    span = f", from {found['first_time']:g} to {found['last_time']:g} s" if found["frames"] else ""
-    state = "finished" if found["finished"] else "not finished"
+    kind = found.get("kind")
     print(
         f"{found['model']} on {size_text(found['grid'])} cells of {found['dtype']}, as {size_text(found['layout'])} "
         f"on the {found['device']}, by oceanhalo {found['versions']['oceanhalo']}\n"
-        f"{state}: {found['frames']} of {found['planned_frames']} frames{span}"
+        + (_universe_state(found) if kind in ("nbody", "snapshot") else _state(found))
     )
+    if "fields" in found:
+        _print_fields(found)
+    if found["run_file"] is not None:
+        print(f"# The run file, which --run-file prints alone:\n{found['run_file']}", end="")
+
+
+def _state(found: dict[str, Any]) -> str:
+    span = f", from {found['first_time']:g} to {found['last_time']:g} s" if found["frames"] else ""
+    return f"{'not ' * (not found['finished'])}finished: {found['frames']} of {found['planned_frames']} frames{span}"
+
+
+def _universe_state(found: dict[str, Any]) -> str:
+    box = f"a box of {' x '.join(f'{length:g}' for length in found['box'])} Mpc/h"
+    if found["kind"] == "snapshot":
+        return (
+            f"{found['particles']:,} particles in {box} at z = {round(found['redshift'], 9):g}, after {found['steps']} "
+            f"step(s), with{'out' * (not found['restart'])} the exact state for a restart"
+        )
+    listed = "".join(f"\n  z = {round(each['redshift'], 9):<8g} {each['file']}" for each in found["snapshots"])
+    return (
+        f"{'not ' * (not found['finished'])}finished: {found['frames']} of {found['planned_frames']} snapshots "
+        f"of {box}{listed}"
+    )
+
+
+def _print_fields(found: dict[str, Any]) -> None:
     rows = (
         [
             name,
@@ -54,13 +83,11 @@ def _print_summary(found: dict[str, Any]) -> None:
         for name, f in found["fields"].items()
     )
     console().print(table(["field", "axes", "units", "min", "max", "mean", "NaNs"], rows, 3))
-    if found["run_file"] is not None:
-        print(f"# The run file, which --run-file prints alone:\n{found['run_file']}", end="")
 
 
 def plot(
     path: Annotated[Path, Argument(metavar="FILE")],
-    field: Annotated[str | None, Option(help="A field, speed, vorticity, budgets or gauges.")] = None,
+    field: Annotated[str | None, Option(help="A field, speed, vorticity, budgets or gauges; density or power.")] = None,
     frame: Annotated[int, Option(help="From 0; -1 is the last.")] = -1,
     cut: Annotated[str | None, Option("--slice", help="A plane, as z=100; by default the middle.")] = None,
     out: Annotated[Path | None, Option("--out", "-o", help="A .png, or a .gif for all the frames.")] = None,

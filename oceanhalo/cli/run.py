@@ -1,5 +1,6 @@
 """`oceanhalo run`."""
 
+import functools
 import os
 import re
 from pathlib import Path
@@ -31,16 +32,25 @@ def run(
 
     comm, seconds = start_job("cpu" if dry_run else device), None if walltime is None else _seconds(walltime)
     tables = comm.on_root(lambda: run_file.read(path, overrides or ()), "reading the run file")
+    plan = None
+    if tables.model.kind == "nbody":
+        from oceanhalo.run import nbody, nbody_plan  # h5py is slow to import
+
+        plan = comm.on_root(lambda: nbody_plan.Plan(tables), "reading the run file")
     if dry_run:
         os.environ["OCEANHALO_QUIET"] = "1"
         count = comm.size if ranks is None else whole_number("--ranks", ranks)
-        comm.on_root(lambda: _print_estimate(count, case.estimate(tables, count, layout)), "the dry run")
+        estimate = functools.partial(case.estimate, tables) if plan is None else plan.estimate
+        comm.on_root(lambda: _print_estimate(count, estimate(count, layout)), "the dry run")
         return
     if ranks is not None:
         raise InputError("--ranks is for --dry-run. To run on several ranks, launch with mpirun -n.")
     options: dict[str, Any] = {"layout": layout, "device": device, "transport": transport, "threads": threads}
     domain = Domain(case.grid_of(tables), dtype=tables.run.dtype, comm=comm, **options)
-    case.simulation(tables, path.parent, domain, resume, overwrite, seconds).run(tables.run.until)
+    if plan is None:
+        case.simulation(tables, path.parent, domain, resume, overwrite, seconds).run(tables.run.until)
+    else:
+        nbody.run(plan, path.parent, domain, resume, overwrite, seconds)
 
 
 def _seconds(text: str) -> float:
@@ -52,10 +62,12 @@ def _seconds(text: str) -> float:
 
 
 def _print_estimate(ranks: int, plan: dict[str, Any]) -> None:
+    step = f"{plan['da']:.4g} in a" if "da" in plan else f"{plan['dt']:.4g} s"
+    held = "particles and fields" if "da" in plan else "fields"
     print(
         f"layout           {plan['layout']} on {ranks} rank(s), in tiles of up to {plan['tile']} cells\n"
-        f"memory per rank  {size_in_words(plan['bytes_per_rank'])} of fields, without halos and Python's own\n"
-        f"steps            about {plan['steps']:,}, of {plan['dt']:.4g} s\n"
+        f"memory per rank  {size_in_words(plan['bytes_per_rank'])} of {held}, without halos and Python's own\n"
+        f"steps            about {plan['steps']:,}, of {step}\n"
         f"output           {plan['frames']:,} frame(s), {size_in_words(plan['output_bytes'])}\n"
         f"checkpoint       {size_in_words(plan['checkpoint_bytes'])}, and as much again while the next is written"
     )

@@ -4,20 +4,37 @@ import os
 from pathlib import Path
 from typing import Any
 
+from oceanhalo.errors import InputError, SetupError
+from oceanhalo.files import require_writable
+from oceanhalo.models.particle_mesh import ParticleMesh
+
 PathLike = str | os.PathLike[str]
 
 
 def inspect(path: PathLike) -> dict[str, Any]:
     """The grid, layout and frames of a run's output, whether it finished, and each field's range, mean and NaNs."""
-    from oceanhalo.output import reading
+    from oceanhalo.output import reading, universe
 
-    return reading.inspect(path)
+    kind = universe.kind_of(Path(path))
+    return universe.inspect(Path(path), kind) if kind else reading.inspect(path)
+
+
+def is_finished(path: PathLike) -> bool:
+    """Without reading any field."""
+    from oceanhalo.output import layout, reading, universe
+
+    if kind := universe.kind_of(Path(path)):
+        return universe.is_finished(Path(path), kind)
+    with layout.opened(Path(path), "output") as file:
+        return len(reading.finished_times(file)) == len(file["time"])
 
 
 def first_difference(path: PathLike, other: PathLike) -> str | None:
     """A sentence on where two runs first differ, or None."""
-    from oceanhalo.output import reading
+    from oceanhalo.output import reading, universe
 
+    if kind := universe.kind_of(Path(path)):
+        return universe.first_difference(Path(path), Path(other), kind)
     return reading.first_difference(path, other)
 
 
@@ -34,7 +51,44 @@ def plot(
     """Draw a field, "speed", "vorticity", "budgets" or "gauges"; to a .gif, all the frames.
 
     `slice` is as in "z=100". `gauge` picks one gauge, and `observed` is a table of times and levels to lay over it.
+    An N-body run's files have the fields "density" and "power".
     """
-    from oceanhalo.output import pictures
+    from oceanhalo.output import pictures, universe, universe_pictures
 
+    if kind := universe.kind_of(Path(path)):
+        if (slice, gauge, observed) != (None, None, None):
+            raise InputError(
+                f"{path} is from an N-body run, which has no slices or gauges. Choose a field and a frame."
+            )
+        return universe_pictures.plot(Path(path), kind, None if out is None else Path(out), field, frame)
     return pictures.plot(path, out, field, frame, slice, gauge, observed)
+
+
+def write_snapshot(model: ParticleMesh, path: PathLike, *, restart: bool = True, overwrite: bool = False) -> None:
+    """The particles in Gadget's HDF5 format, with their power spectrum and a map of their density. Collective.
+
+    `restart` adds the exact state that `restore_snapshot` needs, which makes the file 1.8 times as large.
+    """
+    from oceanhalo.output import looks, snapshots
+
+    def check() -> None:
+        require_writable(target)
+        if target.exists() and not (overwrite and target.is_file()):
+            raise SetupError(f"{path} exists. Choose another name, or replace a plain file with overwrite=True.")
+
+    target = Path(path).resolve()
+    _universe(model).domain._context.comm.on_root(check, "writing a snapshot")
+    snapshots.write(model, target, restart, [looks.take(model)], {})
+
+
+def restore_snapshot(model: ParticleMesh, path: PathLike) -> None:
+    """In place of `start`: go on from a snapshot or a run's checkpoint, on any layout or device. Collective."""
+    from oceanhalo.output import snapshots
+
+    snapshots.restore(_universe(model), Path(path))
+
+
+def _universe(model: ParticleMesh) -> ParticleMesh:
+    if not isinstance(model, ParticleMesh):
+        raise InputError(f"A snapshot is of a ParticleMesh, not {model!r}. Other models write through oh.Output.")
+    return model

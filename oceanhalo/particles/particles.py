@@ -247,11 +247,15 @@ class Particles:
     def _coordinates(self, rows: slice) -> NDArray[np.float64]:
         return np.column_stack([self._geometry.decode(a, self._store.read(a, rows)) for a in self.domain.grid.axes])
 
-    def _clear(self, room: int) -> None:
-        """Drop all particles, and make room for this many on this rank."""
+    def _clear(self, room: int, types: Mapping[str, Any] | None = None) -> None:
+        """Drop all particles, and make room for this many on this rank; with `types`, in exactly those columns."""
         with self._comm.together("making room for particles"):
             require_countable(room, self._comm.rank)
         self._store.count = 0
+        if types is not None:
+            self._store.columns = {"id": self._store.columns["id"]}
+            for name, dtype in types.items():
+                self._store.add_column(name, dtype)
         self._store.reserve(room)
 
     def _settle_in(self) -> None:

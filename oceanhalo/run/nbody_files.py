@@ -1,0 +1,128 @@
+"""An N-body run's files: a summary, the snapshots beside it, and a checkpoint while the run is under way."""
+
+import contextlib
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from oceanhalo.errors import InputError, SetupError
+from oceanhalo.files import require_writable, write_whole
+from oceanhalo.models.particle_mesh import ParticleMesh
+from oceanhalo.output import checkpoint, layout, lock, looks, snapshots, universe
+from oceanhalo.output.snapshots import attribute, readable
+from oceanhalo.run import run_file
+from oceanhalo.run.nbody_plan import Plan
+
+
+class Files:
+    """Every method without an underscore is collective."""
+
+    def __init__(self, model: ParticleMesh, plan: Plan, path: Path) -> None:
+        self._model, self._plan, self._comm = model, plan, model.domain._context.comm
+        self.path = path = path.resolve()
+        self._checkpoint = checkpoint.path_beside(path)
+        self._snapshots = {a: path.with_name(f"{path.stem}_{n:03d}{path.suffix}") for n, a in enumerate(plan.snapshots)}
+        self._table, self._picture = (path.with_name(path.stem + end) for end in ("_power.txt", "_density.png"))
+        self._settings = json.loads(json.dumps(run_file.fixed_keys(plan.case)))
+        self._attributes = {"settings": json.dumps(self._settings), "run_file": run_file.resolved_text(plan.case)}
+        self._seen: list[looks.Look] = []
+        """At the start, at each snapshot, and at the end."""
+        read = {table.path for table in run_file.input_files(plan.case)}
+        for each in self._all():
+            if str(each) in read:
+                raise InputError(f"The run would write {each}, which it also reads. Choose another output.path.")
+
+    def _all(self) -> list[Path]:
+        return [self._checkpoint, self.path, *self._snapshots.values(), self._table, self._picture]
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            self._on_root(lambda: (require_writable(self.path), stack.callback(lock.take(self.path))))
+            yield
+
+    def _on_root(self, action: Callable[[], object]) -> None:
+        self._comm.on_root(lambda: action() and None, f"writing {self.path.name}")
+
+    def standing(self, resume: bool, overwrite: bool) -> str:
+        """ "finished", "stopped" with a checkpoint to go on from, or "new"."""
+        return self._comm.on_root(lambda: self._standing(resume, overwrite), "opening the output")
+
+    def _standing(self, resume: bool, overwrite: bool) -> str:
+        existing = [path for path in self._all() if path.exists()]
+        for path in existing:
+            if not path.is_file():
+                raise SetupError(f"{path} is not a plain file. Choose another path for the output.")
+        begun = resume and (self.path.exists() or self._checkpoint.exists())
+        if existing and not (begun or overwrite):
+            remedy = "Move it away" if resume else "Go on with --resume"
+            raise SetupError(f"{existing[0]} exists. {remedy}, or replace it with --overwrite.")
+        for path, kind in ((self.path, universe.SUMMARY), (self._checkpoint, snapshots.KIND)):
+            if resume and path.exists():
+                with readable(path, kind) as file:
+                    snapshots.require_same(attribute(file, "settings"), self._settings, path)
+        if resume and self.path.exists() and universe.is_finished(self.path, universe.SUMMARY):
+            return "finished"
+        return "stopped" if resume and self._checkpoint.exists() else "new"
+
+    def resume(self) -> None:
+        snapshots.restore(self._model, self._checkpoint)
+
+        def load() -> None:
+            with readable(self._checkpoint) as file:
+                self._seen = looks.load(file)
+            for a, path in self._snapshots.items():
+                if a <= self._model.a and not path.exists():
+                    raise InputError(f"{path} is gone. Put it back, or delete {self._checkpoint} to compute it again.")
+
+        self._on_root(load)
+
+    def begin(self) -> None:
+        """Only now that the model has started, so that a mistake in the run file costs no old output."""
+        self._on_root(self._make_room)
+        self.record()
+
+    def _make_room(self) -> None:
+        old = [*self._all()]
+        if universe.kind_of(self.path) == universe.SUMMARY:  # or an older run's last snapshots would pass for ours
+            with contextlib.suppress(InputError):
+                named = universe.inspect(self.path, universe.SUMMARY)["snapshots"]
+                old += [self.path.with_name(f"{self.path.stem}_{n:03d}{self.path.suffix}") for n in range(len(named))]
+        freed = sum(path.stat().st_size for path in set(old) if path.is_file())
+        plan = self._plan
+        layout.require_space(self.path, len(plan.snapshots) * plan.file_bytes(False) + plan.file_bytes(True) - freed)
+        for path in old:
+            path.unlink(missing_ok=True)
+
+    def record(self) -> None:
+        """Whatever is due at the model's scale factor."""
+        model, edges = self._model, self._plan.edges
+        if model.a not in (edges[0], *self._snapshots, edges[-1]):
+            return
+        self._seen.append(looks.take(model))
+        if model.a in self._snapshots:
+            snapshots.write(model, self._snapshots[model.a], False, self._seen[-1:], self._attributes)
+        self._on_root(self._summarise)
+
+    def _summarise(self) -> None:
+        model, finished = self._model, self._model.a == self._plan.edges[-1]
+        written = [
+            {"file": path.name, "a": a, "redshift": 1 / a - 1} for a, path in self._snapshots.items() if a <= model.a
+        ]
+        progress = {"finished": finished, "a": model.a, "steps": model.steps, "snapshots": written}
+        progress |= {"frames": len(written), "planned_frames": len(self._snapshots)}
+        texts = {"run": json.dumps(snapshots.described(model)), "progress": json.dumps(progress)}
+        write_whole(self._table, looks.power_table(self._seen))
+        with layout.new_file(draft := layout.draft_of(self.path), universe.SUMMARY) as file:
+            layout.describe(file, texts | self._attributes)
+            looks.store(file, model, self._seen)
+        if finished:  # before the summary says so, since a finished run does nothing more when it is resumed
+            from oceanhalo.output import universe_pictures  # matplotlib is slow to import
+
+            universe_pictures.plot(draft, universe.SUMMARY, self._picture, "density", -1)
+        layout.publish(self.path)
+        if finished:
+            self._checkpoint.unlink(missing_ok=True)
+
+    def write_checkpoint(self) -> None:
+        snapshots.write(self._model, self._checkpoint, True, self._seen, self._attributes)
