@@ -25,8 +25,10 @@ def _what_ran(r: dict[str, Any]) -> list[str]:
         f"{r['model']}, {size_text(r['grid'])} cells of {r['dtype']}, on {r['ranks']} rank(s) as "
         f"{size_text(r['layout'])}, {r['scaling']} scaling",
         f"device {r['device']}, {r['threads']} thread(s) a rank; transport {r['transport']}: {r['transport_reason']}",
-        f"{r['steps_per_exchange']} step(s) per exchange, " * bool(r["steps_per_exchange"])
-        + f"overlap {'on' if r['overlap'] else 'off'}; the exchange is exact; {r['samples']} samples of {r['steps']} steps",
+        f"{r['steps_per_exchange']} step(s) per exchange, "
+        * bool(r["steps_per_exchange"])
+        + f"overlap {'on' if r['overlap'] else 'off'}; the exchange is exact; "
+        f"{r['samples']} samples of {r['steps']} steps",
     ]
 
 

@@ -33,8 +33,13 @@ def rank() -> int:
 
 def local_rank() -> int | None:
     name, number = _first(_LOCAL_RANKS) or ("", None)
-    # Slurm's holds only where srun itself started the ranks.
-    return None if name == "SLURM_LOCALID" and size()[0] != "SLURM_STEP_NUM_TASKS" else number
+    return None if name == "SLURM_LOCALID" and not _is_srun() else number
+
+
+def _is_srun() -> bool:
+    """Whether srun itself started the ranks. Its PMI sets PMI_SIZE too, and an mpirun may use it for its daemons."""
+    own_launcher = _first(("OMPI_COMM_WORLD_SIZE", *_LOCAL_RANKS[:-1]))
+    return own_launcher is None and _first(("SLURM_STEP_NUM_TASKS",)) == ("SLURM_STEP_NUM_TASKS", size()[1])
 
 
 def local_size() -> int:
@@ -43,5 +48,7 @@ def local_size() -> int:
 
 
 def name() -> str:
+    if _is_srun():
+        return "srun"
     names = {"OMPI_COMM_WORLD_SIZE": "Open MPI's mpirun", "SLURM_STEP_NUM_TASKS": "srun", "": "none"}
     return names.get(size()[0], "MPICH's mpirun" if "MPI_LOCALRANKID" in os.environ else "a PMI launcher")

@@ -43,8 +43,8 @@ class Noise:
             first = sum(at * stride for at, stride in zip(index, strides, strict=True)) + row.start
             line[:] = stream.advance(first - drawn).random_raw(len(line))
             drawn = first + len(line)
-        normal: NDArray[Any] = ndtri(((raw[:, :: row.step] >> 12) + 0.5) * 2.0**-52)
-        return (self._mean + self._deviation * normal).reshape([*map(len, outer), len(row)])
+        normal = ndtri(((raw[:, :: row.step] >> 12) + 0.5) * 2.0**-52)
+        return np.reshape(self._mean + self._deviation * normal, [*map(len, outer), len(row)])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self[(slice(None),) * self.ndim], dtype)

@@ -117,7 +117,7 @@ class Cosmology:
         if not 0 < self.omega_b < self.omega_m:
             raise InputError("The fitted spectrum needs both baryons and dark matter: 0 < omega_b < omega_m.")
         transfer = power_spectrum.modelEisenstein98(_FIT_WAVENUMBERS, self.h, self.omega_m, self.omega_b, _CMB_KELVIN)
-        return _FIT_WAVENUMBERS, transfer**2 * _FIT_WAVENUMBERS**self.n_s
+        return _FIT_WAVENUMBERS, transfer**2 * _FIT_WAVENUMBERS ** (self.n_s or 0.0)
 
     def _tabulated(self, path: Path) -> tuple[Floats, Floats]:
         from oceanhalo.readers.spectra import read_spectrum
@@ -153,7 +153,7 @@ class Cosmology:
 def _scale_factors(a: ArrayLike) -> Floats:
     factors = np.asarray(a, float)
     if not ((factors >= EARLIEST) & (factors <= LATEST)).all():
-        raise InputError(f"A scale factor, 1 / (1 + redshift), must be from {EARLIEST:g} to {LATEST:g}; got {a}.")
+        raise InputError(f"A scale factor, 1 / (1 + redshift), must be from {EARLIEST:g} to {LATEST:g}; got {factors}.")
     return factors
 
 

@@ -41,13 +41,13 @@ class Gravity:
 
     def solve(self, scale: float) -> None:
         """force = V[scale * mesh]."""
-        context, fft = self.domain._context, self.fft
+        context = self.domain._context
         if self.gradient == "spectral":
             phase(context, "fft", self._by_transforms, scale)
             return
         phase(context, "fft", self._potential, scale)
-        steps = {f"along_{name}": 1 / (12 * width) for name, width in zip("zyx", self._widths, strict=True)}
-        phase(context, "readout", lambda: fft.domain.apply(_differences, **steps))
+        z, y, x = (1 / (12 * width) for width in self._widths)
+        phase(context, "readout", lambda: self.domain.apply(_differences, along_x=x, along_y=y, along_z=z))
 
     def _potential(self, scale: float) -> None:
         self.fft.forward(self.mesh)

@@ -74,4 +74,4 @@ def _nodes(box: Box) -> tuple[NDArray[Any], ...]:
 
 def lattice_ids(box: Box, cells: tuple[int, ...]) -> NDArray[Any]:
     z, y, x = _nodes(box)
-    return ((z * cells[1] + y) * cells[2] + x).ravel()
+    return np.ravel((z * cells[1] + y) * cells[2] + x)

@@ -33,10 +33,10 @@ Column = tuple[int, np.dtype[Any], Callable[[slice], NDArray[Any]]]
 
 def described(model: ParticleMesh) -> dict[str, Any]:
     domain = model.domain
-    run = {"model": "ParticleMesh", "grid": domain.grid.shape[::-1], "layout": domain.layout, "device": domain.device}
+    run: dict[str, Any] = {"model": "ParticleMesh", "grid": domain.grid.shape[::-1], "layout": domain.layout}
     cosmology = {name: getattr(model.cosmology, name) for name in ("omega_m", "omega_b", "h", "n_s", "sigma8")}
     run |= {"box": [axis.length for axis in domain.grid.axes.values()], "gradient": model.gradient, "mesh": model.mesh}
-    return run | {"dtype": domain.dtype.name, "cosmology": cosmology, "versions": versions()}
+    return run | {"device": domain.device, "dtype": domain.dtype.name, "cosmology": cosmology, "versions": versions()}
 
 
 def _settings(model: ParticleMesh) -> dict[str, Any]:
@@ -88,7 +88,7 @@ def write(
 
 
 def _rows(values: Callable[[slice], NDArray[Any]], first: int, slab: Box) -> NDArray[Any]:
-    return values(slice(slab.lo[1] - first, slab.hi[1] - first)).reshape(slab.shape)
+    return np.reshape(values(slice(slab.lo[1] - first, slab.hi[1] - first)), slab.shape)
 
 
 def _columns(model: ParticleMesh, restart: bool) -> dict[str, Column]:

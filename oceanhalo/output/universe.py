@@ -35,7 +35,7 @@ def inspect(path: Path, kind: str) -> dict[str, Any]:
         found = {"format_version": int(file.attrs["format_version"]), "kind": kind, **attribute(file, "run")}
         found["run_file"] = layout.text(file.attrs["run_file"]) if "run_file" in file.attrs else None
         if kind == SUMMARY:
-            return found | attribute(file, "progress")
+            return {**found, **attribute(file, "progress")}
         state, group = attribute(file, "state"), file["PartType1"]
         found |= {"finished": True, "a": state["a"], "redshift": 1 / state["a"] - 1, "steps": state["steps"]}
         found |= {"particles": len(group["ParticleIDs"]), "restart": "Restart" in file}

@@ -59,4 +59,4 @@ def _mixed(value: NDArray[Any]) -> NDArray[Any]:
     """splitmix64's finaliser, as for fields."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         value = (value ^ value >> shift) * np.uint64(factor)
-    return value ^ value >> 31
+    return np.asarray(value ^ value >> 31)

@@ -107,7 +107,7 @@ class Particles:
 
     def _agree(self, rows: NDArray[Any], columns: Mapping[str, NDArray[Any]], ids: Any, local: bool) -> list[int]:
         """Check that the ranks' arguments fit together, and make the new columns. Returns each rank's rows."""
-        digest = b"" if local else hashlib.sha256(np.ascontiguousarray(rows)).digest()
+        digest = b"" if local else hashlib.sha256(np.ascontiguousarray(rows).data).digest()
         reals = {name: values.dtype.kind == "f" and (len(rows) > 0 or not local) for name, values in columns.items()}
         everyone = self._comm.allgather(((digest, sorted(reals), ids is None), reals, len(rows)), "adding particles")
         if any(each[0] != everyone[0][0] for each in everyone):
@@ -287,4 +287,5 @@ class Particles:
         return column
 
     def __repr__(self) -> str:
-        return f"<Particles: {self.count:,}, {self.local_count:,} here; attributes: {', '.join(self.attributes) or 'none'}>"
+        names = ", ".join(self.attributes) or "none"
+        return f"<Particles: {self.count:,}, {self.local_count:,} on this rank; attributes: {names}>"

@@ -30,7 +30,7 @@ def run(plan: Plan, folder: Path, domain: Domain, resume: bool, overwrite: bool,
         standing = files.standing(resume, overwrite)
         if standing == "new":
             _start(model, plan)
-            files.begin()
+            files.begin(overwrite)
         elif standing == "stopped":
             files.resume()
         if shown and standing != "new":

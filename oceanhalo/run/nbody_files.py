@@ -37,12 +37,16 @@ class Files:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
+        def take() -> None:
+            require_writable(self.path)
+            stack.callback(lock.take(self.path))
+
         with contextlib.ExitStack() as stack:
-            self._on_root(lambda: (require_writable(self.path), stack.callback(lock.take(self.path))))
+            self._on_root(take)
             yield
 
-    def _on_root(self, action: Callable[[], object]) -> None:
-        self._comm.on_root(lambda: action() and None, f"writing {self.path.name}")
+    def _on_root(self, action: Callable[[], None]) -> None:
+        self._comm.on_root(action, f"writing {self.path.name}")
 
     def standing(self, resume: bool, overwrite: bool) -> str:
         """ "finished", "stopped" with a checkpoint to go on from, or "new"."""
@@ -77,12 +81,12 @@ class Files:
 
         self._on_root(load)
 
-    def begin(self) -> None:
+    def begin(self, overwrite: bool) -> None:
         """Only now that the model has started, so that a mistake in the run file costs no old output."""
-        self._on_root(self._make_room)
+        self._on_root(lambda: self._make_room(overwrite))
         self.record()
 
-    def _make_room(self) -> None:
+    def _make_room(self, overwrite: bool) -> None:
         old = [*self._all()]
         if universe.kind_of(self.path) == universe.SUMMARY:  # or an older run's last snapshots would pass for ours
             with contextlib.suppress(InputError):
@@ -91,7 +95,7 @@ class Files:
         freed = sum(path.stat().st_size for path in set(old) if path.is_file())
         plan = self._plan
         layout.require_space(self.path, len(plan.snapshots) * plan.file_bytes(False) + plan.file_bytes(True) - freed)
-        for path in old:
+        for path in old if overwrite else ():
             path.unlink(missing_ok=True)
 
     def record(self) -> None:

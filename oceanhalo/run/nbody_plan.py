@@ -1,7 +1,6 @@
 """What an N-body run file asks for, checked before anything is computed."""
 
 import math
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -23,7 +22,8 @@ class Plan:
         self.case, self.grid, start = case, grid_of(cast(RunFile, case)), case.initial
         particle_mesh.require_box(self.grid)
         table = case.cosmology.spectrum
-        self.cosmology = Cosmology(**dict(case.cosmology) | {"spectrum": table and Path(table.path)})
+        numbers: dict[str, Any] = {name: value for name, value in case.cosmology if name != "spectrum"}
+        self.cosmology = Cosmology(**numbers, spectrum=None if table is None else table.path)
         if (start.seed is None) == (start.delta is None) or (start.fixed_amplitude and start.seed is None):
             raise InputError("[initial] needs either a seed or a delta, and fixed_amplitude needs a seed.")
         if start.seed is not None:

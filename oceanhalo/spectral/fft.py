@@ -162,7 +162,7 @@ def require_periodic(grid: Grid, user: str) -> None:
 
 def _wavenumbers(grid: Grid) -> list[Floats]:
     x, *others = grid.axes.values()
-    lines = [np.arange(x.cells // 2 + 1) * (2 * math.pi / x.length)]
+    lines: list[Any] = [np.arange(x.cells // 2 + 1) * (2 * math.pi / x.length)]
     for axis in others:
         whole = (np.arange(axis.cells) + axis.cells // 2) % axis.cells - axis.cells // 2
         lines.append(whole * (2 * math.pi / axis.length))

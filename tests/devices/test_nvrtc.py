@@ -64,7 +64,9 @@ def build(source, architecture):
 def test_every_kernel_compiles_with_no_spills(dtype, architecture):
     if architecture not in nvrtc.getSupportedArchs():
         pytest.skip(f"this NVRTC does not build sm_{architecture}")
-    for source in {sources.native_source(dtype), *(cuda_source(kernel, dtype) for kernel in kernels(dtype))}:
+    routines = [("spectra", 3), ("particles", 1), ("particles", 2), ("particles", 3)]
+    written = [sources.native_source(dtype), *(sources.routine_source(file, dtype, axes) for file, axes in routines)]
+    for source in {*written, *(cuda_source(kernel, dtype) for kernel in kernels(dtype))}:
         log = build(source, architecture)
         if dtype == "float64" and "Stencil 'inundation'" in source and "inflow_cells" in source:
             # With every term on it needs a little more than the 255 registers that a thread can have.

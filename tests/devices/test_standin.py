@@ -9,7 +9,7 @@ import pytest
 from tests.support import launch
 
 LIST = """
-import inspect, json, cupy, cupyx, cupy.cuda.nccl
+import inspect, json, cupy, cupyx, cupy.cuda.nccl, cupyx.scipy.fft
 
 def walk(thing, path):
     for name, member in vars(thing).items():
@@ -23,11 +23,11 @@ def walk(thing, path):
         elif isinstance(member, property):
             yield f"{path}.{name}", None
 
-modules = (cupy, cupyx, cupy.cuda, cupy.cuda.runtime, cupy.cuda.nvtx, cupy.cuda.nccl)
+modules = (cupy, cupyx, cupyx.scipy.fft, cupy.cuda, cupy.cuda.runtime, cupy.cuda.nvtx, cupy.cuda.nccl)
 print(json.dumps({path: names for module in modules for path, names in walk(module, module.__name__)}))
 """
 COMPARE = r"""
-import inspect, json, re, sys, cupy, cupyx
+import inspect, json, re, sys, cupy, cupyx, cupyx.scipy.fft
 from cupy.cuda import nccl
 
 def parameters(thing):

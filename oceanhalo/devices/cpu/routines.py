@@ -15,7 +15,7 @@ from oceanhalo.devices.cpu import compiler
 from oceanhalo.devices.cpu.sweeps import pool
 
 _ITEMS_PER_THREAD = 2**14
-_C_TYPES = {"int64": ctypes.c_int64, "float64": ctypes.c_double}
+_C_TYPES: dict[str, Any] = {"int64": ctypes.c_int64, "float64": ctypes.c_double}
 
 
 class CpuRoutine(NamedTuple):

@@ -21,7 +21,7 @@ WHOLE = 1.5 * 2**52
 """Adding this leaves a whole number in a float64's last bits, where AVX2 has no conversion to 64 bits."""
 ROWS_AHEAD = 3
 LAST_BIT, LINE = 8 * real(0).itemsize - 1, 64 // real(0).itemsize
-place: Any = int32 if real(0).itemsize == 4 else int64
+place: Any = {4: int32, 8: int64}[real(0).itemsize]
 
 
 @helper
