@@ -126,7 +126,8 @@ def _write_header(file: h5py.File, model: ParticleMesh) -> None:
         "MassTable": by_type(_CRITICAL_DENSITY * cosmology.omega_m * math.prod(lengths) / count, float),
         "Time": model.a,
         "Redshift": 1 / model.a - 1,
-        "BoxSize": KPC_PER_MPC * (lengths[0] if len(set(lengths)) == 1 else np.array(lengths)),
+        "BoxSize": KPC_PER_MPC * max(lengths),  # Gadget's readers take one number
+        "BoxSides": KPC_PER_MPC * np.array(lengths),
         "NumFilesPerSnapshot": np.int32(1),
         "Omega0": cosmology.omega_m,
         "OmegaBaryon": cosmology.omega_b,

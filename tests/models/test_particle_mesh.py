@@ -85,8 +85,9 @@ def test_a_plane_wave_follows_zeldovich(omega_m, end, gradient):
     np.testing.assert_allclose(apart(model.positions(), start, shape), wave * cosmology.growth(0.1), atol=1e-7)
     model.advance(a=end, steps=5)
     moved, speed = wave * cosmology.growth(end), 100 * end * cosmology.hubble(end) * cosmology.growth_rate(end)
-    np.testing.assert_allclose(apart(model.positions(), start, shape), moved, atol=0.003 * moved.max())
-    np.testing.assert_allclose(model.velocities(), speed * moved, atol=0.01 * speed * moved.max())
+    for found, exact in ((apart(model.positions(), start, shape), moved), (model.velocities(), speed * moved)):
+        assert (found * exact).sum() / (exact * exact).sum() == pytest.approx(1, abs=1e-3)
+        assert (found - exact).std() < 0.01 * exact.std()
 
 
 @pytest.mark.parametrize("order", [1, 2])

@@ -21,8 +21,9 @@ def test_yt_loads_a_snapshot_with_the_right_units(tmp_path, shape):
     import yt
 
     write_snapshot(model := started(shape, dtype="float32"), tmp_path / "snapshot.hdf5")
-    data = yt.load(tmp_path / "snapshot.hdf5")
-    everything, lengths = data.all_data(), [axis.length for axis in shape.axes.values()]
+    lengths = [axis.length for axis in shape.axes.values()]
+    sides = {"bounding_box": [[0, 1000 * length] for length in lengths]} if len(set(lengths)) > 1 else {}
+    everything = (data := yt.load(tmp_path / "snapshot.hdf5", **sides)).all_data()
     order = np.argsort(everything["PartType1", "ParticleIDs"].d)
     assert (data.current_redshift, data.omega_matter, data.hubble_constant) == (1, 0.3, 0.7)
     np.testing.assert_allclose(data.domain_width.to("Mpccm/h").d, lengths)

@@ -71,6 +71,17 @@ def test_paint_and_read_out_match_plain_numpy_for_any_stagger(job, cells, period
         np.testing.assert_allclose(job.host(particles[field.name]), read[job.host(particles["id"])], atol=1e-13)
 
 
+@pytest.mark.parametrize("stagger", ["", "xyz"])
+def test_float32_paint_reaches_the_far_end_of_an_axis_that_uses_all_its_bits(stagger):
+    domain = oh.Domain(grid(8, 4, 2, periodic="xyz"), dtype="float32")
+    points, field = scattered(domain, 300), domain.field("rho", stagger=stagger)
+    Particles(domain, points).paint(field)
+    expected = np.zeros(field.shape)
+    for index, weight in corners(domain.grid, points, stagger):
+        np.add.at(expected, index, weight)
+    np.testing.assert_allclose(field.gather(), expected, rtol=1e-6)
+
+
 @pytest.mark.ranks(4)
 @pytest.mark.backends("cpu", "staged")
 def test_constant_one_axis_and_derived_fields_are_read_with_their_walls(job):

@@ -166,10 +166,12 @@ def fraction(at: Any, shift: Any, kind: Any) -> Any:
 @inner
 def _locate(count: int, position: Any, mesh: Any, entries: Any, ways: Any) -> None:
     """One axis's share of each particle's entry, and its way through the cell. The casts keep the vectors narrow."""
-    shift, origin, stride = mesh[0] & LAST_BIT, mesh[3], int32(mesh[6])
+    shift, stride = mesh[0] & LAST_BIT, int32(mesh[6])
+    # The origin's whole cells come off last: from a ghost, the far end of the box is further than 31 bits reach.
+    first, within = mesh[3] >> shift, mesh[3] & ((1 << shift) - 1)
     for n in range(count):
-        at = place(position[n] - origin)
-        entries[n] += int32(at >> shift) * stride
+        at = place(position[n] - within)
+        entries[n] += int32((at >> shift) - first) * stride
         ways[n] = fraction(at, shift, type(ways[n]))
 
 
