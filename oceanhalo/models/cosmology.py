@@ -99,6 +99,14 @@ class Cosmology:
             self._require_cover(float(wanted.min()), float(wanted.max()), "these wavenumbers")
         return np.exp(np.interp(np.log(wanted), self._log_k, self._log_power))
 
+    def _step_factors(self, start: float, end: float) -> tuple[float, float, float]:
+        """FastPM's for a kick, a drift and a kick, with which a linear wave grows exactly however long the step."""
+        times = np.array([start, (start + end) / 2, end])
+        growth = self.growth(times)
+        momentum = times**2 * self.hubble(times) * self.growth_rate(times) * growth
+        opening, closing = np.diff(momentum) / growth[::2]
+        return float(opening), float((growth[2] - growth[0]) / momentum[1]), float(closing)
+
     def _require_cover(self, least: float, most: float, user: str) -> None:
         if not self._covers(least, most):
             low, high = np.exp(self._log_k[[0, -1]])

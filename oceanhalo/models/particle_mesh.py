@@ -109,15 +109,10 @@ class ParticleMesh:
         self._settle()
 
     def _step(self, end: float) -> None:
-        """The factors are those that make a linear wave grow exactly, however long the step."""
-        cosmology, context = self.cosmology, self.particles._context
-        times = np.array([self.a, (self.a + end) / 2, end])
-        growth = cosmology.growth(times)
-        momentum = times**2 * cosmology.hubble(times) * cosmology.growth_rate(times) * growth
-        self._kick(float((momentum[1] - momentum[0]) / growth[0]))
-        drift = float((growth[2] - growth[0]) / momentum[1])
-        phase(context, "migration", lambda: self.particles.move(drift, x="px", y="py", z="pz"))
-        self._a, self.steps, self._owed = end, self.steps + 1, float((momentum[2] - momentum[1]) / growth[2])
+        opening, drift, closing = self.cosmology._step_factors(self.a, end)
+        self._kick(opening)
+        phase(self.particles._context, "migration", lambda: self.particles.move(drift, x="px", y="py", z="pz"))
+        self._a, self.steps, self._owed = end, self.steps + 1, closing
 
     def _settle(self) -> None:
         """Bring the momenta level with the positions."""

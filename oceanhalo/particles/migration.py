@@ -13,6 +13,9 @@ from oceanhalo.errors import SetupError
 from oceanhalo.particles import store
 from oceanhalo.particles.geometry import Geometry
 
+_FOR_ANY_AXES = ("drift", "take", "fill", "to_field")
+"""These kernels are compiled once for all grids."""
+
 
 class Mover:
     def __init__(self, context: Context, geometry: Geometry, particles: store.Store) -> None:
@@ -24,7 +27,8 @@ class Mover:
         self._device.copy(self.fault, 0)
 
     def run(self, name: str, count: int, *arguments: Any) -> None:
-        self._device.routine("particles", name, len(self._geometry.axes))(count, *arguments)
+        dimensions = 3 if name in _FOR_ANY_AXES else len(self._geometry.axes)
+        self._device.routine("particles", name, dimensions)(count, *arguments)
 
     def positions(self) -> list[Array]:
         """The kernels take three columns, and read those that the grid has."""

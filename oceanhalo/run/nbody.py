@@ -1,6 +1,7 @@
 """Running an N-body run file."""
 
 import contextlib
+import time
 from pathlib import Path
 
 from oceanhalo.domain.domain import Domain
@@ -9,7 +10,6 @@ from oceanhalo.models.particle_mesh import ParticleMesh
 from oceanhalo.notices import say, switched_on
 from oceanhalo.run.nbody_files import Files
 from oceanhalo.run.nbody_plan import Plan
-from oceanhalo.run.progress import progress
 from oceanhalo.run.stopping import Stopper
 
 
@@ -34,11 +34,7 @@ def run(plan: Plan, folder: Path, domain: Domain, resume: bool, overwrite: bool,
         elif standing == "stopped":
             files.resume()
         if shown and standing != "new":
-            say(
-                f"{files.path} is finished"
-                if standing == "finished"
-                else f"resuming from {_where(model.a, model.steps)}"
-            )
+            say(f"{files.path} is finished" if standing == "finished" else f"resuming from {_where(model)}")
         return standing == "finished" or _loop(model, plan, files, stopper, shown)
 
 
@@ -55,25 +51,28 @@ def _start(model: ParticleMesh, plan: Plan) -> None:
         )
 
 
-def _where(a: float, steps: int, _: float = 0.0) -> str:
-    return f"a = {a:.4g}, z = {round(1 / a - 1, 9):.4g}, step {steps}"
+def _where(model: ParticleMesh) -> str:
+    return f"a = {model.a:.4g}, z = {round(1 / model.a - 1, 9):.4g}"
 
 
 def _loop(model: ParticleMesh, plan: Plan, files: Files | None, stopper: Stopper, shown: bool) -> bool:
+    """The steps are few and long, so each gets a line."""
     comm, every = model.domain._context.comm, plan.case.output and plan.case.output.checkpoint_every
-    with progress(model.a, plan.edges[-1], shown, _where) as report:
-        for edge in plan.edges[model.steps + 1 :]:
-            model._step(edge)
-            report(model.a, model.steps, 0.0)
-            if files is None:
-                continue
-            files.record()
-            model.domain.synchronize()  # with NCCL, before MPI is used
-            reason = max(comm.allgather(stopper.reason(), "a run's step"))
-            if edge < plan.edges[-1] and (reason or (every and model.steps % every == 0)):
-                files.write_checkpoint()
-                if reason:
-                    if comm.rank == 0:
-                        say(f"{reason} stopped the run at {_where(model.a, model.steps)}, with a checkpoint")
-                    return False
+    for edge in plan.edges[model.steps + 1 :]:
+        began = time.monotonic()
+        model._step(edge)
+        if shown:
+            say(f"step {model.steps} of {len(plan.edges) - 1}: {_where(model)}, in {time.monotonic() - began:.3g} s")
+        if files is None:
+            continue
+        files.record()
+        model.domain.synchronize()  # with NCCL, before MPI is used
+        reason = max(comm.allgather(stopper.reason(), "a run's step"))
+        if edge == plan.edges[-1] or not (reason or (every and model.steps % every == 0)):
+            continue
+        files.write_checkpoint()
+        if reason:
+            if comm.rank == 0:
+                say(f"{reason} stopped the run at {_where(model)}, with a checkpoint")
+            return False
     return True

@@ -1,0 +1,1 @@
+"""The N-body model beside JaxPM, the FFT beside scipy, and the memory that a particle takes."""
