@@ -20,8 +20,8 @@ _MOST_ROUNDINGS = 1000
 
 
 def box(cells: Sequence[int]) -> Grid:
-    axes = zip("xyz", cells, strict=False)
-    return Grid(**{name: Axis(n, bounds=(0.0, n * SPACING), periodic=True) for name, n in axes})
+    axes: Any = zip("xyz", (Axis(n, bounds=(0.0, n * SPACING), periodic=True) for n in cells), strict=False)
+    return Grid(**dict(axes))
 
 
 def _deviation(values: Any, start: Any) -> Any:

@@ -196,9 +196,9 @@ def bytes_per_particle(itemsize: int, mesh: int, ranks: int) -> float:
 
 def _refined(domain: Domain) -> Domain:
     context = domain._context
-    axes = {name: Axis(2 * axis.cells, bounds=axis.bounds, periodic=True) for name, axis in domain.grid.axes.items()}
+    x, y, z = (Axis(2 * axis.cells, bounds=axis.bounds, periodic=True) for axis in domain.grid.axes.values())
     return Domain(
-        Grid(**axes),
+        Grid(x=x, y=y, z=z),
         layout=domain.layout,
         device=domain.device,
         dtype=domain.dtype,

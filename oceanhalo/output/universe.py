@@ -18,7 +18,7 @@ _UNITS = {"Coordinates": "kpc/h, comoving", "Velocities": "km/s / sqrt(a)", "Par
 def kind_of(path: Path) -> str | None:
     """None for any other file, and for one that cannot be read, whose reader says why."""
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with open(path, "rb") as stream, h5py.File(stream, "r") as file:
             kind = layout.text(file.attrs.get("oceanhalo_file", ""))
     except OSError:
         return None

@@ -13,7 +13,7 @@ from oceanhalo.errors import SetupError
 from oceanhalo.particles import store
 from oceanhalo.particles.geometry import Geometry
 
-_FOR_ANY_AXES = ("drift", "take", "fill", "to_field")
+_FOR_ANY_AXES = ("drift", "over_cosine", "take", "fill", "to_field")
 """These kernels are compiled once for all grids."""
 
 

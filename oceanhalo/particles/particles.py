@@ -127,7 +127,8 @@ class Particles:
     def move(self, dt: float, /, **velocities: str | float) -> None:
         """Add dt times an attribute, or a number, along each axis named: `move(60.0, x="u", y="v")`.
 
-        Particles go to their new owners, however far that is. One that meets a wall stops on it.
+        Particles go to their new owners, however far that is. One that meets a wall stops on it. On a sphere
+        velocities are in metres, and positions in degrees.
         """
         dt = finite_number("dt", dt)
         if not velocities:
@@ -135,8 +136,8 @@ class Particles:
         for axis, velocity in velocities.items():
             one_of("An axis to move along", axis, self.domain.grid.axes)
             self._real(velocity) if isinstance(velocity, str) else finite_number(f"The velocity along {axis}", velocity)
-        for axis, velocity in velocities.items():
-            self._drift(axis, velocity, dt)
+        for axis in sorted(velocities):  # x before y, so that it sees the latitude that the step starts from
+            self._drift(axis, velocities[axis], dt / self.domain.grid._metres(axis))
         faulty = self._mover.migrate()
         self._moves += 1
         if self._moves - self._sorted_at >= SORT_EVERY:
@@ -151,6 +152,10 @@ class Particles:
         else:
             (column,), dt = store.scratch((store.count, self.domain.dtype)), dt * float(velocity)
             self._device.copy(column, 1)
+        if axis == "x" and self.domain.grid.radius is not None:
+            latitude = (math.radians(geometry.axes["y"].bounds[0]), math.radians(1 / geometry.per_length("y")))
+            source, (column,) = column, store.scratch((store.count, self.domain.dtype))
+            self._mover.run("over_cosine", store.count, column, source, store["y"], *latitude)
         line = (dt * geometry.per_length(axis), geometry.periods[axis], int(geometry.axes[axis].periodic))
         self._mover.run("drift", store.count, store[axis], column, *line, self._mover.fault)
 

@@ -74,4 +74,6 @@ def test_every_kernel_compiles_with_no_spills(dtype, architecture):
             continue
         assert set(re.findall(r"(\d+) bytes spill", log)) == {"0"}, source + log
         # The table of boxes must stay in registers. Only the maths library has a stack of its own.
-        assert "tan" in source or set(re.findall(r"(\d+) bytes stack frame", log)) == {"0"}, source + log
+        frames = dict(re.findall(r"properties for (\w+)\s+(?:ptxas +\. +)?(\d+) bytes stack frame", log))
+        own = {size for name, size in frames.items() if name != "over_cosine" and not name.startswith("__internal")}
+        assert "tan" in source or own == {"0"}, source + log

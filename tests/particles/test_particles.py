@@ -248,6 +248,19 @@ def test_floats_drift_with_a_shallow_water_current(job):
     assert 1e-3 < (floats.positions() - start)[:, 1].max() < 0.02
 
 
+@pytest.mark.ranks(2)
+@pytest.mark.backends("cpu", "staged")
+def test_on_a_sphere_velocities_are_in_metres(job):
+    axes = {"x": oh.Axis(12, bounds=(0, 360), periodic=True), "y": oh.Axis(8, bounds=(-80, 80))}
+    particles = Particles(
+        job.domain(oh.Grid(**axes, radius=180 / np.pi * 1000)), [[350, 60], [10, 0]], attributes={"u": 2.0}
+    )
+    particles.move(5000.0, y=-1.0, x="u")
+    particles.move(1000.0, x=1.0)
+    expected = [[10 + 1 / np.cos(np.radians(55)), 55], [20 + 1 / np.cos(np.radians(5)), -5]]
+    np.testing.assert_allclose(job.comm.bcast(particles.positions()), expected, rtol=1e-12)
+
+
 @pytest.mark.parametrize(
     ("mistake", "phrase"),
     [

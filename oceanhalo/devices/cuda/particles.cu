@@ -30,6 +30,12 @@ ROUTINE drift(word count, place* position, const real* velocity, double factor, 
     position[n] = (place)(at > 0 ? at < period ? at : period - 1 : 0.0);
 }
 
+ROUTINE over_cosine(word count, real* target, const real* source, const place* y, double south, double radians)
+{
+    ITEM(n);
+    target[n] = (real)((double)source[n] / cos(south + (double)y[n] * radians));
+}
+
 __device__ inline bool is_outside(const Point p, const Tiles& t)
 {
     bool outside = false;

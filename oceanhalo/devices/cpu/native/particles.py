@@ -59,6 +59,15 @@ def drift(
         fault[0] = 1
 
 
+def over_cosine(
+    part: int, parts: int, count: int, target: Any, source: Any, y: Any, south: float, radians: float
+) -> None:
+    """Divide by the cosine of the latitude, which is south + y * radians."""
+    lo, hi = share(part, parts, count)
+    for n in range(lo, hi):
+        target[n] = real(float64(source[n]) / maths("cos", south + float64(y[n]) * radians))
+
+
 @helper
 def is_outside(x: Any, y: Any, z: Any, n: int, lo: Any, hi: Any) -> Any:
     outside = (x[n] < lo[0]) | (x[n] >= hi[0])
