@@ -88,7 +88,7 @@ def write(
 
 
 def _rows(values: Callable[[slice], NDArray[Any]], first: int, slab: Box) -> NDArray[Any]:
-    return np.reshape(values(slice(slab.lo[1] - first, slab.hi[1] - first)), slab.shape)
+    return np.asarray(values(slice(slab.lo[1] - first, slab.hi[1] - first)).reshape(slab.shape))
 
 
 def _columns(model: ParticleMesh, restart: bool) -> dict[str, Column]:

@@ -45,12 +45,14 @@ def _two_columns(path: Path, table: Table) -> Floats:
     header = " ".join(table.names) or table.comments.rstrip().rpartition("\n")[2]
     if _TRANSFER_NAME.search(header) or values.shape[1] >= 7:
         raise InputError(f"{path} holds transfer functions, not a power spectrum. {_RIGHT_FILE}")
+    starts = [re.sub(r"^\d+:", "", name.lower())[:1] for name in table.names]
+    if len(starts) == table.values.shape[1] and starts.count("k") == starts.count("p") == 1:
+        return table.values[:, [starts.index("k"), starts.index("p")]]
     if values.shape[1] != 2:
         raise InputError(f"{path} has {values.shape[1]} column(s), and a spectrum has two, k and P. {_RIGHT_FILE}")
-    # The header decides the order. Without one, k is the column that only rises or only falls.
-    starts = [name.lower().lstrip("12:")[:1] for name in table.names[-2:]]
+    # With no names to go by, k is the column that only rises or only falls.
     steady = [abs(np.sign(np.diff(column)).sum()) == len(column) - 1 for column in values.T]
-    return values[:, ::-1] if starts == ["p", "k"] or (starts[:1] != ["k"] and steady == [False, True]) else values
+    return values[:, ::-1] if steady == [False, True] else values
 
 
 def _is_flat_and_then_falls(k: Floats, power: Floats) -> bool:

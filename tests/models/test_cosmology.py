@@ -58,6 +58,8 @@ def test_a_table_is_read_however_it_was_saved(tmp_path, power):
         lambda: saved(tmp_path, K, power * Cosmology(**NUMBERS).growth(0.5) ** 2, header=by_class),
         lambda: saved(tmp_path, K[::-1], power[::-1], delimiter=";"),
         lambda: saved(tmp_path, power, K, header="P,k", delimiter=",", comments=""),
+        lambda: saved(tmp_path, power, K),
+        lambda: saved(tmp_path, K, 0 * K, power, header="k error P"),
         lambda: saved(tmp_path, np.arange(200), K, power, header=",k,P", delimiter=",", comments=""),
     ]
     for form in forms:

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import signal
@@ -77,7 +78,8 @@ def test_a_signal_or_a_crash_loses_nothing(whole, tmp_path, monkeypatch, failure
 
     with monkeypatch.context() as patch:
         patch.setattr(ParticleMesh, "_step", interrupted)
-        command(*run) if failure == "signal" else pytest.raises(ZeroDivisionError, command, *run)
+        with contextlib.nullcontext() if failure == "signal" else pytest.raises(ZeroDivisionError):
+            command(*run)
     if failure != "early crash":
         assert oh.inspect(tmp_path / "universe.checkpoint.h5")["steps"] == (6 if failure == "signal" else 3)
     command(*run)
