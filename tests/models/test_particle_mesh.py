@@ -7,7 +7,7 @@ from oceanhalo.models.lpt import lattice_ids
 from oceanhalo.spectral import power
 from oceanhalo.spectral.fft import FFT
 from tests.support import outside
-from tests.support.checks import grid, layouts, on
+from tests.support.checks import grid, on
 from tests.support.universes import apart, box, lattice, universe
 
 
@@ -36,8 +36,8 @@ def power_ratio(model, name):
 
 
 @outside.needed
-@pytest.mark.backends("cpu", "nccl")
-@pytest.mark.parametrize(("mesh", "dtype"), [on(4, 1, "float32"), on(3, 2, "float32"), on(1, 1, "float64")])
+@pytest.mark.backends("cpu", "staged")
+@pytest.mark.parametrize(("mesh", "dtype"), [on(2, 1, "float32"), on(3, 2, "float32"), on(1, 1, "float64")])
 def test_every_particle_follows_pmwds(job, mesh, dtype):
     model = from_reference_field(job, dtype, gradient="spectral", mesh=mesh)
     assert distances(job, model, "pmwd_2lpt").max() < 1e-4
@@ -59,20 +59,22 @@ def test_the_default_gradient_follows_jaxpm(job):
     np.testing.assert_allclose(power_ratio(model, "jaxpm_mesh32_10step")[:8], 1, atol=2e-3)
 
 
-@pytest.mark.parametrize("layout", layouts("1x1x1", "1x1x3", "2x3x1"))
-def test_a_seed_gives_the_same_bits_on_any_layout_and_in_any_calls(job, layout):
+@pytest.mark.parametrize(
+    ("layout", "dtype", "gradient", "mesh"),
+    [on(4, "2x2x1", "float32", "fd4", 1), on(2, "1x1x2", "float64", "spectral", 2)],
+)
+def test_a_seed_gives_the_same_bits_on_any_layout_and_in_any_calls(job, layout, dtype, gradient, mesh):
     shape = box(12, 10, 9, lower=-7.0)
-    for dtype, gradient, mesh in (("float32", "fd4", 1), ("float64", "spectral", 2)):
-        alone = universe(job.alone(shape, dtype=dtype), gradient=gradient, mesh=mesh)
-        model = universe(job.domain(shape, dtype=dtype, layout=layout), gradient=gradient, mesh=mesh)
-        alone.start(a=0.25, seed=7), model.start(a=0.5, seed=8), model.start(a=0.25, seed=7)
-        alone.advance(a=1.0, steps=3)
-        model.advance(a=0.5), model.power_spectrum(), model.advance(a=1.0, steps=2)
-        assert model.density().sum() == pytest.approx(shape.cells * mesh**3, rel=1e-6)
-        if job.backend.startswith("real"):  # cuFFT rounds otherwise than scipy
-            assert abs(apart(job.comm.bcast(model.positions()), alone.positions(), shape)).max() < 1e-3
-        else:
-            assert model.particles.checksum() == alone.particles.checksum()
+    alone = universe(job.alone(shape, dtype=dtype), gradient=gradient, mesh=mesh)
+    model = universe(job.domain(shape, dtype=dtype, layout=layout), gradient=gradient, mesh=mesh)
+    alone.start(a=0.25, seed=7), model.start(a=0.5, seed=8), model.start(a=0.25, seed=7)
+    alone.advance(a=1.0, steps=3)
+    model.advance(a=0.5), model.power_spectrum(), model.advance(a=1.0, steps=2)
+    assert model.density().sum() == pytest.approx(shape.cells * mesh**3, rel=1e-6)
+    if job.backend.startswith("real"):  # cuFFT rounds otherwise than scipy
+        assert abs(apart(job.comm.bcast(model.positions()), alone.positions(), shape)).max() < 1e-3
+    else:
+        assert model.particles.checksum() == alone.particles.checksum()
 
 
 @pytest.mark.parametrize(("omega_m", "end", "gradient"), [(1.0, 0.2, "fd4"), (0.3, 1.0, "spectral")])

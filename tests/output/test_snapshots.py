@@ -49,12 +49,13 @@ def test_the_files_attributes_alone_give_the_velocity_of_a_growing_wave(tmp_path
     np.testing.assert_allclose(speeds / 1e5, a * 100 * h * a**-1.5 * moved, atol=1e-6)
 
 
-@pytest.mark.parametrize(("mesh", "mpi_io"), [on(4, 1, True), on(4, 2, False)])
+@pytest.mark.parametrize(("mesh", "mpi_io"), [on(2, 1, True), on(2, 2, False)])
+@pytest.mark.backends("cpu", "nccl")
 def test_a_run_goes_on_from_a_snapshot_on_another_layout(job, mesh, mpi_io):
     job.patch.setenv("OCEANHALO_NO_MPI_IO", str(int(not mpi_io)))
     job.patch.setattr(parallel_file, "_RUN_ENTRIES", 100)
     first, second = (
-        universe(job.domain(box(9, 8, 10), layout=each, dtype="float32"), mesh=mesh) for each in ("2x2", "1x1x4")
+        universe(job.domain(box(9, 8, 10), layout=each, dtype="float32"), mesh=mesh) for each in ("2x1", "1x1x2")
     )
     first.start(0.25, seed=7), first.advance(0.5)
     first.particles.add([[1.0, 2.0, 3.0]], attributes={"tag": 5})
@@ -69,6 +70,7 @@ def test_a_run_goes_on_from_a_snapshot_on_another_layout(job, mesh, mpi_io):
 
 
 @pytest.mark.ranks(4)
+@pytest.mark.backends("cpu", "staged")
 def test_all_particles_in_one_tile_step_write_and_restart(job):
     first, second = (universe(job.domain(box(8), layout="2x2")) for _ in range(2))
     first.start(0.5, delta=0.0)

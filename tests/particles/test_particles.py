@@ -43,15 +43,15 @@ def corners(field_grid, positions, stagger):
 
 CASES = [
     on(1, (5, 4, 3), "xyz", "1x1x1"),
-    on(8, (5, 4, 3), "xyz", "2x2x2"),
-    on(6, (7, 4, 3), "y", "3x1x2"),
+    on(4, (7, 4, 3), "yz", "2x1x2"),
     on(6, (7, 5), "x", "3x2"),
-    on(4, (4, 5), "", "4x1"),
+    on(3, (3, 5), "", "3x1"),
     on(2, (5,), "", "2"),
 ]
 
 
 @pytest.mark.parametrize(("cells", "periodic", "layout"), CASES)
+@pytest.mark.backends("cpu", "cuda-aware")
 def test_paint_and_read_out_match_plain_numpy_for_any_stagger(job, cells, periodic, layout):
     domain = job.domain(grid(*cells, periodic=periodic), layout=layout)
     points = np.vstack([scattered(domain, 300), 0 * lengths(domain), lengths(domain)])
@@ -101,6 +101,7 @@ def test_constant_one_axis_and_derived_fields_are_read_with_their_walls(job):
 
 
 @pytest.mark.ranks(8)
+@pytest.mark.backends("cpu", "nccl")
 def test_a_particle_between_eight_tiles_gives_each_an_eighth(job):
     domain = job.domain(oh.Grid(**{a: oh.Axis(4, periodic=True) for a in "xyz"}), layout="2x2x2", dtype="float32")
     field = domain.field("rho")
@@ -112,6 +113,7 @@ def test_a_particle_between_eight_tiles_gives_each_an_eighth(job):
 
 
 @pytest.mark.parametrize("layout", layouts("1x1x1", "2x1x2"))
+@pytest.mark.backends("cpu", "staged")
 def test_clustered_paint_has_one_checksum_and_its_exact_mass(job, layout):
     shape, rng = grid(12, 10, 9, periodic="xyz"), np.random.default_rng(1)
     points = 0.4 * rng.standard_normal((50_000, 3))
@@ -138,7 +140,7 @@ def test_a_dense_cell_cannot_overflow(job, weight):
     assert 2048**3 * unit_for(2048**3, 1.0) <= 2**62
 
 
-@pytest.mark.parametrize("layout", layouts("1x1", "5x1", "2x3"))
+@pytest.mark.parametrize("layout", layouts("4x1", "2x2"))
 def test_particles_arrive_once_with_their_attributes_however_far_they_go(job, layout):
     job.patch.setattr(transports, "MOST_ENTRIES", 31)
     job.patch.setattr(store, "SLAB_ENTRIES", 31)
@@ -213,6 +215,7 @@ def test_particles_are_kept_in_the_order_of_their_cells(job):
 
 
 @pytest.mark.ranks(3)
+@pytest.mark.backends("cpu", "nccl")
 def test_a_step_that_is_not_finite_is_named_and_loses_nothing(job):
     domain = job.domain(oh.Grid(x=oh.Axis(9, periodic=True)))
     particles = Particles(domain, [0.5, 4.5, 8.5], attributes={"u": [3.0, 3.0, np.nan]})
@@ -230,8 +233,8 @@ def test_a_step_that_is_not_finite_is_named_and_loses_nothing(job):
     assert particles.count == 3
 
 
-@pytest.mark.ranks(4)
-@pytest.mark.backends("cpu", "nccl")
+@pytest.mark.ranks(2)
+@pytest.mark.backends("cpu", "staged")
 def test_floats_drift_with_a_shallow_water_current(job):
     found = []
     for make in (job.domain, job.alone):

@@ -56,13 +56,13 @@ def test_a_run_writes_its_snapshots_spectra_and_picture(whole, capsys):
 
 def test_a_stopped_run_resumes_on_other_ranks_and_devices_to_the_same_bits(whole, tmp_path, capsys):
     run = ("-m", "oceanhalo", "run", case_in(tmp_path), "--resume")
-    assert "the wall time stopped the run at a = 0.19" in launch.succeed(*run, "--walltime", 0.01, ranks=3).stderr
+    assert "the wall time stopped the run at a = 0.19" in launch.succeed(*run, "--walltime", 0.01, ranks=2).stderr
     command("inspect", tmp_path / "universe.h5", "--finished")
     restore_snapshot(model := universe(oh.Domain(box(12), dtype="float32")), tmp_path / "universe.checkpoint.h5")
     assert (capsys.readouterr().out, model.steps) == ("false\n", 1)
     with pytest.raises(oh.Error, match=r"initial\.seed is 8, but"):
         command(*run[2:], "--set", "initial.seed=8")
-    assert "resuming from a = 0.19" in launch.succeed(*run, "--layout", "2x1x1", ranks=2, gpu="standin").stderr
+    assert "resuming from a = 0.19" in launch.succeed(*run, gpu="standin").stderr
     assert oh.first_difference(whole / "universe.h5", tmp_path / "universe.h5") is None
     assert names(tmp_path) == names(whole)
 

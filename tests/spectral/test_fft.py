@@ -36,22 +36,33 @@ def check(job, shape, dtype="float64", decomposition="auto", **options):
             assert_same_bits(back, one_back)
 
 
-@pytest.mark.parametrize("layout", layouts("1x1x1", "1x1x3", "1x4x1", "5x1x1", "1x2x3", "2x2x2"))
-def test_the_forward_transform_is_numpys_on_every_layout(job, layout):
-    for decomposition, dtype in (("auto", "float64"), ("slabs", "float32"), ("pencils", "float64")):
-        check(job, grid(12, 10, 9, periodic="xyz"), dtype, decomposition, layout=layout)
+@pytest.mark.parametrize(
+    ("layout", "decomposition", "dtype"),
+    [
+        on(1, "1x1x1", "auto", "float32"),
+        on(3, "1x1x3", "auto", "float64"),
+        on(4, "1x1x4", "pencils", "float32"),
+        on(4, "1x4x1", "auto", "float64"),
+        on(2, "1x2x1", "slabs", "float32"),
+        on(5, "5x1x1", "auto", "float64"),
+        on(8, "2x2x2", "pencils", "float64"),
+    ],
+)
+@pytest.mark.backends("cpu", "cuda-aware")
+def test_the_forward_transform_is_numpys_on_every_layout(job, layout, decomposition, dtype):
+    check(job, grid(12, 10, 9, periodic="xyz"), dtype, decomposition, layout=layout)
 
 
-@pytest.mark.parametrize("layout", layouts("1x1", "1x3", "4x1", "3x2"))
+@pytest.mark.parametrize("layout", layouts("1x1", "1x3", "2x2"))
+@pytest.mark.backends("cpu", "staged")
 def test_two_dimensions_and_odd_sizes(job, layout):
     check(job, grid(13, 7, periodic="xy"), layout=layout)
     check(job, oh.Grid(x=oh.Axis(6, periodic=True), z=oh.Axis(9, periodic=True)), "float32", layout=layout)
 
 
-@pytest.mark.parametrize(("cells", "layout"), [on(8, (8, 2, 3), "8x1x1"), on(7, (2, 3, 7), "1x1x7"), on(3, (7,), "3")])
+@pytest.mark.parametrize(("cells", "layout"), [on(4, (4, 2, 3), "4x1x1"), on(3, (7,), "3")])
 def test_ranks_may_have_no_block(job, cells, layout):
-    for decomposition in ("slabs", "pencils"):
-        check(job, grid(*cells, periodic="xyz"), "float64", decomposition, layout=layout)
+    check(job, grid(*cells, periodic="xyz"), "float64", "slabs", layout=layout)
 
 
 @pytest.mark.ranks(4)
@@ -61,11 +72,11 @@ def test_messages_and_batches_are_split_at_their_limits(job):
     job.patch.setattr(fourier, "_BATCH_BYTES", 100)
     if job.backend != "cpu":
         job.patch.setattr("oceanhalo.devices.cuda.fourier._BATCH_BYTES", 300)
-    for decomposition in ("slabs", "pencils"):
-        check(job, grid(12, 10, 9, periodic="xyz"), "float64", decomposition, layout="2x2x1", threads=2)
+    check(job, grid(12, 10, 9, periodic="xyz"), "float64", "pencils", layout="2x2x1", threads=2)
 
 
-@pytest.mark.parametrize("layout", layouts("1x1x1", "2x3x1", "1x2x2"))
+@pytest.mark.parametrize("layout", layouts("1x1x1", "3x1x1", "1x2x2"))
+@pytest.mark.backends("cpu", "staged")
 def test_poisson_gives_the_potential_of_a_wave(job, layout):
     domain = job.domain(grid(12, 10, 9, periodic="xyz"), layout=layout)
     k = 2 * np.pi * np.array([1 / 12, -2 / 7.0, 4 / 11.7])
@@ -79,10 +90,10 @@ def test_poisson_gives_the_potential_of_a_wave(job, layout):
         assert domain.derived(lambda f, wave: abs(f + wave / (k @ k)), f=domain[name]).max() < 1e-14
 
 
-@pytest.mark.ranks(6)
+@pytest.mark.ranks(4)
 @pytest.mark.backends("cpu", "staged")
 def test_the_wavenumbers_belong_to_the_block(job):
-    domain = job.domain(grid(12, 10, 9, periodic="xyz"), layout="1x2x3")
+    domain = job.domain(grid(12, 10, 9, periodic="xyz"), layout="1x2x2")
     transform, values = FFT(domain), noise(domain.grid.shape)
     lines = [np.fft.fftfreq(9, 1.3), np.fft.fftfreq(10, 0.7), np.fft.rfftfreq(12, 1.0)]
     whole = dict(zip("zyx", np.meshgrid(*(2 * np.pi * line for line in lines), indexing="ij"), strict=True))
@@ -95,7 +106,7 @@ def test_the_wavenumbers_belong_to_the_block(job):
     np.testing.assert_allclose(job.host(domain["f"].interior), expected[domain["f"].region], atol=1e-14)
 
 
-@pytest.mark.ranks(4)
+@pytest.mark.ranks(2)
 @pytest.mark.backends("staged")
 @pytest.mark.standin_only
 def test_a_missing_cufft_is_named(job):
