@@ -88,7 +88,7 @@ def write(
 
 
 def _rows(values: Callable[[slice], NDArray[Any]], first: int, slab: Box) -> NDArray[Any]:
-    return np.asarray(values(slice(slab.lo[1] - first, slab.hi[1] - first)).reshape(slab.shape))
+    return values(slice(slab.lo[1] - first, slab.hi[1] - first)).reshape(slab.shape)
 
 
 def _columns(model: ParticleMesh, restart: bool) -> dict[str, Column]:
@@ -102,7 +102,8 @@ def _columns(model: ParticleMesh, restart: bool) -> dict[str, Column]:
         return np.column_stack(parts)
 
     def velocities(rows: slice) -> NDArray[Any]:
-        return np.column_stack([store.read(name, rows) for name in MOMENTA]).astype(float) * (100 / model.a**1.5)
+        momenta = np.column_stack([store.read(name, rows) for name in MOMENTA])
+        return np.asarray(momenta.astype(float) * (100 / model.a**1.5))
 
     columns: dict[str, Column] = {"PartType1/Coordinates": (3, dtype, coordinates)}
     columns["PartType1/Velocities"] = (3, dtype, velocities)
