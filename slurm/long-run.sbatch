@@ -17,8 +17,8 @@ most_restarts=50
 # A run that fails ends the job here, and is not requeued.
 srun oceanhalo run "$case" --resume --device gpu "${@:3}"
 
-state=$(oceanhalo inspect "$output" --json)
-if [[ $state == *'"finished": true'* ]]; then
+finished=$(oceanhalo inspect "$output" --finished)
+if [[ $finished == true ]]; then
     exit 0
 elif ((${SLURM_RESTART_COUNT:-0} >= most_restarts)); then
     echo "Not finished after $most_restarts restarts. Submit this again to go on." >&2

@@ -88,7 +88,10 @@ def test_a_run_is_carried_through_a_requeue_to_the_same_bits(cluster, tmp_path):
 
 @pytest.mark.parametrize(
     ("script", "flags", "records"),
-    [("weak-scaling", ("--model", "diffusion", "--tile", "16x8"), ("weak-4096x256", "weak-4096x4096"))],
+    [
+        ("weak-scaling", ("--model", "diffusion", "--tile", "16x8"), ("weak-4096x256", "weak-4096x4096")),
+        ("fft", ("--grid", "8x8x8"), ("fft",)),
+    ],
 )
 def test_a_benchmarks_script_leaves_its_records(cluster, tmp_path, script, flags, records):
     job = submit(cluster, tmp_path, TWO_RANKS, f"{script}.sbatch", *flags, *QUICK, gpu="standin")
@@ -97,6 +100,14 @@ def test_a_benchmarks_script_leaves_its_records(cluster, tmp_path, script, flags
         assert (
             json.loads((tmp_path / f"{name}-{job}.json").read_text()).items() >= {"ranks": 2, "device": "gpu"}.items()
         )
+
+
+def test_the_nbody_script_runs_its_file(cluster, tmp_path):
+    shutil.copy(SCRIPTS / "nbody-512.toml", tmp_path)
+    keys = (*(f"grid.{axis}.cells=16" for axis in "xyz"), "run.steps=4")
+    flags = [word for key in keys for word in ("--set", key)]
+    assert_completes(cluster, submit(cluster, tmp_path, TWO_RANKS, "nbody.sbatch", *flags, gpu="standin"), tmp_path)
+    assert oh.inspect(tmp_path / "nbody-512.h5").items() >= {"finished": True, "frames": 2, "device": "gpu"}.items()
 
 
 def test_the_profile_script_starts_nsys_on_each_rank(cluster, tmp_path):
