@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 RANKS ?= 8
+WORKERS ?= 2
 BENCH ?= --layout 1x$(RANKS)
 
 BIN := $(abspath $(VENV))/bin
@@ -19,13 +20,13 @@ bench: $(VENV)/.has-base
 	mpirun -n $(RANKS) $(BIN)/python -m oceanhalo.bench $(BENCH)
 
 test: $(VENV)/.has-dev
-	$(BIN)/python -m pytest $(TESTS)
+	$(BIN)/python -m pytest -n $(WORKERS) --dist loadfile $(TESTS)
 
 # A GPU machine whose Python already has the packages needs no network.
 test-gpu:
-	@if $(PYTHON) -c "import cupy, hypothesis, mpi4py, numba, psutil, pytest, rich, typer" 2>/dev/null; \
+	@if $(PYTHON) -c "import colossus, cupy, h5netcdf, hypothesis, jinja2, matplotlib, mpi4py, numba, psutil, pydantic, pytest, scipy, tomli_w, typer, xarray" 2>/dev/null; \
 	then $(PYTHON) -m pytest -m gpu $(TESTS); \
-	else $(MAKE) test TESTS="-m gpu $(TESTS)"; fi
+	else $(MAKE) test WORKERS=0 TESTS="-m gpu $(TESTS)"; fi
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

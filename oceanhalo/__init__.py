@@ -5,24 +5,29 @@ from oceanhalo.comm import failure as _failure
 from oceanhalo.comm import launcher as _launcher
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field
+from oceanhalo.domain.noise import noise
 from oceanhalo.errors import Error
 from oceanhalo.grid.axis import Axis
 from oceanhalo.grid.grid import EARTH_RADIUS, Grid
 from oceanhalo.grid.walls import Gradient, Value
+from oceanhalo.models.cosmology import Cosmology
 from oceanhalo.models.diffusion import Diffusion
 from oceanhalo.models.edges import Driven, Sponge
 from oceanhalo.models.inflows import Inflow
 from oceanhalo.models.inundation import Inundation
 from oceanhalo.models.model import Model
 from oceanhalo.models.okada import Okada
+from oceanhalo.models.particle_mesh import ParticleMesh
 from oceanhalo.models.shallow_water import ShallowWater
 from oceanhalo.models.tide import Tide
-from oceanhalo.output.api import first_difference, inspect, plot
+from oceanhalo.output.api import first_difference, inspect, plot, restore_snapshot, write_snapshot
+from oceanhalo.particles.particles import Particles
 from oceanhalo.readers.bathymetry import Bathymetry, read_bathymetry, read_displacement
 from oceanhalo.readers.forcing import Forcing, read_forcing
 from oceanhalo.readers.series import Series, read_series
 from oceanhalo.run.output import Output
 from oceanhalo.run.simulation import Simulation
+from oceanhalo.spectral.fft import FFT
 from oceanhalo.stencils.functions import (
     abs,
     cbrt,
@@ -48,8 +53,10 @@ from oceanhalo.version import __version__
 
 __all__ = [
     "EARTH_RADIUS",
+    "FFT",
     "Axis",
     "Bathymetry",
+    "Cosmology",
     "Diffusion",
     "Domain",
     "Driven",
@@ -63,6 +70,8 @@ __all__ = [
     "Model",
     "Okada",
     "Output",
+    "ParticleMesh",
+    "Particles",
     "Series",
     "ShallowWater",
     "Simulation",
@@ -88,12 +97,14 @@ __all__ = [
     "log",
     "maximum",
     "minimum",
+    "noise",
     "per_step",
     "plot",
     "read_bathymetry",
     "read_displacement",
     "read_forcing",
     "read_series",
+    "restore_snapshot",
     "scaling_table",
     "sign",
     "sin",
@@ -103,6 +114,7 @@ __all__ = [
     "tan",
     "tanh",
     "where",
+    "write_snapshot",
 ]
 
 if _launcher.size()[1] > 1:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from oceanhalo.bench import timing
-from oceanhalo.bench.cases import CASES, Case
+from oceanhalo.bench.cases import Case
 from oceanhalo.bench.exchange_check import check_exchange
 from oceanhalo.bench.settings import Settings
 from oceanhalo.bench.verdict import verdict, warnings
@@ -37,8 +37,7 @@ def run(
     gc.collect()
     domain = settings.domain(comm)
     progress("compiling and warming up")
-    case = CASES[settings.model](domain)
-    case.reset()
+    case = settings.stencil_case(domain)
     if output is None:
         case.advance(settings.steps)
     else:
@@ -84,7 +83,7 @@ def sample(
 
 def _checksum(case: Case) -> str:
     if not _is_finite(case):
-        raise SetupError("The state is not finite, which this model never is on sound hardware. Run oceanhalo doctor.")
+        raise SetupError("The state is not finite. Shorten the step of a model of your own; else run oceanhalo doctor.")
     parts = b"".join(field.checksum().to_bytes(8, "big") for field in case.model._fields.values())
     return f"{summary.HASH_NAME}+sha256:{hashlib.sha256(parts).hexdigest()[:16]}"
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from oceanhalo.bench import cases
+from oceanhalo.bench.custom import CustomCase
 from oceanhalo.bench.spectral_cases import SPECTRAL_CASES, SpectralCase, box
 from oceanhalo.comm.communicator import Communicator
 from oceanhalo.domain.domain import Domain
@@ -31,7 +32,8 @@ class Settings:
     seconds: float = 12.0
 
     def __post_init__(self) -> None:
-        one_of("--model", self.model, MODELS)
+        if ":" not in self.model:
+            one_of("--model", self.model, [*MODELS, "my_module:factory"])
         whole_number("--steps", self.steps)
         positive_number("--seconds", self.seconds, or_zero=True)
         if self.tile is not None and self.grid is not None:
@@ -83,6 +85,13 @@ class Settings:
         return cut_area(cells, [self.spectral or cases.is_periodic(axis) for axis in "xyz"[: len(cells)]], layout)
 
     def start(self, domain: Domain) -> cases.Case | SpectralCase:
-        case = SPECTRAL_CASES[self.model](domain) if self.spectral else cases.CASES[self.model](domain)
+        if not self.spectral:
+            return self.stencil_case(domain)
+        case = SPECTRAL_CASES[self.model](domain)
+        case.reset()
+        return case
+
+    def stencil_case(self, domain: Domain) -> cases.Case:
+        case = CustomCase(self.model, domain) if ":" in self.model else cases.CASES[self.model](domain)
         case.reset()
         return case

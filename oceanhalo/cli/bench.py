@@ -23,7 +23,7 @@ from oceanhalo.run.output import Output
 
 def bench(
     layout: Annotated[str | None, Option(help="Ranks along each axis, x first, as 1x8.")] = None,
-    model: Annotated[str, Option(help=", ".join(MODELS) + ".")] = Settings.model,
+    model: Annotated[str, Option(help=", ".join(MODELS) + " or my_module:factory.")] = Settings.model,
     tile: Annotated[
         str | None, Option(help=f"Cells for each rank (weak scaling; {DEFAULT_TILE} or {SPECTRAL_TILE}).")
     ] = None,

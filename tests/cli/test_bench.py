@@ -74,3 +74,15 @@ def test_bad_flags_get_one_message(flags, gpu, phrase):
 
 def test_help_is_printed_once():
     assert launch.succeed("-m", "oceanhalo", "bench", "--help", ranks=2).stdout.count("--no-overlap") == 1
+
+
+def test_a_users_own_model_gets_the_whole_report(tmp_path):
+    def record(ranks):
+        flags = ("--model", "gray_scott:reactor", "--grid", "64x32", "--seconds", 0, "--json", tmp_path / "a.json")
+        launch.succeed("-m", "oceanhalo", "bench", *flags, ranks=ranks, cwd=launch.ROOT / "examples")
+        return json.loads((tmp_path / "a.json").read_text())
+
+    one, two = record(1), record(2)
+    assert (
+        one["checksum"] == two["checksum"] and two["model"] == "gray_scott:reactor" and two["exchange_efficiency"] > 0
+    )

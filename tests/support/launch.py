@@ -48,7 +48,9 @@ def _standin_build():
     folder = BUILD / "standin"
     folder.mkdir(parents=True, exist_ok=True)
     for name in ("libcuda.so.1", "libnvidia-ml.so.1"):
-        subprocess.run(["g++", "-x", "c", "-shared", "-fPIC", STANDIN / "libcuda.c", "-o", folder / name], check=True)
+        draft = folder / f"{name}.{os.getpid()}"  # another worker's ranks may be loading it
+        subprocess.run(["g++", "-x", "c", "-shared", "-fPIC", STANDIN / "libcuda.c", "-o", draft], check=True)
+        draft.replace(folder / name)
     return folder
 
 
