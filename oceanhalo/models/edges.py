@@ -110,6 +110,10 @@ class Edges:
         driven = (edge for edge in self.sides.values() if isinstance(edge, Driven))
         return max([0.0, *(in_time.peak(edge.level, time) for edge in driven)])
 
+    def series(self) -> dict[str, Series]:
+        levels = {side: edge.level for side, edge in self.sides.items() if isinstance(edge, Driven)}
+        return {f"the {side} edge": level for side, level in levels.items() if isinstance(level, Series)}
+
     def settings(self) -> dict[str, Any]:
         return {
             f"the {side} edge": [in_time.fingerprint(e.level), e.incoming] if isinstance(e, Driven) else str(e)
@@ -128,8 +132,6 @@ class Edges:
             if faces:
                 from_side[0] = sign * self.is_open(side)
             elif isinstance(edge, Sponge):
-                if edge.cells > cells:
-                    raise InputError(f"The {side} sponge has {edge.cells} cells, and {axis} only {cells}. Narrow it.")
                 from_side[: edge.cells] += _sponge_profile(edge.cells)
         return self._domain.field(f"{kind}_{axis}", line, along=axis, stagger=axis * faces).name
 
@@ -148,4 +150,8 @@ def sides_of(grid: Grid, choices: EdgeChoices) -> dict[str, Edge]:
         one_of("A side in edges", side, sides)
         if not isinstance(edge, Sponge | Driven):
             one_of("An edge that is no oh.Sponge or oh.Driven", edge, ("wall", "open", "sponge"))
-    return {side: Sponge() if given.get(side) == "sponge" else given.get(side, "wall") for side in sides}
+    edges = {side: Sponge() if given.get(side) == "sponge" else given.get(side, "wall") for side in sides}
+    for axis, side in ((axis, side) for axis, pair in SIDES.items() for side in pair):
+        if isinstance(edge := edges.get(side, "wall"), Sponge) and edge.cells > grid.axes[axis].cells:
+            raise InputError(f"The {side} sponge has {edge.cells} cells, more than the grid's {axis}. Narrow it.")
+    return edges

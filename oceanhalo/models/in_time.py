@@ -24,5 +24,5 @@ def peak(value: InTime, time: float) -> float:
 
 
 def fingerprint(value: InTime) -> str:
-    """For a resumed run to compare. Functions cannot be compared."""
-    return "a function" if callable(value) and not isinstance(value, Series | Tide) else repr(value)
+    """For a resumed run to compare. Functions cannot be compared, and a series may grow."""
+    return "a function" if callable(value) and not isinstance(value, Tide) else repr(value)

@@ -62,8 +62,8 @@ class Inflows:
         totals = {cell: sum(in_time.peak(each.rate, time) for each in group) for cell, group in self._by_cell.items()}
         return max([0.0, *(total / _area(self._grid, cell) for cell, total in totals.items())])
 
-    def series(self) -> list[Series]:
-        return [each.rate for each in self.all if isinstance(each.rate, Series)]
+    def series(self) -> dict[str, Series]:
+        return {f"inflow {n}": each.rate for n, each in enumerate(self.all, 1) if isinstance(each.rate, Series)}
 
     def settings(self) -> dict[str, Any]:
         return {"the inflows": [[each.x, each.y, in_time.fingerprint(each.rate)] for each in self.all]}

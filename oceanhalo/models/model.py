@@ -255,6 +255,10 @@ class Model:
         """What a resumed run must share, besides scalars and constant fields."""
         return {name: np.asarray(value, float).tolist() for name, value in self.scalars.items() if _is_weights(value)}
 
+    def _faults(self) -> list[tuple[Quantity, str]]:
+        """Quantities that are positive where the state is finite but wrong, and what that means."""
+        return []
+
     def _outputs(self) -> list[str]:
         """What output holds unless the user says."""
         return list(self._fields)

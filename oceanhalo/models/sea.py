@@ -141,8 +141,25 @@ class Sea(Model):
 
     def _require_forcing(self, until: float) -> None:
         super()._require_forcing(until)
-        for series in (*self._outside.weather.series, *self._outside.inflows.series()):
+        for series in (self._outside.weather.series | self._outside.inflows.series()).values():
             series._require(self.time, until)
+
+    def _clock(self) -> dict[str, Any]:
+        return super()._clock() | {"forcing": self._forcing_so_far()}
+
+    def _restore(self, clock: Mapping[str, Any]) -> None:
+        super()._restore(clock)
+        for name, digest in self._forcing_so_far().items():
+            if clock["forcing"].get(name) != digest:
+                raise InputError(
+                    f"The run cannot resume: the data of {name} up to time {self.time:g} has changed. "
+                    "Put it back, or start a new run."
+                )
+
+    def _forcing_so_far(self) -> dict[str, str]:
+        series = self._outside.weather.series | self._outside.inflows.series() | self._outside.edges.series()
+        maps = {window.name: window.digest(self.time) for window in self._windows}
+        return maps | {name: each._digest(self.time) for name, each in series.items()}
 
     def _settings(self) -> dict[str, Any]:
         outside = self._outside

@@ -16,6 +16,7 @@ from oceanhalo.stencils.functions import where
 from oceanhalo.stencils.staggered import average, spacing
 
 _COURANT = 0.9
+_NO_DRYING = "which ShallowWater cannot follow. Use a shorter step, deepen the shallowest cells, or use Inundation."
 
 
 class ShallowWater(Sea):
@@ -103,11 +104,11 @@ class ShallowWater(Sea):
         self._notice_sets()
         rate = self._now(self._rate, waves=self._scheme.wave_limit, decay=self._scheme.decay_limit).max()
         if not math.isfinite(rate):
-            raise InputError(
-                f"At time {self.time:g} the state is not finite, or the water has run dry, which ShallowWater "
-                "cannot follow. Use a shorter step, deepen the shallowest cells, or use Inundation."
-            )
+            raise InputError(f"At time {self.time:g} the state is not finite, or the water has run dry, {_NO_DRYING}")
         return _COURANT / rate
+
+    def _faults(self) -> list[tuple[Quantity, str]]:
+        return [(self.domain.derived(_dried, **self._bed), f"the water has run dry, {_NO_DRYING}")]
 
     def _surface(self, given: Given) -> tuple[Any, Any]:
         return given["eta"], given["eta"] - given["bed"]
@@ -185,6 +186,10 @@ def _lifted(eta: Any, uplift: Any, wet: Any = 1) -> Any:
 
 def _wet(eta: Any, bed: Any, level: Any) -> Any:
     return (bed < level) & (eta > bed)
+
+
+def _dried(eta: Any, bed: Any, wet: Any = 1) -> Any:
+    return wet * (eta <= bed)
 
 
 def _inflow_on_land(inflow_cells: Any, wet: Any) -> Any:

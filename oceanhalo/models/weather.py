@@ -23,7 +23,7 @@ class Weather:
         self._domain = domain
         self.scalars: dict[str, Any] = {}
         self.windows: list[Window] = []
-        self.series: list[Series] = []
+        self.series: dict[str, Series] = {}
         self._others: list[str] = []
         self._values: dict[str, Callable[[Given], Any]] = {}
         self.settings: dict[str, Any] = {}
@@ -47,17 +47,20 @@ class Weather:
             self.windows.append(window := Window(self._domain, name, values))
             self.scalars[window.share_name] = window.share
             self._others += [field.name for field in window.fields]
-            self.settings[f"the start of {name}"] = window.fingerprint
+            self.settings[name] = "maps in time"
             return window.value
         needed = _needed(values)
         axes = [each for each in needed if each in self._domain.grid.axes]
-        if axes and len(needed) > len(axes):
+        others = [each for each in needed if each not in axes]
+        if others not in ([], ["time"], ["t"]):
+            raise InputError(f"The function for {name} may take x, y and time, not {', '.join(others)}. Rename them.")
+        if axes and others:
             return self._traced(name, values, needed)
         if isinstance(values, numbers.Real):
             self.scalars[name] = finite_number(name, values)
         elif needed and not axes:
             self.scalars[name] = lambda time: in_time.at(values, time)
-            self.series += [values] * isinstance(values, Series)
+            self.series |= {name: values} if isinstance(values, Series) else {}
             self.settings[name] = in_time.fingerprint(values)
         else:
             self._others.append(name)
@@ -67,11 +70,9 @@ class Weather:
 
     def _traced(self, name: str, function: Callable[..., Any], needed: list[str]) -> Callable[[Given], Any]:
         """A function of place and time becomes part of the kernel."""
-        others = [each for each in needed if each not in self._domain.grid.axes]
-        if others not in (["time"], ["t"]):
-            raise InputError(f"The function for {name} may take x, y and time, not {', '.join(others)}. Rename them.")
-        sources = {each: "time" if each in others else each for each in needed}
+        sources = {each: each if each in self._domain.grid.axes else "time" for each in needed}
         self._others += sources.values()
+        self.settings[name] = "a function of place and time"
         return lambda given: function(**{each: given[source] for each, source in sources.items()})
 
 

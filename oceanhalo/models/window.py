@@ -12,15 +12,11 @@ from oceanhalo.readers.series import require_covered
 
 class Window:
     def __init__(self, domain: Domain, name: str, series: Forcing) -> None:
-        self._series, self._times = series, series.times
+        self.name, self._series, self._times = name, series, series.times
         self.fields = [domain.field(f"{name}_{when}", constant=True) for when in ("before", "after")]
         self.share_name = f"{name}_share"
         self._loaded: int | None = None
         self.load(int(self.record(0.0)))
-        self.fingerprint = [
-            float(self._times[self.record(0.0)]),
-            *(f"{field.checksum():016x}" for field in self.fields),
-        ]
 
     def record(self, times: Any) -> Any:
         """The one at or before each time."""
@@ -41,6 +37,11 @@ class Window:
             self.fields[0].set(self.fields[1] if follows else self._series._map(record))
             self.fields[1].set(self._series._map(record + 1))
             self._loaded = record
+
+    def digest(self, time: float) -> str:
+        """Of the last map at or before this time. Collective."""
+        self.load(record := int(self.record(time)))
+        return f"{self.fields[int(time >= self._times[record + 1])].checksum():016x}"
 
     def require(self, start: float, until: float) -> None:
         require_covered(self._series, self._times[0], self._times[-1], start, until)

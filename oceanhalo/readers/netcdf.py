@@ -71,7 +71,9 @@ def map_of(path: Path, data: Any, name: str, fixed: dict[str, int]) -> Stored:
     index = {dim: 0 for dim, length in array.sizes.items() if length == 1} | fixed
     if extra := set(array.dims) - {*x.dims, *y.dims, *index}:
         raise InputError(f"{label} also varies along {', '.join(extra)}. Save one map of it, or name another variable.")
-    across, up = x.dims[0], y.dims[0]
+    across, up, (lowest, highest) = x.dims[0], y.dims[0], _valid(array)
+    if x.attrs.get("standard_name") == "grid_longitude":
+        raise InputError(f"{label} is on a grid with a rotated pole. Regrid it to longitude and latitude first.")
 
     def read(rows: slice, columns: slice) -> NDArray[Any]:
         with dataset(path) as again:
@@ -79,7 +81,7 @@ def map_of(path: Path, data: Any, name: str, fixed: dict[str, int]) -> Stored:
                 window = again[name].isel(index | {up: rows, across: columns}).load().transpose(up, across).values
             except (OSError, RuntimeError) as error:
                 raise InputError(f"{label} is damaged ({error}). Download or copy it again.") from error
-        return np.where(abs(window) < _LARGEST, window, np.nan)
+        return np.where((window > lowest) & (window < highest), window, np.nan)
 
     degrees, scales = zip(*(_horizontal(each, label) for each in (x, y)), strict=True)
     along_x, along_y = (np.asarray(each.values, float) * scale for each, scale in zip((x, y), scales, strict=True))
@@ -90,6 +92,21 @@ def map_of(path: Path, data: Any, name: str, fixed: dict[str, int]) -> Stored:
     return Stored(
         label, along_x, along_y, read, degrees[0], unit, positive if positive in ("up", "down") else None, words
     )
+
+
+def _valid(array: Any) -> tuple[float, float]:
+    """The range outside which a value is missing: the declared one, and short of NetCDF's own fill values."""
+    stored = np.dtype(array.encoding.get("dtype", array.dtype))
+    scale, offset = (float(array.encoding.get(key, usual)) for key, usual in (("scale_factor", 1), ("add_offset", 0)))
+    unfilled = stored.kind == "i" and stored.itemsize > 1 and "_FillValue" not in array.encoding
+    low, high = (np.iinfo(stored).min + 1.5 if unfilled else -_LARGEST), _LARGEST
+    declared = array.attrs.get("valid_range", (array.attrs.get("valid_min", low), array.attrs.get("valid_max", high)))
+    # CF has the range in stored units, but many packed files give it unpacked, as floats.
+    if np.shape(declared) == (2,) and (np.asarray(declared).dtype.kind in "iu" or (scale, offset) == (1, 0)):
+        margin = 1e-6 * np.abs(np.asarray(declared, float)) + (0.25 if stored.kind in "iu" else 1e-30)
+        low, high = max(low, float(declared[0]) - margin[0]), min(high, float(declared[1]) + margin[1])
+    ends = sorted(end * scale + offset for end in (low, high))
+    return ends[0], ends[1]
 
 
 def _coordinate(data: Any, array: Any, axis: str, label: str) -> Any:

@@ -47,6 +47,9 @@ class Raster(Mapped):
             axis, count = grid.axes[name], grid.axes[name]._entries(bool(faces))
             self._require_covered(name, line, *axis.bounds, axis.centres)
             centres, widths = axis._positions(0, count, bool(faces)), axis._spacings(0, count, bool(faces))
+            if grid.radius and name == "x":  # a map may lie across the grid's seam
+                turns = np.round((line.places.mean() - centres) / 360)
+                centres = np.where(line.covers(centres, centres), centres, centres + 360 * turns)
             inside.append(line.covers(centres, centres))
             matrices.append(weights(line, np.where(inside[-1], centres, centres.clip(*line.places[[0, -1]])), widths))
         if not all(each.any() for each in inside):

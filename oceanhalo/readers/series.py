@@ -13,7 +13,9 @@ from oceanhalo.notices import note_once
 from oceanhalo.readers import units as unit
 from oceanhalo.readers.tables import Table, read_table
 
-_TIME = re.compile(r"(t|time|elapsed|seconds?|minutes?|hours?|days?|zeit|temps|tiempo)(?![a-z])", re.IGNORECASE)
+_TIME = re.compile(
+    r"(t|time|elapsed|seconds?|minutes?|hours?|days?|months?|years?|zeit|temps|tiempo)(?![a-z])", re.IGNORECASE
+)
 _KINDS = ("length", "flow", "stress")
 
 
@@ -36,9 +38,12 @@ class Series:
     def _require(self, start: float, until: float) -> None:
         require_covered(self, self.times[0], self.times[-1], start, until)
 
+    def _digest(self, until: float) -> str:
+        past = self.times <= until
+        return hashlib.sha256(self.times[past].tobytes() + self.values[past].tobytes()).hexdigest()[:16]
+
     def __repr__(self) -> str:
-        digest = hashlib.sha256(self.times.tobytes() + self.values.tobytes()).hexdigest()[:8]
-        return f"<Series of {len(self.times)} values, {digest}>"
+        return f"<Series of {len(self.times)} values>"
 
 
 def require_covered(series: object, first: float, last: float, start: float, until: float) -> None:
@@ -63,9 +68,12 @@ def read_series(
     """
     table = read_table(path := Path(path))
     names = table.names or [""] * table.values.shape[1]
-    time = next((at for at, name in enumerate(names) if _TIME.match(name)), 0)
+    timed = [at for at, name in enumerate(names) if _TIME.match(name)]
+    if len(timed) > 1:
+        raise InputError(f"{path} has its times in several columns: {', '.join(names[at] for at in timed)}. Keep one.")
+    time = timed[0] if timed else 0
     chosen = _column(path, table, time, column)
-    time_units = time_units or unit.in_heading(names[time], "time") or _named_unit(names[time])
+    time_units = time_units or unit.in_heading(names[time], "time") or "s"
     units = units or unit.in_heading(names[chosen], *_KINDS) or "m"
     times = table.values[:, time] * unit.to_si(time_units, f"The time in {path}", "time_units", "time")
     values = table.values[:, chosen] * unit.to_si(units, f"Column {chosen + 1} of {path}", "units", *_KINDS)
@@ -79,10 +87,6 @@ def read_series(
     return Series(times[kept], values[kept])
 
 
-def _named_unit(heading: str) -> str:
-    return heading if len(heading) > 1 and unit.factor(heading, "time") else "s"
-
-
 def _column(path: Path, table: Table, time: int, column: str | int | None) -> int:
     count = table.values.shape[1]
     if count < 2:
@@ -92,7 +96,7 @@ def _column(path: Path, table: Table, time: int, column: str | int | None) -> in
     if isinstance(column, str):
         bare = [re.sub(r"\s*[(\[].*", "", name) for name in table.names]
         return table.names.index(column) if column in table.names else bare.index(one_of("column", column, bare))
-    if column is None or whole_number("column", column) > count or column == time + 1:
+    if column is None or whole_number("column", column) not in table.columns or column == table.columns[time]:
         headings = f": {', '.join(table.names)}" if table.names else ""
-        raise InputError(f"{path} has {count} columns{headings}. Choose that of the values with column=, from 1.")
-    return column - 1
+        raise InputError(f"{path} has numbers in columns {table.columns}{headings}. Choose the values with column=.")
+    return table.columns.index(column)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError
+from oceanhalo.readers import units
 from oceanhalo.readers.text import read_text
 
 MOST_BYTES = 2**28
@@ -18,6 +19,7 @@ _SEPARATORS = (";", "\t", "|", " ", ",")
 _COMMENT = ("#", "%", "!", "//", "```")
 _SAMPLE = 500
 _NUMBER = re.compile(r"[+-]?(\d+([.,' ]\d{3})*(\.\d*|,\d+)?|[.,]\d+)([eEdD][+-]?\d+)?")
+_HEADING = re.compile(r"^([txyzk]|time|lon|lat|longitude|latitude)(?![a-z])|[(\[]", re.IGNORECASE)
 _MISSING = re.compile(r"|[+-]?(nan|inf|infinity)|#?n/?a|null|none|-+", re.IGNORECASE)
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+") for mark in ".,"}
 _PLAIN = str.maketrans({"\u2212": "-", "\u2013": "-", "\u00a0": " ", "\u202f": " ", "\u2019": "'", "\u200b": None})
@@ -34,7 +36,8 @@ class Table(NamedTuple):
     comments: str
     """All the text above the data."""
     lines: NDArray[np.int64]
-    """Where each row is in the file."""
+    columns: list[int]
+    """Where each row and each column is in the file, from 1. Columns with no number are left out."""
 
 
 def read_table(path: Path) -> Table:
@@ -46,7 +49,8 @@ def read_table(path: Path) -> Table:
     values, numbers = _parse(path, rows[first:], separator, {line.strip() for line in above})
     values[np.isinf(values)] = np.nan
     used = ~np.isnan(values).all(axis=0)
-    return Table(values[:, used], _names(above, separator, used), "\n".join(above), np.array(numbers))
+    columns = (1 + np.flatnonzero(used)).tolist()
+    return Table(values[:, used], _names(above, separator, used), "\n".join(above), np.array(numbers), columns)
 
 
 def _is_comment(line: str) -> bool:
@@ -110,16 +114,35 @@ def _first_data(path: Path, rows: list[Row], separator: str, width: int) -> int:
 
 
 def _names(above: list[str], separator: str, used: Any) -> list[str]:
-    for line in reversed(above):
-        line = line.lstrip("#%!/ ")
-        # In "depth (m)" the unit belongs to the word before it.
-        words = re.findall(r'"[^"]*"|[^\s,;(\[]+(?:\s*[(\[][^)\]]*[)\]])?', line)
-        for cells in (_cells(line, separator), re.split(r"\s{2,}|\t", line.strip()), words):
-            names = [cell.strip('"') for cell in cells]
-            names = [name for name, kept in zip(names, used, strict=True) if kept] if len(names) == len(used) else names
-            if len(names) == used.sum() and all(names) and not any(name.startswith(("(", "[")) for name in names):
-                return names
+    """The line that is most like a header, and of such the last. A row of units below it joins it."""
+    found: list[tuple[bool, bool, int, list[str]]] = []
+    for number, line in enumerate(above):
+        names = _headings(line.lstrip("#%!/ "), separator, used)
+        if names and found and all(map(_is_unit, filter(None, names))):
+            joined = [
+                f"{name} ({unit.strip('()[]')})" if unit else name
+                for name, unit in zip(found[-1][3], names, strict=True)
+            ]
+            found[-1] = (True, *found[-1][1:3], joined)
+        elif names:
+            found.append((any(map(_HEADING.search, names)), not _is_comment(line.strip()), number, names))
+    return max(found)[3] if found else []
+
+
+def _headings(line: str, separator: str, used: Any) -> list[str]:
+    # In "depth (m)" the unit belongs to the word before it.
+    words = re.findall(r'"[^"]*"|[^\s,;(\[]+(?:\s*[(\[][^)\]]*[)\]])?', line)
+    for cells in (_cells(line, separator), re.split(r"\s{2,}|\t", line.strip()), words):
+        names = [cell.strip('"') for cell in cells]
+        names = [name for name, kept in zip(names, used, strict=True) if kept] if len(names) == len(used) else names
+        bracketed = {name.startswith(("(", "[")) for name in names if name}
+        if len(names) == used.sum() and len(bracketed) == 1 and re.search(r"[^\W_]", "".join(names)):
+            return names
     return []
+
+
+def _is_unit(cell: str) -> bool:
+    return cell.lower().startswith(("(", "[", "deg")) or bool(units.factor(cell, "length", "time", "flow", "stress"))
 
 
 def _parse(path: Path, rows: list[Row], separator: str, titles: set[str]) -> tuple[NDArray[np.float64], list[int]]:

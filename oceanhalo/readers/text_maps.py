@@ -111,7 +111,7 @@ def _xyz(path: Path) -> Stored:
     if (clash := (values[rows, columns] != heights) & np.isfinite(heights)).any():
         raise InputError(f"{path}, line {table.lines[clash][0]}: this point comes again with another value. Keep one.")
     scales = [units.factor(units.in_heading(names[at], "length") or "", "length") for at in (at_x, at_y)]
-    degrees = True if names[at_x].lower().startswith("lon") else False if scales[0] else None
+    degrees = True if re.match(r"lon|.*\(deg", names[at_x].lower()) else False if scales[0] else None
     unit = units.in_heading(names[at_z], "length")
     return _in_memory(path, x * (scales[0] or 1), y * (scales[1] or 1), values, degrees, unit, None, names[at_z])
 
@@ -123,4 +123,21 @@ def _lattice(places: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     usual = np.quantile(gaps, 0.9, method="lower") if len(gaps) else 0.0
     noise = max(_SPACING_NOISE * usual, 1e-7 * abs(distinct).max())
     starts = np.concatenate([[True], gaps > noise])
-    return distinct[starts], (np.cumsum(starts) - 1)[index]
+    distinct, index = distinct[starts], (np.cumsum(starts) - 1)[index]
+    return _with_gaps(distinct, index)
+
+
+def _with_gaps(distinct: NDArray[Any], index: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Whole rows or columns that an even grid lacks, as where land was left out, are holes too."""
+    gaps = np.diff(distinct)
+    steps = gaps / np.median(gaps) if len(gaps) > 1 else np.ones(len(gaps))
+    whole = np.round(steps).astype(int)
+    whole[(gaps > 180) & (abs(distinct).max() <= 180)] = 0  # the rest of the globe, behind the date line
+    if (
+        not np.allclose(steps[whole > 0], whole[whole > 0], rtol=0.02)
+        or (steps < 0.5).any()
+        or whole.sum() > 20 * len(gaps)
+    ):
+        return distinct, index
+    at = np.concatenate([[0], np.cumsum(np.maximum(whole, 1))])
+    return np.interp(np.arange(at[-1] + 1), at, distinct), at[index]

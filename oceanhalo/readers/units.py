@@ -12,6 +12,8 @@ _SPELLINGS = {
         **dict.fromkeys(("mm", "millimeter", "millimetre"), 1e-3),
         **dict.fromkeys(("ft", "foot", "feet"), 0.3048),
         "ussurveyfoot": 1200 / 3937,
+        **dict.fromkeys(("in", "inch", "inches"), 0.0254),
+        "dm": 0.1,
         "fathom": 1.8288,
     },
     "time": {
@@ -19,6 +21,7 @@ _SPELLINGS = {
         **dict.fromkeys(("min", "minute"), 60.0),
         **dict.fromkeys(("h", "hr", "hour"), 3600.0),
         **dict.fromkeys(("d", "day"), 86400.0),
+        **dict.fromkeys(("ms", "msec", "millisecond"), 1e-3),
     },
     "stress": {
         **dict.fromkeys(("pa", "pascal", "nm-2", "n/m2", "kgm-1s-2"), 1.0),
@@ -32,11 +35,9 @@ _SPELLINGS = {
 
 def factor(unit: str, *kinds: str) -> float | None:
     """To SI, or None if the unit is not of these kinds."""
-    bare = re.sub(r"[\s^*.]", "", unit.lower().replace("²", "2").replace("³", "3"))
-    spellings = (
-        _SPELLINGS[kind].get(word) for kind in kinds for word in (bare, bare[:-1] * (len(bare) > 2 and bare[-1] == "s"))
-    )
-    return next((each for each in spellings if each), None)
+    singular = re.sub(r"(?<=[a-z]{2})s$", "", unit.lower().strip())
+    words = [re.sub(r"[\s^*._]", "", each).replace("²", "2").replace("³", "3") for each in (unit.lower(), singular)]
+    return next((_SPELLINGS[kind][word] for kind in kinds for word in words if word in _SPELLINGS[kind]), None)
 
 
 def to_si(unit: str, what: str, option: str, *kinds: str) -> float:
@@ -51,5 +52,13 @@ def in_heading(heading: str, *kinds: str) -> str | None:
     """The unit in "level (cm)", "level [cm]", "level_cm" or "level / cm". Brackets must hold one, known or not."""
     bracketed = re.search(r"[(\[]([^)\]]*)[)\]]", heading)
     inside = re.split(r"[,;]| (?:above|below|after|since|from|rel)", bracketed[1])[0].strip() if bracketed else None
-    words = re.split(r"[_ ,]|\s/\s", re.sub(r"[(\[].*", "", heading).strip())
-    return next((each for each in (inside, *words[1:][-1:]) if each and factor(each, *kinds)), inside)
+    slashed = heading.partition("/")[2]
+    words = re.split(r"[_ ,/]+", re.sub(r"[(\[].*", "", heading).strip())
+    return next(
+        (
+            each
+            for each in (inside, slashed, words[-1] * (len(heading) > 1 and words[-1] != "in"))
+            if each and factor(each, *kinds)
+        ),
+        inside,
+    )

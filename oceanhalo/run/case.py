@@ -51,7 +51,9 @@ def simulation(
         model.track(**dict(case.track))
     run = case.run
     made = Simulation(model, dt=run.dt, cfl=run.cfl, cfl_every=run.cfl_every, output=output, walltime=walltime)
-    made._run_file = (run_file.fixed_keys(case), run_file.resolved_text(case))
+    # Input files may move but not change. Six digits, since another processor may round a function otherwise.
+    ranges = {f"the starting range of {n}": [f"{end:.6g}" for end in f._range()] for n, f in model._fields.items()}
+    made._run_file = (run_file.fixed_keys(case) | ranges, run_file.resolved_text(case))
     return made
 
 

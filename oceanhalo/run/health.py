@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from oceanhalo.domain.field import Field
-from oceanhalo.domain.quantity import SLAB_ENTRIES
+from oceanhalo.domain.quantity import SLAB_ENTRIES, Quantity
 from oceanhalo.errors import Error
 from oceanhalo.grid.box import plus
 from oceanhalo.models.model import Model
@@ -21,8 +20,11 @@ def require_finite(model: Model) -> None:
         if not all(map(math.isfinite, field._range())):
             raise BlowUpError(
                 f"By step {model.steps} (time {model.time:g} s) {name} is not finite, first at {_worst(field)[1]}. "
-                "Use a shorter step or a lower cfl, and check the start and the forcing."
+                "Check the start and the forcing, or run anew with a shorter step or a lower cfl."
             )
+    for fault, words in model._faults():
+        if fault.max() > 0:
+            raise BlowUpError(f"By step {model.steps} (time {model.time:g} s) at {_worst(fault)[1]} {words}")
 
 
 def collapse(model: Model, dt: float, longest: float) -> BlowUpError:
@@ -30,18 +32,19 @@ def collapse(model: Model, dt: float, longest: float) -> BlowUpError:
     peaks = "; ".join("{} reaches {:.3g} at {}".format(name, *_worst(field)) for name, field in model._fields.items())
     return BlowUpError(
         f"At step {model.steps} (time {model.time:g} s) the stable step has collapsed from {longest:.3g} s to "
-        f"{dt:.3g} s: {peaks}. The run is blowing up; use a lower cfl, or check the forcing."
+        f"{dt:.3g} s: {peaks}. The run is blowing up; check the forcing, or run anew with a lower cfl."
     )
 
 
-def _worst(field: Field) -> tuple[float, str]:
+def _worst(field: Quantity) -> tuple[float, str]:
     """The largest size in a field, NaN counting as infinite, and the first place that has it."""
     context = field._context
     found = []
-    for slab in field._owned(context.tile).slabs(SLAB_ENTRIES):
-        sizes = np.nan_to_num(abs(context.device.read(field._buffer.view(slab))), nan=np.inf, posinf=np.inf)
-        at = tuple(map(int, np.unravel_index(np.argmax(sizes), sizes.shape)))
-        found.append((-float(sizes[at]), plus(at, plus(slab.lo, context.tile.box.lo))))
+    with field._held() as buffer:
+        for slab in field._owned(context.tile).slabs(SLAB_ENTRIES):
+            sizes = np.nan_to_num(abs(context.device.read(buffer.view(slab))), nan=np.inf, posinf=np.inf)
+            at = tuple(map(int, np.unravel_index(np.argmax(sizes), sizes.shape)))
+            found.append((-float(sizes[at]), plus(at, plus(slab.lo, context.tile.box.lo))))
     size, index = min(context.comm.allgather(min(found), "finding a blow-up"))
     axes = zip("zyx", context.grid._axes, index, field._kind.stagger, strict=True)
     places = [

@@ -1,6 +1,7 @@
 """A field from a NetCDF or HDF5 file that is already on the model's grid. A rank reads only its own tile."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 
 from oceanhalo.errors import InputError, suggest
 from oceanhalo.grid.grid import Grid
-from oceanhalo.readers import netcdf
+from oceanhalo.readers import netcdf, units
 from oceanhalo.run.schema import FromFile
 
 _ALIASES = {"lon": "x", "longitude": "x", "lat": "y", "latitude": "y"}
@@ -21,9 +22,11 @@ class StoredArray:
     def __init__(self, array: Any, source: FromFile, label: str) -> None:
         self._array, self._fill, self._label = array, source.fill, label
         self.shape, self.ndim, self.dtype = array.shape, array.ndim, array.dtype
+        length = re.sub(r"\s*(/\s*s(ec)?|s(\^|\*\*)?-1)$", "", str(array.attrs.get("units", "")))
+        self._scale = units.factor(length, "length") or 1.0
 
     def __getitem__(self, key: tuple[slice, ...]) -> Any:
-        values = np.asarray(self._array[key], float)
+        values = np.asarray(self._array[key], float) * self._scale
         holes = ~np.isfinite(values)
         if self._fill is None and holes.any():
             first = [int(at + part.start) for at, part in zip(np.argwhere(holes)[0], key, strict=True)]

@@ -113,9 +113,14 @@ class Inputs(NamedTuple):
         centre = {one_of(f"An axis of {name}'s gaussian", axis, self.grid.axes): at for axis, at in given.items()}
         if not centre:
             raise InputError(f"The gaussian for {name} has no centre. Give x, y or z.")
-        return lambda **at: (
-            spec.offset + spec.amplitude * np.exp(-sum((at[a] - c) ** 2 for a, c in centre.items()) / spec.radius**2)
-        )
+
+        def gaussian(**at: Any) -> Any:
+            apart = {axis: at[axis] - middle for axis, middle in centre.items()}
+            if self.grid.radius and "x" in apart:
+                apart["x"] = (apart["x"] + 180) % 360 - 180
+            return spec.offset + spec.amplitude * np.exp(-sum(each**2 for each in apart.values()) / spec.radius**2)
+
+        return gaussian
 
 
 def _constituents(spec: schema.TideEdge) -> dict[Any, Any]:

@@ -20,7 +20,9 @@ class Means:
             if isinstance(values, Field) and values.constant:
                 raise InputError(f"{name} is constant, and has no time mean. Leave it out of the fields.")
         self._domain, self._quantities = domain, quantities
-        self.totals = {name: domain.field(f"{name}_time_sum", stagger=q.stagger) for name, q in quantities.items()}
+        sums = {name: f"{name}_time_sum" for name in quantities}
+        domain._forget([each for each in sums.values() if each in domain])  # an earlier Simulation's
+        self.totals = {name: domain.field(sums[name], stagger=each.stagger) for name, each in quantities.items()}
         self._adders = [_adder(values, self.totals[name].name) for name, values in quantities.items()]
 
     def add(self, weight: float) -> None:

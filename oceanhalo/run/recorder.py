@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import math
 import numbers
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -22,7 +23,7 @@ from oceanhalo.output.gauges import csv_beside, write_csv
 from oceanhalo.run.gauges import Gauges
 from oceanhalo.run.means import Means
 from oceanhalo.run.output import Output
-from oceanhalo.run.schedule import frame_times
+from oceanhalo.run.schedule import SLACK, frame_times
 from oceanhalo.version import versions
 
 
@@ -61,11 +62,15 @@ class Recorder:
         for name, axis in domain.grid.axes.items():
             faces = "" if axis.uniform else f" {hashlib.sha256(axis.faces.tobytes()).hexdigest()[:8]}"
             settings[f"the grid's {name}"] = f"{axis}{faces}"
-        settings |= {name: float(value) for name, value in model.scalars.items() if isinstance(value, numbers.Real)}
+        # One key for a name, be it a scalar or a field, so that a change from one to the other shows.
+        for name, value in model.scalars.items():
+            settings.setdefault(name, float(value) if isinstance(value, numbers.Real) else "varying")
         for name, field in ((name, field) for name, field in domain.fields.items() if name not in self._reloaded):
             walls = [[repr(side) for side in sides] for sides in field._kind.walls]
-            settings[f"the checksum of {name}" if field.constant else f"the walls of {name}"] = (
-                f"{field.checksum():016x}" if field.constant else walls
+            settings |= (
+                {name: f"a field of checksum {field.checksum():016x}"}
+                if field.constant
+                else {f"the walls of {name}": walls}
             )
         own = {"every": float(output.every), "fields": self._names, "mean": output.mean, "stride": output.stride}
         own |= {"dtype": output.dtype or domain.dtype.name, "time units": output._time_units}
@@ -92,8 +97,9 @@ class Recorder:
     def _open(self, until: float) -> dict[str, Any] | None:
         model, comm = self._model, self._comm
         finished, planned, state = comm.on_root(self._look, "opening the output")
-        if finished and until < finished[-1]:
-            raise InputError(f"{self._path} already reaches time {finished[-1]:g}. Run until that time or later.")
+        reached = max([*finished, state["time"] if state else until])
+        if until < reached:
+            raise InputError(f"{self._path} already reaches time {reached:g}. Run until that time or later.")
         if state is not None:
             checkpoint.restore(self._checkpoint, self._domain, state)
             model._restore(state["model"])
@@ -103,6 +109,7 @@ class Recorder:
         self.times = finished or [model.time]
         self.times = self.times + frame_times(self.times[-1], until, self._output.every)
         self._frames = self._new_frames(until)
+        self.require_in_step()
         same = planned == until
         size = (not same) * self._frames.size(len(self.times))
         size += (1 if state else 2) * layout.size_of([f.shape for f in self._saved().values()], self._domain.dtype)
@@ -174,6 +181,15 @@ class Recorder:
             frames.gauges = self.gauges.plan(gauged, self.times[0], until, frames.write_gauges)
         return frames
 
+    def require_in_step(self) -> None:
+        now, frame = self._model.time, min(self.times[self.written :][:1], default=math.inf)
+        missed = min(frame, self.gauges.due if self.gauges else math.inf)
+        if now > missed + SLACK * self._gauge_every:
+            raise InputError(
+                f"The model was advanced to time {now:g} outside the run, past the output due at {missed:g}. "
+                "Advance it only through run, or start another Simulation with another file."
+            )
+
     def write_frame(self) -> None:
         model, frame = self._model, self.written
         if self.means:
@@ -193,6 +209,7 @@ class Recorder:
         state = {
             "model": self._model._clock(),
             "simulation": simulation,
+            "time": self._model.time,
             "frames": self.written,
             "gauge_rows": self.gauges and self.gauges.written,
             "settings": self._settings,

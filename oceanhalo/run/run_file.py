@@ -36,7 +36,7 @@ def resolved_text(case: Table) -> str:
 
 
 def fixed_keys(case: Table) -> dict[str, Any]:
-    """What must not change when a run resumes. Files may move; what was read from them is checked by checksum."""
+    """What must not change when a run resumes. Files may move; what was read from them is checked apart."""
     keys = dict(_flattened(case.model_dump(mode="json"), ""))
     free = ("format_version", "run.until", "output.checkpoint_every")
     return {key: value for key, value in keys.items() if key not in free and not key.endswith((".path", ".faces"))}

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import numbers
 import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -61,6 +62,7 @@ class Simulation:
         self._run_file: tuple[Mapping[str, Any], str | None] = ({}, None)
         self._dt = self._longest = 0.0
         self._chosen_at = -1
+        self._chosen_for: tuple[Any, ...] | None = None
 
     @property
     def dt(self) -> float:
@@ -182,12 +184,14 @@ class Simulation:
                 interval and _crossed(time_before, model.time, interval)
             ):
                 function(self)
+                if self._recorder:
+                    self._recorder.require_in_step()
         model._notice_sets()
 
     def _choose_step(self, again: bool) -> None:
-        if not again:
+        model, before, self._chosen_for = self.model, self._chosen_for, self._edits()
+        if not again and before in (None, self._chosen_for):
             return
-        model = self.model
         health.require_finite(model)
         stable = model.stable_step() if self._fixed is None else self._fixed
         if stable is None:
@@ -200,6 +204,13 @@ class Simulation:
         self._longest = max(self._longest, self._dt)
         if self._dt <= _COLLAPSE * self._longest or model.time + self._dt == model.time:
             raise health.collapse(model, self._dt, self._longest)
+
+    def _edits(self) -> tuple[Any, ...]:
+        """It changes when the user sets a field or a scalar, after which the old step may be unstable."""
+        model = self.model
+        reloaded = [field for window in model._windows for field in window.fields]
+        constants = [field._sets for field in model.domain.fields.values() if field.constant and field not in reloaded]
+        return model._count_sets(), constants, {n: v for n, v in model.scalars.items() if isinstance(v, numbers.Real)}
 
     def _write_frame_if_due(self) -> None:
         recorder = self._recorder

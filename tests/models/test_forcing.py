@@ -116,11 +116,28 @@ def test_a_stress_that_changes_gives_its_impulse(kind, form, tmp_path):
 def test_forcing_that_does_not_fit_is_refused(tmp_path):
     with pytest.raises(oh.Error, match="start_date"):
         oh.read_forcing(weather_file(tmp_path / "a.nc"))
-    with pytest.raises(oh.Error, match="'m s-1', which is no stress"):
-        oh.read_forcing(weather_file(tmp_path / "b.nc", units="m s-1"))
+    with pytest.raises(oh.Error, match=r"'N m\*\*-2 s', which is no stress"):
+        oh.read_forcing(weather_file(tmp_path / "b.nc", units="N m**-2 s"))
     early = oh.read_forcing(tmp_path / "a.nc", start_date=datetime.date(2030, 1, 1))
     with pytest.raises(oh.Error, match="covers 7200 to 18000 s, but the run goes from 0"):
         run(channel(oh.ShallowWater, periodic=True, cells=8, wind_stress=(early, 0.0)), 10.0)
+
+
+def test_a_function_whose_parameter_is_misnamed_is_not_taken_for_one_of_time():
+    with pytest.raises(oh.Error, match="may take x, y and time, not lat"):
+        channel(oh.ShallowWater, wind_stress=(lambda lat: lat, 0.0))
+
+
+def test_a_run_stops_where_fixed_coasts_would_have_to_move():
+    model = oh.ShallowWater(oh.Domain(grid(8, 8)), bed=lambda x: np.where(x < 2, -0.01, -1.0))
+    model.set(u=0.5)
+    with pytest.raises(oh.Error, match=r"at x = .*index [01]\).* has run dry"):
+        run(model, 3.0, dt=0.02)
+
+
+def test_an_uplift_across_the_seam_of_the_globe_is_whole(tmp_path):
+    (tmp_path / "a.asc").write_text("ncols 4\nnrows 2\nxllcorner 170\nyllcorner 0\ncellsize 5\n" + "1 " * 8)
+    assert globe(36, (-80, 10)).field("a", oh.read_displacement(tmp_path / "a.asc")).sum() == pytest.approx(4 * 4)
 
 
 def test_biharmonic_viscosity_damps_a_shear_at_its_rate():

@@ -52,7 +52,7 @@ def alone(path, cells=(24, 20), **options):
     ("change", "until", "phrase"),
     [
         ({"cells": (25, 20)}, 2, "the grid's x"),
-        ({"depth": 2.0}, 2, "checksum of bed"),
+        ({"depth": 2.0}, 2, "bed is .a field of checksum"),
         ({"cfl": 0.5}, 2, "cfl is 0.5"),
         ({}, 0.5, "already reaches"),
     ],
@@ -63,6 +63,39 @@ def test_resuming_something_else_is_refused(tmp_path, change, until, phrase):
     with pytest.raises(oh.Error, match=phrase):
         alone(tmp_path / "a.h5", **change).run(until)
     assert (tmp_path / "a.h5").read_bytes() == before
+
+
+def test_a_number_in_place_of_a_field_is_refused(tmp_path):
+    def run(bed):
+        model = oh.ShallowWater(oh.Domain(grid(24, 20), device="cpu"), bed=bed)
+        oh.Simulation(model, output=oh.Output(tmp_path / "a.h5", every=1, resume=True)).run(1)
+
+    run(lambda x: 0 * x - 1)
+    with pytest.raises(oh.Error, match=r"bed is -2\.0"):
+        run(-2.0)
+
+
+def test_no_frame_gets_the_state_of_another_time(tmp_path):
+    first = alone(tmp_path / "a.h5", walltime=1e-3, dt=0.01)
+    first.run(5)
+    assert first.model.time == 0.07
+    with pytest.raises(oh.Error, match=r"already reaches time 0\.07"):
+        alone(tmp_path / "a.h5", dt=0.01).run(0.05)
+    first.model.advance(0.01, 100)
+    with pytest.raises(oh.Error, match=r"past the output due at 0\.9"):
+        first.run(5)
+
+
+def test_a_series_may_grow_for_a_resumed_run_but_not_change(tmp_path):
+    def run(values, until):
+        wind = oh.Series(range(len(values)), values)
+        model = oh.ShallowWater(oh.Domain(grid(24, 20), device="cpu"), bed=-1.0, wind_stress=(wind, 0.0))
+        return oh.Simulation(model, output=oh.Output(tmp_path / "a.h5", every=1, resume=True)).run(until)
+
+    run([0, 1], 1)
+    with pytest.raises(oh.Error, match="wind_x up to time 1 has changed"):
+        run([0, 2, 3], 2)
+    assert run([0, 1, 3], 2)
 
 
 def test_a_damaged_checkpoint_is_refused(tmp_path):

@@ -73,6 +73,9 @@ FORMS = {
     ),
     "geoclaw": lambda path: text_grid(path, "20 ncols\n20 nrows\n170.5 xll\n10.5 yll\n1 cellsize\n-9 nodata_value\n"),
     "xyz": lambda path: xyz(path, "", (WEST + 1e-9 * noise((20, 20)), LAT[:, None], SEAMOUNT)),
+    "a row of units": lambda path: xyz(
+        path, "lat,lon,depth\ndegrees_north,degrees_east,m", (LAT[:, None], LON, -SEAMOUNT)
+    ),
     "latitude first": lambda path: xyz(path, "Lat,Lon,Depth (ft)", (LAT[:, None], LON, -SEAMOUNT / 0.3048)),
 }
 
@@ -175,6 +178,9 @@ def cut_short(path):
         (lambda path: xyz(path, "x (m),y (m),z", (LON, LAT[:, None], SEAMOUNT)), "is in metres"),
         (lambda path: text_grid(path, "ncols 21\nnrows 20\nxllcorner 0\nyllcorner 0\ncellsize 1\n"), "promises 420"),
         (lambda path: path.write_bytes(b"PK\3\4\0\0"), "unzip"),
+        (lambda path: xyz(path, "", (np.delete(LON, [5, 6]), LAT[:, None], -1.0)), "lacks 40 value"),
+        (lambda path: array(valid_range=[-1e4, -1500]).to_netcdf(path), "lacks [1-9]"),
+        (lambda path: array(np.full((20, 20), -32767, "i2"), scale_factor=0.1).to_netcdf(path), "lacks 400 value"),
         (cut_short, "file is whole"),
     ],
 )

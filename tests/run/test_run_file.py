@@ -82,6 +82,7 @@ def plain_hdf5(values, path):
         lambda values, path: values[::-1].to_netcdf(path, engine="h5netcdf"),
         lambda v, path: v.to_netcdf(path, encoding={"eta": {"dtype": "i2", "scale_factor": 0.5, "_FillValue": -9}}),
         lambda v, path: xarray.concat([v + 1, v, v * 0], "time").assign_coords(time=[0, 1, np.nan]).to_netcdf(path),
+        lambda values, path: (values * 100).assign_attrs(units="cm").to_netcdf(path),
         plain_hdf5,
     ],
 )

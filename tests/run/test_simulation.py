@@ -82,3 +82,12 @@ def test_a_nan_on_one_rank_stops_all_and_is_placed(job):
         oh.Error, match=r"By step 10 .* T is not finite, first at x = 10.5 \(index 10\), y = 5.25 \(index 7\)"
     ):
         simulation.run(until=100)
+
+
+def test_the_step_is_chosen_anew_after_an_edit():
+    model = oh.Diffusion(oh.Domain(oh.Grid(x=oh.Axis(16), y=oh.Axis(16)), device="cpu"))
+    simulation = oh.Simulation(model)
+    simulation.run(1)
+    model.scalars["diffusivity"] = 2.0
+    simulation.run(2)
+    assert simulation.dt == model.stable_step() == 0.1125
