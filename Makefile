@@ -14,13 +14,16 @@ export OMPI_MCA_rmaps_base_oversubscribe ?= 1
 export OMPI_ALLOW_RUN_AS_ROOT ?= 1
 export OMPI_ALLOW_RUN_AS_ROOT_CONFIRM ?= 1
 
-.PHONY: bench test test-gpu lint peers
+.PHONY: bench test test-slow test-gpu lint peers
 
 bench: $(VENV)/.has-base
 	mpirun -n $(RANKS) $(BIN)/python -m oceanhalo.bench $(BENCH)
 
 test: $(VENV)/.has-dev
-	$(BIN)/python -m pytest -n $(WORKERS) --dist loadfile $(TESTS)
+	$(BIN)/python -m pytest -n $(WORKERS) --dist loadfile -m "not slow" $(TESTS)
+
+test-slow: $(VENV)/.has-dev
+	$(BIN)/python -m pytest -n $(WORKERS) --dist loadfile -m slow $(TESTS)
 
 # A GPU machine whose Python already has the packages needs no network.
 test-gpu:

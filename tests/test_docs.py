@@ -11,6 +11,8 @@ import pytest
 
 from tests.support import launch
 
+pytestmark = pytest.mark.slow
+
 PAGES = [launch.ROOT / "README.md", *sorted(launch.ROOT.glob("docs/*.md"))]
 
 

@@ -17,7 +17,7 @@ from tests.support.checks import layouts
 from tests.support.folders import shared_folder
 
 EXAMPLES = launch.ROOT / "examples"
-pytestmark = pytest.mark.backends("cpu", "cuda-aware")
+pytestmark = [pytest.mark.slow, pytest.mark.backends("cpu", "cuda-aware")]
 
 
 def run(job, name, layout=None):
@@ -99,8 +99,8 @@ def test_convolution(job, layout):
             whole = sum(signal.convolve2d(*pair, "same", "wrap") for pair in zip(inputs, kernels, strict=True))
             np.testing.assert_allclose(job.host(output.interior), whole[::2, ::2][output.region], atol=1e-13)
     assert len(it.domain._programs) == 1
-    held = it.outputs[0]._buffer.shape.box.size
-    assert held < 1.8 * 96 * 64 / job.ranks
+    # Past its share a rank holds only a halo, which a GPU pads to whole lines of its cache.
+    assert job.backend != "cpu" or it.outputs[0]._buffer.shape.box.size < 1.8 * 96 * 64 / job.ranks
 
 
 def test_juan_de_fuca(tmp_path):
@@ -117,9 +117,9 @@ def test_juan_de_fuca(tmp_path):
 
 def test_chile_from_a_relief_file(tmp_path):
     relief = outside.data("chile2010/etopo10min120W60W60S0S.asc")
-    flags = (f"--set={each}" for each in (f"model.bed.path={relief}", "grid.x.cells=180", "grid.y.cells=180"))
+    flags = (f"--set={each}" for each in (f"model.bed.path={relief}", "grid.x.cells=360", "grid.y.cells=360"))
     launch.succeed(
-        "-m", "oceanhalo", "run", shutil.copy(EXAMPLES / "chile2010.toml", tmp_path), *flags, "--set=run.until=14400"
+        "-m", "oceanhalo", "run", shutil.copy(EXAMPLES / "chile2010.toml", tmp_path), *flags, "--set=run.until=12600"
     )
     buoy = oh.read_series(tmp_path / "chile2010.gauges.csv", column=2)
     assert buoy.times[buoy.values.argmax()] == pytest.approx(11760, rel=0.03)

@@ -24,21 +24,24 @@ class Connection:
         identifier = comm.on_root(lambda: nccl.library().get_unique_id(), "starting NCCL")
         with comm.together("starting NCCL", may_be_slow=False), alarm(comm.rank, "starting NCCL"):
             self._group = nccl.Group(comm.size, identifier, comm.rank)
-        self._queued: collections.deque[tuple[Any, str, list[int]]] = collections.deque()
+        self._queued: collections.deque[tuple[Any, str, list[int], int]] = collections.deque()
         atexit.register(self.drain)  # a peer may still need this rank's last messages
 
     def exchange(self, outgoing: Sequence[tuple[int, Array]], incoming: Sequence[tuple[int, Array]], what: str) -> None:
         self._comm.watchdog.operations += 1
         peers = sorted({peer for peer, _ in (*outgoing, *incoming)})
-        self._queued.append((self._group.exchange(outgoing, incoming), what, peers))
+        self._queued.append((self._group.exchange(outgoing, incoming), what, peers, self._comm.watchdog.step))
         self.drain(leave=_MOST_AHEAD)
 
     def drain(self, leave: int = 0) -> None:
         while len(self._queued) > leave and not self._comm.mpi.Is_finalized():
             self._wait(*self._queued.popleft())
 
-    def _wait(self, event: Any, what: str, peers: list[int]) -> None:
-        self._comm.watchdog.wait(lambda: self._group.is_done(event), what, lambda: peers, counted=False)
+    def _wait(self, event: Any, what: str, peers: list[int], step: int) -> None:
+        watchdog = self._comm.watchdog
+        reached, watchdog.step = watchdog.step, step  # the host is ahead of the exchange that it waits for
+        watchdog.wait(lambda: self._group.is_done(event), what, lambda: peers, counted=False)
+        watchdog.step = reached
 
 
 _connections: dict[tuple[Communicator, str], Connection] = {}

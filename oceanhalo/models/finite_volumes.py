@@ -75,6 +75,8 @@ class _Flux(NamedTuple):
     for_low: Any
     for_high: Any
     along: Any
+    depths: tuple[Any, Any]
+    """Over the higher bed, on the low side and on the high."""
 
 
 class _Slopes(NamedTuple):
@@ -115,6 +117,7 @@ class Scheme(NamedTuple):
         portion = (1 - 16 * self.precision) * cell.depth / (room + _TINY)
         depth = greater(cell.depth + rise, 0)
         momentum, losses = {axis: cell.depth * velocity[axis] for axis in "xy"}, []
+        openings = {}
         for axis in self.axes:
             other, slope = "xy".replace(axis, ""), slopes[axis]
             low, high = (
@@ -128,13 +131,18 @@ class Scheme(NamedTuple):
                 for sign in (1, -1)
             )
             flux = self._flux(given, axis, _Side(*(at(each, axis, -1) for each in low)), high)
+            openings[axis] = flux.depths[0] + flux.depths[1]
             through = _by_width(ratio[axis], axis, "", "1/cos")
             losses.append(through * (at(flux.mass, axis, 1) - flux.mass))
             pushed = through * (at(flux.for_low, axis, 1) - flux.for_high)
-            momentum[axis] = momentum[axis] - pushed - 2 * gravity * ratio[axis] * depth * slope.surface
+            momentum[axis] = (
+                momentum[axis] - pushed - 2 * gravity * ratio[axis] * _tilt(depth, slope.surface, flux, axis)
+            )
             momentum[other] = momentum[other] - through * (at(flux.along, axis, 1) - flux.along)
         for axis, push in self._forces(given, depth, middle):
             momentum[axis] = momentum[axis] + dt * depth * push
+        for axis, opening in openings.items():  # water in a pit stands still
+            momentum[axis] = where(opening + at(opening, axis, 1) > given["dry_depth"], momentum[axis], 0)
         water = given["water"] - _total(losses)
         if self.outside.inflows.names:
             water = water + dt * self.outside.inflows.rise(given)
@@ -169,13 +177,15 @@ class Scheme(NamedTuple):
             low = self._beyond(given, axis, low, 1)
         if edges.is_open(SIDES[axis][1]):
             high = self._beyond(given, axis, high, -1)
-        mass, momentum, pressure_rise = _hll(low, high, gravity)
+        mass, momentum, pressure_rise, depths = _hll(low, high, gravity)
         mass, momentum, pressure_rise = (_by_width(each, axis, axis, "cos") for each in (mass, momentum, pressure_rise))
         allowed = _clamp(mass, -high.share, low.share)
         momentum = momentum + (allowed - mass) * where(mass > 0, low.normal, high.normal)
         if axis in self._closed():  # a force on the water beyond a wall is no mirror image, and would leak through
             allowed = allowed * given[f"passable_{axis}"]
-        return _Flux(allowed, momentum, momentum - pressure_rise, allowed * where(mass > 0, low.along, high.along))
+        return _Flux(
+            allowed, momentum, momentum - pressure_rise, allowed * where(mass > 0, low.along, high.along), depths
+        )
 
     def _beyond(self, given: Given, axis: str, side: _Side, sign: int) -> _Side:
         """On an open side the sea outside takes the place of the mirror image."""
@@ -235,12 +245,18 @@ def _slopes(cell: Water, velocity: Given, axis: str) -> _Slopes:
     # A wave that is low for its depth makes no bore, and a limiter would only wear its crest down across an ocean.
     low_wave = abs(_behind(cell.surface, axis)) < _LOW_WAVE * lesser(cell.depth, at(cell.depth, axis, -1))
     gentle = low_wave & at(low_wave, axis, 1)
-    # The surface stops short of its neighbour's, or water above a dry sill would speed up for ever and not spill.
+    # The surface stops short of its neighbour's, so that water above a dry sill can spill.
     surface = where(gentle, _central(cell.surface, axis), _limited(cell.surface, axis, reach=0.75))
     depth = _clamp(surface - _limited(cell.bed, axis), -cell.depth, cell.depth)
     flows = {name: _limited(value, axis) for name, value in velocity.items()}
     flows[axis] = where(gentle, _central(velocity[axis], axis), flows[axis])
     return _Slopes(surface, depth, flows["x"], flows["y"])
+
+
+def _tilt(depth: Any, slope: Any, flux: _Flux, axis: str) -> Any:
+    """Depth times slope. Water that a sill holds back feels less of it, or it would speed up for ever on the spot."""
+    most = greater(4 * abs(slope), depth)
+    return _clamp(depth * slope, -most * at(flux.depths[0], axis, 1), most * flux.depths[1])
 
 
 def _behind(value: Any, axis: str) -> Any:
@@ -259,8 +275,8 @@ def _limited(value: Any, axis: str, reach: float = 1.0) -> Any:
     return _clamp(_central(value, axis), *((low, high) if reach == 1 else (low * reach, high * reach)))
 
 
-def _hll(low: _Side, high: _Side, gravity: Any) -> tuple[Any, Any, Any]:
-    """The fluxes of mass, and of momentum less the low side's pressure; and the rise in pressure across the face.
+def _hll(low: _Side, high: _Side, gravity: Any) -> tuple[Any, Any, Any, tuple[Any, Any]]:
+    """The fluxes of mass, and of momentum less the low side's pressure; the rise in pressure; and the depths.
 
     Pressures enter only by their difference, which is taken from the surfaces, so a deep sea loses no precision.
     """
@@ -276,7 +292,12 @@ def _hll(low: _Side, high: _Side, gravity: Any) -> tuple[Any, Any, Any]:
     pressure_rise = gravity / 2 * (depth_low + depth_high) * jump
     from_low, from_high = weight_low * flow_low, weight_high * flow_high
     momentum = from_low * low.normal + from_high * high.normal + weight_high * pressure_rise
-    return from_low + from_high + mixing * jump, momentum + mixing * (flow_high - flow_low), pressure_rise
+    return (
+        from_low + from_high + mixing * jump,
+        momentum + mixing * (flow_high - flow_low),
+        pressure_rise,
+        (depth_low, depth_high),
+    )
 
 
 def _cube_root(value: Any) -> Any:

@@ -12,6 +12,8 @@ import oceanhalo as oh
 from oceanhalo.bench.report.rows import read_report
 from tests.support import launch, slurm
 
+pytestmark = pytest.mark.slow
+
 SCRIPTS = launch.ROOT / "slurm"
 QUICK = ("--steps", 9, "--seconds", 0)
 TWO_RANKS = ("--nodes=2", "--ntasks-per-node=1")

@@ -58,6 +58,7 @@ def test_a_good_job_ends_without_a_word(ending):
     ("then", "what"),
     [("domain.apply(step, steps=50)", "the exchange for 1 run(s) of <lambda>"), ("T.max()", "max of T")],
 )
+@pytest.mark.slow
 def test_a_stalled_rank_is_named_and_a_script_goes_on(then, what):
     result = run(f"time.sleep(5 * (domain.rank == 1))\n{then}", ranks=4, OCEANHALO_WARN_AFTER=1.5)
     assert result.returncode == 0
@@ -82,6 +83,7 @@ def test_ranks_that_wait_in_different_calls_are_named():
     assert "instead: the ranks' calls differ" in result.stderr
 
 
+@pytest.mark.slow
 def test_slow_compiling_and_slow_reading_are_no_hang():
     body = """
 from oceanhalo.devices.cpu import compiler

@@ -40,6 +40,7 @@ def test_every_loop_of_shallow_water_is_vector_code(dtype, tmp_path, monkeypatch
     assert "memcheck" not in code, "LLVM tests for overlapping arrays, so the noalias flag is lost"
 
 
+@pytest.mark.slow
 def test_ranks_share_a_cache_that_is_cold_then_warm_then_stale_then_damaged(tmp_path):
     def run():
         return launch.succeed("-B", tmp_path / "model.py", ranks=4, OCEANHALO_CACHE=tmp_path / "cache").stdout.split()

@@ -14,6 +14,8 @@ from tests.models.test_inundation import everything as every_term
 from tests.support import random_cases
 from tests.support.checks import grid
 
+pytestmark = pytest.mark.slow
+
 nvrtc = pytest.importorskip("cupy_backends.cuda.libs.nvrtc", reason="CuPy is not installed")
 
 

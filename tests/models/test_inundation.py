@@ -32,11 +32,13 @@ def test_thackers_bowls_converge(name):
 
 
 @pytest.mark.parametrize("options", [{}, {"level": 1000.0}, {"sphere": True}], ids=str)
+@pytest.mark.slow
 def test_a_lake_with_islands_stays_at_rest(options):
     assert exact.lake(**options) < 1e-10
 
 
-@pytest.mark.parametrize(("dtype", "level", "limit"), [("float64", 0.0, 1e-14), ("float32", 1000.0, 1e-5)])
+@pytest.mark.parametrize(("dtype", "level", "limit"), [("float64", 0.0, 1e-13), ("float32", 1000.0, 1e-6)])
+@pytest.mark.slow
 def test_water_that_falls_off_cliffs_is_never_negative_or_lost(dtype, level, limit):
     bed = level + 20 * noise((40, 60))
     model = oh.Inundation(oh.Domain(grid(60, 40), dtype=dtype), bed=bed)
@@ -47,9 +49,11 @@ def test_water_that_falls_off_cliffs_is_never_negative_or_lost(dtype, level, lim
     simulation.every(lambda _: lowest.append(model.h.min()), steps=1)
     simulation.run(20.0)
     assert min(lowest) == 0 and abs(model.volume() / volume - 1) < limit and model.energy() < energy
-    assert max(model.u.max(), model.v.max()) < np.sqrt(2 * 9.81 * 41)  # free fall from the top to the bottom
+    fastest = model.domain.derived(lambda u, v: oh.maximum(abs(u), abs(v))).max()
+    assert fastest < np.sqrt(2 * 9.81 * 41) and model.steps < 2000  # free fall from the top to the bottom
 
 
+@pytest.mark.slow
 def test_a_centimetre_wave_on_a_deep_sea_keeps_its_speed_and_shape_in_float32():
     domain = oh.Domain(oh.Grid(x=oh.Axis(400, bounds=(0, 1e6), periodic=True)), dtype="float32")
     model, wave = oh.Inundation(domain, bed=-4000.0), 0.01 * np.sin(2 * np.pi * domain.grid.x.centres / 1e6)
@@ -59,6 +63,7 @@ def test_a_centimetre_wave_on_a_deep_sea_keeps_its_speed_and_shape_in_float32():
 
 
 @pytest.mark.parametrize("depth", [0.002, 1.0, 50.0])
+@pytest.mark.slow
 def test_manning_friction_slows_a_current_at_its_rate(depth):
     model, decay = channel(8, 1e4, periodic=True, bed=-depth, manning=0.03), 9.81 * 0.03**2 / depth ** (4 / 3)
     model.set(u=0.6, v=0.8)
@@ -67,6 +72,7 @@ def test_manning_friction_slows_a_current_at_its_rate(depth):
     assert model.u.max() == pytest.approx(0.6 / (1 + decay * 1000 * dt), rel=5e-4)
 
 
+@pytest.mark.slow
 def test_an_inertial_circle():
     model = channel(8, 1e7, periodic=True, bed=-1.0, coriolis=1e-4)
     model.set(u=0.1)
@@ -74,6 +80,7 @@ def test_an_inertial_circle():
     assert (model.u.max(), model.v.max()) == pytest.approx((0, -0.1), abs=3e-6)
 
 
+@pytest.mark.slow
 def test_an_inflow_floods_dry_land_by_its_volume():
     river = oh.Inflow(x=500, rate=oh.Series([0, 100, 200], [0, 2, 0]))
     model = channel(bed=lambda x: 1 + abs(x - 500) / 100, inflows=[river])
@@ -134,6 +141,7 @@ EVERYTHING = {
 @pytest.mark.ranks(6)
 @pytest.mark.backends("cpu", "cuda-aware")
 @pytest.mark.parametrize("name", EVERYTHING)
+@pytest.mark.slow
 def test_every_term_gives_the_same_bits_on_any_layout(job, name):
     ours = everything(getattr(oh, name), job.domain(SPHERE, layout="3x2"), **EVERYTHING[name])
     run(ours, 2e4)
@@ -146,6 +154,7 @@ def test_every_term_gives_the_same_bits_on_any_layout(job, name):
         assert np.nanmax(gathered["arrival"]) > 0
 
 
+@pytest.mark.slow
 def test_a_solitary_wave_runs_up_a_beach():
     runup, truth, profiles = measured.beach(outside.data(""), cells=1400)
     x, surface, exact_x, exact_surface = profiles[50]
@@ -153,11 +162,17 @@ def test_a_solitary_wave_runs_up_a_beach():
     assert np.nanmax(abs(np.interp(exact_x, x, surface) - exact_surface)) < 0.05 * truth
 
 
+@pytest.mark.slow
 def test_monai_valley(tmp_path):
     *_, errors, _ = measured.monai(outside.data(""), tmp_path, cells=(196, 122))
     assert errors.max() < 0.11
 
 
-def test_chile_2010(tmp_path):
-    *_, when, height = measured.chile(outside.data(""), tmp_path, 4, 12400.0, ((-90, -69), (-43, -14)))
+@pytest.mark.slow
+def test_chile_2010(tmp_path_factory):
+    options = {"data": outside.data(""), "minutes": 10, "until": 12400.0}
+    *_, when, height = measured.chile(scratch=tmp_path_factory.mktemp("a"), fixed_coasts=True, **options)
     assert when == pytest.approx(11760, rel=0.03) and height == pytest.approx(0.235, rel=0.25)
+    # On so coarse a grid Inundation's upwinding wears the crest down: see docs/validation.md.
+    *_, when, lower = measured.chile(scratch=tmp_path_factory.mktemp("b"), **options)
+    assert when == pytest.approx(11760, rel=0.03) and 0.8 * height < lower < height

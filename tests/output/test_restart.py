@@ -22,6 +22,7 @@ def simulation(domain, path, depth=1.0, mean=False, **options):
 @pytest.mark.ranks(4)
 @pytest.mark.backends("cpu", "staged")
 @pytest.mark.parametrize("mean", [False, True])
+@pytest.mark.slow
 def test_a_run_that_is_stopped_crashed_and_extended_has_the_same_bits(job, mean):
     def on(layout):
         return simulation(job.domain(grid(24, 20), layout=layout), folder / "broken.h5", mean=mean)

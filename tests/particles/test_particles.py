@@ -52,6 +52,7 @@ CASES = [
 
 @pytest.mark.parametrize(("cells", "periodic", "layout"), CASES)
 @pytest.mark.backends("cpu", "cuda-aware")
+@pytest.mark.slow
 def test_paint_and_read_out_match_plain_numpy_for_any_stagger(job, cells, periodic, layout):
     domain = job.domain(grid(*cells, periodic=periodic), layout=layout)
     points = np.vstack([scattered(domain, 300), 0 * lengths(domain), lengths(domain)])

@@ -43,7 +43,7 @@ def domain():
         (lambda T: {"T": T * np.ones(3)}, {}, "domain.field"),
         (lambda T: {"T": np.sum(T)}, {}, "numpy.sum does not work"),
         (lambda T: {"T": T % 2}, {}, "numpy.remainder does not work"),
-        (lambda T, s: {"T": T * s}, {"s": np.ones(3)}, "must be a number"),
+        (lambda T, s: {"T": T * s}, {"s": np.ones(3)}, "a field with domain.field"),
         (lambda T, s: {"T": T * s}, {"s": oh.per_step([1, 2]), "steps": 3}, "2 values per_step, but there are 3"),
         (lambda T: {"T": T}, {"steps": -1}, "whole number"),
         (lambda T: {"T": T.at(y=7)}, {}, "halo of 7 along y"),
