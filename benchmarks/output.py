@@ -52,7 +52,7 @@ def looping():
         simulation.run(model.time + 480 * case.dt)
         times.setdefault("run", []).append((time.perf_counter() - began) / (model.steps - steps))
 
-    advance = medians({"run": run, "advance": lambda: case.advance(480)}, 3)["advance"] / 480
+    advance = medians({"run": run, "advance": lambda: case.advance(480)})["advance"] / 480
     return f"a step in Simulation.run takes {np.median(times['run'][2:]) / advance:.3f} times as long as in advance"
 
 

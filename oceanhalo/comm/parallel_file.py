@@ -1,5 +1,6 @@
 """All ranks write their parts of one array into a file that is already laid out."""
 
+import itertools
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -30,6 +31,16 @@ class Part(NamedTuple):
 
     def slabs(self, box: Box) -> Iterator[Box]:
         return (slab for slab in box.slabs(_RUN_ENTRIES if self.contiguous else _SLAB_ENTRIES) if slab.size)
+
+    def pieces(self) -> Iterator[NDArray[Any]]:
+        """Whole rows, in the file's order, and as many pieces on every rank. None is as large as a tile."""
+        axis = int(self.box.shape[0] == 1)
+        cuts = (self.box.lo[axis] + self.box.shape[axis] * number // _PIECES for number in range(_PIECES + 1))
+        for piece in (self.box.with_range(axis, *ends) for ends in itertools.pairwise(cuts)):
+            values = np.empty(piece.shape, self.dtype)
+            for slab in self.slabs(piece):
+                values[slab.relative_to(piece.lo).slices] = self.values(slab)
+            yield values
 
     def byte_of(self, index: Index) -> int:
         return self.offset + dot(index, (self.shape[1] * self.shape[2], self.shape[2], 1)) * self.dtype.itemsize
@@ -68,10 +79,7 @@ class ParallelFile:
                 raise refusal(path, error) from error
 
     def _in_parallel(self, path: Path, part: Part) -> str:
-        mpi, box = self._comm.mpi, part.box
-        values = np.empty(box.shape, part.dtype)
-        for slab in part.slabs(box):
-            values[slab.relative_to(box.lo).slices] = part.values(slab)
+        mpi, box, short = self._comm.mpi, part.box, False
         entry = mpi.FLOAT if part.dtype.itemsize == 4 else mpi.DOUBLE
         # Counted in rows, which keeps the count within 32 bits. MPI has no empty subarray.
         row = entry.Create_contiguous(max(1, box.shape[2])).Commit()
@@ -81,7 +89,9 @@ class ParallelFile:
             file = mpi.File.Open(self._comm.comm, str(path), mpi.MODE_WRONLY)
             try:
                 file.Set_view(part.offset, entry, view)
-                file.Write_all([values, box.size // max(1, box.shape[2]), row], status := mpi.Status())
+                for values in part.pieces():
+                    file.Write_all([values, values.size // max(1, box.shape[2]), row], status := mpi.Status())
+                    short |= values.size > 0 and status.Get_count(mpi.BYTE) != values.nbytes
             finally:
                 file.Close()
         except mpi.Exception as error:
@@ -89,7 +99,7 @@ class ParallelFile:
         finally:
             row.Free()
             view.Free()
-        return "" if not box.size or status.Get_count(mpi.BYTE) == values.nbytes else "a write fell short"
+        return "a write fell short" * short
 
     def _in_runs(self, path: Path, part: Part) -> str:
         """With no view, whose sizes end at 2^31, and no copy of the whole part."""
