@@ -15,6 +15,7 @@ from oceanhalo.files import refusal
 from oceanhalo.grid.box import Box, Index, dot
 from oceanhalo.notices import switched_on, warn_once
 
+_PIECES = 4
 _SLAB_ENTRIES, _RUN_ENTRIES = 2**16, 2**19
 
 
