@@ -78,6 +78,7 @@ class Inundation(Sea):
             drag=drag, linear_drag=linear_drag, **weather,
         )  # fmt: skip
         self._make_fields(domain, axes)
+        self._shown_by_step = ("water", *("u" if axis == "x" else "v" for axis in axes))
         self._method = Scheme(outside, axes, False, False, float(np.finfo(domain.dtype).eps))
         inwards = [name for name in outside.edges.names if name.startswith("inward")]
         self._rate = taking(

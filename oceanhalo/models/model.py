@@ -61,6 +61,8 @@ class Model:
     _records: Sequence[str] = ()
     """Fields that sum up the run so far."""
     _windows: Sequence[Window] = ()
+    _shown_by_step: Collection[str] = ()
+    """Fields in which a NaN, or any of the `_faults`, makes `stable_step` raise an error."""
     _cfl_every = 96
 
     @builds_on_domain

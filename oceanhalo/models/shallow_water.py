@@ -32,6 +32,7 @@ class ShallowWater(Sea):
     """
 
     _surface_names = ("eta", "bed", "sea_level")
+    _shown_by_step = ("eta", "u", "v")
 
     @builds_on_domain
     def __init__(

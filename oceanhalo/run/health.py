@@ -1,6 +1,7 @@
 """Stopping a run that has blown up, and saying where."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -14,14 +15,31 @@ class BlowUpError(Error, ArithmeticError):
     """The state is no longer finite, or the stable step has collapsed."""
 
 
-def require_finite(model: Model) -> None:
-    """Collective."""
-    for name, field in model._fields.items():
+def stable_step(model: Model) -> float | None:
+    """Of a state that is sound. A field that the step itself would show to be wrong is not searched. Collective."""
+    if not model._shown_by_step:
+        require_finite(model)
+        return model.stable_step()
+    _require_finite_fields(model, [name for name in model._fields if name not in model._shown_by_step])
+    try:
+        return model.stable_step()
+    except Error:
+        require_finite(model)  # which names the place
+        raise
+
+
+def _require_finite_fields(model: Model, names: Iterable[str]) -> None:
+    for name, field in ((name, model._fields[name]) for name in names):
         if not all(map(math.isfinite, field._range())):
             raise BlowUpError(
                 f"By step {model.steps} (time {model.time:g} s) {name} is not finite, first at {_worst(field)[1]}. "
                 "Check the start and the forcing, or run anew with a shorter step or a lower cfl."
             )
+
+
+def require_finite(model: Model) -> None:
+    """Collective."""
+    _require_finite_fields(model, model._fields)
     for fault, words in model._faults():
         if fault.max() > 0:
             raise BlowUpError(f"By step {model.steps} (time {model.time:g} s) at {_worst(fault)[1]} {words}")

@@ -192,8 +192,9 @@ class Simulation:
         model, before, self._chosen_for = self.model, self._chosen_for, self._edits()
         if not again and before in (None, self._chosen_for):
             return
-        health.require_finite(model)
-        stable = model.stable_step() if self._fixed is None else self._fixed
+        if self._fixed is not None:
+            health.require_finite(model)
+        stable = health.stable_step(model) if self._fixed is None else self._fixed
         if stable is None:
             raise InputError("This model knows no stable step. Pass dt= to Simulation, or stable_step= to the Model.")
         # A user's own function may give each rank the step for its tile.

@@ -91,3 +91,14 @@ def test_the_step_is_chosen_anew_after_an_edit():
     model.scalars["diffusivity"] = 2.0
     simulation.run(2)
     assert simulation.dt == model.stable_step() == 0.1125
+
+
+@pytest.mark.parametrize("name", ["eta", "u", "v", "dye"])
+def test_a_nan_in_any_field_of_a_sea_is_placed_when_the_step_is_next_chosen(name):
+    domain = oh.Domain(oh.Grid(x=oh.Axis(16), y=oh.Axis(16)), device="cpu")
+    model, _ = oh.ShallowWater(domain, bed=-1.0), domain.field("dye")
+    model.add(lambda dye: {"dye": -dye})
+    simulation = oh.Simulation(model, cfl_every=4)
+    simulation.every(lambda _: domain[name].interior.__setitem__((5, 7), float("nan")), steps=4)
+    with pytest.raises(oh.Error, match=rf"By step 4 .* {name} is not finite, first at x = .*index 7"):
+        simulation.run(10)
