@@ -27,7 +27,7 @@ test-slow: $(VENV)/.has-dev
 
 # A GPU machine whose Python already has the packages needs no network.
 test-gpu:
-	@if $(PYTHON) -c "import colossus, cupy, h5netcdf, hypothesis, jinja2, matplotlib, mpi4py, numba, psutil, pydantic, pytest, scipy, tomli_w, typer, xarray" 2>/dev/null; \
+	@if $(PYTHON) -c "import cupy, h5py, hypothesis, matplotlib, mpi4py, numba, psutil, pytest, scipy, typer, xarray" 2>/dev/null; \
 	then $(PYTHON) -m pytest -m gpu $(TESTS); \
 	else $(MAKE) test WORKERS=0 TESTS="-m gpu $(TESTS)"; fi
 

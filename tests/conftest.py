@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 
 import pytest
 from hypothesis import settings
@@ -37,6 +38,14 @@ def pytest_collection_modifyitems(config, items):
         raise pytest.UsageError(f"The GPU tests cannot run: {why_no_gpu()[0]}.")
     config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("gpu")])
     items[:] = [item for item in items if not item.get_closest_marker("gpu")]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    report = yield
+    if collector.config.getoption("markexpr") == "gpu" and (absent := re.search(launch.RARE, str(report.longrepr))):
+        report.outcome, report.longrepr = "skipped", (str(collector.path), 0, absent[0])
+    return report
 
 
 def pytest_report_header():

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+import oceanhalo as oh
+from oceanhalo.run import run_file
 from tests.support import launch
 
 pytestmark = pytest.mark.slow
@@ -35,6 +37,15 @@ def test_the_code_on_a_page_runs(page, tmp_path):
     if code(page, "python"):
         (tmp_path / "page.py").write_text(code(page, "python"))
         launch.succeed("page.py", ranks=2, cwd=tmp_path)
+
+
+def test_the_run_files_are_valid(tmp_path):
+    (tmp_path / "case.toml").write_text(code(launch.ROOT / "docs/ocean.md", "toml"))
+    assert run_file.read(tmp_path / "case.toml").model.edges.east == "open"
+    gyre = shutil.copy(launch.ROOT / "examples/double_gyre.toml", tmp_path)
+    launch.succeed("-m", "oceanhalo", "run", gyre, "--set", "run.until=2592000")
+    eta = oh.inspect(tmp_path / "double_gyre.h5")["fields"]["eta"]
+    assert eta["min"] < -5 and eta["max"] > 5 and abs(eta["mean"]) < 1e-4
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)

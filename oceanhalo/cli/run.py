@@ -28,7 +28,7 @@ def run(
     threads: Annotated[int | None, Option(help="For each rank; by default its share of the cores.")] = None,
 ) -> None:
     """Run the experiment that a file describes."""
-    from oceanhalo.run import case, run_file  # pydantic is slow to import
+    from oceanhalo.run import case, estimate, inputs, run_file  # pydantic is slow to import
 
     comm, seconds = start_job("cpu" if dry_run else device), None if walltime is None else _seconds(walltime)
     tables = comm.on_root(lambda: run_file.read(path, overrides or ()), "reading the run file")
@@ -40,13 +40,13 @@ def run(
     if dry_run:
         os.environ["OCEANHALO_QUIET"] = "1"
         count = comm.size if ranks is None else whole_number("--ranks", ranks)
-        estimate = functools.partial(case.estimate, tables) if plan is None else plan.estimate
-        comm.on_root(lambda: _print_estimate(count, estimate(count, layout)), "the dry run")
+        foretell = functools.partial(estimate.estimate, tables) if plan is None else plan.estimate
+        comm.on_root(lambda: _print_estimate(count, foretell(count, layout)), "the dry run")
         return
     if ranks is not None:
         raise InputError("--ranks is for --dry-run. To run on several ranks, launch with mpirun -n.")
     options: dict[str, Any] = {"layout": layout, "device": device, "transport": transport, "threads": threads}
-    domain = Domain(case.grid_of(tables), dtype=tables.run.dtype, comm=comm, **options)
+    domain = Domain(inputs.grid_of(tables), dtype=tables.run.dtype, comm=comm, **options)
     if plan is None:
         case.simulation(tables, path.parent, domain, resume, overwrite, seconds).run(tables.run.until)
     else:

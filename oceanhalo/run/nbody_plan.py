@@ -10,7 +10,7 @@ from oceanhalo.grid.layout import make_layout
 from oceanhalo.models import particle_mesh
 from oceanhalo.models.cosmology import Cosmology
 from oceanhalo.output import snapshots
-from oceanhalo.run.case import grid_of
+from oceanhalo.run.inputs import grid_of
 from oceanhalo.run.nbody_schema import NBodyRunFile
 from oceanhalo.run.schema import RunFile
 

@@ -7,7 +7,7 @@ import pytest
 import xarray
 
 import oceanhalo as oh
-from oceanhalo.run import case, run_file
+from oceanhalo.run import case, estimate, inputs, run_file
 from tests.models.test_forcing import C, channel, pulse, weather_file
 from tests.output.test_frames import ramp
 from tests.support.folders import shared_folder
@@ -107,9 +107,9 @@ def test_a_run_file_with_every_kind_of_input(tmp_path):
     tables = run_file.read(tmp_path / "case.toml")
     (tmp_path / "again.toml").write_text(run_file.resolved_text(tables))
     assert run_file.read(tmp_path / "again.toml") == tables
-    simulation = case.simulation(tables, tmp_path, oh.Domain(case.grid_of(tables)), False, False, None)
+    simulation = case.simulation(tables, tmp_path, oh.Domain(inputs.grid_of(tables)), False, False, None)
     simulation.run(600)
-    assert case.estimate(tables, 1, None)["steps"] == pytest.approx(simulation.model.steps, rel=0.25)
+    assert estimate.estimate(tables, 1, None)["steps"] == pytest.approx(simulation.model.steps, rel=0.25)
     with xarray.open_dataset(tmp_path / "out.h5", engine="h5netcdf") as data:
         assert data.bed[0, 0] == pytest.approx(-7.75 * 1.01)
         np.testing.assert_allclose((data.eta - data.bed)[:, :, :12], data.h[:, :, :12])

@@ -4,7 +4,7 @@ import pytest
 import xarray
 
 import oceanhalo as oh
-from oceanhalo.run import case, run_file
+from oceanhalo.run import case, inputs, run_file
 from tests.support import launch
 
 HUMP = (launch.ROOT / "examples/hump.toml").read_text()
@@ -61,7 +61,7 @@ def test_a_mistake_is_placed(tmp_path, old, new, phrase):
 def start_from(tmp_path, more=""):
     overrides = ("grid.x.cells=4", "grid.y.cells=4", f'initial.eta={{kind="file", path="start.nc"{more}}}')
     tables = read(tmp_path, HUMP, *overrides)
-    return case.simulation(tables, tmp_path, oh.Domain(case.grid_of(tables), device="cpu"), False, False, None).model
+    return case.simulation(tables, tmp_path, oh.Domain(inputs.grid_of(tables), device="cpu"), False, False, None).model
 
 
 def start():

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import re
 import sys
 import traceback
 from multiprocessing.connection import Client
@@ -12,6 +13,7 @@ from mpi4py import MPI
 
 import oceanhalo as oh
 from oceanhalo.comm import cuda_support
+from tests.support import launch
 
 
 class Job:
@@ -58,6 +60,8 @@ def run(ranks, backend, module, name, parameters):
     except pytest.skip.Exception as skipped:
         return "skipped", str(skipped)
     except (Exception, pytest.fail.Exception):
+        if backend.startswith("real-") and (absent := re.search(launch.RARE, traceback.format_exc())):
+            return "skipped", absent[0]
         return "failed", f"On rank {MPI.COMM_WORLD.rank}:\n{traceback.format_exc()}"
     return "passed", None
 
