@@ -89,6 +89,7 @@ def test_a_users_own_model_gets_the_whole_report(tmp_path):
 
 
 def test_the_benchmark_needs_none_of_the_packages_for_files():
-    block = "import sys; sys.modules.update(dict.fromkeys(['colossus', 'h5netcdf', 'pydantic', 'tomli_w']))"
+    absent = ["colossus", "h5netcdf", "tomli_w", "oceanhalo.readers.settings"]  # the last for pydantic
+    block = f"import sys; sys.modules.update(dict.fromkeys({absent}))"
     run = "from oceanhalo.cli.main import main; main(['bench', '--tile', '32x16', '--seconds', '0'])"
     assert "exchange" in launch.succeed("-c", f"{block}; {run}").stdout
