@@ -225,7 +225,10 @@ class Scheme(NamedTuple):
 
     def _finish(self, given: Given, water: Any, momentum: Given, pace: Any) -> dict[str, Any]:
         dt, cell = given[STEP], water_of({**given, "water": water})
-        inverse = where(cell.depth > given["dry_depth"], 1 / cell.depth, 0)
+        thinnest = given["dry_depth"]
+        if self.precision > 1e-10:  # in float32 a film that is lost in its bed's round-off cannot flow either
+            thinnest = greater(self.precision * cell.bed, thinnest)
+        inverse = where(cell.depth > thinnest, 1 / cell.depth, 0)
         # Where a cell has all but drained, its momentum over its depth is round-off. No water outruns its source.
         for neighbour in [at(pace, axis, offset) for axis in self.axes for offset in (-1, 1)]:
             pace = greater(pace, neighbour)
