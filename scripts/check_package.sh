@@ -7,7 +7,7 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 
 python3 -m venv env
-env/bin/pip install -q build
+env/bin/pip install -q --upgrade pip build  # an old pip refuses git+file:///
 git clone -q "$root" source
 env/bin/python -m build --outdir dist source >build.log 2>&1 || { cat build.log; exit 1; }
 
