@@ -1,4 +1,4 @@
-"""A kernel as CUDA C: one thread for each cell, on several boxes in one launch. It needs no headers."""
+"""A kernel as CUDA C: a thread for each short column of cells, on several boxes in one launch. It needs no headers."""
 
 import numpy as np
 
@@ -33,28 +33,24 @@ extern "C" __global__ void __launch_bounds__({threads}) stencil(
         if ((int)blockIdx.x >= patches.box[n].first) p = patches.box[n];
     const unsigned block = blockIdx.x - p.first, line = block / p.across, level = line / p.down;
     const int x = p.left + (int)((block - line * p.across) << p.shift) + (int)(threadIdx.x & ((1 << p.shift) - 1));
-    const int y = p.y0 + (int)((line - level * p.down) * ({threads} >> p.shift) + (threadIdx.x >> p.shift));
+    int y = p.y0 + {rows} * (int)((line - level * p.down) * ({threads} >> p.shift) + (threadIdx.x >> p.shift));
     const int z = p.z0 + (int)level;
     if (x < p.x0 || x >= p.x1 || y >= p.y1) return;
-    const long long at = z * plane + y * row + x;
+    long long at = z * plane + y * row + x;
 {body}
 }}
 """
 
 
-def cuda_source(kernel: Kernel, dtype: str) -> str:
-    def load(ref: Ref) -> str:
-        node = ref.node
-        if node.op == "number":
-            return _literal(float(node.label), dtype)
-        if not any(node.varies):
-            return f"scalars[{kernel.scalars.index(node)}]"
-        return f"b{kernel.buffers.index(node.label)}[{_index(node.label, ref.offset)}]"
+def rows_per_thread(kernel: Kernel, dtype: str) -> int:
+    return 4 if kernel.streams <= 4 else 1
 
-    lines, names = statements(list(kernel.computed.values()), (), load, _templates(dtype))
-    body = [f"const {'bool' if line.is_test else 'real'} {line.name} = {line.text};" for line in lines]
-    for result, name in zip(kernel.computed, names, strict=True):
-        body.append(f"b{kernel.buffers.index(kernel.homes[result])}[at] = {name};")
+
+def cuda_source(kernel: Kernel, dtype: str) -> str:
+    rows, body = rows_per_thread(kernel, dtype), _cells(kernel, dtype, 1)
+    if rows > 1:
+        whole = [f"if (y + {rows} <= p.y1) {{", *_indented([*_cells(kernel, dtype, rows), "return;"]), "}"]
+        body = [*whole, "#pragma unroll 1", "for (; y < p.y1; y++, at += row) {", *_indented(body), "}"]
     buffers = (
         f"{'' if kernel.writes(buffer) else 'const '}real* __restrict__ b{number}"
         for number, buffer in enumerate(kernel.buffers)
@@ -65,9 +61,33 @@ def cuda_source(kernel: Kernel, dtype: str) -> str:
         members=", ".join(PATCH.names or ()),
         boxes=MOST_BOXES,
         threads=THREADS,
+        rows=rows,
         buffers=",\n    ".join(buffers),
-        body="\n".join(f"    {line}" for line in body),
+        body="\n".join(_indented(body)),
     )
+
+
+def _cells(kernel: Kernel, dtype: str, rows: int) -> list[str]:
+    """Cells that are neighbours in y. They share what they can, and no store holds back a load."""
+
+    def load(ref: Ref) -> str:
+        node = ref.node
+        if node.op == "number":
+            return _literal(float(node.label), dtype)
+        if not any(node.varies):
+            return f"scalars[{kernel.scalars.index(node)}]"
+        return f"b{kernel.buffers.index(node.label)}[{_index(node.label, ref.offset)}]"
+
+    results = [(result, ref.shifted((0, y, 0)), y) for y in range(rows) for result, ref in kernel.computed.items()]
+    lines, names = statements([ref for _, ref, _ in results], (), load, _templates(dtype))
+    body = [f"const {'bool' if line.is_test else 'real'} {line.name} = {line.text};" for line in lines]
+    for (result, _, y), name in zip(results, names, strict=True):
+        body.append(f"b{kernel.buffers.index(kernel.homes[result])}[at{signed(y, 'row')}] = {name};")
+    return body
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
 
 
 def _templates(dtype: str) -> dict[str, str]:

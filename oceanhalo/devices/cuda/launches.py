@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from oceanhalo.devices.cuda import sources
 from oceanhalo.devices.work import Move, Poll, Stage, Sweep, encode
 from oceanhalo.grid.box import Box
-from oceanhalo.stencils.emit_cuda import MOST_BOXES, PATCH, THREADS, cuda_source
+from oceanhalo.stencils.emit_cuda import MOST_BOXES, PATCH, THREADS, cuda_source, rows_per_thread
 
 if TYPE_CHECKING:
     from oceanhalo.devices.cuda.device import Gpu
 
 Launch = Callable[[], None]
 _MOST_ROTATIONS = 64
+_BLOCK_WIDTH = 64
 _MOVE_ENTRIES = 2**30
 """A move's kernel counts in 32 bits."""
 
@@ -83,7 +84,7 @@ class GpuBindings:
     def _stencil(self, sweep: Sweep, stage: Stage, boxes: Sequence[Box]) -> Launch:
         device = self._device
         kernel = compiled(cuda_source(stage.kernel, device.dtype.name), "stencil", device.number)
-        patches, blocks = _patches(boxes, device.alignment)
+        patches, blocks = _patches(boxes, device.alignment, rows_per_thread(stage.kernel, device.dtype.name))
         scalars = device.address(self._scalars) + stage.first_scalar * device.dtype.itemsize
         fixed = (patches, np.int64(sweep.strides[0]), np.int64(sweep.strides[1]), np.uint64(scalars))
 
@@ -106,7 +107,7 @@ class GpuBindings:
         graphs[launches].launch()
 
 
-def _patches(boxes: Sequence[Box], alignment: int) -> tuple[NDArray[Any], int]:
+def _patches(boxes: Sequence[Box], alignment: int, rows: int) -> tuple[NDArray[Any], int]:
     """The kernel's struct, which CuPy passes by value as an array of one record, and the number of blocks."""
     record = np.zeros(1, [("box", PATCH, (MOST_BOXES,))])
     patches, blocks = record["box"][0], 0
@@ -114,10 +115,11 @@ def _patches(boxes: Sequence[Box], alignment: int) -> tuple[NDArray[Any], int]:
     for number, box in enumerate(boxes):
         (z0, y0, x0), (_, y1, x1), (depth, height, width) = box.lo, box.hi, box.shape
         left = x0 - x0 % alignment if width > alignment else x0
-        # Blocks are 64 x 4, but wider on a flat box and narrower on a thin one.
-        widest = max(64, THREADS >> (height - 1).bit_length())
+        threads_down = -(-height // rows)
+        # Blocks are wider than usual on a flat box, and narrower on a thin one.
+        widest = max(_BLOCK_WIDTH, THREADS >> (threads_down - 1).bit_length())
         shift = (min(x1 - left, widest) - 1).bit_length()
-        across, down = -(-(x1 - left) >> shift), -(-height // (THREADS >> shift))
+        across, down = -(-(x1 - left) >> shift), -(-threads_down // (THREADS >> shift))
         patches[number] = (blocks, across, down, shift, left, x0, x1, y0, y1, z0)
         blocks += across * down * depth
     return record, blocks
