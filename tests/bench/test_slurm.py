@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 import subprocess
+import tempfile
 import time
 
 import pytest
@@ -19,8 +20,9 @@ QUICK = ("--steps", 9, "--seconds", 0)
 TWO_RANKS = ("--nodes=2", "--ntasks-per-node=1")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def cluster():
+    """One for each test, so that a job that hangs holds up no other test."""
     with slurm.cluster() as made:
         yield made
 
@@ -33,6 +35,11 @@ def submit(cluster, folder, options, script, *arguments, **env):
 def assert_completes(cluster, job, folder):
     cluster.drain()
     assert cluster.job(job, "state") == "COMPLETED", (folder / "job.log").read_text() + cluster.log()
+
+
+def test_jobs_do_not_see_the_machines_shared_memory(cluster):
+    with tempfile.NamedTemporaryFile(dir="/dev/shm"):
+        assert cluster.succeed("srun", "ls", "/dev/shm") == ""
 
 
 def test_a_campaign_runs_on_two_nodes_and_is_reported(cluster, tmp_path):

@@ -69,16 +69,18 @@ class Cluster:
         (d / "slurm.conf").write_text(_CONF.format(d=d, host=socket.gethostname().partition(".")[0]))
         (d / "gres.conf").write_text(f"NodeName=n[1-2] Name=gpu File={d}/dev/gpu[0-3]\n")
         subprocess.run(["mungekey", "-c", "-k", d / "munge.key"], check=True)
-        loopback = 'ip link set lo up && ip address add 127.0.0.2/8 dev lo && exec "$@"'
+        # MPICH names its shared memory after the job's number, which starts at 1 in every cluster. What another
+        # cluster has in /dev/shm, or a killed one left there, would hang MPI_Init.
+        private = "mount -t tmpfs tmpfs /dev/shm && ip link set lo up && ip address add 127.0.0.2/8 dev lo"
         files = [f"--{kind}-file={d}/run/munge.{kind}" for kind in ("pid", "seed")]
         munged = ["munged", "-F", "-f", f"--key-file={d}/munge.key", f"--socket={d}/run/munge.sock", *files]
-        self._daemon("unshare", "-n", "sh", "-c", loopback, "sh", *munged)
+        self._daemon("unshare", "-nm", "sh", "-c", f'{private} && exec "$@"', "sh", *munged)
         wait_until((d / "run/munge.sock").exists, "munged", 20)
         self._namespace = os.readlink(f"/proc/{self._daemons[0].pid}/ns/net")
         assert self._namespace != os.readlink("/proc/self/ns/net")
         self._enter = ["nsenter", f"--net=/proc/{self._daemons[0].pid}/ns/net"]
         for command in ("slurmctld -D -c", "slurmd -D -N n1", "slurmd -D -N n2"):
-            self._daemon(*self._enter, *command.split())
+            self._daemon(*self._enter, f"--mount=/proc/{self._daemons[0].pid}/ns/mnt", *command.split())
         wait_until(lambda: self.run("sinfo", "-h", "-o", "%D %t").stdout.strip() == "2 idle", "the nodes", 60)
 
     def _daemon(self, *command):
@@ -128,8 +130,8 @@ class Cluster:
 def _why_not():
     if missing := [name for name in _PROGRAMS if not shutil.which(name)]:
         return f"{', '.join(missing)} not found; .ci/run installs them"
-    if os.geteuid() or subprocess.run(["unshare", "-n", "true"], capture_output=True).returncode:
-        return "it needs root, and a network namespace"
+    if os.geteuid() or subprocess.run(["unshare", "-nm", "true"], capture_output=True).returncode:
+        return "it needs root, and namespaces for the network and mounts"
     if "HYDRA" not in subprocess.run([launch.mpirun(), "--version"], capture_output=True, text=True).stdout:
         return "its srun starts only MPICH"
     return None
