@@ -14,7 +14,7 @@ from oceanhalo.cli.doctor import doctor
 from oceanhalo.cli.inspect import inspect, plot
 from oceanhalo.cli.report import report
 from oceanhalo.cli.run import run
-from oceanhalo.comm import failure, launcher, watchdog
+from oceanhalo.comm import failure, launcher, limits
 from oceanhalo.errors import Error
 from oceanhalo.notices import say
 from oceanhalo.version import __version__
@@ -43,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     only_text = not arguments or "--help" in arguments or "--version" in arguments
     try:
-        watchdog.end_hung_jobs()
+        limits.end_hung_jobs()
         with contextlib.redirect_stdout(io.StringIO() if only_text and launcher.rank() else sys.stdout):
             status = typer.main.get_command(app).main(arguments, "oceanhalo", standalone_mode=False)
     except Error as error:

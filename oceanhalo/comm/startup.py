@@ -1,11 +1,15 @@
 """Starting MPI, and refusing a launch that only looks parallel."""
 
+import contextlib
 import functools
+import os
+import subprocess
 import sys
 from typing import Any
 
-from oceanhalo.comm import launcher
-from oceanhalo.errors import SetupError
+from oceanhalo.comm import launcher, start_watcher
+from oceanhalo.comm.limits import limits
+from oceanhalo.errors import InputError, SetupError
 from oceanhalo.notices import switched_on
 
 _CROSSED = "the library is MPICH, which cannot start under Open MPI's launcher"
@@ -27,8 +31,19 @@ def load_mpi() -> tuple[Any, str]:
     if not MPI.Is_initialized():
         if _would_abort(MPI):
             return None, _CROSSED
-        MPI.Init_thread()
+        with _watched():
+            MPI.Init_thread()
     return MPI, ""
+
+
+def _watched() -> contextlib.AbstractContextManager[object]:
+    """The limits on waits, for MPI's start."""
+    if launcher.size()[1] > 1 and launcher.rank() == 0:
+        # The other ranks are waiting, so nothing may stop the start. A bad limit comes up again on all of them.
+        with contextlib.suppress(InputError, OSError):
+            arguments = (start_watcher.__file__, os.getpid(), limits().warn, limits().end)
+            return subprocess.Popen([sys.executable, "-IS", *map(str, arguments)], stdin=subprocess.PIPE)
+    return contextlib.nullcontext()
 
 
 def _would_abort(mpi: Any) -> bool:

@@ -52,3 +52,17 @@ def test_a_broken_cupy_is_an_error_and_the_cpu_still_works():
     options = {"ranks": 2, "gpu": "standin", "STANDIN_FAULT": "no-nvrtc"}
     launch.assert_one_message(launch.run("-c", DOMAIN.format("auto"), **options), "NVRTC", "--device cpu")
     assert launch.succeed("-c", DOMAIN.format("cpu"), **options).stdout.count("cpu") == 2
+
+
+def test_a_start_of_mpi_that_hangs_is_reported_and_then_ended():
+    late = "import time; from oceanhalo.comm import launcher; time.sleep(99 * launcher.rank()); "
+    limits = {"OCEANHALO_WARN_AFTER": 0.5, "OCEANHALO_END_AFTER": 1}
+    result = launch.run("-c", late + DOMAIN.format("cpu"), ranks=2, timeout=60, **limits)
+    warning, ending = (line for line in result.stderr.splitlines() if "for MPI to start" in line)
+    assert result.returncode != 0
+    assert "waited 0.5 s" in warning and "waited 1 s" in ending and "Ending the job" in ending
+
+
+def test_a_bad_limit_is_one_message():
+    result = launch.run("-c", DOMAIN.format("cpu"), ranks=2, OCEANHALO_WARN_AFTER="soon")
+    launch.assert_one_message(result, "OCEANHALO_WARN_AFTER must be a number")
