@@ -16,12 +16,11 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.peers.problems import Problem
+from benchmarks.peers.problems import TOLERANCE, Problem
 from oceanhalo.devices.host import processor_name
 
 ROUNDS = 7
 STEPS = {"oceanhalo": 48, "Devito": 24, "JAX": 4, "NumPy": 1}
-TOLERANCE = {"float64": 1e-12, "float32": 2e-5}
 PROBLEMS = (
     Problem("shallow-water", (3600, 1800), "float64"),
     Problem("shallow-water", (3600, 1800), "float32"),
@@ -60,7 +59,7 @@ def contest(problem, entries):
         folder, running = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
         for number, entry in enumerate(entries):
             running[entry] = stack.enter_context(start(entry, problem, folder / f"{number}.npy"))
-            print(f"{label(problem)}: {entry} is ready. {json.loads(running[entry].stdout.readline())}", flush=True)
+            print(f"{problem}: {entry} is ready. {json.loads(running[entry].stdout.readline())}", flush=True)
             ours, theirs = np.load(folder / "0.npy"), np.load(folder / f"{number}.npy")
             np.testing.assert_allclose(theirs, ours, rtol=TOLERANCE[problem.dtype], err_msg=f"{entry} disagrees")
         times = {entry: [] for entry in entries}
@@ -71,10 +70,6 @@ def contest(problem, entries):
     return {entry: math.prod(problem.cells) / statistics.median(each[1:]) / 1e6 for entry, each in times.items()}
 
 
-def label(problem):
-    return f"{problem.model}, {'x'.join(map(str, problem.cells))}, {problem.dtype}"
-
-
 def table(results):
     packages = ", ".join(f"{name} {version(name)}" for name in ("oceanhalo", "numba", "devito", "jax", "numpy"))
     lines = [f"{processor_name()}; {packages}", "", "| case | cores | package | million cells/s | ours is faster by |"]
@@ -83,7 +78,7 @@ def table(results):
         ours = [rate for entry, rate in rates.items() if entry.package == "oceanhalo"]
         for entry, rate in rates.items():
             ratios = "" if entry.package == "oceanhalo" else ", ".join(f"{each / rate:.2f}x" for each in ours)
-            lines.append(f"| {label(problem)} | {cores} | {entry} | {rate:,.0f} | {ratios} |")
+            lines.append(f"| {problem} | {cores} | {entry} | {rate:,.0f} | {ratios} |")
     return "\n".join(lines) + "\n"
 
 
@@ -94,7 +89,7 @@ def plot(results, path):
         axes = panels[cores - 1, PROBLEMS.index(problem)]
         colours = ["#1f6fb2" if entry.package == "oceanhalo" else "#9aa5ad" for entry in rates]
         axes.bar_label(axes.barh([str(entry) for entry in rates], rates.values(), color=colours), fmt=" %.0f")
-        axes.set_title(f"{label(problem)}, {cores} core{'s' * (cores > 1)}", fontsize=10)
+        axes.set_title(f"{problem}, {cores} core{'s' * (cores > 1)}", fontsize=10)
         axes.set(xlim=(0, 1.15 * max(rates.values())), ylim=(len(rates) - 0.4, -0.6))
         axes.spines[["top", "right"]].set_visible(False)
     figure.supxlabel("million cell updates per second", fontsize=10)

@@ -65,16 +65,19 @@ class NumPy:
 
 
 class Jax(NumPy):
-    """One jitted loop over the steps, with its buffers donated."""
+    """One jitted loop over the steps, with its buffers donated. Unrolling spares it copies between the steps."""
 
-    def __init__(self, problem, threads):
+    def __init__(self, problem, threads, unroll=1):
         import jax
 
         jax.config.update("jax_enable_x64", problem.dtype == "float64")
         self._model, self._state = problem.model, jax.device_put(_start(problem))
 
         def diffusion(_, T):
-            return T.at[1:-1, 1:-1, 1:-1].set(_diffused(T))
+            if jax.default_backend() == "cpu":
+                return T.at[1:-1, 1:-1, 1:-1].set(_diffused(T))
+            inside = jax.numpy.pad(jax.numpy.ones([n - 2 for n in T.shape], bool), 1)
+            return jax.numpy.where(inside, jax.numpy.pad(_diffused(T), 1), T)  # one kernel, where `at` takes two
 
         def shallow_water(_, state):
             fields, old, older = state
@@ -82,9 +85,10 @@ class Jax(NumPy):
             changes = map(_change, now, old, older)
             return [field + jax.numpy.pad(change, 2) for field, change in zip(fields, changes, strict=True)], now, old
 
-        @functools.partial(jax.jit, donate_argnums=0)
+        @functools.partial(jax.jit, donate_argnums=0, static_argnums=1)
         def run(state, steps):
-            return jax.lax.fori_loop(0, steps, diffusion if problem.model == "diffusion" else shallow_water, state)
+            step = diffusion if problem.model == "diffusion" else shallow_water
+            return jax.lax.fori_loop(0, steps, step, state, unroll=unroll)
 
         self._run = lambda state, steps: jax.block_until_ready(run(state, steps))
 

@@ -5,23 +5,24 @@ from benchmarks.peers import problems as p
 
 
 class Oceanhalo:
-    def __init__(self, problem, threads, **options):
+    def __init__(self, problem, threads, device="cpu", **options):
         sizes = zip("xyz", problem.cells, (p.DX, p.DY, p.DZ), strict=False)
         grid = oh.Grid(**{name: oh.Axis(n, bounds=(0, n * spacing)) for name, n, spacing in sizes})
-        domain = oh.Domain(grid, device="cpu", dtype=problem.dtype, threads=threads, **options)
+        domain = oh.Domain(grid, device=device, dtype=problem.dtype, threads=threads, **options)
         if problem.model == "diffusion":
-            self._model, self._dt = oh.Diffusion(domain, diffusivity=p.DIFFUSIVITY), p.DIFFUSION_DT
-            self._model.set(T=problem.start())
+            self.model, self._dt = oh.Diffusion(domain, diffusivity=p.DIFFUSIVITY), p.DIFFUSION_DT
+            self.model.set(T=problem.start())
         else:
-            self._model, self._dt = oh.ShallowWater(domain, bed=-p.DEPTH, gravity=p.GRAVITY, coriolis=p.CORIOLIS), p.DT
-            self._model.set(eta=problem.start())
-            self._model._gaps = (p.DT, 2 * p.DT)  # start as the peers do, without the midpoint step
+            self.model, self._dt = oh.ShallowWater(domain, bed=-p.DEPTH, gravity=p.GRAVITY, coriolis=p.CORIOLIS), p.DT
+            self.model.set(eta=problem.start())
+            self.model._gaps = (p.DT, 2 * p.DT)  # start as the peers do, without the midpoint step
 
     def advance(self, steps):
-        self._model.advance(self._dt, steps)
+        self.model.advance(self._dt, steps)
+        self.model.domain.synchronize()
 
     def result(self):
-        return next(iter(self._model.state.values())).gather()
+        return next(iter(self.model.state.values())).gather()
 
     def tune(self):
-        return f"{self._model.describe().steps_per_exchange} steps for each sweep"
+        return f"{self.model.describe().steps_per_exchange} steps for each sweep"

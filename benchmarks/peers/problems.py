@@ -13,12 +13,16 @@ DEPTH, GRAVITY, CORIOLIS, DT = 1000.0, 9.81, 1e-4, 4.0
 AB3 = (23 / 12, -16 / 12, 5 / 12)
 DIFFUSIVITY, DIFFUSION_DT = 1e5, 2.0
 CHECKED_STEPS = 12
+TOLERANCE = {"float64": 1e-12, "float32": 2e-5}
 
 
 class Problem(NamedTuple):
     model: str
     cells: tuple[int, ...]
     dtype: str
+
+    def __str__(self) -> str:
+        return f"{self.model}, {'x'.join(map(str, self.cells))}, {self.dtype}"
 
     @property
     def shape(self) -> tuple[int, ...]:
