@@ -15,6 +15,7 @@ def report(
 ) -> None:
     """Make one table of a campaign, as Markdown, CSV and HTML, with plots. Several are set side by side."""
     from oceanhalo.bench.report import columns, pages, rows  # pydantic and matplotlib are slow to import
+    from oceanhalo.bench.report.row import plain
 
     found = rows.read_report(folders, baseline)
     screen = console()
@@ -28,4 +29,4 @@ def report(
         screen.print("\n".join(["", *found.notes]), soft_wrap=True)
     target = out or (Path("comparison") if found.is_comparison else folders[0])
     written = pages.write_all(found, target)
-    screen.print(f"\nIn {target}: {', '.join(written)}", soft_wrap=True)
+    screen.print(f"\nIn {plain(str(target))}: {', '.join(written)}", soft_wrap=True)

@@ -75,6 +75,11 @@ def test_the_default_script_asks_for_gpus_per_node_and_a_task_for_each(campaign,
         ('directives = ["--gres=gpu:a100:{ranks_per_node}"]', [], "--gres=gpu:a100:2", "--gpus-per-node"),
         ("directives = '#SBATCH --constraint \"a|b\"'\nexclusive = false", [], "--constraint=a|b", "--exclusive"),
         ('directives = ["--qos\\u00a0debug"]', [], "--qos=debug", "\xa0"),
+        ('directives = ["--gres=gpumem:20g"]', [], "--gpus-per-node=2", "--account"),
+        ('directives = ["--gres=tmp:9g,gpu:2"]', [], "--gres=tmp:9g,gpu:2", "--gpus-per-node"),
+        ('directives = ["#SBATCH --qos=debug  # it\'s -fast"]', [], "--qos=debug", "fast"),
+        ("directives = ['#SBATCH --comment=\"a #b\" # why']", [], "--comment=a #b", "why"),
+        ('source = "~no-such-user/setup"', [], "--nodes=2", "--account"),
         ("time = 01:30:00", [], "--time=01:30:00", "00:20"),
         ('directives = ["--time=5"]', [], "--time=5", "00:20"),
     ],
@@ -117,6 +122,9 @@ def test_values_reach_the_job_as_they_were_given(campaign, program, tmp_path):
         (["1x1", "--scheduler", "pbs"], None, "auto, slurm, none"),
         (["1x8,1x4", "--layout", "1x8"], None, r"4 rank\(s\) of 1x4. Write N"),
         (["1x3", "--layout", "2xN"], None, "does not fit"),
+        (["1x2", "--layout", "1x2N"], None, "got '1x2N'"),
+        (["1x1", "--layout", "NxN"], None, "one N"),
+        (["1x1"], "account = 2024.10", "account .* quotes"),
         (["1x1", "--trace", "../t.json"], None, "plain name"),
         (["1x1", "--trace", "a\nb"], None, "line break"),
         (["1x1", "--out", "a\nb"], None, "line break"),
@@ -169,6 +177,46 @@ def test_other_flags_are_refused_once_there_may_be_records(campaign, tmp_path):
             campaign("1x1", "--tile", "7x7")
         (tmp_path / name).unlink()
     assert "9x9" in (tmp_path / "out/1x1.sbatch").read_text()
+
+
+@pytest.mark.parametrize("damage", [{"step_seconds": None}, {"per_rank": record("1x1", 1)["per_rank"]}])
+def test_a_record_that_the_report_leaves_out_is_made_again(campaign, tmp_path, damage):
+    campaign("1x2", "--repeats", "1")
+    (tmp_path / "out/1x2/1.json").write_text(json.dumps(record("1x2", 1) | damage))
+    assert scaling_table("out")[0]["flags"] == ["damaged record"]
+    assert "1x2: submitted" in campaign("1x2", "--repeats", "1", "--submit")
+    assert not (tmp_path / "out/1x2/1.json").exists()
+
+
+def test_a_script_submitted_by_hand_holds_the_flags_by_any_path(campaign, tmp_path):
+    campaign("1x1", "--tile", "8x8")
+    (tmp_path / "link").symlink_to("out")
+    (tmp_path / "queue").write_text(f"7 {tmp_path}/./link/1x1.sbatch\n")
+    assert "already in the queue" in campaign("1x1", "--tile", "8x8", "--submit")
+    with pytest.raises(oh.Error, match="Give the same flags"):
+        campaign("1x1", "--tile", "9x9")
+
+
+def test_a_job_in_another_clusters_queue_is_not_submitted_twice(campaign, program):
+    program("squeue", '[[ " $* " != *" --clusters=gpus "* ]] || printf "CLUSTER: gpus\\n1 script\\n"')
+    site = 'directives = ["-M gpus"]'
+    assert "submitted as job 1" in campaign("1x1", "--submit", site=site)
+    assert "already in the queue" in campaign("1x1", "--submit", site=site)
+
+
+def test_a_job_in_the_queue_is_not_also_run_here(campaign, tmp_path):
+    site = 'python = "false"'
+    campaign("1x1", "--submit", site=site)
+    (tmp_path / "queue").write_text("1 script")
+    assert "already in the queue" in campaign("1x1", "--submit", "--scheduler", "none", site=site)
+
+
+def test_failures_under_flags_that_were_given_up_are_forgotten(campaign, tmp_path):
+    campaign("1x1,9x1", "--tile", "8x8")
+    for shape in ("1x1", "9x1"):
+        (tmp_path / f"out/{shape}/status").write_text("5 1")
+    campaign("1x1", "--tile", "9x9")
+    assert [(row["shape"], row["flags"]) for row in scaling_table("out")] == [("1x1", ["unfinished"])]
 
 
 def test_a_refused_job_does_not_hold_up_the_others(campaign, program, tmp_path):

@@ -11,6 +11,7 @@ from oceanhalo.bench.campaign.shape import Shape
 from oceanhalo.bench.report import columns, pages, plots
 from oceanhalo.bench.report.api import scaling_table
 from oceanhalo.bench.report.rows import read_report
+from oceanhalo.cli.report import report as report_command
 from tests.support.records import record, save
 
 
@@ -91,7 +92,7 @@ def test_different_answers_on_one_grid_are_flagged(tmp_path):
 
 
 def test_a_campaigns_holes_show(tmp_path):
-    Manifest([], "weak", (64, 16), {Shape(1, n): 2 for n in (1, 2, 3, 4)}).write(tmp_path)
+    Manifest(["--tune"], "weak", (64, 16), {Shape(1, n): 2 for n in (1, 2, 3, 4)}).write(tmp_path)
     files = {
         **{f"1x1/{n}.json": json.dumps(record("1x1", 1)) for n in (1, 2)},
         # As --tune leaves it: called strong, and cut another way.
@@ -115,6 +116,56 @@ def test_a_campaigns_holes_show(tmp_path):
     for number, modules in ((1, ["mpi/4"]), (2, ["mpi/5"])):
         (tmp_path / f"1x1/{number}.environment.json").write_text(json.dumps({"modules": modules}))
     assert picked(scaling_table(tmp_path)[:2], "repeats", "flags") == [(1, []), (1, ["mixed settings"])]
+
+
+def campaign_of(folder, files):
+    Manifest([], "weak", (64, 16), {}).write(folder)
+    for name, content in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(json.dumps(content))
+    return folder
+
+
+def test_another_tile_of_as_many_cells_does_not_pass_for_the_campaigns(tmp_path):
+    campaign_of(tmp_path, {"1x1/1.json": record("1x1", 1), "1x2/1.json": record("1x2", 1, tile=(32, 32))})
+    assert picked(scaling_table(tmp_path), "efficiency", "flags")[1] == (None, ["mixed settings", "no baseline"])
+
+
+@pytest.mark.parametrize(
+    ("second", "expected"),
+    [
+        ({"site_variables": {"B": "2", "A": "1"}}, [(2, [])]),
+        ({}, [(1, []), (1, ["mixed settings"])]),
+        ({"site_variables": 7}, [(1, ["damaged record"]), (1, ["mixed settings", "damaged record"])]),
+        ("text", [(1, ["damaged record"]), (1, ["mixed settings", "damaged record"])]),
+    ],
+)
+def test_repeats_are_not_parted_without_a_flag(tmp_path, second, expected):
+    files = {"1x1/1.environment.json": {"site_variables": {"A": "1", "B": "2"}}, "1x1/2.environment.json": second}
+    campaign_of(tmp_path, files | {"1x1/1.json": record("1x1", 1), "1x1/2.json": record("1x1", 2)})
+    assert picked(scaling_table(tmp_path), "repeats", "flags") == expected
+
+
+def test_ranks_that_lie_unevenly_do_not_pass_for_the_full_shape(tmp_path):
+    uneven = record("1x6", 1, grid=[64, 64]) | {"per_rank": record("2x4", 1)["per_rank"][:6]}
+    full = record("2x4", 2, grid=[64, 64])
+    folders = save(tmp_path / "a", full), save(tmp_path / "b", uneven, uneven, full)
+    rows = scaling_table(*folders, baseline="2x4")
+    assert picked(rows, "folder", "ranks", "speed_up", "against_first", "flags") == [
+        ("b", 6, 2, None, ["uneven nodes"]),
+        ("a", 8, 1, 1, []),
+        ("b", 8, 1, 1, []),
+    ]
+
+
+def test_a_comparison_names_a_difference_in_the_steps_per_exchange(tmp_path):
+    folders = [save(tmp_path / f"k{n}", record("1x1", 1), record("1x2", n, steps_per_exchange=n)) for n in (1, 8)]
+    assert read_report(folders, "1x1").notes == ["k8 differs from k1 in: steps per exchange 8, against 1 in 1x2."]
+
+
+def test_a_folders_name_need_not_be_utf8(tmp_path, capsys):
+    report_command([save(tmp_path / "caf\udce9", record("1x1", 1))])
+    assert "caf\ufffd: report.html" in capsys.readouterr().out
 
 
 def test_folders_stand_side_by_side_each_with_its_own_baseline(tmp_path):

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from oceanhalo.bench.campaign.folder import FORMAT_VERSION
 from oceanhalo.bench.campaign.shape import Shape
 from oceanhalo.comm import startup
 from oceanhalo.comm.placement import place
@@ -22,6 +21,7 @@ from oceanhalo.errors import SetupError
 from oceanhalo.files import write_whole
 from oceanhalo.version import versions
 
+FORMAT_VERSION = 1
 # Slurm's are named one by one: SLURM_JWT is a password, and SLURM_EXPORT_ENV can hold any other variable.
 _RELEVANT = re.compile(
     r"(CUDA|CUPY|FI|GDRCOPY|HDF5|I_MPI|MPI4PY|MPICH|MPIR_CVAR|MV2|MVP|NCCL|NUMBA|OCEANHALO|OMP|OMPI_MCA|PSM[23]|UCX)_.*"

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from oceanhalo.bench.campaign.record import Record, record_or_fault
 from oceanhalo.bench.campaign.shape import Shape, is_shape, parse_shape
 from oceanhalo.errors import InputError
 from oceanhalo.files import write_whole
@@ -91,7 +92,7 @@ class JobFiles:
         return sorted(found, key=lambda path: int(path.stem))
 
     def missing(self, repeats: int) -> list[int]:
-        return [number for number in range(1, repeats + 1) if read_json(self.results / f"{number}.json") is None]
+        return [number for number in range(1, repeats + 1) if not _is_record(self.results / f"{number}.json")]
 
     def submitted(self) -> str | None:
         return next(iter(self._words("submitted")), None)
@@ -108,10 +109,11 @@ class JobFiles:
         return f"exit status {words[1]}: {_cause(log)} (see {self.shape}/{log.name})"
 
     def clear(self) -> None:
-        """Before a new job: forget how the last one ended, and set damaged records aside."""
-        (self.results / "status").unlink(missing_ok=True)
+        """Before a new job: forget the last one, and set damaged records aside."""
+        for name in ("submitted", "status"):
+            (self.results / name).unlink(missing_ok=True)
         for path in self.records():
-            if read_json(path) is None:
+            if not _is_record(path):
                 path.replace(path.with_suffix(".damaged"))
 
     def note_submitted(self, job: str) -> None:
@@ -127,6 +129,10 @@ class JobFiles:
         return []
 
 
+def _is_record(path: Path) -> bool:
+    return isinstance(record_or_fault(read_json(path)), Record)
+
+
 def _cause(log: Path) -> str:
     """From the log's end: our own error, or else Open MPI's framed one, or else the first, or else the last line."""
     try:
@@ -138,4 +144,4 @@ def _cause(log: Path) -> str:
     for pattern in (r"^oceanhalo: .*?error: (.*)", r"^-{60,}\n((?:.+\n)+)", r"(?i)(^.*error.*)", r"(^.*\w.*)\W*\Z"):
         if found := re.search(pattern, text, re.MULTILINE):
             return " ".join(found[1].split())[:500]
-    return "its log is empty"
+    return "its log is empty, as when a source file ends on a test that is false"

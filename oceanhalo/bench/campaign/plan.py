@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from oceanhalo.bench.settings import Settings
 from oceanhalo.comm.transports import TRANSPORTS
 from oceanhalo.devices.choice import DEVICES
 from oceanhalo.errors import InputError, one_of, whole_number
-from oceanhalo.grid.grid import parse_size, size_text
+from oceanhalo.grid.grid import size_text
 from oceanhalo.grid.layout import parse_layout
 
 Flags = Mapping[str, str | None]
@@ -80,11 +81,11 @@ class Campaign:
         """--layout for one shape. An N in it stands for the ranks that are left."""
         if self.settings.layout is None:
             return None
-        text = self.settings.layout.upper()
-        if text.split("X").count("N") > 1:
-            raise InputError(f"--layout can have one N, as in 1xN; got {self.settings.layout!r}.")
-        fixed = parse_size("--layout", text.replace("N", "1"))
-        counts = [shape.ranks // math.prod(fixed) if part == "N" else int(part) for part in text.split("X")]
+        parts = [part.strip() for part in self.settings.layout.upper().split("X")]
+        if parts.count("N") > 1 or not all(re.fullmatch("N|[1-9][0-9]*", part) for part in parts):
+            raise InputError(f"--layout takes counts of ranks and at most one N, as 1xN; got {self.settings.layout!r}.")
+        fixed = math.prod(int(part) for part in parts if part != "N")
+        counts = [shape.ranks // fixed if part == "N" else int(part) for part in parts]
         if math.prod(counts) != shape.ranks:
             raise InputError(
                 f"--layout {self.settings.layout} does not fit the {shape.ranks} rank(s) of {shape}. "

@@ -28,6 +28,7 @@ def carry_out(campaign: Campaign, submit: bool, scheduler: str, say: Say) -> Non
     try:
         campaign.folder.mkdir(parents=True, exist_ok=True)
         with locked(campaign.folder / ".lock"):  # so that two commands at once do not start a job twice
+            _manifest(campaign, scheduler).write(campaign.folder)
             missing = _write(campaign, scripts, say)
             failed = _start(campaign, missing, scheduler, say) if submit and missing else []
     except OSError as error:
@@ -45,7 +46,6 @@ def _names(jobs: Sequence[JobFiles]) -> str:
 
 
 def _write(campaign: Campaign, scripts: dict[JobFiles, str], say: Say) -> list[JobFiles]:
-    _manifest(campaign).write(campaign.folder)
     missing = []
     for job, text in scripts.items():
         job.results.mkdir(exist_ok=True)
@@ -57,46 +57,47 @@ def _write(campaign: Campaign, scripts: dict[JobFiles, str], say: Say) -> list[J
     return missing
 
 
-def _manifest(campaign: Campaign) -> Manifest:
+def _manifest(campaign: Campaign, scheduler: str) -> Manifest:
     """Shapes and repeats may be added to a campaign. Its flags stay, once it has a record or may yet get one."""
     flags, before = flag_words(dict(sorted(campaign.flags.items()))), read_manifest(campaign.folder)
+    jobs = [JobFiles(campaign.folder.absolute(), shape) for shape in shapes_in(campaign.folder)]
     repeats = dict.fromkeys(campaign.shapes, campaign.repeats)
-    if before is not None:
-        jobs = [JobFiles(campaign.folder.absolute(), shape) for shape in shapes_in(campaign.folder)]
-        if before.flags != flags and (any(job.records() for job in jobs) or _in_queue(_unended(jobs))):
+    if before is not None and before.flags == flags:
+        repeats = {job.shape: before.repeats[job.shape] for job in jobs if job.shape in before.repeats} | repeats
+    elif before is not None:
+        if any(job.records() for job in jobs) or _in_queue(campaign, jobs, scheduler):
             raise InputError(
                 f"{campaign.folder} holds a campaign with the flags [{shlex.join(before.flags)}], not "
                 f"[{shlex.join(flags)}]. Give the same flags to go on with it, or another --out."
             )
-        for job in jobs:
-            if job.shape in campaign.shapes or job.shape not in before.repeats:
-                continue
-            if before.flags == flags:
-                repeats[job.shape] = before.repeats[job.shape]
-            else:  # it would run the old flags
-                job.script.unlink(missing_ok=True)
+        for job in jobs:  # their scripts and failures belong to the old flags
+            job.script.unlink(missing_ok=True)
+            job.clear()
     return Manifest(flags, "weak" if campaign.settings.weak else "strong", campaign.settings.size, repeats)
 
 
-def _unended(jobs: Sequence[JobFiles]) -> list[JobFiles]:
-    return [job for job in jobs if job.may_be_queued()]
-
-
-def _in_queue(jobs: Sequence[JobFiles]) -> dict[JobFiles, str]:
+def _in_queue(campaign: Campaign, jobs: Sequence[JobFiles], scheduler: str) -> dict[JobFiles, str]:
     """Known by their ID, or by their script if that was submitted by hand."""
+    unended = [job for job in jobs if job.may_be_queued()]
     try:
-        queue = slurm.queue() if jobs else {}
+        queue = slurm.queue(campaign.site.clusters) if unended or scheduler != "none" else {}
     except SetupError as error:
-        if _unended(jobs):
+        if unended:
             raise SetupError(
-                f"There is no telling whether {_names(_unended(jobs))} is still in the queue ({error}). Try again; "
+                f"There is no telling whether {_names(unended)} is still in the queue ({error}). Try again; "
                 "or, if it is not, delete the file named submitted in its folder."
             ) from None
         queue = {}
-    return {job: id for job in jobs for id, path in queue.items() if id == job.submitted() or path == str(job.script)}
+    by_script = {os.path.realpath(path): id for id, path in queue.items()}
+    ids = {job: by_script.get(os.path.realpath(job.script), job.submitted()) for job in jobs}
+    return {job: id for job, id in ids.items() if id is not None and id in queue}
 
 
 def _start(campaign: Campaign, jobs: list[JobFiles], scheduler: str, say: Say) -> list[JobFiles]:
+    queued = _in_queue(campaign, jobs, scheduler)
+    for job, id in queued.items():
+        say(f"{job.shape}: already in the queue, as job {id}")
+    jobs = [job for job in jobs if job not in queued]
     if scheduler != "none" and shutil.which("sbatch"):
         with contextlib.suppress(slurm.NoCluster):
             return _submit(jobs, say)
@@ -107,11 +108,8 @@ def _start(campaign: Campaign, jobs: list[JobFiles], scheduler: str, say: Say) -
 
 
 def _submit(jobs: list[JobFiles], say: Say) -> list[JobFiles]:
-    queued, failed = _in_queue(jobs), []
+    failed = []
     for job in jobs:
-        if job in queued:
-            say(f"{job.shape}: already in the queue, as job {queued[job]}")
-            continue
         job.clear()
         try:
             job.note_submitted(slurm.submit(job.script))

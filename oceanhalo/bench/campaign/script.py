@@ -1,6 +1,7 @@
 """One shape's job script. The same text serves Slurm and, with another launcher, this machine."""
 
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -80,7 +81,7 @@ def _directives(campaign: Campaign, shape: Shape) -> list[str]:
     site = campaign.site
     extra = [split_directive(_filled(each, shape)) for each in site.directives]
     replaced = {_LONG_NAMES.get(option, option) for option, _ in extra}
-    if any(option == "--gres" and "gpu" in (value or "") for option, value in extra):
+    if any(option == "--gres" and re.search(r"(^|[,/])gpu\b", value or "") for option, value in extra):
         replaced.add("--gpus-per-node")
     own: dict[str, object] = {
         "--job-name": f"oceanhalo-{shape}",

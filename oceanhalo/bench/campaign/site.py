@@ -1,5 +1,6 @@
 """A site file: what one cluster needs in a job script."""
 
+import os
 import re
 import shlex
 from pathlib import Path
@@ -28,7 +29,9 @@ def _line(text: str) -> str:
 
 
 def _number_as_text(value: Any) -> Any:
-    return str(value) if type(value) in (int, float) else value
+    if type(value) is float:
+        raise ValueError("put it in quotes, since a number loses its last zeros")
+    return str(value) if type(value) is int else value
 
 
 def _as_list(value: Any) -> Any:
@@ -53,7 +56,9 @@ def _time_limit(text: str) -> str:
 
 def split_directive(text: str) -> tuple[str, str | None]:
     """The option and its value, however sbatch would take them."""
-    found = re.fullmatch(r"(?:#SBATCH\s+)?(--[a-z][\w-]*(?![^=\s])|-[A-Za-z])[=\s]*(.*)", text.strip())
+    if pasted := re.fullmatch(r"\s*#SBATCH\s(.*)", text):  # a script's line, which may end in a comment
+        text = re.sub(r"""("[^"]*"|'[^']*')|\s#.*""", r"\1", pasted[1])
+    found = re.fullmatch(r"(--[a-z][\w-]*(?![^=\s])|-[A-Za-z])[=\s]*(.*)", text.strip())
     if found is None or re.search(r"\s--?[A-Za-z]", found[2]):
         raise ValueError('give one option of sbatch in each entry, as "--qos=debug"')
     quoted = re.fullmatch(r"([\"'])(.*)\1", found[2])
@@ -89,12 +94,18 @@ class Site(Table):
     launcher: Annotated[list[Line], BeforeValidator(_words)] = Field(default_factory=list)
     python: Line = ""
 
+    @property
+    def clusters(self) -> list[str]:
+        """Where the directives send the jobs, if not to the login node's own cluster."""
+        options = map(split_directive, self.directives)
+        return [value for option, value in options if value and option in ("-M", "--cluster", "--clusters")]
+
 
 def read_site(path: Path | None) -> Site:
     if path is None:
         return Site()
     site = SettingsFile(path, "A site file is TOML, like those in slurm/sites.").checked(Site)
-    site.source = [str(path.parent.absolute() / Path(each).expanduser()) for each in site.source]
+    site.source = [str(path.parent.absolute() / os.path.expanduser(each)) for each in site.source]
     if "/" in site.python:
-        site.python = str(path.parent.absolute() / Path(site.python).expanduser())
+        site.python = str(path.parent.absolute() / os.path.expanduser(site.python))
     return site

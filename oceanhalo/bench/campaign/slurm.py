@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from oceanhalo.errors import SetupError
@@ -41,7 +42,8 @@ def submit(script: Path) -> str:
     return found[-1] if found else "unknown"
 
 
-def queue() -> dict[str, str]:
+def queue(clusters: Sequence[str]) -> dict[str, str]:
     """The script of each of this user's jobs that is waiting or running, by ID."""
-    lines = _call("squeue", "--noheader", "--all", f"--user={os.getuid()}", "--format=%i %o").splitlines()
+    where = [f"--clusters={names}" for names in clusters]
+    lines = _call("squeue", "--noheader", "--all", *where, f"--user={os.getuid()}", "--format=%i %o").splitlines()
     return {job: script for job, _, script in (line.strip().partition(" ") for line in lines)}

@@ -34,7 +34,7 @@ def settings(run: Run) -> Traits:
     found = work(run) | _known(
         MPI=record.mpi,
         modules=None if environment.modules is None else " ".join(environment.modules) or "none",
-        variables=None if variables is None else " ".join(f"{k}={v}" for k, v in variables.items()) or "none",
+        variables=None if variables is None else " ".join(f"{k}={variables[k]}" for k in sorted(variables)) or "none",
         steps=record.steps,
     )
     found |= {name: versions[name] for name in ("python", "numba", "cupy") if name in versions}
@@ -49,10 +49,13 @@ def chosen(run: Run) -> Traits:
     return _known(layout=size_text(record.layout), steps_per_exchange=record.steps_per_exchange)
 
 
+def traits(run: Run) -> Traits:
+    return settings(run) | chosen(run)
+
+
 def identity(run: Run) -> tuple[object, ...]:
     """Runs are repeats of each other only if this is equal."""
-    traits = settings(run) | chosen(run)
-    return (run.shape, run.record.ranks, tuple(run.record.grid), run.gpus, bool(run.sharing), *traits.items())
+    return (run.shape, run.record.ranks, tuple(run.record.grid), run.gpus, bool(run.sharing), *traits(run).items())
 
 
 def _known(**traits: object) -> Traits:

@@ -6,55 +6,16 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import ValidationError
 
 from oceanhalo.bench.campaign.folder import MANIFEST, JobFiles, Manifest, read_json, read_manifest, shapes_in
+from oceanhalo.bench.campaign.record import Keys, Record, record_or_fault
 from oceanhalo.bench.campaign.shape import Shape
 from oceanhalo.errors import InputError
 
-Seconds = Annotated[float, Field(ge=0)]
-Sizes = Annotated[list[Annotated[int, Field(gt=0, lt=2**63)]], Field(min_length=1, max_length=3)]
 
-
-class _Keys(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
-
-
-class Rank(_Keys):
-    rank: int
-    host: str
-    device: str
-    step_seconds: Seconds
-    isolated_step_seconds: Seconds | None = None
-    phase_seconds: dict[str, Seconds] | None = None
-
-
-class Record(_Keys):
-    model: str
-    ranks: Annotated[int, Field(gt=0)]
-    layout: Sizes
-    grid: Sizes
-    dtype: str
-    device: str
-    transport: str
-    step_seconds: Annotated[float, Field(gt=0)]
-    per_rank: Annotated[list[Rank], Field(min_length=1)]
-    efficiency: float | None = None
-    exchange_efficiency: float | None = None
-    checksum: Any = None
-    scaling: str | None = None
-    steps: int | None = None
-    steps_per_exchange: int | None = None
-    threads: int | None = None
-    overlap: bool | None = None
-    sharing: list[str] | None = None
-    mpi: str | None = None
-    versions: dict[str, str] | None = None
-
-
-class Environment(_Keys):
+class Environment(Keys):
     modules: list[str] | None = None
     site_variables: dict[str, str] | None = None
 
@@ -131,31 +92,40 @@ def _read_job(folder: Folder, job: JobFiles, manifest: Manifest | None) -> None:
     if (failure := job.failure()) and (absent or not repeats):
         folder.gaps.append(Gap(job.shape, "failed", failure))
     elif absent:
-        state = "it is waiting or running, or was ended from outside" if job.may_be_queued() else "it has not been run"
-        folder.gaps.append(Gap(job.shape, "unfinished", f"{absent} of {repeats} repeat(s) are missing: {state}"))
+        state = "Its job is waiting or running, or was ended from outside. " * job.may_be_queued()
+        reason = f"{absent} of {repeats} repeat(s) are missing. {state}The campaign's --submit does what is left"
+        folder.gaps.append(Gap(job.shape, "unfinished", reason))
 
 
 def _read_record(folder: Folder, file: Path, shape: Shape | None, manifest: Manifest | None) -> None:
     found, name = read_json(file), f"{shape}/{file.name}" if shape else file.name
-    if found is None:
-        folder.gaps.append(Gap(shape, "damaged record", f"{name} cannot be read as JSON, and is left out"))
-        return
-    if shape is None and not {"step_seconds", "per_rank"} & found.keys():
+    if shape is None and found is not None and not {"step_seconds", "per_rank"} & found.keys():
         return  # a trace, or the doctor's findings
-    try:
-        record = Record.model_validate(found)
-        environment = Environment.model_validate(read_json(file.with_suffix(".environment.json")) or {})
-    except ValidationError as error:
-        first = error.errors()[0]
-        fault = f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}"
-        folder.gaps.append(Gap(shape, "damaged record", f"{name} is left out ({fault})"))
+    record = record_or_fault(found)
+    if isinstance(record, str):
+        folder.gaps.append(Gap(shape, "damaged record", f"{name} is left out ({record})"))
         return
     if shape is None or shape.ranks != record.ranks:
         hosts = Counter(each.host for each in record.per_rank)
         shape = Shape(len(hosts), max(hosts.values()))
-    scaling = record.scaling or ("strong" if record.efficiency is None else "weak")
-    # --tune fixes the grid, and so calls a run strong, and may cut it into tiles of another form.
-    if manifest and manifest.scaling == "weak" and math.prod(record.grid) == record.ranks * math.prod(manifest.size):
-        folder.runs.append(Run(record, shape, "weak", environment, manifest.size))
-    else:
-        folder.runs.append(Run(record, shape, scaling, environment))
+    environment = _read_environment(file.with_suffix(".environment.json"))
+    if environment is None:
+        folder.gaps.append(Gap(shape, "damaged record", f"the environment of {name} cannot be read"))
+    tile = _tuned_tile(record, manifest)
+    scaling = "weak" if tile else record.scaling or ("strong" if record.efficiency is None else "weak")
+    folder.runs.append(Run(record, shape, scaling, environment or Environment(), tile))
+
+
+def _read_environment(file: Path) -> Environment | None:
+    """None if it is damaged. A record from bench --json has no such file."""
+    try:
+        return Environment.model_validate(read_json(file) if file.exists() else {})
+    except ValidationError:
+        return None
+
+
+def _tuned_tile(record: Record, manifest: Manifest | None) -> tuple[int, ...]:
+    """The tile that was asked for. --tune fixes the grid, so calls a run strong, and may cut it another way."""
+    if manifest is None or manifest.scaling != "weak" or "--tune" not in manifest.flags:
+        return ()
+    return manifest.size if math.prod(record.grid) == record.ranks * math.prod(manifest.size) else ()

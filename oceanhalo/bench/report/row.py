@@ -37,6 +37,11 @@ class Row:
         return self.runs[0].record.ranks if self.runs else self.shape.ranks
 
     @property
+    def seats(self) -> tuple[Shape, int]:
+        """A shape alone does not say that its nodes were full."""
+        return self.shape, self.ranks
+
+    @property
     def times(self) -> list[float]:
         return sorted(run.record.step_seconds for run in self.runs)
 

@@ -39,7 +39,7 @@ def read_report(folders: Sequence[str | os.PathLike[str]], baseline: str) -> Rep
         folder = read_folder(path)
         rows = [Row(name, runs[0].shape, runs) for runs in grouped(folder.runs, likeness.identity).values()]
         rows.sort(key=_order)
-        notes = [*_shared(rows), *_mixed(rows), *_baselines(rows, report.baseline), *_checksums(rows)]
+        notes = [*_placement(rows), *_mixed(rows), *_baselines(rows, report.baseline), *_checksums(rows)]
         report.subjects.append(plain(f"{name}: {_subject(rows)}"))
         notes += _gaps(name, rows, folder.gaps)
         report.notes += [plain(f"{name}, {note}" if report.is_comparison else note) for note in notes]
@@ -91,10 +91,13 @@ def _subject(rows: Sequence[Row]) -> str:
     return "; ".join(dict.fromkeys(text(row.typical) for row in several or rows)) or "no results yet"
 
 
-def _shared(rows: Sequence[Row]) -> Iterator[str]:
+def _placement(rows: Sequence[Row]) -> Iterator[str]:
     for row in rows:
         if sharing := row.typical.sharing:
             yield _flagged([row], "shared devices", f"{'; '.join(sharing)}, so the time shows that, not the scaling")
+        if row.ranks != row.shape.ranks:
+            reason = f"{row.ranks} ranks lay on {row.shape.nodes} nodes, and the shape is that of the fullest"
+            yield _flagged([row], "uneven nodes", reason)
 
 
 def _mixed(rows: Sequence[Row]) -> Iterator[str]:
@@ -102,8 +105,18 @@ def _mixed(rows: Sequence[Row]) -> Iterator[str]:
         if len(row.typical.hardware) > 1:
             yield _flagged([row], "mixed hardware", f"one job ran on {' and '.join(row.typical.hardware)}")
     yield from _differences(rows, likeness.settings)
-    for same_shape in grouped(rows, lambda row: row.shape).values():
+    for same_shape in grouped(rows, lambda row: row.seats).values():
         yield from _differences(same_shape, likeness.chosen)
+        yield from _unrecorded(same_shape)
+
+
+def _unrecorded(rows: Sequence[Row]) -> Iterator[str]:
+    """Flag the rows that stand apart only because less is known of them."""
+    known = {row: likeness.traits(row.typical).items() for row in rows}
+    for row, own in known.items():
+        if lacking := {name for other in known.values() if own < other for name, _ in other - own}:
+            reason = f"{len(row.runs)} run(s) do not record {', '.join(sorted(lacking))}. They are not averaged"
+            yield _flagged([row], "mixed settings", reason)
 
 
 def _differences(rows: Sequence[Row], traits_of: Callable[[Run], likeness.Traits]) -> Iterator[str]:
@@ -122,7 +135,7 @@ def _differences(rows: Sequence[Row], traits_of: Callable[[Run], likeness.Traits
 
 
 def _baselines(rows: Sequence[Row], shape: Shape) -> Iterator[str]:
-    candidates = [row for row in rows if row.shape == shape]
+    candidates = [row for row in rows if row.seats == (shape, shape.ranks)]
     for row in rows:
         fitting = [row] if row in candidates else [each for each in candidates if _is_alike(row.typical, each.typical)]
         row.baseline = max(fitting, key=lambda each: each.throughput, default=None)  # the one that flatters least
@@ -171,7 +184,7 @@ def _compare(report: Report) -> Iterator[str]:
     for name, rows in by_folder.items():
         for row in rows:
             alike = [
-                each for each in first if (each.shape, _problem(each.typical)) == (row.shape, _problem(row.typical))
+                each for each in first if (each.seats, _problem(each.typical)) == (row.seats, _problem(row.typical))
             ]
             row.peer = row if row in first else alike[0] if len(alike) == 1 else None
         differences = [
@@ -179,8 +192,20 @@ def _compare(report: Report) -> Iterator[str]:
             for trait, values in _values(rows).items()
             if set(theirs := _values(first).get(trait, values)) != set(values)
         ]
+        differences += _other_choices(rows)
         if differences:
             yield f"{name} differs from {report.folders[0]} in: {'; '.join(differences)}."
+
+
+def _other_choices(rows: Sequence[Row]) -> list[str]:
+    """These change with the shape, so each row is held against its peer."""
+    found: dict[str, list[Row]] = {}
+    for row in rows:
+        theirs = likeness.chosen((row.peer or row).typical)
+        for name, value in likeness.chosen(row.typical).items():
+            if theirs.get(name, value) != value:
+                found.setdefault(f"{name} {value}, against {theirs[name]}", []).append(row)
+    return [f"{text} in {_shapes(odd)}" for text, odd in found.items()]
 
 
 def _values(rows: Sequence[Row]) -> dict[str, list[str]]:
