@@ -107,6 +107,20 @@ def test_the_wavenumbers_belong_to_the_block(job):
 
 
 @pytest.mark.ranks(2)
+@pytest.mark.parametrize("cells", [(12, 10, 8), (7, 6)])
+@pytest.mark.backends("cpu", "staged")
+def test_a_derivative_by_ik_is_numpys_though_its_spectrum_is_not_hermitian(job, cells):
+    domain = job.domain(grid(*cells, periodic="xyz"))
+    transform, values = FFT(domain), noise(domain.grid.shape)
+    factor = 2j * np.pi * (np.fft.rfftfreq(cells[0], 1.0) + np.fft.fftfreq(cells[1], 0.7)[:, None])
+    spectrum = transform.forward(field := domain.field("f", values))
+    spectrum *= job.device(np.broadcast_to(factor, transform.shape)[transform.region].copy())
+    transform.inverse(field)
+    expected = np.fft.irfftn(np.fft.rfftn(values) * factor, values.shape, range(values.ndim))
+    np.testing.assert_allclose(job.host(field.interior), expected[field.region], atol=1e-13)
+
+
+@pytest.mark.ranks(2)
 @pytest.mark.backends("staged")
 @pytest.mark.standin_only
 def test_a_missing_cufft_is_named(job):

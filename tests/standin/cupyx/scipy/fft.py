@@ -26,10 +26,16 @@ def ifft(x, n=None, axis=-1, norm=None):
     return _queued(scipy.fft.ifft, x, x.shape, x.dtype, axis=axis, norm=norm)
 
 
-def rfftn(x, s=None, axes=None, norm=None):
+def rfft(x, n=None, axis=-1, norm=None):
     shape = (*x.shape[:-1], x.shape[-1] // 2 + 1)
-    return _queued(scipy.fft.rfftn, x, shape, numpy.result_type(x.dtype, 1j), axes=axes, norm=norm)
+    return _queued(scipy.fft.rfft, x, shape, numpy.result_type(x.dtype, 1j), norm=norm)
 
 
-def irfftn(x, s=None, axes=None, norm=None):
-    return _queued(scipy.fft.irfftn, x, (*x.shape[:-1], s[-1]), x.dtype.char.lower(), s=s, axes=axes, norm=norm)
+def irfft(x, n=None, axis=-1, norm=None):
+    return _queued(_hermitian_irfft, x, (*x.shape[:-1], n), x.dtype.char.lower(), n=n, norm=norm)
+
+
+def _hermitian_irfft(x, n, norm):
+    """cuFFT's result is undefined where the mean or the Nyquist mode is not real."""
+    undefined = x.imag[..., [0] if n % 2 else [0, -1]].any(axis=-1, keepdims=True)
+    return numpy.where(undefined, numpy.nan, scipy.fft.irfft(x, n, norm=norm))
