@@ -1,4 +1,4 @@
-"""All ranks' particles, whatever their order: as one array, or as a checksum."""
+"""All ranks' particles, whatever their order: as one array, as a checksum, or checked for a repeated ID."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from oceanhalo.comm.communicator import Communicator
 from oceanhalo.devices import host
-from oceanhalo.errors import SetupError
+from oceanhalo.errors import InputError, SetupError
 from oceanhalo.particles.store import Store, slabs
 
 Values = Callable[[slice], NDArray[Any]]
@@ -53,6 +53,23 @@ def checksum(comm: Communicator, store: Store) -> int:
             hashed = _mixed((hashed + 1) ^ column.view(f"u{column.itemsize}"))
         total += int(hashed.sum())
     return sum(comm.allgather(total, "the particles' checksum")) % 2**64
+
+
+def require_distinct(comm: Communicator, ids: NDArray[np.int64]) -> None:
+    """Each ID goes to the rank that its hash names, so that no rank has to hold them all."""
+    what, owners = "checking the particles' IDs", (_mixed(ids.view(np.uint64)) % np.uint64(comm.size)).astype(np.int64)
+    counts = np.bincount(owners, minlength=comm.size)
+    rows = np.zeros((comm.size, 1 + max(comm.allgather(int(counts.max()), what))), np.int64)
+    rows[:, 0], places = counts, np.arange(rows.shape[1] - 1)
+    rows[:, 1:][places < counts[:, None]] = ids[np.argsort(owners)]
+    rows = comm.alltoall(rows, what)
+    own = np.sort(rows[:, 1:][places < rows[:, :1]])
+    twice = [each for found in comm.allgather(own[1:][np.diff(own) == 0][:1].tolist(), what) for each in found]
+    if twice:
+        raise InputError(
+            f"More than one rank gave the ID {min(twice)}, or it is taken. Give each rank IDs of its own, or leave "
+            "them out to have the particles numbered."
+        )
 
 
 def _mixed(value: NDArray[Any]) -> NDArray[Any]:

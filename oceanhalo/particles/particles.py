@@ -94,6 +94,9 @@ class Particles:
             if numbers is not None and np.isin(numbers, self._store.read("id")).any():
                 raise InputError("Some of these IDs are taken. Leave them out to have the particles numbered.")
         counts = self._agree(rows, columns, numbers, local)
+        if local and numbers is not None:
+            collecting.require_distinct(comm, np.concatenate([self._store.read("id"), numbers]))
+        self._make_columns(columns, len(rows) > 0)
         if numbers is None:
             numbers = self._next_id + (sum(counts[: comm.rank]) if local else 0) + np.arange(len(rows))
         self._next_id = max(comm.allgather(int(numbers.max(initial=self._next_id - 1)) + 1, what))
@@ -106,23 +109,31 @@ class Particles:
         self._settle_in()
 
     def _agree(self, rows: NDArray[Any], columns: Mapping[str, NDArray[Any]], ids: Any, local: bool) -> list[int]:
-        """Check that the ranks' arguments fit together, and make the new columns. Returns each rank's rows."""
-        digest = b"" if local else hashlib.sha256(np.ascontiguousarray(rows).data).digest()
-        reals = {name: values.dtype.kind == "f" and (len(rows) > 0 or not local) for name, values in columns.items()}
-        everyone = self._comm.allgather(((digest, sorted(reals), ids is None), reals, len(rows)), "adding particles")
+        """Check that the ranks' arguments fit together. Returns each rank's number of rows."""
+        digest = hashlib.sha256()
+        for array in () if local else (rows, *(columns[name] for name in sorted(columns)), 0 if ids is None else ids):
+            digest.update(np.ravel(array).data)
+        own = (digest.digest(), sorted(columns), ids is None)
+        everyone = self._comm.allgather((own, len(rows)), "adding particles")
         if any(each[0] != everyone[0][0] for each in everyone):
             raise InputError(
                 "The ranks gave different particles. Give all of them on every rank, or pass local=True, and name "
                 "the same attributes on each."
             )
-        kinds = {name: any(each[1][name] for each in everyone) for name in sorted(reals)}
+        return [count for _, count in everyone]
+
+    def _make_columns(self, columns: Mapping[str, NDArray[Any]], filled: bool) -> None:
+        """An empty list is real to NumPy, so its kind counts only for a new attribute that no rank has values for."""
+        reals = {name: values.dtype.kind == "f" for name, values in columns.items()}
+        everyone = self._comm.allgather((reals, filled), "adding particles")
+        telling = [each for each, has_rows in everyone if has_rows]
+        kinds = {name: any(each[name] for each in telling or [everyone[0][0]]) for name in sorted(reals)}
         for name, real in kinds.items():
-            if real and name in self.attributes and self._store[name].dtype.kind != "f":
+            if real and telling and name in self.attributes and self._store[name].dtype.kind != "f":
                 raise InputError(f"Attribute {name} holds whole numbers. Give whole numbers, or start it from 0.0.")
         for name, real in kinds.items():
             if name not in self.attributes:
                 self._store.add_column(name, self.domain.dtype if real else np.int64)
-        return [each[2] for each in everyone]
 
     def move(self, dt: float, /, **velocities: str | float) -> None:
         """Add dt times an attribute, or a number, along each axis named: `move(60.0, x="u", y="v")`.

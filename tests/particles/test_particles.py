@@ -179,6 +179,33 @@ def test_storage_grows_and_ranks_may_be_empty(job):
     assert (field.min(), field.max()) == (0, 0)
 
 
+@pytest.mark.ranks(2)
+@pytest.mark.backends("cpu")
+def test_ids_and_attributes_that_do_not_fit_across_the_ranks_are_refused(job):
+    particles, points = Particles(job.domain(grid(4, 4))), np.ones((2, 2))
+    for own in ({"ids": np.roll([0, 1], job.rank)}, {"attributes": {"u": [0.0, job.rank]}}):
+        with pytest.raises(oh.Error, match="gave different particles"):
+            particles.add(points, **own)
+    with pytest.raises(oh.Error, match="More than one rank gave the ID 0"):
+        particles.add(points[: 1 + job.rank], ids=range(1 + job.rank), attributes={"u": 1.0}, local=True)
+    assert (particles.count, particles.attributes) == (0, ())
+    particles.add(points[: 2 * job.rank], ids=range(2 * job.rank), local=True)
+    assert particles.count == 2
+    with pytest.raises(oh.Error, match="taken"):  # by a particle that one rank holds and the other gives
+        particles.add(points[: not particles.local_count], ids=[1][: not particles.local_count], local=True)
+
+
+@pytest.mark.ranks(2)
+@pytest.mark.backends("cpu")
+@pytest.mark.parametrize("local", [False, True])
+def test_attributes_keep_their_kind_through_additions_of_no_particles(job, local):
+    particles = Particles(job.domain(grid(4, 4)), attributes={"u": 0.0, "tag": 0}, local=local)
+    particles.add([], attributes={"u": [], "tag": []}, local=local)
+    count = job.rank if local else 1
+    particles.add([[1, 1]] * count, attributes={"u": [0.5] * count, "tag": [7] * count}, local=local)
+    assert (particles.count, particles["u"].dtype, particles["tag"].dtype) == (1, np.float64, np.int64)
+
+
 @pytest.mark.ranks(3)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.backends("cpu", "staged")
