@@ -119,6 +119,10 @@ class Cosmology:
         low, high = np.exp(self._log_k[[0, -1]])
         return bool(least >= low * (1 - 1e-9) and most <= high * (1 + 1e-9))
 
+    def _fingerprint(self) -> str:
+        """Of the spectrum. It is rounded, since logarithms differ between machines in their last bit."""
+        return f"{len(self._log_k)} rows, mean ln k {self._log_k.mean():.7f}, ln P {self._log_power.mean():.7f}"
+
     def _fitted(self) -> tuple[Floats, Floats]:
         from colossus.cosmology import power_spectrum  # slow to import
 

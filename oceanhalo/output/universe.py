@@ -83,12 +83,17 @@ def first_difference(path: Path, other: Path, kind: str) -> str | None:
 
 def _runs_differ(path: Path, other: Path) -> str | None:
     with readable(path, SUMMARY) as a, readable(other, SUMMARY) as b:
-        names = [[each["file"] for each in attribute(file, "progress")["snapshots"]] for file in (a, b)]
+        first, second = (attribute(file, "progress") for file in (a, b))
+    names = [[each["file"] for each in progress["snapshots"]] for progress in (first, second)]
     for number, (ours, theirs) in enumerate(zip(*names, strict=False)):
         if text := first_difference(beside(path, ours), beside(other, theirs), snapshots.KIND):
             return f"Snapshot {number}: {text}"
     if len(names[0]) != len(names[1]):
         return f"The snapshots that both have are equal, but there are {len(names[0])} against {len(names[1])}."
+    if first["a"] != second["a"]:
+        return f"The snapshots are equal, but the runs have reached a = {first['a']!r} against {second['a']!r}."
+    if "checksum" in first.keys() & second.keys() and first["checksum"] != second["checksum"]:
+        return f"The snapshots are equal, but the particles differ at a = {first['a']!r}, by their checksum."
     return None
 
 

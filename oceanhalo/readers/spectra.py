@@ -11,8 +11,12 @@ from oceanhalo.readers.tables import Table, read_table
 
 _RIGHT_FILE = "Give the matter power spectrum: CAMB's *_matterpower.dat, or CLASS's *_pk.dat."
 _TRANSFER_NAME = re.compile(r"\b(\d+:)?(cdm|baryon|photon|d_cdm|d_b|d_tot|-?t_\w+|t\(k\))(?!\w)", re.IGNORECASE)
-_REDSHIFT = re.compile(r"\bredshift\s+z\s*=\s*(\d+\.?\d*(e[+-]?\d+)?)", re.IGNORECASE)
-_WITHOUT_H = re.compile(r"\bk\s*[\[(]\s*(1\s*/\s*Mpc|Mpc\s*(\^|\*\*)?\s*\{?-1\}?)\s*[\])]", re.IGNORECASE)
+_SPECTRUM_NAME = re.compile(r"\bP\s*\(k|\bpower", re.IGNORECASE)
+_NUMBER = r"(\d+\.?\d*(?:e[+-]?\d+)?)"
+_STATED_REDSHIFT = re.compile(rf"P\(k\) at redshift\s+z\s*=\s*{_NUMBER}", re.IGNORECASE)
+"""As CLASS puts it."""
+_ANY_REDSHIFT = re.compile(rf"\b(?:z|z_pk|redshift)\s*[=:]\s*{_NUMBER}", re.IGNORECASE)
+_UNIT = re.compile(r"\b(?:k|P|P\(k\))\s*(?:in\b|[\[(/])((?:Mpc|h|[\d ^*/{}()⁻¹³-])+)", re.IGNORECASE)
 
 
 def read_spectrum(path: Path) -> tuple[Floats, Floats, float]:
@@ -28,14 +32,25 @@ def read_spectrum(path: Path) -> tuple[Floats, Floats, float]:
     k, power = np.unique(values, axis=0).T
     if len(k) < 2 or (np.diff(k) == 0).any():
         raise InputError(f"{path} must give P once for each of two or more k. Give the table of one redshift alone.")
-    if _is_flat_and_then_falls(k, power):
-        raise InputError(f"{path} levels off at low k, as a transfer function does and a spectrum not. {_RIGHT_FILE}")
-    if _WITHOUT_H.search(table.comments):
+    _require_shape(path, k, power)
+    if any("mpc" in unit and "h" not in unit for unit in _UNIT.findall(table.comments.lower())):
         raise InputError(
-            f"{path} has k in 1/Mpc. Give k in h/Mpc and P in (Mpc/h)^3: divide k by h, multiply P by h^3."
+            f"{path} has k in 1/Mpc or P in Mpc^3. Give k in h/Mpc and P in (Mpc/h)^3: divide k by h, multiply P by h^3."
         )
-    named = _REDSHIFT.search(table.comments)
-    return k, power, float(named.group(1)) if named else 0.0
+    return k, power, _redshift(path, table)
+
+
+def _redshift(path: Path, table: Table) -> float:
+    if stated := _STATED_REDSHIFT.search(table.comments):
+        return float(stated[1])
+    named = [float(each) for each in _ANY_REDSHIFT.findall(table.comments)]
+    named += [z for name, z in zip(table.names, table.values[0], strict=False) if name.lower() in ("z", "redshift")]
+    if any(named):
+        raise InputError(
+            f"{path} names the redshift {max(named):g}, and may or may not be for it. "
+            f"Say which in a first line: '# P(k) at redshift z={max(named):g}', or the same with z=0."
+        )
+    return 0.0
 
 
 def _two_columns(path: Path, table: Table) -> Floats:
@@ -43,7 +58,7 @@ def _two_columns(path: Path, table: Table) -> Floats:
     if values.shape[1] == 3 and (np.diff(values[:, 0]) == 1).all():  # a spreadsheet's row numbers
         values = values[:, 1:]
     header = " ".join(table.names) or table.comments.rstrip().rpartition("\n")[2]
-    if _TRANSFER_NAME.search(header) or values.shape[1] >= 7:
+    if (_TRANSFER_NAME.search(header) and not _SPECTRUM_NAME.search(header)) or values.shape[1] >= 7:
         raise InputError(f"{path} holds transfer functions, not a power spectrum. {_RIGHT_FILE}")
     starts = [re.sub(r"^\d+:", "", name.lower())[:1] for name in table.names]
     if len(starts) == table.values.shape[1] and starts.count("k") == starts.count("p") == 1:
@@ -55,9 +70,13 @@ def _two_columns(path: Path, table: Table) -> Floats:
     return values[:, ::-1] if steady == [False, True] else values
 
 
-def _is_flat_and_then_falls(k: Floats, power: Floats) -> bool:
-    """On scales beyond the turnover, at k near 0.015, a spectrum rises nearly as k."""
+def _require_shape(path: Path, k: Floats, power: Floats) -> None:
+    """On scales beyond the turnover, at k near 0.015, a spectrum rises nearly as k. After it, it falls."""
     if k[0] > 0.002 or k[-1] < 0.1:
-        return False
-    low, higher = np.interp(np.log([k[0], 2 * k[0]]), np.log(k), np.log(power))
-    return bool(abs(higher - low) < 0.15 * np.log(2) and power[-1] < power[0] / 3)
+        return
+    ends = np.interp(np.log2([[k[0], 2 * k[0]], [k[-1] / 2, k[-1]]]), np.log2(k), np.log2(power))
+    first_slope, last_slope = ends[:, 1] - ends[:, 0]
+    if abs(first_slope) < 0.15 and power[-1] < power[0] / 3:
+        raise InputError(f"{path} levels off at low k, as a transfer function does and a spectrum not. {_RIGHT_FILE}")
+    if first_slope > 3.3 and 0 < last_slope < 2.5:
+        raise InputError(f"{path} rises as the dimensionless k^3 P / (2 pi^2) does. Multiply it by 2 pi^2 / k^3.")

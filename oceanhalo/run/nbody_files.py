@@ -24,6 +24,8 @@ class Files:
         self._snapshots = {a: path.with_name(f"{path.stem}_{n:03d}{path.suffix}") for n, a in enumerate(plan.snapshots)}
         self._table, self._picture = (path.with_name(path.stem + end) for end in ("_power.txt", "_density.png"))
         self._settings = json.loads(json.dumps(run_file.fixed_keys(plan.case)))
+        if plan.case.cosmology.spectrum is not None:
+            self._settings["the table in cosmology.spectrum"] = plan.cosmology._fingerprint()
         self._attributes = {"settings": json.dumps(self._settings), "run_file": run_file.resolved_text(plan.case)}
         self._seen: list[looks.Look] = []
         """At the start, at each snapshot, and at the end."""
@@ -106,15 +108,16 @@ class Files:
         self._seen.append(looks.take(model))
         if model.a in self._snapshots:
             snapshots.write(model, self._snapshots[model.a], False, self._seen[-1:], self._attributes)
-        self._on_root(self._summarise)
+        checksum = model.particles.checksum()
+        self._on_root(lambda: self._summarise(checksum))
 
-    def _summarise(self) -> None:
+    def _summarise(self, checksum: int) -> None:
         model, finished = self._model, self._model.a == self._plan.edges[-1]
         written = [
             {"file": path.name, "a": a, "redshift": 1 / a - 1} for a, path in self._snapshots.items() if a <= model.a
         ]
         progress = {"finished": finished, "a": model.a, "steps": model.steps, "snapshots": written}
-        progress |= {"frames": len(written), "planned_frames": len(self._snapshots)}
+        progress |= {"frames": len(written), "planned_frames": len(self._snapshots), "checksum": f"{checksum:016x}"}
         texts = {"run": json.dumps(snapshots.described(model)), "progress": json.dumps(progress)}
         write_whole(self._table, looks.power_table(self._seen))
         with layout.new_file(draft := layout.draft_of(self.path), universe.SUMMARY) as file:

@@ -61,6 +61,10 @@ def test_a_table_is_read_however_it_was_saved(tmp_path, power):
         lambda: saved(tmp_path, power, K),
         lambda: saved(tmp_path, K, 0 * K, power, header="k error P"),
         lambda: saved(tmp_path, np.arange(200), K, power, header=",k,P", delimiter=",", comments=""),
+        lambda: saved(tmp_path, K, power, header="flat Lambda-CDM with baryon wiggles, P(k) = A k^n T(k)^2"),
+        lambda: saved(tmp_path, K, power, header="k [Mpc^{-1} h]  P [Mpc^3/h^3]"),
+        lambda: saved(tmp_path, 0 * K, K, power, header="at z = 0.0\nz k P"),
+        lambda: saved(tmp_path, K, power, header="for a start at redshift z=49\nP(k) at redshift z=0"),
     ]
     for form in forms:
         np.testing.assert_allclose(Cosmology(**BACKGROUND, spectrum=form()).power(K), power, rtol=1e-12)
@@ -77,6 +81,7 @@ def test_tables_that_are_no_spectrum_are_refused(tmp_path, power):
         "transfer function": lambda: saved(tmp_path, K, np.sqrt(power / K**0.96)),
         "holds transfer": lambda: saved(tmp_path, K, power, power, header="1:k (h/Mpc) 2:d_g 3:d_cdm"),
         "line 1.*logarithms": lambda: saved(tmp_path, np.log10(K), np.log10(power)),
+        "dimensionless": lambda: saved(tmp_path, K, K**3 * power / (2 * np.pi**2)),
         "3 column": lambda: saved(tmp_path, K, power, power),
         "one redshift": lambda: saved(tmp_path, [*K, *K], [*power, *power / 2]),
         "1/Mpc": lambda: saved(tmp_path, K, power, header="k [1/Mpc] P [Mpc^3]"),
@@ -85,6 +90,25 @@ def test_tables_that_are_no_spectrum_are_refused(tmp_path, power):
     for phrase, table in tables.items():
         with pytest.raises(oh.Error, match=phrase):
             Cosmology(**NUMBERS, spectrum=table())
+
+
+@pytest.mark.parametrize(
+    "header", ["k in 1/Mpc, P in Mpc^3", "k/Mpc^-1 P/Mpc^3", "k [h/Mpc]  P(k) [Mpc^3]", "k (Mpc\u207b\u00b9)  P"]
+)
+def test_a_table_in_units_without_h_is_refused(tmp_path, power, header):
+    with pytest.raises(oh.Error, match="divide k by h"):
+        Cosmology(**BACKGROUND, spectrum=saved(tmp_path, K, power, header=header, encoding="utf-8"))
+
+
+@pytest.mark.parametrize(
+    "header", ["linear, z = 49\nk P", "redshift: 49\nk P", "k P(z=49)", "for a start at redshift z=49", "z k P"]
+)
+def test_a_table_that_may_be_for_another_redshift_is_not_taken_for_todays(tmp_path, power, header):
+    columns = [0 * K + 49] * (header == "z k P") + [K, power * Cosmology(**NUMBERS).growth(0.02) ** 2]
+    with pytest.raises(oh.Error, match=r"# P\(k\) at redshift z=49"):
+        Cosmology(**BACKGROUND, spectrum=saved(tmp_path, *columns, header=header))
+    mended = saved(tmp_path, *columns, header=f"P(k) at redshift z=49\n{header}")
+    np.testing.assert_allclose(Cosmology(**BACKGROUND, spectrum=mended).power(K), power, rtol=1e-12)
 
 
 @pytest.mark.parametrize("part", [slice(0, 150), slice(130, 200)])

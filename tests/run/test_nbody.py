@@ -115,6 +115,25 @@ def test_a_run_takes_its_density_and_its_spectrum_from_files(tmp_path):
         np.testing.assert_allclose(file["Measured/linear_power"][-1], 100)
 
 
+def test_a_run_resumes_with_its_spectrum_moved_but_not_changed(tmp_path):
+    (tmp_path / "pk.txt").write_text("0.01 100\n10 100\n")
+    run = ("run", case_in(tmp_path, SMALL.replace("sigma8 = 0.8", 'spectrum = { path = "pk.txt" }')), "--resume")
+    command(*run, "--walltime", 1e-6)
+    (tmp_path / "pk.txt").rename(tmp_path / "moved.txt")
+    (tmp_path / "pk.txt").write_text("0.01 200\n10 200\n")
+    with pytest.raises(oh.Error, match=r"cannot resume: the table in cosmology\.spectrum"):
+        command(*run)
+    command(*run, "--set", 'cosmology.spectrum.path="moved.txt"')
+    assert oh.inspect(tmp_path / "universe.h5")["finished"]
+
+
+def test_runs_differ_where_no_snapshot_shows_it(tmp_path):
+    for name, change in {"a": "run.steps=2", "b": "run.steps=2", "c": "run.steps=3", "d": "run.redshift=1.0"}.items():
+        command("run", case_in(tmp_path / name), "--set", "output.redshifts=[9.0]", "--set", change)
+    same, steps, end = (oh.first_difference(tmp_path / "a/universe.h5", tmp_path / n / "universe.h5") for n in "bcd")
+    assert same is None and "particles differ at a = 1.0" in steps and "a = 1.0 against 0.5" in end
+
+
 def test_a_dry_run_plans_2048_cubed_and_writes_nothing(tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("OCEANHALO_QUIET", "0")  # the command sets it
     command("run", case_in(tmp_path, SMALL.replace("= 12", "= 2048")), "--dry-run", "--ranks", 512)
