@@ -35,7 +35,7 @@ def read_spectrum(path: Path) -> tuple[Floats, Floats, float]:
     _require_shape(path, k, power)
     if any("mpc" in unit and "h" not in unit for unit in _UNIT.findall(table.comments.lower())):
         raise InputError(
-            f"{path} has k in 1/Mpc or P in Mpc^3. Give k in h/Mpc and P in (Mpc/h)^3: divide k by h, multiply P by h^3."
+            f"{path} has k in 1/Mpc or P in Mpc^3. For h/Mpc and (Mpc/h)^3, divide k by h and multiply P by h^3."
         )
     return k, power, _redshift(path, table)
 

@@ -118,7 +118,7 @@ def test_a_run_takes_its_density_and_its_spectrum_from_files(tmp_path):
 def test_a_run_resumes_with_its_spectrum_moved_but_not_changed(tmp_path):
     (tmp_path / "pk.txt").write_text("0.01 100\n10 100\n")
     run = ("run", case_in(tmp_path, SMALL.replace("sigma8 = 0.8", 'spectrum = { path = "pk.txt" }')), "--resume")
-    command(*run, "--walltime", 1e-6)
+    command(*run, "--walltime", "0.001")
     (tmp_path / "pk.txt").rename(tmp_path / "moved.txt")
     (tmp_path / "pk.txt").write_text("0.01 200\n10 200\n")
     with pytest.raises(oh.Error, match=r"cannot resume: the table in cosmology\.spectrum"):
