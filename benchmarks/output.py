@@ -1,7 +1,7 @@
 """What a run costs besides its steps: [mpirun -n 2] python -m benchmarks.output"""
 
 import itertools
-import shutil
+import math
 import tempfile
 import time
 from pathlib import Path
@@ -16,18 +16,25 @@ from oceanhalo.comm.communicator import communicator
 from oceanhalo.devices.host import peak_bytes
 from oceanhalo.output.frames import Frames
 
-CELLS, FRAMES = (4096, 2048), 11
+CELLS, READ_CELLS, FRAMES = (4096, 2048), (2048, 2048), 11
+
+
+def growth(comm, action):
+    """How far the action raises a rank's memory at its peak, on the rank where that is most. Linux only."""
+    Path("/proc/self/clear_refs").write_text("5")  # forget the earlier peak
+    before = peak_bytes()
+    action()
+    return max(comm.allgather(peak_bytes() - before, "peaks"))
 
 
 def writing(comm, folder):
     domain = oh.Domain(cases.channel(CELLS), device="cpu")
     field = domain.field("T", lambda x, y: x + y)
     frames = Frames(folder / "ours.h5", domain, {"T": field}, [], {"": {}}, domain.dtype, 1)
-    before, began = peak_bytes(), time.perf_counter()
+    began = time.perf_counter()
     frames.lay_out(FRAMES)
     laying_out = (time.perf_counter() - began) / FRAMES
-    frames.write(0, 0.0, {})
-    growth = max(comm.allgather(peak_bytes() - before, "peaks")) / field.interior.nbytes
+    tiles = growth(comm, lambda: frames.write(0, 0.0, {})) / field.interior.nbytes
     whole, ours, theirs = np.ones(CELLS[::-1]), itertools.count(), itertools.count()
 
     def plain():
@@ -37,29 +44,47 @@ def writing(comm, folder):
     times = medians({"ours": lambda: frames.write(next(ours), 0.0, {}), "plain": lambda: comm.on_root(plain, "h5py")})
     return (
         f"a frame of {whole.nbytes >> 20} MiB: {times['ours'] * 1e3:.0f} ms, {times['plain'] / times['ours']:.2f} "
-        f"times h5py's speed; laying it out, {laying_out * 1e3:.0f} ms; memory grew by {growth:.2f} tiles"
+        f"times h5py's speed; laying it out, {laying_out * 1e3:.0f} ms; memory grew by {tiles:.2f} tiles"
     )
 
 
-def looping():
+def reading(comm, folder, frames):
+    def simulation():
+        case = cases.diffusion(oh.Domain(cases.channel(READ_CELLS), device="cpu"))
+        case.reset()
+        case.advance(1)  # the stepper's spare array is no part of a resume
+        output = oh.Output(path, every=case.dt, resume=True)
+        return oh.Simulation(case.model, dt=case.dt, output=output, progress=False), frames * case.dt
+
+    path, frame_bytes = folder / f"{frames}.h5", 8 * math.prod(READ_CELLS)
+    first, end = simulation()
+    first.run(end)
+    second, _ = simulation()
+    resuming = growth(comm, lambda: second.run(end)) / (frame_bytes / comm.size)
+    inspecting = growth(comm, lambda: comm.on_root(lambda: oh.inspect(path), "inspect")) / frame_bytes
+    return f"with {frames} frames memory grew by {resuming:.2f} tiles to resume, and {inspecting:.2f} frames to inspect"
+
+
+def looping(comm):
     case = cases.jet(oh.Domain(cases.channel((2048, 512)), device="cpu", threads=1))
     case.reset()
     model, simulation = case.model, oh.Simulation(case.model, progress=False)
-    times = {}
 
-    def run():
+    def per_step(action):
         steps, began = model.steps, time.perf_counter()
-        simulation.run(model.time + 480 * case.dt)
-        times.setdefault("run", []).append((time.perf_counter() - began) / (model.steps - steps))
+        action()
+        comm.barrier("the end of a turn")
+        return (time.perf_counter() - began) / (model.steps - steps)
 
-    advance = medians({"run": run, "advance": lambda: case.advance(480)})["advance"] / 480
-    return f"a step in Simulation.run takes {np.median(times['run'][2:]) / advance:.3f} times as long as in advance"
+    turns = (lambda: simulation.run(model.time + 480 * case.dt), lambda: case.advance(480))
+    ratios = [per_step(turns[0]) / per_step(turns[1]) for _ in range(11)][2:]
+    return f"a step in Simulation.run takes {np.median(ratios):.3f} times as long as in advance"
 
 
 if __name__ == "__main__":
     comm = communicator()
-    folder = Path(comm.on_root(lambda: tempfile.mkdtemp(dir="."), "a folder"))
-    lines = [writing(comm, folder), looping()]
+    with tempfile.TemporaryDirectory(dir=".") as own:
+        folder = Path(comm.broadcast(own, "choosing a folder"))
+        lines = [writing(comm, folder), reading(comm, folder, 3), reading(comm, folder, 30), looping(comm)]
     if comm.rank == 0:
-        shutil.rmtree(folder)
         print(f"{comm.size} rank(s):", *lines, sep="\n  ")

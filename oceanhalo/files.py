@@ -6,6 +6,8 @@ from pathlib import Path
 
 from oceanhalo.errors import SetupError
 
+PathLike = str | os.PathLike[str]
+
 
 def require_writable(path: Path) -> None:
     """Find out before the work, not after it."""

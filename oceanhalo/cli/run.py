@@ -11,7 +11,9 @@ from typer import Argument, Option
 from oceanhalo.cli.text import size_in_words
 from oceanhalo.comm.placement import start_job
 from oceanhalo.domain.domain import Domain
-from oceanhalo.errors import InputError, whole_number
+from oceanhalo.errors import InputError, SetupError, whole_number
+from oceanhalo.files import require_writable
+from oceanhalo.notices import warn_once
 
 
 def run(
@@ -42,6 +44,8 @@ def run(
         count = comm.size if ranks is None else whole_number("--ranks", ranks)
         foretell = functools.partial(estimate.estimate, tables) if plan is None else plan.estimate
         comm.on_root(lambda: _print_estimate(count, foretell(count, layout)), "the dry run")
+        if tables.output is not None and comm.rank == 0:
+            _warn_unless_writable(path.parent / Path(tables.output.path).expanduser())
         return
     if ranks is not None:
         raise InputError("--ranks is for --dry-run. To run on several ranks, launch with mpirun -n.")
@@ -59,6 +63,14 @@ def _seconds(text: str) -> float:
     if parts := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", text):
         return sum(int(part or 0) * unit for part, unit in zip(parts.groups(), (86400, 3600, 60, 1), strict=True))
     raise InputError(f"--walltime takes seconds, or [days-]hours:minutes:seconds, as in 1:55:00; got {text!r}.")
+
+
+def _warn_unless_writable(path: Path) -> None:
+    """No error, since a run may be planned on another machine than its own."""
+    try:
+        require_writable(path)
+    except SetupError as error:
+        warn_once(str(error))
 
 
 def _print_estimate(ranks: int, plan: dict[str, Any]) -> None:

@@ -10,6 +10,7 @@ Every rank goes through the same operations in the same order, so counting them 
 
 import atexit
 import contextlib
+import functools
 import math
 import os
 import threading
@@ -26,6 +27,7 @@ from oceanhalo.notices import say
 _MAIL_TAG = 1
 _MAIL_SECONDS = 0.05
 _ANSWER_SECONDS = 1.5
+_BUSY_MAIL_SECONDS = _ANSWER_SECONDS / 4
 
 
 @contextlib.contextmanager
@@ -67,6 +69,9 @@ class _Wait:
 
 
 _watchdogs: list["Watchdog"] = []
+_busy: list[tuple["Watchdog", str, float]] = []
+"""The busy blocks that this process is in: whose, for what, and since when."""
+_answering = threading.Lock()
 
 
 class Watchdog:
@@ -174,19 +179,28 @@ class Watchdog:
         if self._mpi.Query_thread() < self._mpi.THREAD_SERIALIZED:
             yield
             return
-        over = threading.Event()
-
-        def answer() -> None:
-            while not over.wait(_ANSWER_SECONDS / 3):
-                _read_all_mail(self, Status(self.operations, what, busy=True))
-
-        thread = threading.Thread(target=answer, daemon=True)
-        thread.start()
+        _start_answering()
+        _busy.append((self, what, time.monotonic()))
         try:
             yield
         finally:
-            over.set()
-            thread.join()
+            with _answering:  # or both threads could be in MPI
+                _busy.pop()
+
+
+@functools.cache
+def _start_answering() -> None:
+    """One thread for good, since starting one costs more than most busy blocks do."""
+
+    def answer() -> None:
+        while True:
+            time.sleep(_BUSY_MAIL_SECONDS)
+            with _answering:
+                for watchdog, what, since in _busy[:1]:
+                    if time.monotonic() - since > _BUSY_MAIL_SECONDS:
+                        _read_all_mail(watchdog, Status(watchdog.operations, what, busy=True))
+
+    threading.Thread(target=answer, daemon=True).start()
 
 
 def _read_all_mail(active: Watchdog, status: Status) -> None:

@@ -261,6 +261,10 @@ class Model:
         """Quantities that are positive where the state is finite but wrong, and what that means."""
         return []
 
+    def _reloaded(self) -> list[str]:
+        """The fields that hold records of a forcing file, which the model sets by itself as it goes."""
+        return [field.name for window in self._windows for field in window.fields]
+
     def _outputs(self) -> list[str]:
         """What output holds unless the user says."""
         return list(self._fields)

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import InputError, finite_number, positive_number
+from oceanhalo.grid.grid import Grid
 from oceanhalo.models import in_time
 from oceanhalo.models.edges import EdgeChoices, Edges
 from oceanhalo.models.inflows import Inflow, Inflows
@@ -63,20 +65,20 @@ class Surroundings:
         self.scalars |= _coriolis(domain, coriolis, finite_number("beta", beta), stagger)
 
 
-class Sea(Model):
+class Sea(Model, ABC):
     _attributes = _ATTRIBUTES
     _sea_level: float
     _outside: Surroundings
     _surface_names: Sequence[str]
     """The stencil parameters that `_surface` needs."""
 
+    @abstractmethod
     def volume(self) -> float:
         """Of all the water, in cubic metres."""
-        raise NotImplementedError
 
+    @abstractmethod
     def energy(self) -> float:
         """Kinetic, and potential above the state of rest, for a density of 1."""
-        raise NotImplementedError
 
     def budgets(self) -> dict[str, float]:
         return {"volume": self.volume(), "energy": self.energy()}
@@ -97,9 +99,9 @@ class Sea(Model):
         self._use(self._parts._replace(records=(taking(names, self._record, "track"),)))
         self._record_the_present()
 
+    @abstractmethod
     def _surface(self, given: Given) -> tuple[Any, Any]:
         """Its elevation, and the depth."""
-        raise NotImplementedError
 
     def _record(self, **given: Any) -> dict[str, Any]:
         (eta, depth), end = self._surface(given), given[STEP_END]
@@ -173,12 +175,16 @@ class Sea(Model):
         )
 
 
+def check_beta(grid: Grid, coriolis: Any, beta: float) -> None:
+    if beta and (callable(coriolis) or grid.radius is not None):
+        raise InputError("beta is for a plane, with a number as coriolis. Give coriolis as a function of y instead.")
+
+
 def _coriolis(domain: Domain, coriolis: Any, beta: float, stagger: str) -> dict[str, Any]:
     """A scalar, or else a field along y."""
-    sphere = domain.grid.radius is not None
-    if beta and (callable(coriolis) or sphere):
-        raise InputError("beta is for a plane, with a number as coriolis. Give coriolis as a function of y instead.")
+    check_beta(domain.grid, coriolis, beta)
     if coriolis is None:
+        sphere = domain.grid.radius is not None
         coriolis = (lambda y: 2 * _EARTH_SPIN * np.sin(np.radians(y))) if sphere else 0.0
     if not callable(coriolis):
         f0 = finite_number("coriolis", coriolis)

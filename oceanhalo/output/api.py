@@ -1,14 +1,11 @@
 """The public functions on output. They import h5py and matplotlib only when called."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 from oceanhalo.errors import InputError, SetupError
-from oceanhalo.files import require_writable
+from oceanhalo.files import PathLike, require_writable
 from oceanhalo.models.particle_mesh import ParticleMesh
-
-PathLike = str | os.PathLike[str]
 
 
 def inspect(path: PathLike) -> dict[str, Any]:

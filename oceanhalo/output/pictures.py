@@ -11,11 +11,10 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from oceanhalo.errors import InputError, one_of
-from oceanhalo.files import refusal, require_writable
+from oceanhalo.files import PathLike, refusal, require_writable
 from oceanhalo.output import drawing, reading
 from oceanhalo.output.drawing import Picture, label
 from oceanhalo.output.layout import opened, text
-from oceanhalo.output.reading import PathLike
 from oceanhalo.readers.series import read_series
 
 _MOST_GIF_FRAMES, _MOST_GAUGES = 200, 12

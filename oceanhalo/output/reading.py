@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,9 +10,8 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from oceanhalo.files import PathLike
 from oceanhalo.output.layout import opened, text
-
-PathLike = str | os.PathLike[str]
 
 
 def finished_times(file: h5py.File) -> list[float]:

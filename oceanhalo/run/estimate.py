@@ -13,12 +13,13 @@ from oceanhalo.domain.quantity import SLAB_ENTRIES
 from oceanhalo.domain.values import source_of
 from oceanhalo.errors import one_of
 from oceanhalo.grid.axis import Axis
-from oceanhalo.grid.box import ZERO, Box
+from oceanhalo.grid.box import ZERO, Box, strided_shape
 from oceanhalo.grid.grid import Grid
 from oceanhalo.grid.layout import make_layout
 from oceanhalo.grid.metrics import finest
 from oceanhalo.models.edges import sides_of
 from oceanhalo.models.inflows import cell_of
+from oceanhalo.models.sea import check_beta
 from oceanhalo.readers.forcing import Forcing
 from oceanhalo.readers.series import Series, require_covered
 from oceanhalo.run.case import output_of
@@ -38,12 +39,12 @@ def estimate(case: RunFile, ranks: int, layout: str | None) -> dict[str, Any]:
     arrays, frames, frame_bytes = changing + len(model._fields) + len(maps), 0, 0
     if output is not None:
         points_of(grid, output.gauges or {})
-        written = output.fields or [*model._outputs(), *(() if output.mean else model._records)]
+        written = output._fields_of(model)
         for name in written:
             one_of("An output field", name, [*model.domain.fields, *model._derived, *maps])
         arrays += output.mean * len(written)
         frames = 1 + len(frame_times(0, case.run.until, output.every))
-        cells = math.prod(-(-length // output.stride) for length in grid.shape)
+        cells = math.prod(strided_shape(grid._cells, output.stride))
         frame_bytes = len(written) * cells * np.dtype(output.dtype or case.run.dtype).itemsize
     largest = [-(-cells // count) for cells, count in zip(grid._cells, tiles.counts, strict=True)]
     return {
@@ -73,6 +74,7 @@ def _small_model(case: RunFile, grid: Grid) -> tuple[Any, list[str]]:
         inputs = Inputs(case, grid, stack)
         options, start, maps = inputs.options(), inputs.start(), []
         inputs.sources()
+        check_beta(grid, options.get("coriolis"), options.get("beta", 0.0))
         sides_of(grid, options.pop("edges", "wall"))
         inflows = options.pop("inflows", [])
         for inflow in inflows:

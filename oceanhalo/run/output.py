@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 
 from oceanhalo.errors import InputError, one_of, positive_number, whole_number
+from oceanhalo.models.model import Model
 from oceanhalo.readers.forcing import in_utc
 
 
@@ -55,6 +56,9 @@ class Output:
             raise InputError(f"start_date must be a datetime.date or datetime.datetime, not {self.start_date!r}.")
         if self.resume and self.overwrite:
             raise InputError("A run either resumes or overwrites. Ask for one of them.")
+
+    def _fields_of(self, model: Model) -> Sequence[str]:
+        return self.fields or [*model._outputs(), *(() if self.mean else model._records)]
 
     @property
     def _time_units(self) -> str:

@@ -38,12 +38,11 @@ class Recorder:
         self._series = ["step", *model.budgets()]
         taken = {"time", "gauges", *self._series, *metrics(self._domain.grid)}
         choices = [name for name in (*self._domain.fields, *model._derived) if name not in taken]
-        wanted = output.fields or [*model._outputs(), *(() if output.mean else model._records)]
-        self._names = [one_of("An output field", name, choices) for name in dict.fromkeys(wanted)]
+        self._names = [one_of("An output field", name, choices) for name in dict.fromkeys(output._fields_of(model))]
         self._gauge_every = float(output.gauge_every or output.every / 10)
         self.gauges = Gauges(model, output.gauges, self._gauge_every) if output.gauges else None
         self.means = Means(self._domain, {name: self._source(name) for name in self._names}) if output.mean else None
-        self._reloaded = {field.name for window in model._windows for field in window.fields}
+        self._reloaded = model._reloaded()
         self._settings = json.loads(json.dumps({**settings, **self._own_settings()}))
         self._sets = {name: field._sets for name, field in self._domain.fields.items()}
         self._opened_before = False

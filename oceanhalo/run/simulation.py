@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 _COLLAPSE = 1e-4
 _SECONDS_PER_BATCH = 1.0
 """How soon a signal is heard. Where the batches end changes no bit."""
+_ROUND_STEPS = 16
+"""Batches are multiples of this, so that they seldom end within a pass of fused steps."""
 
 
 class _Callback(NamedTuple):
@@ -62,6 +64,7 @@ class Simulation:
         self._run_file: tuple[Mapping[str, Any], str | None] = ({}, None)
         self._dt = self._longest = 0.0
         self._chosen_at = -1
+        self._batch = _ROUND_STEPS
         self._chosen_for: tuple[Any, ...] | None = None
 
     @property
@@ -121,11 +124,11 @@ class Simulation:
                 say(f"resuming from time {self.model.time:g} s, step {self.model.steps}")
 
     def _loop(self, until: float, report: Report) -> str:
-        model, most = self.model, 16
+        model = self.model
         checkpoint_every = self._output and self._output.checkpoint_every
         while model.time < until:
             began, before = time.monotonic(), (model.steps, model.time)
-            self._advance(self._next_frame_time(until), most, checkpoint_every or None)
+            self._advance(self._next_frame_time(until), checkpoint_every or None)
             seconds, steps = time.monotonic() - began, model.steps - before[0]
             self._call_back(*before)
             self._choose_step(again=steps > 0 and model.steps % self._cfl_every == 0)
@@ -137,17 +140,22 @@ class Simulation:
             reasons, times = zip(*self._comm.allgather((self._stopper.reason(), seconds), "a run's step"), strict=True)
             if any(reasons) and model.time < until:
                 return str(max(reasons))
-            most = 16 * max(1, int(_SECONDS_PER_BATCH * steps / max(*times, 1e-9) / 16))
+            self._size_batch(steps, max(times))
         return ""
+
+    def _size_batch(self, steps: int, seconds: float) -> None:
+        """A batch that an event cut short says little of the pace, unless it was too slow even so."""
+        fitting = _ROUND_STEPS * max(1, int(_SECONDS_PER_BATCH * steps / max(seconds, 1e-9) / _ROUND_STEPS))
+        self._batch = fitting if seconds > _SECONDS_PER_BATCH else max(self._batch, fitting)
 
     def _next_frame_time(self, until: float) -> float:
         return until if self._recorder is None else self._recorder.times[self._recorder.written]
 
-    def _advance(self, target: float, most: int, checkpoint_every: float | None) -> None:
+    def _advance(self, target: float, checkpoint_every: float | None) -> None:
         """One batch: whole steps up to the next event, or else the short step that lands on the target."""
         model, dt = self.model, self._dt
         ahead = model._steps_to(target, dt)
-        limits = [most, math.floor(ahead + SLACK)]
+        limits = [self._batch, math.floor(ahead + SLACK)]
         for steps in (self._cfl_every, *(each.steps for each in self._callbacks)):
             limits += [steps - model.steps % steps] if steps else []
         for interval in (checkpoint_every, *(each.time for each in self._callbacks)):
@@ -208,9 +216,8 @@ class Simulation:
 
     def _edits(self) -> tuple[Any, ...]:
         """It changes when the user sets a field or a scalar, after which the old step may be unstable."""
-        model = self.model
-        reloaded = [field for window in model._windows for field in window.fields]
-        constants = [field._sets for field in model.domain.fields.values() if field.constant and field not in reloaded]
+        model, reloaded = self.model, self.model._reloaded()
+        constants = [f._sets for name, f in model.domain.fields.items() if f.constant and name not in reloaded]
         return model._count_sets(), constants, {n: v for n, v in model.scalars.items() if isinstance(v, numbers.Real)}
 
     def _write_frame_if_due(self) -> None:

@@ -59,6 +59,14 @@ def test_the_dry_run_foretells_the_real_one(folder):
     assert "on 4096 rank(s)" in text and "13 frame(s), 9.75 MiB" in text
 
 
+def test_the_dry_run_finds_what_would_stop_the_real_one(folder):
+    dry = ("run", folder / "hump.toml", "--dry-run")
+    planned = oceanhalo(*dry, "--set", 'output.path="absent/hump.h5"')
+    assert planned.returncode == 0 and "hump.h5 cannot be written" in planned.stderr
+    sphere = ("grid.radius=6.4e6", "grid.x.bounds=[0, 10]", "grid.y.bounds=[0, 10]", "model.beta=2e-11")
+    launch.assert_one_message(oceanhalo(*dry, *(f"--set={each}" for each in sphere)), "beta is for a plane")
+
+
 @pytest.mark.parametrize(
     ("flags", "phrase"),
     [
