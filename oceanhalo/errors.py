@@ -1,9 +1,10 @@
 """The package's exceptions, and the checks that most arguments share."""
 
 import difflib
+import inspect
 import math
 import numbers
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 
@@ -49,3 +50,13 @@ def positive_number(what: str, value: Any, *, or_zero: bool = False) -> float:
     if number < 0 or (number == 0 and not or_zero):
         raise InputError(f"{what} must be {'zero or ' if or_zero else ''}positive, not {value!r}.")
     return number
+
+
+def require_takes(what: str, function: Callable[..., Any], *arguments: str) -> None:
+    """Refuse a user's function when it is given, and not hours later when it is first called."""
+    try:
+        inspect.signature(function).bind(*arguments)
+    except ValueError:  # a built-in whose signature is not known
+        pass
+    except TypeError as error:
+        raise InputError(f"{what} is called with {' and '.join(arguments) or 'no arguments'}: {error}.") from None

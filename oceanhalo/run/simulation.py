@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from oceanhalo.errors import InputError, finite_number, positive_number, whole_number
+from oceanhalo.errors import InputError, finite_number, positive_number, require_takes, whole_number
 from oceanhalo.models.model import Model
 from oceanhalo.notices import say, switched_on
 from oceanhalo.run import health
@@ -15,6 +15,7 @@ from oceanhalo.run.output import Output
 from oceanhalo.run.progress import Report, progress
 from oceanhalo.run.schedule import SLACK, multiples_passed
 from oceanhalo.run.stopping import Stopper
+from oceanhalo.stencils.scalars import PerStep
 
 if TYPE_CHECKING:
     from oceanhalo.run.recorder import Recorder
@@ -79,6 +80,7 @@ class Simulation:
         each multiple of a time."""
         if (steps is None) == (time is None) or not callable(function):
             raise InputError("Give a function and one of steps and time, as in simulation.every(report, steps=100).")
+        require_takes("A callback", function, "the simulation")
         steps = None if steps is None else whole_number("steps", steps)
         self._callbacks.append(_Callback(function, steps, None if time is None else positive_number("time", time)))
 
@@ -89,6 +91,9 @@ class Simulation:
             raise InputError(
                 f"until is an absolute time, and the model is already at {model.time:g}. Give a later one."
             )
+        for name, value in model.scalars.items():
+            if isinstance(value, PerStep):
+                raise InputError(f"{name} is per_step, but a Simulation chooses the steps. Give a function of time.")
         model._notice_sets()
         model._require_forcing(until)
         health.require_finite(model)

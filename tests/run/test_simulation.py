@@ -102,3 +102,15 @@ def test_a_nan_in_any_field_of_a_sea_is_placed_when_the_step_is_next_chosen(name
     simulation.every(lambda _: domain[name].interior.__setitem__((5, 7), float("nan")), steps=4)
     with pytest.raises(oh.Error, match=rf"By step 4 .* {name} is not finite, first at x = .*index 7"):
         simulation.run(10)
+
+
+def test_values_per_step_are_refused_since_each_batch_would_repeat_them():
+    model = clock()
+    model.add(lambda push: {"q": push}, push=oh.per_step(range(4)))
+    with pytest.raises(oh.Error, match="function of time"):
+        oh.Simulation(model, dt=1.0, cfl_every=4).run(until=8)
+
+
+def test_a_callback_that_takes_no_simulation_is_refused_at_once():
+    with pytest.raises(oh.Error, match="called with the simulation"):
+        oh.Simulation(clock(), dt=1.0).every(lambda: None, steps=10**6)
