@@ -15,7 +15,8 @@ from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.keywords import is_array
 from oceanhalo.domain.quantity import Quantity
-from oceanhalo.errors import Error, InputError, one_of, positive_number, suggest, whole_number
+from oceanhalo.errors import Error, InputError, one_of, positive_number, require_takes, suggest, whole_number
+from oceanhalo.models import arguments
 from oceanhalo.models.steppers import STEPPERS, Evaluation, Gaps
 from oceanhalo.models.stepping import STEP_END, WEIGHT, Parts, stepping
 from oceanhalo.models.window import Window
@@ -75,6 +76,12 @@ class Model:
         scalars: Mapping[str, Any] | None = None,
         stable_step: float | Callable[[], float] | None = None,
     ) -> None:
+        if not isinstance(scalars, Mapping | None):
+            raise InputError(f'scalars must map names to values, as in scalars={{"speed": 2.0}}; got {scalars!r}.')
+        if callable(stable_step):
+            require_takes("stable_step", stable_step)
+        elif stable_step is not None:
+            positive_number("stable_step", stable_step)
         self.domain = domain
         self.stepper = one_of("stepper", stepper, STEPPERS)
         self.scalars = dict(scalars or {})
@@ -82,6 +89,8 @@ class Model:
         self._weights = [WEIGHT.format(age) for age in range(self._scheme.kept + 1)]
         self._fields: dict[str, Field] = {}
         self._history: dict[str, list[Field]] = {}
+        self._checked: dict[str, Any] = {}
+        """The scalars that are known to be functions of time."""
         self._parts = Parts()
         self._begin(stencil(tendencies))
         self._gaps: Gaps = ()
@@ -114,10 +123,8 @@ class Model:
 
     def add(self, tendencies: Callable[..., Any], /, **scalars: Any) -> None:
         """More tendencies: for fields that then evolve too, such as a tracer, or to add to the model's own."""
-        for name in scalars:
-            if name in self.scalars:
-                raise InputError(f"The model already has a scalar {name}, which the stencil gets. Leave it out here.")
         self._notice_sets()
+        arguments.require_new(scalars, self.scalars, self._step._parameters)
         self._add(stencil(tendencies), scalars)
         self._restart_stepper()
 
@@ -141,7 +148,11 @@ class Model:
             self._start, self._count, self._dt = self.time, 0, dt
         varying = {name: v for name, v in self.scalars.items() if callable(v) or isinstance(v, PerStep)}
         for name, value in varying.items():
-            varying[name] = value if callable(value) else scalar_value(name, value, steps)
+            if not callable(value):
+                varying[name] = scalar_value(name, value, steps)
+            elif self._checked.get(name) is not value:
+                arguments.require_of_time(name, value)
+                self._checked[name] = value
         done = 0
         while done < steps:
             done += self._advance(dt, steps - done, {n: v if callable(v) else v[done:] for n, v in varying.items()})
@@ -199,8 +210,15 @@ class Model:
     def _add(self, tendencies: Stencil, scalars: Mapping[str, Any]) -> None:
         # The model's own stencil must take all its scalars, so that a mistyped one is refused.
         known = {name: v for name, v in self.scalars.items() if name in tendencies._parameters or not self._fields}
-        writes = self.domain.describe(tendencies, **_trial({**known, **scalars}, self._times_for(tendencies))).writes
+        trial = _trial({**known, **scalars}, self._times_for(tendencies))
+        arguments.require_bound(tendencies, [*self.domain.fields, *trial, *self.domain._catalogue.metric_names])
+        writes = self.domain.describe(tendencies, **trial).writes
+        arguments.require_no_scalars(
+            writes, [n for n, v in (self.scalars | dict(scalars)).items() if not isinstance(v, Field)]
+        )
         for name in writes:
+            if name not in self._fields and self._scheme.kept and f"{name}_tendency_1" in self.domain:
+                raise InputError(f"Another model already steps {name}. Use its add(), or make a new Domain.")
             if name in self._fields and name not in self._history:
                 raise InputError(f"{type(self).__name__} steps {name} by its own scheme, and takes no tendency for it.")
         for name in (name for name in writes if name not in self._fields):

@@ -106,3 +106,44 @@ def test_the_stable_step_is_near_the_limit():
         model.set(T=noise((24, 32)))
         model.advance(factor * model.stable_step(), 200)
         assert (model.T.max() > 1) == grows
+
+
+def decay(q, k):
+    return {"q": -k * q}
+
+
+@pytest.mark.parametrize(
+    ("tendencies", "options", "phrase"),
+    [
+        (decay, {"scalars": {"k": lambda x: 1 + x}}, "function of x.*domain.field"),
+        (decay, {"scalars": {"k": lambda: 1}}, "called with the time"),
+        (decay, {"scalars": {"k": 1, "q": 3}}, "both a field that evolves and a scalar"),
+        (decay, {"scalars": [1]}, "map names"),
+        (decay, {}, "'k'.*model's scalars"),
+        (decay, {"scalars": {"k": 1}, "stable_step": -1}, "stable_step must be positive"),
+        (decay, {"scalars": {"k": 1}, "stable_step": lambda model: 1}, "no arguments"),
+        (lambda t: {"q": t}, {}, "name it time"),
+        (lambda q, dt: {"q": q - dt * q}, {}, "rates of change"),
+    ],
+)
+def test_a_wrong_model_is_refused(tendencies, options, phrase):
+    domain = oh.Domain(grid(3), device="cpu")
+    domain.field("q", 2.0)
+    with pytest.raises(oh.Error, match=phrase):
+        oh.Model(domain, tendencies, **options).advance(0.1)
+    assert domain["q"].max() == 2
+
+
+def test_a_second_model_of_a_field_is_refused():
+    with pytest.raises(oh.Error, match="Another model already steps q"):
+        oh.Model(forced("ab3").domain, decay, scalars={"k": 1})
+
+
+def test_added_tendencies_cannot_hide_the_models_own_names():
+    sea = oh.ShallowWater(oh.Domain(grid(4, 4), device="cpu"), bed=-1.0)
+    sea.domain.field("dye"), sea.domain.field("viscosity")
+    with pytest.raises(oh.Error, match="already use u"):
+        sea.add(lambda dye, u: {"dye": -u * dye}, u=0.5)
+    with pytest.raises(oh.Error, match="viscosity is both"):
+        sea.add(lambda viscosity: {"viscosity": -viscosity})
+    assert not {"dye", "viscosity"} & set(sea.state) and "u" not in sea.scalars
