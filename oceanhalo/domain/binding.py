@@ -5,7 +5,7 @@ from typing import Any
 
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.field import Field
-from oceanhalo.domain.keywords import gathered, parameter_of
+from oceanhalo.domain.keywords import gathered, parameter_of, spelled_out
 from oceanhalo.errors import InputError, suggest
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.expression import Expression, as_number, of_field, scope
@@ -73,6 +73,12 @@ def kernel_of(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any
             raise InputError(f"Stencil {stencil._name} returns two values for field {kind.name}. Return one.")
         by_field[kind] = value
     return new_kernel(catalogue, stencil._name, by_field)
+
+
+def fingerprint(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any]) -> str:
+    """Of what a stencil computes, with the numbers that it takes from outside."""
+    results = trace(catalogue, stencil, spelled_out(keywords))
+    return graph.fingerprint({name: as_number(value)._ref for name, value in results.items()})
 
 
 def new_kernel(catalogue: Catalogue, name: str, results: Mapping[FieldType, Any]) -> Kernel:

@@ -24,6 +24,7 @@ class Diffusion(Model):
     """
 
     _attributes = _ATTRIBUTES
+    _built_in_rates = 1
 
     @builds_on_domain
     def __init__(

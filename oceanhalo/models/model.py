@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from oceanhalo.domain import binding
 from oceanhalo.domain.description import Description
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field
@@ -65,6 +66,7 @@ class Model:
     _shown_by_step: Collection[str] = ()
     """Fields in which a NaN, or any of the `_faults`, makes `stable_step` raise an error."""
     _cfl_every = 96
+    _built_in_rates = 0
 
     @builds_on_domain
     def __init__(
@@ -274,6 +276,11 @@ class Model:
     def _settings(self) -> dict[str, Any]:
         """What a resumed run must share, besides scalars and constant fields."""
         return {name: np.asarray(value, float).tolist() for name, value in self.scalars.items() if _is_weights(value)}
+
+    def _written_equations(self) -> list[str]:
+        """A fingerprint of each stencil that the user wrote. A built-in model's own follow from its options."""
+        rates = self._parts.rates[self._built_in_rates :]
+        return [binding.fingerprint(self.domain._catalogue, each, _trial(self.scalars, self._times)) for each in rates]
 
     def _faults(self) -> list[tuple[Quantity, str]]:
         """Quantities that are positive where the state is finite but wrong, and what that means."""

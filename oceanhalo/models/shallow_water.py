@@ -33,6 +33,7 @@ class ShallowWater(Sea):
 
     _surface_names = ("eta", "bed", "sea_level")
     _shown_by_step = ("eta", "u", "v")
+    _built_in_rates = 1
 
     @builds_on_domain
     def __init__(

@@ -24,7 +24,7 @@ from oceanhalo.run.gauges import Gauges
 from oceanhalo.run.means import Means
 from oceanhalo.run.output import Output
 from oceanhalo.run.schedule import SLACK, frame_times
-from oceanhalo.version import versions
+from oceanhalo.version import __version__, versions
 
 
 class Recorder:
@@ -74,7 +74,9 @@ class Recorder:
         own = {"every": float(output.every), "fields": self._names, "mean": output.mean, "stride": output.stride}
         own |= {"dtype": output.dtype or domain.dtype.name, "time units": output._time_units}
         own |= {"gauges": self.gauges and [self._gauge_every, *self.gauges.points.items()]}
-        return settings | {f"the output's {key}": value for key, value in own.items()}
+        settings |= {f"the output's {key}": value for key, value in own.items()}
+        # Another version may trace the same stencil differently, and must still resume the run.
+        return settings | {f"the checksum of your stencils (oceanhalo {__version__})": model._written_equations()}
 
     @contextlib.contextmanager
     def opened(self, until: float) -> Iterator[dict[str, Any] | None]:

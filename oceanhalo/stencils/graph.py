@@ -4,8 +4,9 @@ A node is stored once however often, and wherever, it is used: `T.at(x=1) - T` a
 node at two offsets. That is how the CPU schedule finds what it can compute once and share.
 """
 
+import hashlib
 import weakref
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -108,3 +109,15 @@ def nodes_in_order(roots: Iterable[Node]) -> list[Node]:
 def reads(root: Ref) -> list[tuple[FieldType, Index]]:
     """Each field that a value depends on, at each offset."""
     return [(ref.node.label, ref.offset) for ref in in_order([root], Ref.arguments) if ref.node.op == "field"]
+
+
+def fingerprint(results: Mapping[str, Ref]) -> str:
+    """The same for the same arithmetic, in any process."""
+    roots = dict(sorted(results.items()))
+    numbers = {node: number for number, node in enumerate(nodes_in_order(ref.node for ref in roots.values()))}
+    lines = [
+        (node.op, getattr(node.label, "name", node.label), [(numbers[arg.node], arg.offset) for arg in node.args])
+        for node in numbers
+    ]
+    ends = [(name, numbers[ref.node], ref.offset) for name, ref in roots.items()]
+    return hashlib.sha256(repr((lines, ends)).encode()).hexdigest()[:8]

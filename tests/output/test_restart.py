@@ -116,3 +116,18 @@ def test_the_wall_time_stops_a_run(tmp_path):
 
 def test_killed_jobs_lose_nothing(tmp_path):
     assert len(kills.kill_and_resume(tmp_path, kills=3)) == 3
+
+
+def test_a_run_whose_stencils_were_edited_is_refused(tmp_path):
+    def run(until, rate, *more):
+        domain = oh.Domain(grid(4), device="cpu")
+        domain.field("q", 1.0)
+        model = oh.Model(domain, lambda q, time, w: {"q": -rate * q * w[1] * time}, scalars={"w": [1, 2]})
+        for each in more:
+            model.add(each)
+        return oh.Simulation(model, dt=0.1, output=oh.Output(tmp_path / "a.h5", every=1, resume=True)).run(until)
+
+    assert run(1, 0.1) and run(2, 0.1)
+    for edited in [(0.2,), (0.1, lambda q: {"q": q})]:
+        with pytest.raises(oh.Error, match="checksum of your stencils"):
+            run(3, *edited)
