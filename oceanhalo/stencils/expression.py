@@ -17,6 +17,10 @@ Place = int | str | None
 """Along an axis: half cells from the cell's centre, MIXED, or None for a value that is the same all along."""
 MIXED = "mixed"
 _NOWHERE: tuple[Place, ...] = (None, None, None)
+ONE_CELL = (
+    "A stencil sees one cell, and its neighbours through .at(x=1). "
+    "Take a field's sum(), min() or max() outside, and pass it in as a scalar."
+)
 
 
 class Scope(Protocol):
@@ -90,7 +94,7 @@ class Expression:
     __pow__, __rpow__ = _method("power"), _method("power", swap=True)
     __and__, __rand__ = _method("logical_and"), _method("logical_and", swap=True)
     __or__, __ror__ = _method("logical_or"), _method("logical_or", swap=True)
-    __xor__, __rxor__ = _method("logical_xor"), _method("logical_xor", swap=True)
+    __xor__, __rxor__ = _method("bitwise_xor"), _method("bitwise_xor", swap=True)
     __neg__, __pos__, __abs__ = _method("negative"), _method("positive"), _method("absolute")
     __invert__ = _method("logical_not")
     __lt__, __le__ = _method("less"), _method("less_equal")
@@ -188,6 +192,13 @@ def _where(condition: Any, a: Any, b: Any) -> Expression:
     return _combine("where", _as_truth(condition), as_number(a), as_number(b))
 
 
+def _caret(a: Any, b: Any) -> Expression:
+    """Those who come from Julia or MATLAB write T^2."""
+    if not all(isinstance(each, Expression | bool | np.bool_) for each in (a, b)):
+        raise InputError("In Python ^ is exclusive or, for conditions. A power is written with **, as in T**2.")
+    return call("logical_xor", a, b)
+
+
 _PLAIN = {
     *("add", "subtract", "multiply", "divide", "negative", "absolute", "sqrt", "floor", "ceil", "copysign"),
     *("less", "less_equal", "equal", "not_equal", *graph.LIBRARY),
@@ -212,8 +223,10 @@ _COMPOSED: dict[str, Callable[..., Expression]] = {
     "logical_or": lambda a, b: _combine("logical_or", _as_truth(a), _as_truth(b)),
     "logical_not": lambda a: _combine("logical_not", _as_truth(a)),
     "logical_xor": lambda a, b: _as_truth(a) != _as_truth(b),
+    "bitwise_xor": _caret,
 }
-_ALIASES = {"bitwise_and": "logical_and", "bitwise_or": "logical_or", "bitwise_xor": "logical_xor"}
+_OF_WHOLE_ARRAYS = {"sum", "mean", "min", "max", "roll", "diff", "gradient"}
+_ALIASES = {"bitwise_and": "logical_and", "bitwise_or": "logical_or"}
 
 
 def call(name: str, *args: Any) -> Expression:
@@ -223,6 +236,8 @@ def call(name: str, *args: Any) -> Expression:
         for arg in args:
             wrap(arg)  # refuses arrays before Python's own operators meet them
         return _COMPOSED[name](*args)
+    if name in _OF_WHOLE_ARRAYS:
+        raise InputError(f"numpy.{name} does not work in a stencil. {ONE_CELL}")
     if name not in _PLAIN:
         raise InputError(f"numpy.{name} does not work in a stencil. {suggest(name, sorted({*_PLAIN, *_COMPOSED}))}")
     return _combine(name, *map(as_number, args))

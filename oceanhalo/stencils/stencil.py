@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from oceanhalo.errors import InputError
+from oceanhalo.stencils.expression import ONE_CELL, Expression
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
@@ -34,6 +35,10 @@ class Stencil:
         try:
             return self._function(**arguments)
         except (NameError, TypeError, AttributeError) as error:
+            if isinstance(error, AttributeError) and isinstance(error.obj, Expression):
+                raise InputError(
+                    f"Stencil {self._name}{_line(error)}: there is no .{error.name}. {ONE_CELL}"
+                ) from error
             if not isinstance(error, NameError) and "'Field'" not in str(error):
                 raise
             remedy = "Fields and scalars reach a stencil as its parameters: add the name there."
