@@ -43,10 +43,18 @@ class Field(Quantity):
         """This rank's entries: a NumPy or CuPy view, valid until the next `apply`."""
         return self._view(self._owned(self._context.tile))
 
+    @interior.setter
+    def interior(self, values: Any) -> None:
+        self._assign(self.interior, values)
+
     @property
     def data(self) -> Array:
         """Likewise, with the ghosts that `halo=` asked for on every side."""
         return self._view(self._owned(self._context.tile).grown(self._halo))
+
+    @data.setter
+    def data(self, values: Any) -> None:
+        self._assign(self.data, values)
 
     @property
     def region(self) -> tuple[slice, ...]:
@@ -72,6 +80,12 @@ class Field(Quantity):
         context.epoch += self.constant
         # Faces on a wall take the wall's value at once, so that what is gathered is what a stencil reads.
         self._fill_ghosts(self._halo if self.constant else ZERO)
+
+    def _assign(self, view: Array, values: Any) -> None:
+        """`T.interior += 1` ends in an assignment, and would otherwise fail after it had taken effect."""
+        if self.constant:
+            raise InputError(f"Field {self.name} is constant. Change it with .set().")
+        self._context.device.copy(view, values)
 
     def _view(self, box: Box) -> Array:
         view = self._buffer.view(box)[tuple(slice(None) if along else 0 for along in self._kind.varies)]

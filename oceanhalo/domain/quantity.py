@@ -4,7 +4,7 @@ import contextlib
 import os
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from oceanhalo.devices import host, summary
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.storage import Buffer
 from oceanhalo.domain.values import visible_shape, whole_shape
-from oceanhalo.errors import SetupError, whole_number
+from oceanhalo.errors import InputError, SetupError, whole_number
 from oceanhalo.grid.box import ZERO, Box, Index, dot, strided_shape
 from oceanhalo.grid.layout import Tile
 from oceanhalo.stencils.graph import FieldType
@@ -73,6 +73,15 @@ class Quantity(ABC):
         from oceanhalo.output import live  # matplotlib is slow to import
 
         return live.plot(self, None if path is None else Path(path), slice)
+
+    def _refuse_as_array(self, *_: Any, **__: Any) -> NoReturn:
+        raise InputError(
+            f"{self.name} is split over the ranks, and is no array. Read it with gather(), change a field with set() "
+            "or through its interior, and compute with domain.derived. Fields reach a stencil as its parameters."
+        )
+
+    # Otherwise NumPy takes it for one object, and np.save writes a file with no numbers in it.
+    __getitem__ = __setitem__ = __array_function__ = __array_ufunc__ = _refuse_as_array
 
     def _strided_box(self, tile: Tile, stride: int) -> Box:
         """A tile's part of the array of every stride-th entry, counted from the grid's first."""

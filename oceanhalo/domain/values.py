@@ -86,7 +86,7 @@ def _from_function(grid: Grid, kind: FieldType, function: Callable[..., Any]) ->
             axis = AXES.index(name)
             line = grid._axes[axis]._positions(box.lo[axis], box.hi[axis], bool(kind.stagger[axis]))
             coordinates[name] = line.reshape([-1 if other == name else 1 for other in axes])
-        values, shape = _numbers(kind, function(**coordinates)), visible_shape(box.shape, kind)
+        values, shape = _numbers(kind, _called(kind, function, coordinates)), visible_shape(box.shape, kind)
         try:
             return np.broadcast_to(values, shape).reshape(box.shape)
         except ValueError:
@@ -96,6 +96,18 @@ def _from_function(grid: Grid, kind: FieldType, function: Callable[..., Any]) ->
             ) from None
 
     return source
+
+
+def _called(kind: FieldType, function: Callable[..., Any], coordinates: dict[str, NDArray[Any]]) -> Any:
+    try:
+        return function(**coordinates)
+    except (TypeError, ValueError) as error:
+        if not any(words in str(error) for words in ("Python scalars", "truth value of an array")):
+            raise
+        raise InputError(
+            f"The function for field {kind.name} gets arrays of coordinates. Use np.sin and its kin in place of the "
+            "math module, and np.where, np.minimum, np.maximum, & and | in place of if, min, max, and, or."
+        ) from error
 
 
 def _axis_parameters(kind: FieldType, function: Callable[..., Any], axes: list[str]) -> list[str]:

@@ -58,6 +58,8 @@ def test_bad_fields_are_refused_on_all_ranks_and_leave_nothing_behind(job):
         ("a", np.zeros((5, 7), complex), {}, "real numbers"),
         ("a", "warm", {}, "real numbers"),
         ("a", np.ma.masked_equal(np.eye(5, 7), 1), {}, "masked"),
+        ("a", lambda x: math.sin(x), {}, "np.sin"),
+        ("a", lambda x: 1 if x > 2 else 0, {}, "np.where"),
         ("a", lambda lon: lon, {}, "'lon'"),
         ("a", lambda x: np.zeros(7), {}, "part of the grid"),
         ("a", np.zeros((5, 7)) if job.rank == 0 else None, {}, "On rank 1"),
@@ -154,3 +156,27 @@ def test_a_field_can_be_set_from_a_view_of_itself(job):
     field = job.domain(grid(7, 5)).field("T", noise((5, 7)))
     field.set(field.interior[::-1])
     assert_same_bits(field, noise((5, 7))[::-1])
+
+
+@pytest.mark.ranks(2)
+def test_views_take_augmented_assignment(job):
+    domain = job.domain(grid(6))
+    field = domain.field("T", halo=1)
+    field.interior = 1.0
+    field.interior += field.interior
+    field.data += field.data
+    assert (field.min(), field.max()) == (4, 4)
+    with pytest.raises(oh.Error, match="constant"):
+        domain.field("k", constant=True).interior = 1.0
+
+
+def test_a_field_does_not_pass_for_an_array(tmp_path):
+    field = oh.Domain(grid(4), device="cpu").field("T")
+    for use in (
+        lambda: np.save(tmp_path / "T", field),
+        lambda: np.max(field),
+        lambda: oh.sqrt(field),
+        lambda: field[0],
+    ):
+        with pytest.raises(oh.Error, match="gather"):
+            use()
