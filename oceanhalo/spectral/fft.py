@@ -55,6 +55,10 @@ class FFT:
         """This rank's block, which may be empty: always the same NumPy or CuPy memory, to change in place."""
         return self._transform.spectrum.reshape(self._box.shape[len(self._visible) :])
 
+    @spectrum.setter
+    def spectrum(self, values: Any) -> None:
+        self._device.copy(self.spectrum, values)
+
     @property
     def region(self) -> tuple[slice, ...]:
         """Where `spectrum` lies in the whole spectrum."""
@@ -76,7 +80,7 @@ class FFT:
         return self.spectrum
 
     def inverse(self, field: str | Field) -> None:
-        """Set a field from `spectrum`, which is used up."""
+        """Set a field from `spectrum`, which is used up: a second inverse of it gives NaN."""
         target = self._target(field)
         self._transform.inverse(cube_view(self.domain.grid, target._buffer, self._context.tile.cells))
         target._sets += 1

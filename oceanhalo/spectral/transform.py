@@ -39,6 +39,7 @@ class Transform:
             self._real = self._buffers[1][: plan.real[rank].size].reshape(plan.real[rank].shape)
         self._sides = [as_reals(stage) for stage in plan.stages]
         self._transposes: dict[Any, Transpose] = {}
+        self._spoil()
 
     def block(self, reals: Array, stage: int = 2) -> Array:
         """A flat array as this rank's complex box."""
@@ -62,6 +63,11 @@ class Transform:
         self._compute(0, self._fourier.inverse, self._stages[0], real, 2 - self._moves[1], factor)
         if self._moves[0]:
             self._transpose("out", Side(self.plan.real), Side(self._tiles, strides_of(tile)), self._real, tile)
+        self._spoil()
+
+    def _spoil(self) -> None:
+        """What the buffer holds now depends on the layout, and must not pass for a spectrum."""
+        self._context.device.copy(self._buffers[self._homes[2]][:1], math.nan)
 
     def _along(self, stage: int, inverse: bool) -> None:
         """With no transpose before it, y has gone with x."""

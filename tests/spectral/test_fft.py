@@ -156,3 +156,15 @@ def test_what_cannot_be_transformed_is_refused():
         FFT(domain).inverse(domain.field("f", constant=True))
     with pytest.raises(oh.Error, match="same stagger"):
         FFT(domain).solve_poisson("f", domain.field("u", stagger="x"))
+
+
+@pytest.mark.parametrize("layout", layouts("1x1", "2x1"))
+def test_a_spectrum_takes_assignment_and_once_used_up_gives_nan(job, layout):
+    domain = job.domain(grid(6, 4, periodic="xy"), layout=layout)
+    transform, field = FFT(domain), domain.field("f", 1.0)
+    transform.forward(field)
+    transform.spectrum += transform.spectrum
+    transform.inverse(field)
+    assert field.max() == pytest.approx(2)
+    transform.inverse(field)
+    assert domain.derived(lambda f: np.isnan(f)).min() == 1
