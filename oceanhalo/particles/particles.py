@@ -75,6 +75,10 @@ class Particles:
         """This rank's values of "id" or an attribute: a NumPy or CuPy view, valid until the next `move` or `add`."""
         return self._store[self._known(name, ("id", *self.attributes))]
 
+    def __setitem__(self, name: str, values: Any) -> None:
+        """For `particles["age"] += dt`. Not collective."""
+        self._device.copy(self._store[self._known(name, self.attributes)], values)
+
     def add(
         self, positions: Any, *, ids: Any = None, attributes: Mapping[str, Any] | None = None, local: bool = False
     ) -> None:

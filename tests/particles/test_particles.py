@@ -316,3 +316,11 @@ def test_mistakes_are_named_and_change_nothing(mistake, phrase):
     with pytest.raises(oh.Error, match=phrase):
         mistake(particles)
     assert particles.checksum() == before
+
+
+@pytest.mark.ranks(2)
+def test_attributes_take_augmented_assignment(job):
+    particles = Particles(job.domain(grid(6)), [0.5, 5.5], attributes={"age": 0.0})
+    particles["age"] = 1.5
+    particles["age"] += particles["age"]
+    assert_same_bits(particles.gather("age"), np.array([3.0, 3.0]))
