@@ -41,6 +41,10 @@ class Output:
     gauge_every: float | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.path, str | os.PathLike):
+            raise InputError(f'The output\'s path must name a file, as in "run.h5"; got {self.path!r}.')
+        if not isinstance(self.units, Mapping | None):
+            raise InputError(f'units go by field, as in {{"T": "K"}}; got {self.units!r}.')
         positive_number("every", self.every)
         whole_number("stride", self.stride)
         for name in ("checkpoint_every", "gauge_every"):

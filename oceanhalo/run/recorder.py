@@ -35,7 +35,7 @@ class Recorder:
         self._domain, self._comm = model.domain, model.domain._context.comm
         self._path = Path(output.path).resolve()
         self._checkpoint = checkpoint.path_beside(self._path)
-        self._series = ["step", *model.budgets()]
+        self._series = ["step", *self._budgets()]
         taken = {"time", "gauges", *self._series, *metrics(self._domain.grid)}
         choices = [name for name in (*self._domain.fields, *model._derived) if name not in taken]
         self._names = [one_of("An output field", name, choices) for name in dict.fromkeys(output._fields_of(model))]
@@ -49,6 +49,20 @@ class Recorder:
         self.times: list[float] = []
         """Of all the frames that the file has room for."""
         self.written = 0
+
+    def _budgets(self) -> Mapping[str, float]:
+        budgets, model = self._model.budgets(), self._model
+        if not isinstance(budgets, Mapping) or not all(isinstance(each, numbers.Real) for each in budgets.values()):
+            raise InputError(f'budgets() must return numbers by name, as in {{"heat": T.sum()}}; got {budgets!r}.')
+        taken = {"time", "step", "gauges", *metrics(self._domain.grid), *self._output._fields_of(model)}
+        if clashes := sorted(taken & set(budgets)):
+            raise InputError(f"The output already has a variable {clashes[0]}. Give that budget another name.")
+        if len(set(self._comm.allgather(repr(budgets), "taking the budgets"))) > 1:
+            raise InputError(
+                "budgets() differs from rank to rank. Take totals with a field's sum() or domain.derived, "
+                "not from its interior, which is one rank's part."
+            )
+        return budgets
 
     def _source(self, name: str) -> Quantity:
         return self._model._derived.get(name) or self._domain[name]
@@ -195,7 +209,7 @@ class Recorder:
         model, frame = self._model, self.written
         if self.means:
             self.means.close(self.times[frame] - self.times[max(0, frame - 1)])
-        self._frames.write(frame, self.times[frame], {"step": model.steps, **model.budgets()})
+        self._frames.write(frame, self.times[frame], {"step": model.steps, **self._budgets()})
         if self.means:
             self.means.clear()
         self.written += 1

@@ -3,6 +3,7 @@ import pytest
 
 import oceanhalo as oh
 from tests.support.checks import grid
+from tests.support.folders import shared_folder
 
 
 def clock(**options):
@@ -114,3 +115,26 @@ def test_values_per_step_are_refused_since_each_batch_would_repeat_them():
 def test_a_callback_that_takes_no_simulation_is_refused_at_once():
     with pytest.raises(oh.Error, match="called with the simulation"):
         oh.Simulation(clock(), dt=1.0).every(lambda: None, steps=10**6)
+
+
+@pytest.mark.ranks(2)
+@pytest.mark.backends("cpu")
+def test_wrong_budgets_are_refused_on_all_ranks(job):
+    model = oh.Diffusion(job.domain(grid(5)))
+    model.set(T=1.0)
+    with shared_folder(job) as folder:
+        for budgets, phrase in [
+            ({"heat": model.T}, "numbers by name"),
+            ({"T": 1.0}, "already has a variable T"),
+            ({"x": 1.0}, "already has a variable x"),
+            ({"heat": model.T.interior.sum()}, "from rank to rank"),
+        ]:
+            model.budgets = budgets.copy
+            with pytest.raises(oh.Error, match=phrase):
+                oh.Simulation(model, output=oh.Output(folder / "a.h5", every=1)).run(1)
+
+
+@pytest.mark.parametrize(("options", "phrase"), [({"path": None}, "name a file"), ({"units": "K"}, "by field")])
+def test_wrong_output_options_are_refused(options, phrase):
+    with pytest.raises(oh.Error, match=phrase):
+        oh.Output(**{"path": "a.h5", "every": 1} | options)
