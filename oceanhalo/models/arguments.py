@@ -14,10 +14,9 @@ _REMEDIES = {
 
 
 def require_of_time(name: str, function: Callable[..., Any]) -> None:
-    try:
-        first = next(iter(inspect.signature(function).parameters), "")
-    except ValueError:  # a built-in, such as math.log
+    if not inspect.isfunction(function):  # np.cos and a spline call their argument x, whatever it is
         return
+    first = next(iter(inspect.signature(function).parameters), "")
     if first in ("x", "y", "z"):
         raise InputError(
             f"The scalar {name} is a function of {first}, but would be called with the time. Make values that vary "

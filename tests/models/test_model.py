@@ -147,3 +147,10 @@ def test_added_tendencies_cannot_hide_the_models_own_names():
     with pytest.raises(oh.Error, match="viscosity is both"):
         sea.add(lambda viscosity: {"viscosity": -viscosity})
     assert not {"dye", "viscosity"} & set(sea.state) and "u" not in sea.scalars
+
+
+def test_a_librarys_function_of_x_is_one_of_time():
+    domain = oh.Domain(grid(3), device="cpu")
+    domain.field("q", 1.0)
+    oh.Model(domain, decay, scalars={"k": np.cos}).advance(0.01, 100)
+    assert domain["q"].max() == pytest.approx(np.exp(-np.sin(1)), rel=1e-5)
