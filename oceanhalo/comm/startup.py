@@ -31,9 +31,20 @@ def load_mpi() -> tuple[Any, str]:
     if not MPI.Is_initialized():
         if _would_abort(MPI):
             return None, _CROSSED
+        if launcher.name() == "srun":
+            _avoid_long_addresses()
         with _watched():
             MPI.Init_thread()
     return MPI, ""
+
+
+def _avoid_long_addresses() -> None:
+    """The mpich wheel's default, UCX, sends 4 KiB for an address, most of it stray memory. Now and then a part of it
+    overflows the line that Slurm's PMI reads, and the start crashes or hangs. Its libfabric sends a few bytes."""
+    from oceanhalo.comm import wheels  # slow to import
+
+    if wheels.wheel_of(wheels.loaded_path()) == "mpich":
+        os.environ.setdefault("MPIR_CVAR_CH4_NETMOD", "ofi")
 
 
 def _watched() -> contextlib.AbstractContextManager[object]:

@@ -42,13 +42,14 @@ extern "C" __global__ void __launch_bounds__({threads}) stencil(
 """
 
 
-def rows_per_thread(kernel: Kernel) -> int:
-    """With few arrays, one cell a thread keeps too few loads in flight to fill the memory bus. This is modelled."""
-    return 4 if kernel.streams <= 4 else 1
+def rows_per_thread(kernel: Kernel, dtype: str) -> int:
+    """In a light kernel one float32 cell a thread keeps too few bytes in flight to fill the memory bus. This is
+    modelled. In float64 more rows spill registers."""
+    return 4 if dtype == "float32" and kernel.streams <= 4 and kernel.cost <= 64 else 1
 
 
 def cuda_source(kernel: Kernel, dtype: str) -> str:
-    rows, body = rows_per_thread(kernel), _cells(kernel, dtype, 1)
+    rows, body = rows_per_thread(kernel, dtype), _cells(kernel, dtype, 1)
     if rows > 1:
         whole = [f"if (y + {rows} <= p.y1) {{", *_indented([*_cells(kernel, dtype, rows), "return;"]), "}"]
         body = [*whole, "#pragma unroll 1", "for (; y < p.y1; y++, at += row) {", *_indented(body), "}"]

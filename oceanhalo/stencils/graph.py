@@ -115,9 +115,11 @@ def fingerprint(results: Mapping[str, Ref]) -> str:
     """The same for the same arithmetic, in any process."""
     roots = dict(sorted(results.items()))
     numbers = {node: number for number, node in enumerate(nodes_in_order(ref.node for ref in roots.values()))}
-    lines = [
-        (node.op, getattr(node.label, "name", node.label), [(numbers[arg.node], arg.offset) for arg in node.args])
-        for node in numbers
-    ]
+    lines = [(node.op, _portable(node), [(numbers[arg.node], arg.offset) for arg in node.args]) for node in numbers]
     ends = [(name, numbers[ref.node], ref.offset) for name, ref in roots.items()]
     return hashlib.sha256(repr((lines, ends)).encode()).hexdigest()[:8]
+
+
+def _portable(node: Node) -> object:
+    """A number is rounded, since another processor may have computed its last bit otherwise."""
+    return f"{float(node.label):.12g}" if node.op == "number" else getattr(node.label, "name", node.label)

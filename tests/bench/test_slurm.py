@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 
@@ -40,6 +41,14 @@ def assert_completes(cluster, job, folder):
 def test_jobs_do_not_see_the_machines_shared_memory(cluster):
     with tempfile.NamedTemporaryFile(dir="/dev/shm"):
         assert cluster.succeed("srun", "ls", "/dev/shm") == ""
+
+
+def test_the_start_sends_slurm_no_line_that_could_overflow(cluster):
+    """Slurm reads 1,024 bytes. The length of UCX's lines depends on what was in memory, and passes 500 as a rule."""
+    code = "import oceanhalo as oh; oh.Domain(oh.Grid(x=oh.Axis(8)), device='cpu')"
+    result = cluster.run("srun", "--mpi=pmi2", *TWO_RANKS, sys.executable, "-c", code, PMI_DEBUG=1)
+    sent = [line for line in (result.stdout + result.stderr).splitlines() if "cmd=put " in line]
+    assert result.returncode == 0 and 0 < max(map(len, sent)) < 256
 
 
 def test_a_campaign_runs_on_two_nodes_and_is_reported(cluster, tmp_path):

@@ -84,7 +84,7 @@ class GpuBindings:
     def _stencil(self, sweep: Sweep, stage: Stage, boxes: Sequence[Box]) -> Launch:
         device = self._device
         kernel = compiled(cuda_source(stage.kernel, device.dtype.name), "stencil", device.number)
-        patches, blocks = _patches(boxes, device.alignment, rows_per_thread(stage.kernel))
+        patches, blocks = _patches(boxes, device.alignment, rows_per_thread(stage.kernel, device.dtype.name))
         scalars = device.address(self._scalars) + stage.first_scalar * device.dtype.itemsize
         fixed = (patches, np.int64(sweep.strides[0]), np.int64(sweep.strides[1]), np.uint64(scalars))
 
