@@ -20,7 +20,7 @@ from benchmarks.peers.problems import TOLERANCE, Problem
 from oceanhalo.devices.host import processor_name
 
 ROUNDS = 7
-STEPS = {"oceanhalo": 48, "Devito": 24, "JAX": 4, "NumPy": 1}
+STEPS = {"oceanhalo": 48, "Devito": 24, "JAX": 12, "NumPy": 1}
 PROBLEMS = (
     Problem("shallow-water", (3600, 1800), "float64"),
     Problem("shallow-water", (3600, 1800), "float32"),

@@ -1,6 +1,7 @@
 """NumPy and JAX: whole-array slices, with each shared quantity computed once."""
 
 import functools
+import timeit
 
 import numpy as np
 
@@ -65,19 +66,17 @@ class NumPy:
 
 
 class Jax(NumPy):
-    """One jitted loop over the steps, with its buffers donated. Unrolling spares it copies between the steps."""
+    """One jitted loop over the steps, with its buffers donated. Unrolling it spares copies between the steps."""
 
-    def __init__(self, problem, threads, unroll=1):
+    def __init__(self, problem, threads):
         import jax
 
         jax.config.update("jax_enable_x64", problem.dtype == "float64")
-        self._model, self._state = problem.model, jax.device_put(_start(problem))
+        self._model, self._state, self._unroll = problem.model, jax.device_put(_start(problem)), 1
 
         def diffusion(_, T):
-            if jax.default_backend() == "cpu":
-                return T.at[1:-1, 1:-1, 1:-1].set(_diffused(T))
             inside = jax.numpy.pad(jax.numpy.ones([n - 2 for n in T.shape], bool), 1)
-            return jax.numpy.where(inside, jax.numpy.pad(_diffused(T), 1), T)  # one kernel, where `at` takes two
+            return jax.numpy.where(inside, jax.numpy.pad(_diffused(T), 1), T)  # several times as fast as T.at[].set
 
         def shallow_water(_, state):
             fields, old, older = state
@@ -85,12 +84,20 @@ class Jax(NumPy):
             changes = map(_change, now, old, older)
             return [field + jax.numpy.pad(change, 2) for field, change in zip(fields, changes, strict=True)], now, old
 
-        @functools.partial(jax.jit, donate_argnums=0, static_argnums=1)
-        def run(state, steps):
+        @functools.partial(jax.jit, donate_argnums=0, static_argnums=(1, 2))
+        def run(state, steps, unroll):
             step = diffusion if problem.model == "diffusion" else shallow_water
             return jax.lax.fori_loop(0, steps, step, state, unroll=unroll)
 
-        self._run = lambda state, steps: jax.block_until_ready(run(state, steps))
+        self._run = lambda *arguments: jax.block_until_ready(run(*arguments))
 
     def advance(self, steps):
-        self._state = self._run(self._state, steps)
+        self._state = self._run(self._state, steps, self._unroll)
+
+    def tune(self):
+        self._unroll = min((1, 2, 3, 4), key=self._seconds)
+        return f"{self._unroll} step(s) unrolled"
+
+    def _seconds(self, unroll):
+        self._unroll = unroll
+        return min(timeit.repeat(lambda: self.advance(p.CHECKED_STEPS), number=1, repeat=2))  # the first compiles

@@ -14,7 +14,6 @@ from benchmarks.peers.problems import CHECKED_STEPS, TOLERANCE, Problem
 from oceanhalo.bench.timing import copy_rate
 
 ROUNDS, WARM_UP, STEPS = 7, 5, 8 * CHECKED_STEPS
-UNROLLED = (1, 2, 6)
 PROBLEMS = [
     Problem(model, cells, dtype)
     for model, cells in [("shallow-water", (3600, 1800)), ("shallow-water", (8192, 4096)), ("diffusion", (512,) * 3)]
@@ -29,24 +28,25 @@ def seconds_per_step(contestant):
 
 
 def row(problem):
-    contestants = [Oceanhalo(problem, None, device="gpu"), *(Jax(problem, None, unroll) for unroll in UNROLLED)]
+    contestants = [Oceanhalo(problem, None, device="gpu"), Jax(problem, None)]
     answers = []
     for contestant in contestants:
         contestant.advance(CHECKED_STEPS)
         answers.append(problem.middle(contestant.result()))
         np.testing.assert_allclose(answers[-1], answers[0], rtol=TOLERANCE[problem.dtype], err_msg="JAX disagrees")
+        contestant.tune()
     turns = [list(map(seconds_per_step, contestants)) for _ in range(WARM_UP + ROUNDS)][WARM_UP:]
-    ours, *theirs = (math.prod(problem.cells) / statistics.median(each) for each in zip(*turns, strict=True))
+    ours, theirs = (math.prod(problem.cells) / statistics.median(each) for each in zip(*turns, strict=True))
     model = contestants[0].model
     copied = copy_rate(model.domain)
     share = ours * model.describe().bytes_per_cell / copied
-    jax = f"{max(theirs) / 1e9:.1f} ({ours / max(theirs):.2f})"
+    jax = f"{theirs / 1e9:.1f} ({ours / theirs:.2f})"
     return f"| {problem} | {ours / 1e9:.1f} | {jax} | {copied / 1e12:.2f} TB/s | {share:.0%} |"
 
 
 def main():
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-    print(f"Billion cells a second. JAX {version('jax')}, at the best of unrolling {UNROLLED} steps.\n")
+    print(f"Billion cells a second. JAX {version('jax')}.\n")
     print("| case | oceanhalo | JAX | copy rate | our share of it |\n|---|--:|--:|--:|--:|")
     for problem in PROBLEMS:
         print(row(problem), flush=True)
