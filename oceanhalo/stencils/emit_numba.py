@@ -21,6 +21,7 @@ FRAME = ("k0", "j0", "i0", "k1", "j1", "i1", "cold", "plane", "row", "kept_plane
 and 1, which the compiler must not know."""
 
 VECTOR_BYTES = 32
+"""What all ranks plan for. A kernel may use wider vectors where its processor has them."""
 SLACK = 64
 """Entries that must be readable before and after every buffer. Loops over kept values run on whole, aligned
 vectors, which spares them a remainder, and so they compute a few values that nothing reads."""
@@ -44,7 +45,7 @@ def sweep_order(index: Index, march: int) -> Index:
 
 
 class NumbaSource:
-    def __init__(self, kernel: Kernel, dtype: str) -> None:
+    def __init__(self, kernel: Kernel, dtype: str, vector_bytes: int) -> None:
         self._kernel = kernel
         self._loops = schedule(kernel)
         self._kept = {kept.node: kept for loop in self._loops for kept in loop}
@@ -55,7 +56,7 @@ class NumbaSource:
         self.kept_planes = sum(span[0] + 1 for span in spans)
         self.kept_rows = max((span[1] for span in spans), default=0)
         """Rows of a kept plane beyond those of the box."""
-        self._vector = VECTOR_BYTES // np.dtype(dtype).itemsize
+        self._vector, self._wide = vector_bytes // np.dtype(dtype).itemsize, vector_bytes > VECTOR_BYTES
         farthest = max((abs(end) for loop in self._loops for end in self._ends(loop)), default=0)
         self.kept_margin = (farthest // 16 + 2) * 16
         """Entries on either side of a kept row. Whole cache lines, so that its first cell is aligned."""
@@ -63,7 +64,7 @@ class NumbaSource:
         header = [
             *(f"# {line}" for line in legend(kernel)),
             f"from numpy import {dtype} as real, inf, nan",
-            "from oceanhalo.devices.cpu.intrinsics import entry, inner, maths, maths2, moved, pointer, select",
+            "from oceanhalo.devices.cpu.intrinsics import entry, inner, maths, maths2, moved, pointer, select, widen",
             *(f"{name} = real({text})" for text, name in self._numbers.items()),
         ]
         self.text = "\n".join([*header, "", "", *functions, ""])
@@ -79,6 +80,7 @@ class NumbaSource:
         return [
             "@inner",
             f"def sweep({', '.join([*FRAME, *buffers, *self._kept_names.values(), *scalars])}):",
+            *["    widen()"] * self._wide,
             "    n, one = i1 - i0, real(unit)",
             f"    for k in range(k0 - cold * {warm_up}, k1):",
             *(f"        {line}" for line in body),

@@ -38,6 +38,20 @@ def test_every_loop_of_shallow_water_is_vector_code(dtype, tmp_path, monkeypatch
     code = compiler.compiled.__wrapped__(source).inspect_llvm()
     assert len(re.findall(r"store <\d+ x (float|double)>", code)) >= len(re.findall(r"\[i\] = t", source)) > 6
     assert "memcheck" not in code, "LLVM tests for overlapping arrays, so the noalias flag is lost"
+    assert not host.has_avx512() or re.search(r"store <(16 x float|8 x double)>", code)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_width_of_the_vectors_changes_no_bit(dtype, monkeypatch):
+    results = {}
+    for wide in (False, True):
+        monkeypatch.setattr(host, "has_avx512", lambda wide=wide: wide)
+        case = cases.jet(oh.Domain(cases.channel((75, 19)), dtype=dtype, device="cpu", steps_per_exchange=4))
+        case.reset()
+        case.advance(9)
+        results[case.model.describe().source] = [field.checksum() for field in case.model.state.values()]
+    narrow, wide = results.values()
+    assert narrow == wide
 
 
 @pytest.mark.slow

@@ -40,6 +40,7 @@ class Cpu:
         self.name = host.processor_name()
         self.alignment = _LINE // dtype.itemsize
         self.vector = VECTOR_BYTES // dtype.itemsize
+        self.widest_bytes = 64 if host.has_avx512() else VECTOR_BYTES
         self.cache_bytes = host.cache_bytes(3, default=2**23)
         self.cache_entries = thread_cache_bytes // dtype.itemsize
 
@@ -91,7 +92,7 @@ class Cpu:
         """NumPy frees an array with its last reference."""
 
     def source(self, kernel: Kernel) -> str:
-        return source_of(kernel, self.dtype.name).text
+        return source_of(kernel, self.dtype.name, self.widest_bytes).text
 
     def bindings(self, slots: int, scalars: int) -> CpuBindings:
         return CpuBindings(self, slots, scalars)

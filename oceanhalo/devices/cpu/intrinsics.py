@@ -163,3 +163,14 @@ def set_float_mode(_: Any, mode: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(types.int64), generate
+
+
+@intrinsic
+def widen(_: Any) -> Any:
+    """Let the calling function use whole AVX-512 registers, of which on Intel's processors LLVM takes half."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')  # llvmlite's own add takes no such pair
+        return context.get_dummy_value()
+
+    return types.none(), generate

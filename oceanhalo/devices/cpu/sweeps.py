@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _POLLS = 64
 """How often a sweep stops to let messages move, while any are on their way."""
 
-source_of: Callable[[Kernel, str], NumbaSource] = functools.lru_cache(256)(NumbaSource)
+source_of: Callable[[Kernel, str, int], NumbaSource] = functools.lru_cache(256)(NumbaSource)
 
 
 class Job:
@@ -85,7 +85,7 @@ class CpuBindings:
         blocks = tables.cover(boxes, lags, limit, device.alignment)
         entries, scratch = [], 0
         for stage, box, lag, cells in zip(sweep.stages, boxes, lags, piece, strict=True):
-            source = source_of(stage.kernel, device.dtype.name)
+            source = source_of(stage.kernel, device.dtype.name, device.widest_bytes)
             # One more row and one more entry than a block has, for the faces on the last walls.
             row = round_up(2 * source.kept_margin + min(shape[2], blocks.size[2]) + 1, device.alignment)
             plane = row * (source.kept_rows + blocks.size[1] + (shape[1] > 1 or kernels[0].march == 0))
