@@ -32,9 +32,9 @@ def writing(comm, folder):
     field = domain.field("T", lambda x, y: x + y)
     frames = Frames(folder / "ours.h5", domain, {"T": field}, [], {"": {}}, domain.dtype, 1)
     began = time.perf_counter()
-    frames.lay_out(FRAMES)
+    to_lay_out = growth(comm, lambda: frames.lay_out(FRAMES))
     laying_out = (time.perf_counter() - began) / FRAMES
-    tiles = growth(comm, lambda: frames.write(0, 0.0, {})) / field.interior.nbytes
+    tiles = (to_lay_out + growth(comm, lambda: frames.write(0, 0.0, {}))) / field.interior.nbytes
     whole, ours, theirs = np.ones(CELLS[::-1]), itertools.count(), itertools.count()
 
     def plain():
