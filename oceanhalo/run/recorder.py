@@ -35,8 +35,9 @@ class Recorder:
         self._domain, self._comm = model.domain, model.domain._context.comm
         self._path = Path(output.path).resolve()
         self._checkpoint = checkpoint.path_beside(self._path)
+        self._reserved = {"time", "step", "gauges", *metrics(self._domain.grid)}
         self._series = ["step", *self._budgets()]
-        taken = {"time", "gauges", *self._series, *metrics(self._domain.grid)}
+        taken = {*self._reserved, *self._series}
         choices = [name for name in (*self._domain.fields, *model._derived) if name not in taken]
         self._names = [one_of("An output field", name, choices) for name in dict.fromkeys(output._fields_of(model))]
         self._gauge_every = float(output.gauge_every or output.every / 10)
@@ -54,7 +55,7 @@ class Recorder:
         budgets, model = self._model.budgets(), self._model
         if not isinstance(budgets, Mapping) or not all(isinstance(each, numbers.Real) for each in budgets.values()):
             raise InputError(f'budgets() must return numbers by name, as in {{"heat": T.sum()}}; got {budgets!r}.')
-        taken = {"time", "step", "gauges", *metrics(self._domain.grid), *self._output._fields_of(model)}
+        taken = {*self._reserved, *self._output._fields_of(model)}
         if clashes := sorted(taken & set(budgets)):
             raise InputError(f"The output already has a variable {clashes[0]}. Give that budget another name.")
         if len(set(self._comm.allgather(repr(budgets), "taking the budgets"))) > 1:
