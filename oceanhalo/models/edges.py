@@ -48,7 +48,7 @@ class Driven:
     incoming: bool = False
 
     def __post_init__(self) -> None:
-        in_time.checked("A driven edge's level", self.level)
+        in_time.checked("A driven edge's level", self.level, "length")
 
     def _is_on(self, time: float) -> bool:
         return not isinstance(self.level, Series) or self.level.times[0] <= time <= self.level.times[-1]

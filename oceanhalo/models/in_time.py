@@ -10,7 +10,8 @@ from oceanhalo.readers.series import Series
 InTime = float | Callable[[float], float]
 
 
-def checked(what: str, value: Any) -> InTime:
+def checked(what: str, value: Any, kind: str) -> InTime:
+    """`kind` is what a series must measure: "length", "flow" or "stress"."""
     return value if callable(value) else finite_number(f"{what}, if it is no function of time,", value)
 
 

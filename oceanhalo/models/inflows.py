@@ -27,7 +27,7 @@ class Inflow:
     rate: in_time.InTime
 
     def __post_init__(self) -> None:
-        in_time.checked("An inflow's rate", self.rate)
+        in_time.checked("An inflow's rate", self.rate, "flow")
         if not callable(self.rate):
             self._rate(0.0)
 

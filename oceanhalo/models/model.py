@@ -21,6 +21,7 @@ from oceanhalo.models import arguments
 from oceanhalo.models.steppers import STEPPERS, Evaluation, Gaps
 from oceanhalo.models.stepping import STEP_END, WEIGHT, Parts, stepping
 from oceanhalo.models.window import Window
+from oceanhalo.readers.series import Series
 from oceanhalo.stencils.scalars import PerStep, per_step, scalar_value
 from oceanhalo.stencils.stencil import Stencil, stencil
 
@@ -268,6 +269,10 @@ class Model:
         self._start, self._count, self._dt, self.steps = (clock[key] for key in ("start", "count", "dt", "steps"))
         self._gaps, self._sets = tuple(clock["gaps"]), self._count_sets()
         self.scalars |= clock["scalars"]
+
+    def _series(self) -> dict[str, Series]:
+        """All that drive the model, by what each drives."""
+        return {name: value for name, value in self.scalars.items() if isinstance(value, Series)}
 
     def _require_forcing(self, until: float) -> None:
         for window in self._windows:

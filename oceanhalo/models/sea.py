@@ -18,6 +18,7 @@ from oceanhalo.models.inflows import Inflow, Inflows
 from oceanhalo.models.model import Model
 from oceanhalo.models.stepping import STEP_END
 from oceanhalo.models.weather import Weather
+from oceanhalo.readers.series import Series
 from oceanhalo.stencils.functions import maximum, where
 from oceanhalo.stencils.stencil import Stencil, taking
 
@@ -149,6 +150,10 @@ class Sea(Model, ABC):
             change(total)
         finally:
             domain._forget([name for name in ("the_uplift", "a_source") if name in domain])
+
+    def _series(self) -> dict[str, Series]:
+        outside = self._outside
+        return super()._series() | outside.weather.series | outside.inflows.series() | outside.edges.series()
 
     def _require_forcing(self, until: float) -> None:
         super()._require_forcing(until)

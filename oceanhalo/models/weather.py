@@ -59,6 +59,7 @@ class Weather:
         if isinstance(values, numbers.Real):
             self.scalars[name] = finite_number(name, values)
         elif needed and not axes:
+            in_time.checked(name, values, "stress")
             self.scalars[name] = lambda time: in_time.at(values, time)
             self.series |= {name: values} if isinstance(values, Series) else {}
             self.settings[name] = in_time.fingerprint(values)

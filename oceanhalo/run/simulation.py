@@ -11,6 +11,7 @@ from oceanhalo.errors import InputError, finite_number, positive_number, require
 from oceanhalo.models.model import Model
 from oceanhalo.notices import say, switched_on
 from oceanhalo.run import health
+from oceanhalo.run.dating import line_up
 from oceanhalo.run.output import Output
 from oceanhalo.run.progress import Report, progress
 from oceanhalo.run.schedule import SLACK, multiples_passed
@@ -95,6 +96,7 @@ class Simulation:
             if isinstance(value, PerStep):
                 raise InputError(f"{name} is per_step, but a Simulation chooses the steps. Give a function of time.")
         model._notice_sets()
+        line_up(model, self._output)
         model._require_forcing(until)
         health.require_finite(model)
         with contextlib.ExitStack() as stack:
