@@ -1,10 +1,13 @@
-"""Whether the MPI library takes device buffers, found without sending one."""
+"""Whether the MPI library takes device buffers, found without sending one, and what to say if it then does not."""
 
+import contextlib
 import ctypes
 import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from oceanhalo.comm import crash, failure
 from oceanhalo.comm.communicator import Communicator
 from oceanhalo.comm.startup import library_name, load_mpi
 
@@ -37,11 +40,42 @@ def cuda_support() -> Support:
     if "INTEL" in version.split("\n")[0]:
         on = _is_set("I_MPI_OFFLOAD") and os.environ.get("I_MPI_OFFLOAD_MODE") == "cuda"
         return _told(on, "Intel MPI", "I_MPI_OFFLOAD=1 and I_MPI_OFFLOAD_MODE=cuda")
-    query = getattr(ctypes.CDLL(mpi.__file__), "MPIX_Query_cuda_support", None)
+    return _asked(mpi)
+
+
+def _asked(mpi: Any) -> Support:
+    """Open MPI's yes is no promise. Up to version 4 it is a constant of the build, and from 5 it means that the CUDA
+    component has loaded. Neither asks UCX, which may carry the messages and may have been built without CUDA."""
+    name, query = library_name(), getattr(ctypes.CDLL(mpi.__file__), "MPIX_Query_cuda_support", None)
     if query is None:
-        return Support(None, f"{library_name()} does not say whether it is CUDA-aware")
-    on = bool(query())
-    return Support(on, f"{library_name()} says that it is {'' if on else 'not '}CUDA-aware")
+        return Support(None, f"{name} does not say whether it is CUDA-aware")
+    if not query():
+        return Support(False, f"{name} says that it is not CUDA-aware")
+    vendor, version = mpi.get_vendor()
+    if vendor != "Open MPI":
+        return Support(True, f"{name} says that it is CUDA-aware")
+    fact = "was built for CUDA" if version[0] < 5 else "has loaded its CUDA component"
+    return Support(True, f"{name} {fact}, which says nothing of its UCX")
+
+
+@contextlib.contextmanager
+def on_trial() -> Iterator[None]:
+    """For a block that gives MPI device buffers for the first time. If that crashes or fails, name the way round."""
+    mpi, _ = load_mpi()
+    rank = mpi.COMM_WORLD.rank
+
+    def advise(how: str) -> None:
+        failure.last_words(
+            f"rank {rank}: MPI {how} in its first exchange of a device buffer, so it or its UCX may not be CUDA-aware "
+            'after all. Run with --transport staged, or in a script with transport="staged".'
+        )
+
+    with crash.reported(lambda signal: advise(f"crashed ({signal})")):
+        try:
+            yield
+        except mpi.Exception:
+            advise("failed")
+            raise
 
 
 def _is_set(name: str) -> bool:

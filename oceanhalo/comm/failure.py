@@ -43,11 +43,15 @@ def wait_for_lower_ranks(rank: int) -> None:
     time.sleep(rank and _GRACE_SECONDS + 0.25 * math.log2(rank))
 
 
-def abort(message: str, status: int = 1) -> NoReturn:
+def last_words(message: str) -> None:
     say(message)
     with contextlib.suppress(OSError, ValueError):
         sys.stdout.flush()
     time.sleep(0.2)  # the launcher drops output that it has not yet passed on
+
+
+def abort(message: str, status: int = 1) -> NoReturn:
+    last_words(message)
     startup.load_mpi()[0].COMM_WORLD.Abort(status)
     os._exit(status)
 

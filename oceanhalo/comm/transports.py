@@ -72,6 +72,7 @@ class _CudaAwareChannel:
 
     def __init__(self, messages: _HostChannel, gpu: "Gpu") -> None:
         self._messages, self.ready = messages, gpu.signal()
+        self._tried = False
 
     def post(self) -> None:
         self.ready.record()
@@ -81,8 +82,13 @@ class _CudaAwareChannel:
 
     def wait(self) -> None:
         self.ready.synchronize()
-        self._messages.post()
-        self._messages.wait()
+        if self._tried:
+            carry(self._messages)
+            return
+        # Each channel's first time, since MPI may take small device buffers and crash on large ones.
+        with cuda_support.on_trial():
+            carry(self._messages)
+        self._tried = True
 
 
 class _StagedChannel(_CudaAwareChannel):
@@ -94,6 +100,7 @@ class _StagedChannel(_CudaAwareChannel):
         self._gpu, self._send, self._receive = gpu, send, receive
         self._outbox, self._inbox = gpu.pinned_like(send), gpu.pinned_like(receive)
         super().__init__(_HostChannel(comm, self._outbox, self._inbox, routes, what), gpu)
+        self._tried = True  # any MPI takes host memory
         # Pinned memory goes back to a pool that knows nothing of streams, so it must outlive the last upload.
         self.uploaded = gpu.signal()
         weakref.finalize(self, _hold_until, self.uploaded, self._inbox).atexit = False

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 
-from oceanhalo.comm import cuda_support, failure, launcher
+from oceanhalo.comm import crash, cuda_support, failure, launcher
 from oceanhalo.comm.communicator import Communicator
 from oceanhalo.comm.placement import Placement, place, start_job
-from oceanhalo.doctor import crash, folders, hardware, software
+from oceanhalo.doctor import folders, hardware, software
 from oceanhalo.doctor.finding import FAILURE, OK, WARNING, Finding, from_all
 from oceanhalo.doctor.network import Network
 from oceanhalo.errors import SetupError
@@ -79,18 +80,19 @@ def _device_buffers(comm: Communicator, network: Network, on_crash: Callable[[Fi
         message = f"{support.reason}, so halos are staged through the host. A CUDA-aware MPI, or nccl, avoids that."
         return Finding(name, WARNING, message)
 
-    def failed(how: str) -> Finding:
-        remedy = "Use transport staged or nccl, or load an MPI that is built for CUDA."
-        return Finding(
-            name, FAILURE, f"MPI {how} on rank {comm.rank} when given a device buffer ({support.reason}). {remedy}"
-        )
+    def end(how: str) -> NoReturn:
+        """The lowest rank that gets here reports, and ends the job."""
+        what = f"MPI {how} on rank {comm.rank} when given a device buffer ({support.reason})."
+        remedy = "Use --transport staged or nccl, or load an MPI and a UCX that are built for CUDA."
+        failure.wait_for_lower_ranks(comm.rank)
+        on_crash(Finding(name, FAILURE, f"{what} {remedy}"))
+        failure.abort("the examination cannot go on")
 
-    with crash.reported(comm, lambda signal: on_crash(failed(f"crashed ({signal})"))):
+    with crash.reported(lambda signal: end(f"crashed ({signal})")):
         try:
             finding = network.check("cuda-aware")
         except comm.mpi.Exception as error:  # the other ranks may never get out of their waits
-            refused = failed(f"failed ({error.Get_error_string()})")
-            crash.end_with(comm, lambda: on_crash(refused))
+            end(f"failed ({error.Get_error_string()})")
     if finding.status == OK and support.answer is None:
         return finding._replace(
             message=f"{finding.message}. MPI does not say so itself: ask for this transport by name"
