@@ -2,30 +2,59 @@
 
 import contextlib
 import functools
+import itertools
+import os
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.comm import failure, startup
+from oceanhalo.comm.turns import SharedTurn, fork_refusal
 from oceanhalo.comm.watchdog import Watchdog, alarm
-from oceanhalo.errors import Error, InputError
+from oceanhalo.errors import Error, InputError, SetupError
 
 Value = TypeVar("Value")
-HALO_TAG, ARRAY_TAG = 2, 3
+ARRAY_TAG = 3
+_SAME_CALLS = (
+    "Every rank must make the same collective calls, in the same order and with the same scalars: loop over a sorted "
+    "list and not a set, and take a value such as dt from a reduction and not from one rank's interior."
+)
+_job_turn = SharedTurn()
+_forked = False
 
 
 class Communicator:
-    """Each call names what it is for, which the watchdog prints if it hangs."""
+    """Each call names what it is for, which the watchdog prints if it hangs.
+
+    With that name each message carries a stamp, the fingerprint of the call that it belongs to.
+    """
 
     def __init__(self, comm: Any = None) -> None:
         self.rank: int = 0 if comm is None else comm.rank
         self.size: int = 1 if comm is None else comm.size
+        self.stamp = 0
+        self.number = itertools.count().__next__
+        """For each domain and set of particles as it is made, to tell apart those whose fields have the same names."""
         if self.size > 1:
             self.mpi = startup.load_mpi()[0]
             with alarm(self.rank, "the first call on a communicator"):
                 self.comm = comm.Dup()  # so that no message of the user's can match one of ours
+                self.channels = comm.Dup()  # where a tag is a stamp, and receives take any
             self.watchdog = Watchdog(self.mpi, self.comm)
+            self.tags: int = self.mpi.COMM_WORLD.Get_attr(self.mpi.TAG_UB)
+            self.turn = SharedTurn() if self.mpi.Query_thread() == self.mpi.THREAD_MULTIPLE else _job_turn
+
+    @contextlib.contextmanager
+    def stamped(self, stamp: int) -> Iterator[None]:
+        """Messages in the block carry this stamp, mixed with those of the blocks around it."""
+        before, self.stamp = self.stamp, stamp_of(self.stamp, stamp)
+        try:
+            yield
+        finally:
+            self.stamp = before
 
     def at_step(self, step: int) -> None:
         if self.size > 1:
@@ -39,12 +68,12 @@ class Communicator:
         if self.size == 1:
             return [value]
         self.barrier(what)  # the wait happens here, where it is watched and does not spin
-        calls, values = zip(*self.comm.allgather((what, value)), strict=True)
+        calls, values = zip(*self.comm.allgather(((what, self.stamp), value)), strict=True)
         for rank, call in enumerate(calls):
             if call != calls[0]:
+                other = call[0] + " of another domain, or with other fields or scalars" * (call[0] == calls[0][0])
                 raise InputError(
-                    f"Rank 0 is in {calls[0]} while rank {rank} is in {call}. "
-                    "Every rank must make the same collective calls, in the same order."
+                    f"The ranks' calls differ. Rank 0 is in {calls[0][0]} while rank {rank} is in {other}. {_SAME_CALLS}"
                 )
         return list(values)
 
@@ -58,11 +87,22 @@ class Communicator:
         return self.allgather(value if self.rank == 0 else None, what)[0]  # type: ignore[return-value]
 
     def alltoall(self, rows: NDArray[Any], what: str) -> NDArray[Any]:
-        """Row r goes to rank r, and row r of the result comes from it."""
-        result = rows.copy()
-        if self.size > 1:
-            self.watchdog.wait(self.comm.Ialltoall(rows, result).Test, what)
-        return result
+        """Of whole numbers. Row r goes to rank r, and row r of the result comes from it."""
+        if self.size == 1:
+            return rows.copy()
+        stamp = stamp_of(what, self.stamp)
+        sent = np.column_stack([rows, np.full(self.size, stamp)]).astype(np.int64)
+        received = np.empty_like(sent)
+        self.watchdog.wait(self.comm.Ialltoall(sent, received).Test, what)
+        if (others := np.flatnonzero(received[:, -1] != stamp)).size:
+            raise self.mismatch(what, f"rank {others[0]}")
+        return received[:, :-1].reshape(rows.shape)
+
+    def mismatch(self, what: str, peer: str) -> InputError:
+        return InputError(
+            f"The ranks' calls differ. Rank {self.rank} is in {what}, but the message from {peer} belongs to another "
+            f"call, or to this one with other fields or scalars. {_SAME_CALLS}"
+        )
 
     def send(self, array: NDArray[Any], rank: int, what: str) -> None:
         # Synchronous, or rank 0 would have to hold everyone's messages at once.
@@ -117,8 +157,15 @@ class Communicator:
         return self.broadcast(result, what)  # type: ignore[no-any-return]
 
 
+def stamp_of(*parts: object) -> int:
+    """32 bits of values whose repr is the same in every process."""
+    return zlib.crc32(repr(parts).encode())
+
+
 def communicator(comm: Any = None) -> Communicator:
     """For an mpi4py communicator, or by default for the whole job. Collective the first time."""
+    if _forked and getattr(comm, "size", startup.world_size()) > 1:
+        raise SetupError(fork_refusal("the ranks of an MPI job"))
     if isinstance(comm, Communicator):
         return comm
     mpi, _ = startup.load_mpi()
@@ -139,3 +186,11 @@ def communicator(comm: Any = None) -> Communicator:
 @functools.cache
 def _key(mpi: Any) -> int:
     return int(mpi.Comm.Create_keyval())
+
+
+def _after_fork() -> None:
+    global _forked
+    _forked = startup.has_started()
+
+
+os.register_at_fork(after_in_child=_after_fork)

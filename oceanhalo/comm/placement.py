@@ -11,6 +11,7 @@ import numpy as np
 
 from oceanhalo.comm import launcher, startup
 from oceanhalo.comm.communicator import Communicator, communicator
+from oceanhalo.comm.turns import fork_refusal
 from oceanhalo.devices import choice, host
 from oceanhalo.devices.cpu.device import Cpu
 from oceanhalo.devices.device import Device
@@ -18,6 +19,8 @@ from oceanhalo.errors import SetupError
 from oceanhalo.notices import warn_once
 
 _THREAD_VARIABLES = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
+_gpu_processes: set[int] = set()
+"""Those that have opened a GPU: this one, or one that it was forked from."""
 
 
 class Seat(NamedTuple):
@@ -60,6 +63,8 @@ def start_job(wanted: str, comm: Any = None) -> Communicator:
 
 def place(comm: Any, wanted: str, dtype: np.dtype[Any], threads: int | None) -> Placement:
     """Start MPI and open a device on every rank. Collective."""
+    if wanted != "cpu" and _gpu_processes - {os.getpid()}:
+        raise SetupError(fork_refusal("a GPU that its parent has opened"))
     no_gpu = ("", False) if wanted == "cpu" else choice.why_no_gpu()
     ranks, gpu = start_job(wanted, comm), None
     seats = ranks.allgather(
@@ -68,6 +73,7 @@ def place(comm: Any, wanted: str, dtype: np.dtype[Any], threads: int | None) -> 
     with ranks.together("opening the devices"):
         if no_gpu is None:
             gpu = choice.open_gpu(dtype, local_rank(seats, ranks.rank))
+            _gpu_processes.add(os.getpid())
         elif wanted == "gpu":
             raise SetupError(f'A GPU was asked for, but {no_gpu[0]}. Or pass device="cpu" or --device cpu.')
     smallest_cache = min(seat.thread_cache_bytes for seat in seats)  # it decides the halos, so all use one value

@@ -1,12 +1,15 @@
 """The ways for buffers to travel between ranks. A halo exchange and an all-to-all are both channels."""
 
+import contextlib
 import itertools
 import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
 
+import numpy as np
+
 from oceanhalo.comm import cuda_support
-from oceanhalo.comm.communicator import HALO_TAG, Communicator
+from oceanhalo.comm.communicator import Communicator, stamp_of
 from oceanhalo.comm.placement import Placement
 from oceanhalo.devices.device import Array, Signal
 from oceanhalo.errors import SetupError
@@ -27,6 +30,10 @@ class Route(NamedTuple):
     receive: slice
 
 
+Parts = list[tuple[int, Array]]
+"""Messages: each a peer and a part of a buffer."""
+
+
 class Channel(Protocol):
     """The same messages, again and again. Call all three on the stream that is to carry them."""
 
@@ -40,28 +47,60 @@ class Channel(Protocol):
 
 
 class _HostChannel:
-    """Persistent MPI requests."""
+    """Persistent MPI requests. A message's tag is the stamp of its call, so that costs no bytes and no message."""
 
-    def __init__(self, comm: Communicator, send: Array, receive: Array, routes: Sequence[Route], what: str) -> None:
-        self._comm, self._what = comm, what
-        incoming = [(route.peer, receive[part]) for route in routes for part in _pieces(route.receive)]
-        outgoing = [(route.peer, send[part]) for route in routes for part in _pieces(route.send)]
+    def __init__(self, comm: Communicator, incoming: Parts, outgoing: Parts, what: str) -> None:
+        self._comm, self._what, self._outgoing = comm, what, outgoing
         self._peers = [peer for peer, _ in incoming + outgoing]
-        self._requests = [comm.comm.Recv_init(part, peer, HALO_TAG) for peer, part in incoming]
-        self._requests += [comm.comm.Send_init(part, peer, HALO_TAG) for peer, part in outgoing]
+        self._requests = [comm.channels.Recv_init(part, peer, comm.mpi.ANY_TAG) for peer, part in incoming]
+        self._statuses = [comm.mpi.Status() for _ in self._peers]
+        self._receives = len(incoming)
+        self._stamp, self._tag = -1, 0
+        self._arrived, self._too_long = True, False
         weakref.finalize(self, _free, comm.mpi, self._requests)
 
-    def post(self) -> None:
+    def prepare(self) -> None:
+        """Take the stamp of the call in hand."""
+        comm = self._comm
+        if comm.stamp != self._stamp:
+            self._stamp, self._tag = comm.stamp, stamp_of(self._what, comm.stamp) % comm.tags
+            _free(comm.mpi, self._requests[self._receives :])
+            sends = [comm.channels.Send_init(part, peer, self._tag) for peer, part in self._outgoing]
+            self._requests[self._receives :] = sends
+
+    def start(self) -> None:
+        self._arrived = False
         self._comm.mpi.Prequest.Startall(self._requests)
 
+    def post(self) -> None:
+        self.prepare()
+        self.start()
+
     def poll(self) -> bool:
-        return bool(self._comm.mpi.Request.Testall(self._requests))
+        if not self._arrived:  # a second test would wipe the statuses
+            try:
+                self._arrived = self._comm.mpi.Request.Testall(self._requests, self._statuses)
+            except self._comm.mpi.Exception as error:
+                if not self._truncated(error):
+                    raise
+                self._arrived = self._too_long = True
+        return self._arrived
 
     def wait(self) -> None:
         self._comm.watchdog.wait(self.poll, self._what, self._awaited)
+        if self._too_long:
+            raise self._comm.mismatch(self._what, "a neighbour")
+        for number in range(self._receives):
+            if self._statuses[number].tag != self._tag:
+                raise self._comm.mismatch(self._what, f"rank {self._peers[number]}")
+
+    def _truncated(self, error: Any) -> bool:
+        mpi = self._comm.mpi
+        codes = [error.Get_error_code(), *(status.error for status in self._statuses)]
+        return mpi.ERR_TRUNCATE in map(mpi.Get_error_class, codes)
 
     def _awaited(self) -> list[int]:
-        return sorted({peer for peer, request in zip(self._peers, self._requests, strict=True) if not request.Test()})
+        return sorted({peer for peer, each in zip(self._peers, self._requests, strict=True) if not each.Get_status()})
 
 
 class _CudaAwareChannel:
@@ -75,6 +114,7 @@ class _CudaAwareChannel:
         self._tried = False
 
     def post(self) -> None:
+        self._messages.prepare()
         self.ready.record()
 
     def poll(self) -> bool:
@@ -82,12 +122,10 @@ class _CudaAwareChannel:
 
     def wait(self) -> None:
         self.ready.synchronize()
-        if self._tried:
-            carry(self._messages)
-            return
         # Each channel's first time, since MPI may take small device buffers and crash on large ones.
-        with cuda_support.on_trial():
-            carry(self._messages)
+        with contextlib.nullcontext() if self._tried else cuda_support.on_trial():
+            self._messages.start()
+            self._messages.wait()
         self._tried = True
 
 
@@ -99,7 +137,7 @@ class _StagedChannel(_CudaAwareChannel):
     ) -> None:
         self._gpu, self._send, self._receive = gpu, send, receive
         self._outbox, self._inbox = gpu.pinned_like(send), gpu.pinned_like(receive)
-        super().__init__(_HostChannel(comm, self._outbox, self._inbox, routes, what), gpu)
+        super().__init__(_HostChannel(comm, *_messages(self._outbox, self._inbox, routes), what), gpu)
         self._tried = True  # any MPI takes host memory
         # Pinned memory goes back to a pool that knows nothing of streams, so it must outlive the last upload.
         self.uploaded = gpu.signal()
@@ -116,23 +154,28 @@ class _StagedChannel(_CudaAwareChannel):
 
 
 class _NcclChannel:
-    """One group on the stream, and no wait on the host. NCCL has no tags, but each peer has one route."""
+    """One group on the stream, for which the host does not wait. NCCL has no tags, but each peer has one route.
+
+    The stamps go beside it, as empty MPI messages between the hosts.
+    """
 
     def __init__(
         self, comm: Communicator, nccl: Any, send: Array, receive: Array, routes: Sequence[Route], what: str
     ) -> None:
         self._comm, self._nccl, self._what = comm, nccl, what
-        self._outgoing = [(route.peer, send[part]) for route in routes for part in _pieces(route.send)]
-        self._incoming = [(route.peer, receive[part]) for route in routes for part in _pieces(route.receive)]
+        self._incoming, self._outgoing = _messages(send, receive, routes)
+        empty = [(route.peer, np.empty(0, np.uint8)) for route in routes]
+        self._stamps = _HostChannel(comm, empty, empty, what)
 
     def post(self) -> None:
+        self._stamps.post()
         self._nccl.exchange(self._outgoing, self._incoming, self._what)
 
     def poll(self) -> bool:
         return True
 
     def wait(self) -> None:
-        """The stream itself waits."""
+        self._stamps.wait()  # for the data, the stream itself waits
 
 
 class Transport:
@@ -154,7 +197,7 @@ class Transport:
             return _StagedChannel(comm, gpu, send, receive, routes, what)
         if self.name == "nccl":
             return _NcclChannel(comm, self._nccl, send, receive, routes, what)
-        messages = _HostChannel(comm, send, receive, routes, what)
+        messages = _HostChannel(comm, *_messages(send, receive, routes), what)
         return messages if self.name == "host" else _CudaAwareChannel(messages, gpu)
 
     def all_to_all(self, send: Array, sent: Sequence[int], receive: Array, received: Sequence[int]) -> "AllToAll":
@@ -207,6 +250,12 @@ def _choose(placement: Placement, wanted: str) -> tuple[str, str]:
     return wanted, f"as asked; {support.reason}"
 
 
+def _messages(send: Array, receive: Array, routes: Sequence[Route]) -> tuple[Parts, Parts]:
+    """Those that come, and those that go."""
+    incoming = [(route.peer, receive[part]) for route in routes for part in _pieces(route.receive)]
+    return incoming, [(route.peer, send[part]) for route in routes for part in _pieces(route.send)]
+
+
 def _parts(counts: Sequence[int]) -> list[slice]:
     return [slice(*ends) for ends in itertools.pairwise([0, *itertools.accumulate(counts)])]
 
@@ -221,5 +270,5 @@ def _hold_until(signal: Signal, memory: Array) -> None:
 
 def _free(mpi: Any, requests: list[Any]) -> None:
     if not mpi.Is_finalized():
-        for request in requests:
+        for request in filter(None, requests):  # Open MPI frees one that has failed
             request.Free()

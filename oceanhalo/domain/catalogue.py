@@ -1,13 +1,17 @@
 """A domain's fields by name, with the metrics that stencils may ask for."""
 
 import functools
+from typing import Any
+
+import numpy as np
 
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.field import Field
 from oceanhalo.errors import InputError, suggest
 from oceanhalo.grid.box import ZERO, Index, times
-from oceanhalo.grid.metrics import metrics
+from oceanhalo.grid.metrics import Metric, metrics
 from oceanhalo.grid.walls import WallChoices, parse_walls
+from oceanhalo.notices import warn_once
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.expression import Expression, of_field
 from oceanhalo.stencils.graph import FieldType
@@ -58,4 +62,19 @@ class Catalogue:
             kind = self.kind(label, metric.along * metric.staggered, metric.along, metric.walls, constant=True)
             field = self._metric_fields[label] = Field(self._context, kind, ZERO)
             field._line = metric.values(0, metric.axis._entries(metric.staggered)).astype(self._context.device.dtype)
+            if metric.kind == "position" and self._context.comm.rank == 0:
+                _warn_if_coarse(metric, self._context.device.dtype)
         return of_field(self._metric_fields[label]._kind)
+
+
+def _warn_if_coarse(metric: Metric, dtype: np.dtype[Any]) -> None:
+    """The gap between neighbouring numbers grows with the distance from the origin."""
+    axis = metric.axis
+    gaps = np.spacing(abs(axis.centres).astype(dtype))
+    worst = np.argmax(gaps / axis.widths)
+    if gaps[worst] > axis.widths[worst] / 10:
+        warn_once(
+            f"in {dtype} a stencil's {metric.along} near {axis.centres[worst]:.10g} is rounded to {gaps[worst]:.2g}, "
+            f"and a cell there is {axis.widths[worst]:.3g} wide. Use float64, move the grid's origin nearer, or read "
+            f"a field that holds the distance from a point nearby, such as {metric.along} - {axis.bounds[0]:.10g}."
+        )

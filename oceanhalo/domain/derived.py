@@ -55,11 +55,16 @@ class Derived(Quantity):
             self._trace()
         return self._program.reach((0, 1)).padding
 
+    def _scalars(self) -> dict[str, float]:
+        given = ((name, value) for name, value in self._keywords.items() if not isinstance(value, Field))
+        return {name: np.asarray(scalar_value(name, value, steps=1)).item() for name, value in given}
+
+    def _fingerprint(self) -> object:
+        self._refresh()
+        return self._program.stamp_with(self._scalars())
+
     def _term(self) -> Term:
-        padding, scalars = self._refresh(), dict(self._catalogue.numbers)
-        for name, given in self._keywords.items():
-            if not isinstance(given, Field):
-                scalars[name] = np.asarray(scalar_value(name, given, steps=1)).item()
+        padding, scalars = self._refresh(), self._catalogue.numbers | self._scalars()
         value = self._program.kernels[0].results[self._kind]
         return Term(self._kind, value, self._result._box, self._read, scalars, padding)
 

@@ -18,7 +18,7 @@ from oceanhalo.comm.transports import TRANSPORTS, Transport
 from oceanhalo.devices.choice import DEVICES
 from oceanhalo.domain import binding, tracing, variants
 from oceanhalo.domain.catalogue import Catalogue
-from oceanhalo.domain.context import Context
+from oceanhalo.domain.context import Context, in_turn
 from oceanhalo.domain.derived import Derived
 from oceanhalo.domain.description import Description, describe
 from oceanhalo.domain.field import Field
@@ -31,6 +31,7 @@ from oceanhalo.grid.box import times
 from oceanhalo.grid.grid import Grid, size_text
 from oceanhalo.grid.layout import make_layout
 from oceanhalo.grid.walls import WallChoices
+from oceanhalo.guards import Settled, Unpicklable
 from oceanhalo.notices import note_once, warn_once
 from oceanhalo.stencils.captured import Captured
 from oceanhalo.stencils.stencil import stencil
@@ -39,7 +40,7 @@ Stencils = Callable[..., Any] | Sequence[Callable[..., Any]]
 _MOST_PROGRAMS = 64
 
 
-class Domain:
+class Domain(Settled, Unpicklable):
     """Every rank makes the same calls, in the same order.
 
     layout              ranks along each axis, x first, as "2x3"; by default the one with least communication
@@ -88,6 +89,7 @@ class Domain:
         self._programs: dict[Any, tuple[Program, Captured]] = {}
         self._derived: dict[Any, Derived] = {}
         self._exchanges: dict[Any, Pass] = {}
+        grid._fix()
         self._announce()
 
     @property
@@ -134,6 +136,7 @@ class Domain:
     def __contains__(self, name: object) -> bool:
         return name in self._catalogue.fields
 
+    @in_turn
     def field(
         self,
         name: str,
@@ -173,10 +176,17 @@ class Domain:
         """Run a stencil, or a list in turn, for some steps. Keywords are scalars, fields or arrays of them."""
         if type(steps) is not int or steps < 0:
             steps = whole_number("steps", steps, least=0)
-        self._context.require_idle()
-        given = spelled_out(keywords)
-        self._program(stencils, given).run(steps, given)
+        self._apply(stencils, steps, keywords)
 
+    def _apply(
+        self, stencils: Stencils, steps: int, keywords: Mapping[str, Any], stops: Sequence[int] | None = None
+    ) -> None:
+        with self._context.turn:
+            self._context.require_idle()
+            given = spelled_out(keywords)
+            self._program(stencils, given).run(steps, given, stops)
+
+    @in_turn
     def derived(self, expression: Callable[..., Any], /, **keywords: Any) -> Derived:
         """A stencil that returns one expression, to gather or reduce: `domain.derived(lambda u: u * u).sum()`."""
         keywords = dict(spelled_out(keywords))
@@ -188,6 +198,7 @@ class Domain:
             self._derived[key] = Derived(self._context, self._catalogue, stencil(expression), keywords)
         return self._derived[key]
 
+    @in_turn
     def reduce(self, *reductions: Callable[[], float | int]) -> tuple[Any, ...]:
         """Several reductions for about the cost of one: `low, high, total = domain.reduce(T.min, T.max, heat.sum)`.
 
@@ -195,10 +206,12 @@ class Domain:
         """
         return tuple(reduced([self._reduction(each) for each in reductions]))
 
+    @in_turn
     def describe(self, stencils: Stencils, /, **keywords: Any) -> Description:
         """The halos, messages and generated source that `apply` would use."""
         return describe(self._context, self._program(stencils, spelled_out(keywords)))
 
+    @in_turn
     def exchange(self, *fields: str | Field) -> None:
         """Fill the ghosts in these fields' `data`, corners and walls included."""
         with self.exchanging(*fields):
@@ -207,25 +220,33 @@ class Domain:
     @contextlib.contextmanager
     def exchanging(self, *fields: str | Field) -> Iterator[None]:
         """Exchange while the block runs. It may read and write the interiors; the ghosts are ready after it."""
-        context, chosen = self._context, self._exchanged(fields)
-        names = [field.name for field in chosen]
-        key = tuple((field.name, field._buffer.shape) for field in chosen)
-        if key not in self._exchanges:
-            needs = [field._need(slot, field._halo) for slot, field in enumerate(chosen)]
-            with context.comm.busy("compiling"):
-                self._exchanges[key] = Pass(context, needs, len(needs), f"the exchange of {', '.join(names)}")
-        self._exchanges[key].start(tuple(field._buffer.address for field in chosen))
-        context.in_flight.update(names)
+        context = self._context
+        with context.calling():
+            chosen = self._exchanged(fields)
+            names, exchange = [field.name for field in chosen], self._exchange_of(chosen)
+            exchange.start(tuple(field._buffer.address for field in chosen))
+            context.in_flight.update(names)
         try:
             yield
         finally:
-            context.in_flight.difference_update(names)
-            self._exchanges[key].finish()
+            with context.turn:
+                context.in_flight.difference_update(names)
+                exchange.finish()
+
+    def _exchange_of(self, fields: Sequence[Field]) -> Pass:
+        key = tuple((field.name, field._buffer.shape) for field in fields)
+        if key not in self._exchanges:
+            needs = [field._need(slot, field._halo) for slot, field in enumerate(fields)]
+            what = f"the exchange of {', '.join(field.name for field in fields)}"
+            with self._context.comm.busy("compiling"):
+                self._exchanges[key] = Pass(self._context, needs, len(needs), what)
+        return self._exchanges[key]
 
     def trace(self, path: str | os.PathLike[str]) -> contextlib.AbstractContextManager[None]:
         """Write the phases of all ranks in a `with` block as one Chrome trace, which Perfetto opens."""
         return tracing.trace(self._context, path)
 
+    @in_turn
     def synchronize(self) -> None:
         """Wait for this rank's device, as a timer must."""
         self._context.device.synchronize()

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from oceanhalo.devices.device import Array
 from oceanhalo.domain import mirror
-from oceanhalo.domain.context import Context
+from oceanhalo.domain.context import Context, in_turn
 from oceanhalo.domain.exchange import Need
 from oceanhalo.domain.passes import Pass
 from oceanhalo.domain.quantity import SLAB_ENTRIES, Quantity
@@ -67,6 +67,7 @@ class Field(Quantity):
         box = self._owned(self._context.tile).shifted(self._context.tile.box.lo)
         return tuple(part for part, along in zip(box.slices, self._kind.varies, strict=True) if along)
 
+    @in_turn
     def set(self, values: Any) -> None:
         """From a number, an array of the whole grid, a function of the axes, or another field. Collective."""
         context = self._context
@@ -152,7 +153,8 @@ class Field(Quantity):
         elif any(depth) or any(self._kind.stagger):
             with self._context.comm.busy("compiling"):
                 exchange = Pass(self._context, [self._need(0, depth)], 1, f"the exchange of {self.name}")
-            exchange.run((self._buffer.address,))
+            with self._context.calling():
+                exchange.run((self._buffer.address,))
             self._context.device.synchronize()  # its buffers are about to go
         self._filled = depth
 

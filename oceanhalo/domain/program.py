@@ -1,11 +1,15 @@
 """Traced stencils, ready to run for any number of steps."""
 
+import functools
 import operator
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
+from oceanhalo import interrupts
 from oceanhalo.domain import trials
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.choosing import Choice
@@ -14,6 +18,7 @@ from oceanhalo.domain.field import Field
 from oceanhalo.domain.plan import Plan, constant_depths
 from oceanhalo.domain.variants import Variant
 from oceanhalo.grid.box import Index
+from oceanhalo.stencils import graph
 from oceanhalo.stencils.graph import FieldType
 from oceanhalo.stencils.kernel import Kernel
 from oceanhalo.stencils.reach import Reach
@@ -21,6 +26,8 @@ from oceanhalo.stencils.scalars import PerStep, ScalarTable, scalar_value
 
 _Run = tuple[int, int]
 """Part of the endless round of the kernels: the first, and how many."""
+_set = object.__setattr__
+"""Past a field's guard on its attributes, which a small step would feel."""
 
 
 class Program:
@@ -50,6 +57,7 @@ class Program:
         self._padding: Index = ()
         self._given: tuple[Any, ...] | None = None
         self._table: NDArray[Any]
+        self._stamp = 0
 
     @property
     def steps_per_exchange(self) -> int:
@@ -71,19 +79,43 @@ class Program:
             self._reaches[run] = Reach.on(self._context.layout, self._kernels(run))
         return self._reaches[run]
 
-    def run(self, steps: int, keywords: Mapping[str, Any]) -> None:
-        context, table = self._context, self._scalars(steps, keywords)
+    @functools.cached_property
+    def fingerprint(self) -> list[str]:
+        """Of the arithmetic, and of the fields that it reads and writes."""
+        results = ({kind.name: value for kind, value in kernel.results.items()} for kernel in self.kernels)
+        return [graph.fingerprint(each) for each in results]
+
+    def run(self, steps: int, keywords: Mapping[str, Any], stops: Sequence[int] | None = None) -> None:
+        """Ctrl-C takes effect after one of the `stops`, which count steps; by default after any step."""
+        context, comm, table = self._context, self._context.comm, self._scalars(steps, keywords)
+        if context.spoiled:
+            context.require_whole(self.fields)
         if self.choice.is_open(steps):
             self._choose(steps, table[0])
-        done = 0
-        while done < steps:
-            count = min(steps - done, self.steps_per_exchange or 1)
+        outer, comm.stamp, done = comm.stamp, comm.stamp ^ self._stamp, 0
+        try:
+            while done < steps:
+                count = min(steps - done, self.steps_per_exchange or 1)
+                if interrupts.pending():
+                    count = min(count, _steps_to_stop(done, steps, stops))
+                self._run_steps(table, done, count)
+                done += count
+        finally:
+            comm.stamp = outer
+        comm.at_step(context.steps)
+
+    def _run_steps(self, table: NDArray[Any], done: int, count: int) -> None:
+        context, begun = self._context, False
+        try:
             for run in self.runs(count):
-                plan = self._ready.get(run) if self._epoch == context.epoch else None
-                self._run_pass(plan or self._prepare(run), run, table, done, count)
-            done += count
+                plan = (self._ready.get(run) if self._epoch == context.epoch else None) or self._prepare(run)
+                begun = self._result is None
+                self._run_pass(plan, run, table, done, count)
             context.steps += 0 if self._result else count
-        context.comm.at_step(context.steps)
+        except BaseException:
+            if begun:
+                context.spoil(self._catalogue.of_kind(kind) for kernel in self.kernels for kind in kernel.results)
+            raise
 
     def _choose(self, steps: int, scalars: NDArray[Any]) -> None:
         """Time the variants that so many steps could use. Collective."""
@@ -107,7 +139,7 @@ class Program:
         buffers = [field._buffer for field in self.fields] + spares[: plan.spares]
         plan.work.run(tuple([buffer.address for buffer in buffers]))
         for field, slot in zip(self.fields, plan.afterwards, strict=False):
-            field._buffer = buffers[slot]
+            _set(field, "_buffer", buffers[slot])
         spares[: plan.spares] = [buffers[slot] for slot in plan.afterwards[len(self.fields) :]]
 
     def _scalars(self, steps: int, keywords: Mapping[str, Any]) -> NDArray[Any]:
@@ -117,9 +149,15 @@ class Program:
             values = {name: scalar_value(name, v, steps) for name, v in keywords.items() if not isinstance(v, Field)}
             rows = steps if any(isinstance(value, PerStep) for value in given) else 1
             self._table = self._scalar_table(self._catalogue.numbers | values, rows)
+            if self._context.comm.size > 1:
+                self._stamp = self.stamp_with(values)
             # Only what cannot change is known again by its identity.
             self._given = given if all(isinstance(value, float | int | Field) for value in given) else None
         return self._table
+
+    def stamp_with(self, scalars: Mapping[str, Any]) -> int:
+        used = (scalars[name] for name in self._scalar_table.names if name in scalars)
+        return self._context.stamp(self.fingerprint, [zlib.crc32(np.float64(value).tobytes()) for value in used])
 
     def _fit(self, reach: Reach) -> None:
         """No view outlives an apply, so that is the moment for all the fields to move to wider buffers."""
@@ -148,3 +186,17 @@ class Program:
             self._epoch, self._ready = context.epoch, {}
         self._ready[run] = self._plans[key]
         return self._plans[key]
+
+
+def _steps_to_stop(done: int, steps: int, stops: Sequence[int] | None) -> int:
+    """Deliver a held Ctrl-C if this is a stop. Otherwise, or if its handler returns, how many steps may follow."""
+    stop = max(done, 1) if stops is None else next((each for each in stops if each >= done), steps)
+    if stop > done:
+        return stop - done
+    try:
+        interrupts.deliver()
+    except BaseException as error:
+        if stops is None:
+            error.add_note(f"The call stopped after {done} of its {steps} steps, and can be carried on from there.")
+        raise
+    return steps - done

@@ -18,6 +18,7 @@ from oceanhalo.domain.values import visible_shape, whole_shape
 from oceanhalo.errors import InputError, SetupError, whole_number
 from oceanhalo.grid.box import ZERO, Box, Index, strided_shape
 from oceanhalo.grid.layout import Tile
+from oceanhalo.guards import Settled, Unpicklable
 from oceanhalo.stencils.graph import FieldType
 
 SLAB_ENTRIES = 2**18
@@ -32,7 +33,7 @@ REDUCTIONS: dict[str, tuple[int, Callable[[summary.Summary], float | int]]] = {
 """By the name of its method: what a device must collect, and the answer in that."""
 
 
-class Quantity(ABC):
+class Quantity(Settled, Unpicklable, ABC):
     """Values all over the grid. Every method is collective."""
 
     _context: Context
@@ -46,6 +47,15 @@ class Quantity(ABC):
 
     @abstractmethod
     def _term(self) -> Term: ...
+
+    def _fingerprint(self) -> object:
+        """What tells it from other quantities, alike on all ranks."""
+        return self.name
+
+    def _why_fixed(self, name: str, value: Any) -> str | None:
+        if name in ("value", "values"):
+            return "Change a field with set(), or through its interior."
+        return "Give it to domain.field as the field is made." if name in ("walls", "halo", "along") else None
 
     @property
     def name(self) -> str:
@@ -64,7 +74,7 @@ class Quantity(ABC):
         """The whole array on rank 0, and None elsewhere. With a stride, every so many entries along each axis."""
         context, comm, what = self._context, self._context.comm, f"gather of {self.name}"
         shape = strided_shape(whole_shape(context.grid, self._kind), whole_number("stride", stride))
-        with self._held() as buffer:
+        with context.turn, context.calling(self._fingerprint(), shape), self._held() as buffer:
             whole = None
             with comm.together(what):
                 if comm.rank == 0:
@@ -94,6 +104,17 @@ class Quantity(ABC):
             f"{self.name} is split over the ranks, and is no array. Read it with gather(), change a field with set() "
             "or through its interior, and compute with domain.derived. Fields reach a stencil as its parameters."
         )
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        """Only as an object, as in an array of fields for a stencil."""
+        if dtype is None or np.dtype(dtype) != object:
+            raise InputError(
+                f"{self.name} is split over the ranks, and is no array. Use gather() for the whole of it on rank 0, or "
+                "interior for this rank's part. To pass several fields as one keyword, give a list of them."
+            )
+        holder = np.empty((), object)
+        holder.fill(self)
+        return holder
 
     # Otherwise NumPy takes it for one object, and np.save writes a file with no numbers in it.
     __getitem__ = __setitem__ = __array_function__ = __array_ufunc__ = _refuse_as_array
@@ -155,9 +176,11 @@ def reduced(wanted: Sequence[tuple[Quantity, str]]) -> list[Any]:
     if not wanted:
         return []
     first = wanted[0][0]
-    terms, modes = [quantity._term() for quantity, _ in wanted], [REDUCTIONS[name][0] for _, name in wanted]
-    what = ", ".join([f"{name} of {quantity.name}" for quantity, name in wanted])
-    summaries = summarise(first._context, first._reductions, terms, modes, what)
+    context, what = first._context, ", ".join([f"{name} of {quantity.name}" for quantity, name in wanted])
+    with context.turn:
+        terms, modes = [quantity._term() for quantity, _ in wanted], [REDUCTIONS[name][0] for _, name in wanted]
+        with context.calling(*[quantity._fingerprint() for quantity, _ in wanted if context.comm.size > 1]):
+            summaries = summarise(context, first._reductions, terms, modes, what)
     return [REDUCTIONS[name][1](each) for (_, name), each in zip(wanted, summaries, strict=True)]
 
 

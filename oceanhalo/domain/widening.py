@@ -1,7 +1,6 @@
 """Reading fields that have too little padding, while the user's views of them stay valid."""
 
 import contextlib
-import copy
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -14,13 +13,13 @@ if TYPE_CHECKING:
 @contextlib.contextmanager
 def through_copies(context: Context, fields: Sequence["Field"]) -> Iterator[None]:
     """In the block these fields have the storage's present padding. Those that lack it are copies meanwhile."""
-    unfit = [(field, copy.copy(field)) for field in fields if not field._fits()]
+    unfit = [(field, field._buffer, field._filled) for field in fields if not field._fits()]
     context.epoch += bool(unfit)
     try:
-        for field, _ in unfit:
+        for field, _, _ in unfit:
             field._refit()
         yield
     finally:
-        for field, before in unfit:
-            field._buffer, field._filled = before._buffer, before._filled
+        for field, buffer, filled in unfit:
+            field._buffer, field._filled = buffer, filled
         context.epoch += bool(unfit)

@@ -6,15 +6,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from oceanhalo.errors import InputError, finite_number, whole_number
+from oceanhalo.guards import Settled
 
 Floats = NDArray[np.float64]
 
 
-class Axis:
+class Axis(Settled):
     """`Axis(cells, bounds=(lower, upper))` is uniform; `Axis(faces=[...])` is stretched.
 
     Without bounds the cells are one unit wide. An axis that is not periodic has a wall at each end.
     """
+
+    _in_use = False
+    """By a domain."""
 
     def __init__(
         self,
@@ -57,6 +61,9 @@ class Axis:
     @property
     def widths(self) -> Floats:
         return self._spacings(0, self.cells, staggered=False)
+
+    def _why_fixed(self, name: str, value: Any) -> str | None:
+        return super()._why_fixed(name, value) if self._in_use else None
 
     def _entries(self, staggered: bool) -> int:
         return self.cells + (staggered and not self.periodic)

@@ -7,15 +7,19 @@ from typing import Any
 from oceanhalo.errors import InputError, positive_number
 from oceanhalo.grid.axis import Axis
 from oceanhalo.grid.box import AXES, Index
+from oceanhalo.guards import Settled
 
 EARTH_RADIUS = 6371e3
 
 
-class Grid:
+class Grid(Settled):
     """`Grid(x=Axis(...), y=Axis(...), z=Axis(...))`; y and z are optional.
 
     With a `radius` in metres it lies on a sphere: x is longitude and y latitude, in degrees.
     """
+
+    _in_use = False
+    """By a domain."""
 
     def __init__(self, *, x: Axis, y: Axis | None = None, z: Axis | None = None, radius: float | None = None) -> None:
         given = {"x": x, "y": y, "z": z}
@@ -39,6 +43,13 @@ class Grid:
     @property
     def cells(self) -> int:
         return math.prod(self._cells)
+
+    def _fix(self) -> None:
+        for each in (self, *self._axes):
+            each._in_use = True
+
+    def _why_fixed(self, name: str, value: Any) -> str | None:
+        return super()._why_fixed(name, value) if self._in_use or name != "radius" else None
 
     def _visible(self, index: Index) -> tuple[int, ...]:
         """The entries for the axes that this grid has, in the arrays' order."""

@@ -11,12 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.domain import binding
+from oceanhalo.domain.context import Context, in_turn
 from oceanhalo.domain.description import Description
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.keywords import is_array
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import Error, InputError, one_of, positive_number, require_takes, suggest, whole_number
+from oceanhalo.guards import Settled, Unpicklable
 from oceanhalo.models import arguments
 from oceanhalo.models.steppers import STEPPERS, Evaluation, Gaps
 from oceanhalo.models.stepping import STEP_END, WEIGHT, Parts, stepping
@@ -40,6 +42,7 @@ def builds_on_domain(constructor: Constructor) -> Constructor:
             raise InputError(f"A model needs a Domain, as in oh.Domain(grid); got {domain!r}.")
         before = set(domain.fields)
         try:
+            self._context = domain._context
             constructor(self, domain, *args, **options)
         except Error:
             domain._forget(set(domain.fields) - before)
@@ -48,13 +51,16 @@ def builds_on_domain(constructor: Constructor) -> Constructor:
     return cast(Constructor, build)
 
 
-class Model:
+class Model(Settled, Unpicklable):
     """`tendencies` is a stencil that returns the rate of change of each field that evolves.
 
     stepper      "ab3" (Adams-Bashforth), "rk3" (Runge-Kutta) or "euler"
     scalars      the stencil's other parameters: numbers, or functions of time. `time` itself is passed too.
     stable_step  a number, or a function of no arguments that gives one
     """
+
+    _context: Context
+    _own_options = ("stepper",)
 
     # What a built-in model tells a Simulation and its output.
     _attributes: Mapping[str, Mapping[str, str]] = {}
@@ -115,6 +121,7 @@ class Model:
         """The fields that evolve, then the tendencies that the stepper keeps."""
         return self._fields | {field.name: field for kept in self._history.values() for field in kept}
 
+    @in_turn
     def set(self, **values: Any) -> None:
         """Set fields that evolve, each as a field starts."""
         for name in values:
@@ -124,6 +131,7 @@ class Model:
             self._fields[name].set(value)
         self._notice_sets()
 
+    @in_turn
     def add(self, tendencies: Callable[..., Any], /, **scalars: Any) -> None:
         """More tendencies: for fields that then evolve too, such as a tracer, or to add to the model's own."""
         self._notice_sets()
@@ -139,10 +147,12 @@ class Model:
         """Totals that output records with each frame. A model that has some overrides this."""
         return {}
 
+    @in_turn
     def describe(self) -> Description:
         """What one evaluation of the stepper turns into."""
         return self.domain.describe(self._step, **_trial(self.scalars, [*self._weights, *self._times]))
 
+    @in_turn
     def advance(self, dt: float, steps: int = 1) -> None:
         dt, steps = positive_number("dt", dt), whole_number("steps", steps, least=0)
         self._notice_sets()
@@ -161,22 +171,36 @@ class Model:
             done += self._advance(dt, steps - done, {n: v if callable(v) else v[done:] for n, v in varying.items()})
 
     def _advance(self, dt: float, steps: int, varying: Mapping[str, Any]) -> int:
-        """As many of the steps as one table of scalars can hold."""
+        """As many of the steps as one table of scalars can hold. The clock counts those taken, whatever stops them."""
         evaluations, gaps = self._scheme.step(dt, self._gaps)
-        if gaps == self._gaps and len(evaluations) == 1 and not (varying or self._times):
-            weights = dict(zip(self._weights, evaluations[0].weights, strict=True))
-            self.domain.apply(self._step, steps=steps, **self.scalars, **weights)
-        else:
-            steps = min(steps, _MOST_STEPS)
-            planned, gaps = self._plan(dt, steps)
-            times, columns = self._per_evaluation(planned, varying)
+        if gaps != self._gaps or len(evaluations) > 1 or varying or self._times:
+            return self._advance_by_table(dt, min(steps, _MOST_STEPS), varying)
+        weights, began = dict(zip(self._weights, evaluations[0].weights, strict=True)), self._context.steps
+        try:
+            self.domain._apply(self._step, steps, self.scalars | weights)
+        finally:
+            self._tick(self._context.steps - began, gaps)
+        return steps
+
+    def _advance_by_table(self, dt: float, steps: int, varying: Mapping[str, Any]) -> int:
+        planned, gaps = self._plan(dt, steps)
+        times, columns = self._per_evaluation(planned, varying)
+        # How many evaluations have been made as each step ends.
+        ends, began = 1 + np.flatnonzero(np.diff([step for step, _ in planned], append=-1)), self._context.steps
+        try:
             for part in self._with_forcing_loaded(times):
                 scalars = self.scalars | {name: per_step(column[part]) for name, column in columns.items()}
-                self.domain.apply(self._step, steps=len(times[part]), **scalars)
-        self._gaps = gaps
-        self._count += steps
-        self.steps += steps
+                self.domain._apply(self._step, len(times[part]), scalars, (ends - part.start).tolist())
+        finally:
+            made = self._context.steps - began
+            taken = int(np.searchsorted(ends, made, "right"))
+            self._tick(taken, gaps if taken == steps else self._plan(dt, taken)[1])
+            if made and made != ends[max(taken - 1, 0)]:
+                self._context.spoil(self.state.values())
         return steps
+
+    def _tick(self, steps: int, gaps: Gaps) -> None:
+        self._count, self.steps, self._gaps = self._count + steps, self.steps + steps, gaps
 
     def _plan(self, dt: float, steps: int) -> tuple[list[tuple[int, Evaluation]], Gaps]:
         planned: list[tuple[int, Evaluation]] = []
@@ -305,6 +329,21 @@ class Model:
 
     def _after_set(self) -> None:
         """For a model that has to bring a new state into line."""
+
+    def _why_fixed(self, name: str, value: Any) -> str | None:
+        own = vars(self)
+        if name in ("steps", "time", "scalars") or "domain" not in own:
+            return None
+        if name in self.domain or isinstance(own.get(name), Quantity):
+            # A field may be kept under its own name, and one quantity put in the place of another.
+            if isinstance(value, Quantity) and (name not in self.domain or value is self.domain[name]):
+                return None
+            settable = name in self._fields or name not in self.domain
+            return f"Call set({name}=...)." if settable else f"Call domain[{name!r}].set(...)."
+        if isinstance(scalar := own.get("scalars", {}).get(name), numbers.Real):
+            same = isinstance(value, numbers.Real) and value == scalar
+            return None if same else f"Set scalars[{name!r}] instead."
+        return super()._why_fixed(name, value)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {', '.join(self._outputs())}, {self.stepper}, at time {self.time:g}>"

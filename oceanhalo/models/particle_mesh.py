@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oceanhalo import interrupts
+from oceanhalo.domain.context import in_turn
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.noise import noise
@@ -14,6 +16,7 @@ from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import InputError, one_of, positive_number, whole_number
 from oceanhalo.grid.axis import Axis
 from oceanhalo.grid.grid import Grid
+from oceanhalo.guards import Settled, Unpicklable
 from oceanhalo.models import lpt
 from oceanhalo.models.cosmology import Cosmology
 from oceanhalo.models.gravity import GRADIENTS, NAMES, Gravity
@@ -24,7 +27,7 @@ from oceanhalo.spectral import power
 from oceanhalo.spectral.fft import require_periodic
 
 
-class ParticleMesh:
+class ParticleMesh(Settled, Unpicklable):
     """The domain's grid is the particles' lattice, in Mpc/h. Every method is collective.
 
     gradient  "fd4", fourth-order differences of the potential, or "spectral", which takes two more transforms
@@ -42,6 +45,7 @@ class ParticleMesh:
         self._gravity = Gravity(domain if self.mesh == 1 else _refined(domain), gradient)
         self.particles = Particles(self._gravity.domain, attributes=dict.fromkeys(MOMENTA, 0.0))
         """On the force mesh's domain. Their momenta are px, py and pz."""
+        self._context = self.particles._context
         self._a: float | None = None
         self.steps = 0
         self._owed = 0.0
@@ -55,6 +59,7 @@ class ParticleMesh:
             raise InputError("The model has no particles yet. Begin with model.start(a=0.1, seed=7).")
         return self._a
 
+    @in_turn
     def start(
         self, a: float, *, delta: Any = None, seed: int | None = None, order: int = 2, fixed_amplitude: bool = False
     ) -> None:
@@ -97,6 +102,7 @@ class ParticleMesh:
             raise InputError("delta has entries that are NaN or infinite, so positions would be too. Mend them.")
         lattice.fft.forward(delta)
 
+    @in_turn
     def advance(self, a: float, steps: int = 1) -> None:
         """Go on to this scale factor in even steps: kick, drift and kick, with FastPM's factors."""
         self.cosmology.growth(a := positive_number("a", a))
@@ -106,12 +112,16 @@ class ParticleMesh:
             )
         for edge in np.linspace(self.a, a, whole_number("steps", steps) + 1)[1:]:
             self._step(float(edge))
+            if interrupts.pending():
+                self._settle()
+                interrupts.deliver()
         self._settle()
 
+    @in_turn
     def _step(self, end: float) -> None:
         opening, drift, closing = self.cosmology._step_factors(self.a, end)
         self._kick(opening)
-        phase(self.particles._context, "migration", lambda: self.particles.move(drift, x="px", y="py", z="pz"))
+        phase(self._context, "migration", lambda: self.particles.move(drift, x="px", y="py", z="pz"))
         self._a, self.steps, self._owed = end, self.steps + 1, closing
 
     def _settle(self) -> None:
@@ -121,14 +131,12 @@ class ParticleMesh:
 
     def _kick(self, factor: float) -> None:
         self._solve()
-        phase(
-            self.particles._context, "readout", self.particles._kick, self._gravity.force, MOMENTA, self._owed, factor
-        )
+        phase(self._context, "readout", self.particles._kick, self._gravity.force, MOMENTA, self._owed, factor)
         self._owed = 0.0
 
     def _solve(self) -> None:
         if self._solved_at != self.particles._moves:
-            phase(self.particles._context, "paint", self.particles.paint, self._gravity.mesh)
+            phase(self._context, "paint", self.particles.paint, self._gravity.mesh)
             self._gravity.solve(self._per_mean)
             self._solved_at = self.particles._moves
 
@@ -140,22 +148,26 @@ class ParticleMesh:
         """Rows of (x, y, z) in Mpc/h on rank 0, ordered by ID: the flat [z, y, x] index of the start."""
         return self._started().positions()
 
+    @in_turn
     def momenta(self) -> NDArray[Any] | None:
         """Likewise a^2 (dx/dt) / H0, in Mpc/h."""
         columns: list[Any] = [self._started().gather(name) for name in MOMENTA]
         return None if self.domain.rank else np.column_stack(columns)
 
+    @in_turn
     def velocities(self) -> NDArray[Any] | None:
         """Likewise the peculiar velocities, in km/s."""
         momenta = self.momenta()
         return None if momenta is None else momenta * (100 / self.a)
 
+    @in_turn
     def density(self) -> Field:
         """Over its mean, on the force mesh's nodes. The field is valid until the model's next call."""
         self._started().paint(self._gravity.mesh)
         self._gravity.domain.apply(_scaled, by=self._per_mean)
         return self._gravity.mesh
 
+    @in_turn
     def power_spectrum(self, *, deconvolve: bool = True) -> power.PowerSpectrum:
         """`k`, `power` and `modes` up to the lattice's Nyquist wavenumber, on all ranks. No shot noise is taken off.
 
@@ -168,6 +180,9 @@ class ParticleMesh:
     def _started(self) -> Particles:
         _ = self.a
         return self.particles
+
+    def _why_fixed(self, name: str, value: Any) -> str | None:
+        return None if name == "cosmology" else super()._why_fixed(name, value)  # each step reads that anew
 
     def __repr__(self) -> str:
         when = "not started" if self._a is None else f"at a = {self._a:g}"

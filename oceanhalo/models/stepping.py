@@ -23,7 +23,12 @@ class Parts(NamedTuple):
 
 
 def call(stencil: Stencil, given: Mapping[str, Any]) -> Any:
-    return stencil(**{name: given[name] for name in stencil._parameters if name in given})
+    parameters = stencil._parameters
+    if missing := [name for name, each in parameters.items() if name not in given and each.default is each.empty]:
+        raise InputError(
+            f"{stencil._name} has gained the parameter {missing[0]!r} since the model was made. Make a new one."
+        )
+    return stencil(**{name: given[name] for name in parameters if name in given})
 
 
 def stepping(parts: Parts, history: Mapping[str, Sequence[str]], weights: Sequence[str]) -> Stencil:

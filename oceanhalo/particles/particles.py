@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from oceanhalo.devices import summary
 from oceanhalo.devices.device import Array
+from oceanhalo.domain.context import in_turn
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.ghosts import Ghosts
@@ -18,6 +19,7 @@ from oceanhalo.domain.quantity import Quantity
 from oceanhalo.domain.storage import Buffer
 from oceanhalo.errors import InputError, finite_number, one_of, suggest
 from oceanhalo.grid.box import ZERO, Box, times
+from oceanhalo.guards import Settled, Unpicklable
 from oceanhalo.particles import collecting, given
 from oceanhalo.particles.geometry import Geometry
 from oceanhalo.particles.migration import Mover, require_countable
@@ -29,7 +31,7 @@ SORT_EVERY = 4
 _FIRST_ENTRY = Box(ZERO, (1, 1, 1))
 
 
-class Particles:
+class Particles(Settled, Unpicklable):
     """Points with IDs and attributes, each held by the rank whose tile it is in. Every method is collective.
 
     The arguments are those of `add`.
@@ -55,6 +57,7 @@ class Particles:
         self._mover = Mover(self._context, self._geometry, self._store)
         self._painter = Painter(self._context, self._geometry, self._store, self._mover)
         self._ghosts = Ghosts(self._context)
+        self._number = self._comm.number()
         self._count = self._next_id = self._moves = self._sorted_at = 0
         self.add(positions, ids=ids, attributes=attributes, local=local)
 
@@ -79,6 +82,7 @@ class Particles:
         """For `particles["age"] += dt`. Not collective."""
         self._device.copy(self._store[self._known(name, self.attributes)], values)
 
+    @in_turn
     def add(
         self, positions: Any, *, ids: Any = None, attributes: Mapping[str, Any] | None = None, local: bool = False
     ) -> None:
@@ -139,6 +143,7 @@ class Particles:
             if name not in self.attributes:
                 self._store.add_column(name, self.domain.dtype if real else np.int64)
 
+    @in_turn
     def move(self, dt: float, /, **velocities: str | float) -> None:
         """Add dt times an attribute, or a number, along each axis named: `move(60.0, x="u", y="v")`.
 
@@ -153,7 +158,9 @@ class Particles:
             self._real(velocity) if isinstance(velocity, str) else finite_number(f"The velocity along {axis}", velocity)
         for axis in sorted(velocities):  # x before y, so that it sees the latitude that the step starts from
             self._drift(axis, velocities[axis], dt / self.domain.grid._metres(axis))
-        faulty = self._mover.migrate()
+        given = {axis: v if isinstance(v, str) else float(v) for axis, v in sorted(velocities.items())}
+        with self._context.calling(self._number, dt, given):
+            faulty = self._mover.migrate()
         self._moves += 1
         if self._moves - self._sorted_at >= SORT_EVERY:
             self.sort()
@@ -188,11 +195,13 @@ class Particles:
             "finite. Such steps were not taken, and all others were. Look for NaN in the fields that were read."
         )
 
+    @in_turn
     def sort(self) -> None:
         """Put this rank's particles in the order of their cells, as `add` does, and every fourth `move`."""
         self._mover.sort()
         self._sorted_at = self._moves
 
+    @in_turn
     def read(self, field: str | Quantity, *, into: str | None = None) -> None:
         """Interpolate a field linearly to the particles, into the attribute of its name or another.
 
@@ -203,7 +212,7 @@ class Particles:
         if name not in self.attributes:
             self._store.add_column(name, self.domain.dtype)
         values = self._real(name)
-        with quantity._held() as buffer:
+        with self._context.calling(quantity._fingerprint()), quantity._held() as buffer:
             self._ghosts.fill([(quantity, buffer)])
             self._sample("read_out", quantity, buffer, buffer.view(_FIRST_ENTRY), values)
 
@@ -222,6 +231,7 @@ class Particles:
         mesh = self._geometry.mesh(quantity._kind.stagger, strides)
         self._mover.run(routine, self.local_count, *self._mover.positions(), mesh, *arguments)
 
+    @in_turn
     def paint(self, field: str | Field, *, weight: str | None = None) -> None:
         """Set a field to the number of particles at each entry, or the sum of an attribute, shared out linearly.
 
@@ -231,8 +241,9 @@ class Particles:
         if not isinstance(target, Field) or target.constant:
             raise InputError(f"{target.name} cannot be painted. Give a field that is not constant.")
         weights = None if weight is None else self._real(weight)
-        heaviest = 1.0 if weight is None else self._heaviest(weight)
-        self._painter.paint(target, weights, unit_for(self.count, heaviest))
+        with self._context.calling(self._number, target.name, weight):
+            heaviest = 1.0 if weight is None else self._heaviest(weight)
+            self._painter.paint(target, weights, unit_for(self.count, heaviest))
         target._sets += 1
 
     def _heaviest(self, name: str) -> float:
@@ -244,26 +255,32 @@ class Particles:
             raise InputError(f"Attribute {name} runs from {low} to {high}, so it cannot be painted. Make it finite.")
         return max(-low, high)
 
+    @in_turn
     def positions(self) -> NDArray[np.float64] | None:
         """Rows of (x, y, z) in the order of the IDs, on rank 0, and None elsewhere."""
         return self._collect("positions", self._coordinates)
 
+    @in_turn
     def local_positions(self) -> NDArray[np.float64]:
         """This rank's, in the order of its attributes, as a NumPy copy. Not collective."""
         return self._coordinates(slice(None))
 
+    @in_turn
     def gather(self, name: str) -> NDArray[Any] | None:
         """ "id" or an attribute in the order of the IDs, on rank 0, and None elsewhere."""
         self._known(name, ("id", *self.attributes))
         return self._collect(name, lambda rows: self._store.read(name, rows))
 
+    @in_turn
     def checksum(self) -> int:
         """64 bits that depend on each particle's ID, position and attributes, and not on the layout."""
-        return collecting.checksum(self._comm, self._store)
+        with self._context.calling(self._number):
+            return collecting.checksum(self._comm, self._store)
 
     def _collect(self, name: str, values: Callable[[slice], NDArray[Any]]) -> NDArray[Any] | None:
         self._device.synchronize()
-        return collecting.by_id(self._comm, self._store, values, f"gather of {name}")
+        with self._context.calling(self._number):
+            return collecting.by_id(self._comm, self._store, values, f"gather of {name}")
 
     def _coordinates(self, rows: slice) -> NDArray[np.float64]:
         return np.column_stack([self._geometry.decode(a, self._store.read(a, rows)) for a in self.domain.grid.axes])
@@ -306,6 +323,11 @@ class Particles:
         if column.dtype.kind != "f":
             raise InputError(f"Attribute {name} holds whole numbers, and this needs real ones. Give it as 1.0, not 1.")
         return column
+
+    def _why_fixed(self, name: str, value: Any) -> str | None:
+        if "_store" in vars(self) and name in self.attributes:
+            return f"Write particles[{name!r}] = ... instead."
+        return super()._why_fixed(name, value)
 
     def __repr__(self) -> str:
         names = ", ".join(self.attributes) or "none"

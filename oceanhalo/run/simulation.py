@@ -3,11 +3,14 @@
 import contextlib
 import math
 import numbers
+import signal
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from oceanhalo import interrupts
 from oceanhalo.errors import InputError, finite_number, positive_number, require_takes, whole_number
+from oceanhalo.guards import Settled, Unpicklable
 from oceanhalo.models.model import Model
 from oceanhalo.notices import say, switched_on
 from oceanhalo.run import health
@@ -15,7 +18,7 @@ from oceanhalo.run.dating import line_up
 from oceanhalo.run.output import Output
 from oceanhalo.run.progress import Report, progress
 from oceanhalo.run.schedule import SLACK, multiples_passed
-from oceanhalo.run.stopping import Stopper
+from oceanhalo.run.stopping import STOPPING, Stopper
 from oceanhalo.stencils.scalars import PerStep
 
 if TYPE_CHECKING:
@@ -34,7 +37,7 @@ class _Callback(NamedTuple):
     time: float | None
 
 
-class Simulation:
+class Simulation(Settled, Unpicklable):
     """Only output times and `until` shorten a step.
 
     dt         a fixed step; by default `cfl` times the model's stable step
@@ -56,6 +59,7 @@ class Simulation:
         if not isinstance(model, Model) or not isinstance(output, Output | None):
             raise InputError("Simulation takes a model, and as output an oh.Output(path, every=...).")
         self.model, self._output, self._comm = model, output, model.domain._context.comm
+        self._turn = model._context.turn
         self._fixed = None if dt is None else positive_number("dt", dt)
         self._cfl = positive_number("cfl", cfl)
         self._cfl_every = model._cfl_every if cfl_every is None else whole_number("cfl_every", cfl_every)
@@ -95,26 +99,43 @@ class Simulation:
         for name, value in model.scalars.items():
             if isinstance(value, PerStep):
                 raise InputError(f"{name} is per_step, but a Simulation chooses the steps. Give a function of time.")
-        model._notice_sets()
-        line_up(model, self._output)
-        model._require_forcing(until)
-        health.require_finite(model)
         with contextlib.ExitStack() as stack:
-            if self._output is not None:
-                stack.enter_context(self._stopper.listening())
-                self._resume(stack.enter_context(self._open_recorder(self._output).opened(until)))
-            self._choose_step(again=self._chosen_at < 0)
-            with self._gauged(0.0, 0):
-                pass
-            self._write_frame_if_due()
+            stack.enter_context(self._stopper.listening(self._signals()))
+            self._begin(until, stack)
             reason = ""
             if model.time < until:
                 reason = self._loop(until, stack.enter_context(progress(model.time, until, self._shows_progress)))
-            health.require_finite(model)
-            self._write_checkpoint()
+            with self._turn:
+                health.require_finite(model)
+                self._write_checkpoint()
+        if reason == "SIGINT" and self._output is None:
+            raise KeyboardInterrupt
         if reason and self._comm.rank == 0:
             say(f"{reason} stopped the run at time {model.time:g} s" + ", with a checkpoint" * bool(self._output))
         return not reason
+
+    def _signals(self) -> Sequence[signal.Signals]:
+        """Those that stop the run between batches. With no output, Ctrl-C is still a KeyboardInterrupt, but several
+        ranks must first agree on the step."""
+        if self._output is not None:
+            return STOPPING
+        usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        return [signal.SIGINT] if usual and self._comm.size > 1 else []
+
+    def _begin(self, until: float, stack: contextlib.ExitStack) -> None:
+        model = self.model
+        with self._turn:
+            model._notice_sets()
+            line_up(model, self._output)
+            model._require_forcing(until)
+            health.require_finite(model)
+            if self._output is not None:
+                self._resume(stack.enter_context(self._open_recorder(self._output).opened(until)))
+            model._context.require_whole(model.state.values())
+            self._choose_step(again=self._chosen_at < 0 or self._is_time_to_choose())
+            with self._gauged(0.0, 0):
+                pass
+            self._write_frame_if_due()
 
     def _open_recorder(self, output: Output) -> "Recorder":
         from oceanhalo.run.recorder import Recorder  # h5py is slow to import
@@ -131,24 +152,36 @@ class Simulation:
                 say(f"resuming from time {self.model.time:g} s, step {self.model.steps}")
 
     def _loop(self, until: float, report: Report) -> str:
-        model = self.model
-        checkpoint_every = self._output and self._output.checkpoint_every
-        while model.time < until:
+        while self.model.time < until:
+            # Ctrl-C may stop a batch at any step, but must not come between its last step and what is then due.
+            with interrupts.held() if self._comm.size == 1 else contextlib.nullcontext():
+                reason = self._run_batch(until, report)
+            if reason and (self.model.time < until or (reason == "SIGINT" and self._output is None)):
+                return reason
+        return ""
+
+    def _run_batch(self, until: float, report: Report) -> str:
+        """Steps up to the next event, and that event. Returns why the run should stop, if it should."""
+        model, checkpoint_every = self.model, self._output and self._output.checkpoint_every
+        with self._turn:
             began, before = time.monotonic(), (model.steps, model.time)
             self._advance(self._next_frame_time(until), checkpoint_every or None)
             seconds, steps = time.monotonic() - began, model.steps - before[0]
-            self._call_back(*before)
-            self._choose_step(again=steps > 0 and model.steps % self._cfl_every == 0)
+        self._call_back(*before)  # outside the turn, for a callback may wait for a thread that reads the fields
+        with self._turn:
+            model._notice_sets()
+            self._choose_step(again=self._is_time_to_choose())
             self._write_frame_if_due()
             if checkpoint_every and _crossed(before[1], model.time, checkpoint_every) and model.time < until:
                 health.require_finite(model)
                 self._write_checkpoint()
             report(model.time, model.steps, self._dt)
             reasons, times = zip(*self._comm.allgather((self._stopper.reason(), seconds), "a run's step"), strict=True)
-            if any(reasons) and model.time < until:
-                return str(max(reasons))
-            self._size_batch(steps, max(times))
-        return ""
+        self._size_batch(steps, max(times))
+        return str(max(reasons))
+
+    def _is_time_to_choose(self) -> bool:
+        return self.model.steps % self._cfl_every == 0 and self.model.steps != self._chosen_at
 
     def _size_batch(self, steps: int, seconds: float) -> None:
         """A batch that an event cut short says little of the pace, unless it was too slow even so."""
@@ -201,7 +234,6 @@ class Simulation:
                 function(self)
                 if self._recorder:
                     self._recorder.require_in_step()
-        model._notice_sets()
 
     def _choose_step(self, again: bool) -> None:
         model, before, self._chosen_for = self.model, self._chosen_for, self._edits()

@@ -4,12 +4,12 @@ import contextlib
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import psutil
 
-_SIGNALS = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT)
+STOPPING = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT)
 
 
 class Stopper:
@@ -23,9 +23,9 @@ class Stopper:
         return self._signal or ("the wall time" if self._deadline is not None and time.time() >= self._deadline else "")
 
     @contextlib.contextmanager
-    def listening(self) -> Iterator[None]:
+    def listening(self, signals: Sequence[signal.Signals] = STOPPING) -> Iterator[None]:
         self._signal = ""
-        heard = _SIGNALS if threading.current_thread() is threading.main_thread() else ()
+        heard = signals if threading.current_thread() is threading.main_thread() else ()
         before = {number: signal.signal(number, self._note) for number in heard}
         try:
             yield

@@ -18,6 +18,7 @@ from oceanhalo.stencils.stencil import Stencil
 Probe = Callable[[], Any]
 _LIBRARIES = {"oceanhalo", "numpy", "scipy", *sys.stdlib_module_names}
 _MOST_ITEMS = 4096
+_FUNCTION_PARTS = ("__code__", "__defaults__", "__kwdefaults__")
 
 
 class Captured:
@@ -84,9 +85,11 @@ def _probes(thing: Any, names: set[str]) -> list[Probe]:
     """Readers of what can be rebound or edited in a thing."""
     if isinstance(thing, types.FunctionType):
         cells: list[Probe] = [functools.partial(_content, cell) for cell in thing.__closure__ or ()]
-        return cells + (
-            [] if _is_library(thing.__module__) else _entries(thing.__globals__, set(_names(thing.__code__)))
-        )
+        if _is_library(thing.__module__):
+            return cells
+        # IPython's autoreload puts the new code and defaults into the old function.
+        own: list[Probe] = [functools.partial(getattr, thing, name) for name in _FUNCTION_PARTS]
+        return cells + own + _entries(thing.__globals__, set(_names(thing.__code__)))
     if isinstance(thing, np.ndarray):
         return [thing.tobytes] if thing.size <= _MOST_ITEMS else []
     if isinstance(thing, list | dict) and len(thing) <= _MOST_ITEMS:

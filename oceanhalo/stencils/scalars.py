@@ -51,6 +51,7 @@ class ScalarTable:
     def __init__(self, columns: Sequence[graph.Node], dtype: np.dtype[Any]) -> None:
         self._columns, self._dtype = columns, dtype
         self._order = graph.nodes_in_order(columns)
+        self.names = sorted(node.label for node in self._order if node.op == "scalar")
 
     def __call__(self, values: Mapping[str, Any], rows: int) -> NDArray[Any]:
         known: dict[graph.Node, Any] = {}

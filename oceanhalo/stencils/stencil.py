@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 import traceback
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -21,12 +22,22 @@ class Stencil:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._name: str = getattr(function, "__name__", type(function).__name__)
-        self._parameters = dict(inspect.signature(function).parameters)
-        for name, parameter in self._parameters.items():
+        self._read_parameters()
+
+    @property
+    def _parameters(self) -> dict[str, inspect.Parameter]:
+        if self._code is not getattr(self._function, "__code__", None):  # it was reloaded in place
+            self._read_parameters()
+        return self._known_parameters
+
+    def _read_parameters(self) -> None:
+        parameters = dict(inspect.signature(self._function).parameters)
+        for name, parameter in parameters.items():
             if parameter.kind not in _NAMED:
                 raise InputError(f"Stencil {self._name}: parameters bind by name, so {parameter} cannot be one.")
             if name == "steps":
                 raise InputError(f"Stencil {self._name}: apply keeps the name 'steps'. Rename the parameter.")
+        self._known_parameters, self._code = parameters, getattr(self._function, "__code__", None)
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         return self._function(*args, **keywords)
@@ -45,6 +56,11 @@ class Stencil:
             raise InputError(f"Stencil {self._name}{_line(error)}: {error}. {remedy}") from error
         except InputError as error:
             raise InputError(f"Stencil {self._name}{_line(error)}: {error}") from error
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name where `@stencil` has taken the function's own, as pickle does with functions."""
+        name = getattr(self, "__qualname__", "")
+        return name if getattr(sys.modules.get(self.__module__), name, None) is self else (Stencil, (self._function,))
 
     def __repr__(self) -> str:
         return f"<stencil {self._name}({', '.join(self._parameters)})>"

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TYPE_CHECKING, Any
@@ -138,6 +139,9 @@ def _share_out(sweep: Sweep, piece: Sequence[Box], threads: int) -> list[list[li
 @functools.cache
 def pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads - 1, thread_name_prefix="oceanhalo")
+
+
+os.register_at_fork(after_in_child=pool.cache_clear)  # a forked process has none of those threads
 
 
 def run_rounds(rounds: Sequence[Sequence[Callable[..., None]]], threads: int, poll: Poll | None) -> None:
