@@ -19,11 +19,12 @@ class Settled:
 
     def _why_fixed(self, name: str, value: Any) -> str | None:
         """The remedy, if setting this attribute would have no effect."""
-        if name not in _options(type(self)) or hasattr(type(self), name):  # a property refuses by itself
+        kind: type = type(self)
+        if name not in _options(kind) or hasattr(kind, name):  # a property refuses by itself
             return None
         if name in vars(self) and vars(self)[name] is value:
             return None
-        return f"Make a new {type(self).__name__} with {name}= instead."
+        return f"Make a new {kind.__name__} with {name}= instead."
 
     if not TYPE_CHECKING:  # or mypy would take any attribute for a valid one
 
@@ -39,9 +40,9 @@ class Unpicklable:
 
     def __reduce_ex__(self, protocol: Any) -> NoReturn:
         raise InputError(
-            f"This {type(self).__name__} cannot be pickled or copied, for it holds compiled code and one rank's share of "
-            "the data. Build another by the same code, in each worker of a pool too, and pass the values with gather() "
-            "and set(). To save a run, give a Simulation an oh.Output."
+            f"This {type(self).__name__} cannot be pickled or copied, for it holds compiled code and one rank's share "
+            "of the data. Build another by the same code, in each worker of a pool too, and pass the values with "
+            "gather() and set(). To save a run, give a Simulation an oh.Output."
         )
 
 

@@ -73,7 +73,8 @@ class Communicator:
             if call != calls[0]:
                 other = call[0] + " of another domain, or with other fields or scalars" * (call[0] == calls[0][0])
                 raise InputError(
-                    f"The ranks' calls differ. Rank 0 is in {calls[0][0]} while rank {rank} is in {other}. {_SAME_CALLS}"
+                    f"The ranks' calls differ. Rank 0 is in {calls[0][0]} while rank {rank} is in {other}. "
+                    + _SAME_CALLS
                 )
         return list(values)
 

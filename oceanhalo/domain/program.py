@@ -87,22 +87,19 @@ class Program:
 
     def run(self, steps: int, keywords: Mapping[str, Any], stops: Sequence[int] | None = None) -> None:
         """Ctrl-C takes effect after one of the `stops`, which count steps; by default after any step."""
-        context, comm, table = self._context, self._context.comm, self._scalars(steps, keywords)
+        context, table = self._context, self._scalars(steps, keywords)
         if context.spoiled:
             context.require_whole(self.fields)
         if self.choice.is_open(steps):
             self._choose(steps, table[0])
-        outer, comm.stamp, done = comm.stamp, comm.stamp ^ self._stamp, 0
-        try:
-            while done < steps:
-                count = min(steps - done, self.steps_per_exchange or 1)
-                if interrupts.pending():
-                    count = min(count, _steps_to_stop(done, steps, stops))
-                self._run_steps(table, done, count)
-                done += count
-        finally:
-            comm.stamp = outer
-        comm.at_step(context.steps)
+        done = 0
+        while done < steps:
+            count = min(steps - done, self.steps_per_exchange or 1)
+            if interrupts.pending():
+                count = min(count, _steps_to_stop(done, steps, stops))
+            self._run_steps(table, done, count)
+            done += count
+        context.comm.at_step(context.steps)
 
     def _run_steps(self, table: NDArray[Any], done: int, count: int) -> None:
         context, begun = self._context, False
@@ -137,7 +134,13 @@ class Program:
             plan.scalars = table
         spares = self._context.storage.spares
         buffers = [field._buffer for field in self.fields] + spares[: plan.spares]
-        plan.work.run(tuple([buffer.address for buffer in buffers]))
+        # As `comm.stamped`, which a small step would feel. A pass that sends nothing may differ between ranks.
+        comm = self._context.comm
+        outer, comm.stamp = comm.stamp, comm.stamp ^ self._stamp
+        try:
+            plan.work.run(tuple([buffer.address for buffer in buffers]))
+        finally:
+            comm.stamp = outer
         for field, slot in zip(self.fields, plan.afterwards, strict=False):
             _set(field, "_buffer", buffers[slot])
         spares[: plan.spares] = [buffers[slot] for slot in plan.afterwards[len(self.fields) :]]

@@ -45,8 +45,9 @@ class Grid(Settled):
         return math.prod(self._cells)
 
     def _fix(self) -> None:
-        for each in (self, *self._axes):
-            each._in_use = True
+        self._in_use = True
+        for axis in self._axes:
+            axis._in_use = True
 
     def _why_fixed(self, name: str, value: Any) -> str | None:
         return super()._why_fixed(name, value) if self._in_use or name != "radius" else None

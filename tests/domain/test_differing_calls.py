@@ -106,7 +106,8 @@ def test_particles_and_transforms_carry_their_call_too(job, call):
 @pytest.mark.backends("cpu", "nccl")
 def test_calls_that_only_look_different_agree_at_no_collective(job):
     domain, (T, _) = two_fields(job)
-    domain.apply(lambda T, own: {"T": T + own}, own=job.rank)  # sends nothing, so its scalars are the rank's own
+    # This sends nothing, so its scalars are the rank's own.
+    domain.apply(lambda T, salt, own: {"T": T + own + 0 * salt, "salt": 2 * T}, own=job.rank)
     step = lambda T, a, b: {"T": a * T.at(x=1) + b}
     keywords = [{"a": 1, "b": 0.0}, {"b": np.float32(0), "a": 1.0}][job.rank]
     domain.apply(step, **keywords)
