@@ -71,7 +71,7 @@ class Communicator:
         calls, values = zip(*self.comm.allgather(((what, self.stamp), value)), strict=True)
         for rank, call in enumerate(calls):
             if call != calls[0]:
-                other = call[0] + " of another domain, or with other fields or scalars" * (call[0] == calls[0][0])
+                other = call[0] + " with another domain, fields, scalars or time" * (call[0] == calls[0][0])
                 raise InputError(
                     f"The ranks' calls differ. Rank 0 is in {calls[0][0]} while rank {rank} is in {other}. "
                     + _SAME_CALLS

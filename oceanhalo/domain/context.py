@@ -34,6 +34,8 @@ class Context:
     timeline: Timeline | None = None
     steps: int = 0
     """All the steps applied so far."""
+    clock: float = 0.0
+    """The time to which a model last stepped. Reductions carry it, for steps that send no messages show no dt."""
     epoch: int = 0
     """Counts the events after which a plan must look at its fields again."""
     in_flight: set[str] = field(default_factory=set)
@@ -54,7 +56,8 @@ class Context:
     @contextlib.contextmanager
     def calling(self, *parts: object) -> Iterator[None]:
         """Take the turn for a call in which all ranks must have given these same values."""
-        with self.turn, self.comm.stamped(self.stamp(*parts)) if self.comm.size > 1 else contextlib.nullcontext():
+        comm = self.comm
+        with self.turn, comm.stamped(self.stamp(self.clock, *parts)) if comm.size > 1 else contextlib.nullcontext():
             yield
 
     def spoil(self, fields: Iterable["Field"]) -> None:

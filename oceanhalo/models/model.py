@@ -201,6 +201,7 @@ class Model(Settled, Unpicklable):
 
     def _tick(self, steps: int, gaps: Gaps) -> None:
         self._count, self.steps, self._gaps = self._count + steps, self.steps + steps, gaps
+        self._context.clock = self.time
 
     def _plan(self, dt: float, steps: int) -> tuple[list[tuple[int, Evaluation]], Gaps]:
         planned: list[tuple[int, Evaluation]] = []

@@ -87,6 +87,15 @@ def test_a_step_that_differs_is_refused_and_the_model_does_not_go_on(job):
 
 @pytest.mark.ranks(2)
 @pytest.mark.backends("cpu")
+def test_where_steps_send_nothing_the_next_reduction_shows_their_dt(job):
+    domain, (T, _) = two_fields(job)
+    oh.Model(domain, lambda T: {"T": -T}).advance(0.1 + 0.01 * job.rank, 4)
+    with differ():
+        T.sum()
+
+
+@pytest.mark.ranks(2)
+@pytest.mark.backends("cpu")
 @pytest.mark.parametrize("call", ["move", "paint", "read", "checksum", "transform"])
 def test_particles_and_transforms_carry_their_call_too(job, call):
     domain, fields = two_fields(job)
