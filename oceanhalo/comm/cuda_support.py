@@ -46,7 +46,8 @@ def cuda_support() -> Support:
 def _asked(mpi: Any) -> Support:
     """Open MPI's yes is no promise. Up to version 4 it is a constant of the build, and from 5 it means that the CUDA
     component has loaded. Neither asks UCX, which may carry the messages and may have been built without CUDA."""
-    name, query = library_name(), getattr(ctypes.CDLL(mpi.__file__), "MPIX_Query_cuda_support", None)
+    name, library = library_name(), ctypes.CDLL(mpi.__file__)
+    query = getattr(library, "MPIX_Query_cuda_support", None)
     if query is None:
         return Support(None, f"{name} does not say whether it is CUDA-aware")
     if not query():
@@ -54,8 +55,12 @@ def _asked(mpi: Any) -> Support:
     vendor, version = mpi.get_vendor()
     if vendor != "Open MPI":
         return Support(True, f"{name} says that it is CUDA-aware")
-    fact = "was built for CUDA" if version[0] < 5 else "has loaded its CUDA component"
-    return Support(True, f"{name} {fact}, which says nothing of its UCX")
+    if version[0] >= 5:
+        return Support(True, f"{name} has loaded its CUDA component, which says nothing of its UCX")
+    with contextlib.suppress(ValueError):  # no such symbol
+        if not ctypes.c_bool.in_dll(library, "opal_cuda_support"):
+            return Support(None, f"{name} was built for CUDA, but its setting opal_cuda_support is off")
+    return Support(True, f"{name} was built for CUDA, which says nothing of its UCX")
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """One failing rank ends the job, and a mistake that all ranks make is reported once."""
 
 import contextlib
+import faulthandler
 import functools
 import math
 import os
@@ -16,6 +17,7 @@ from oceanhalo.errors import Error
 from oceanhalo.notices import say
 
 _GRACE_SECONDS = 3.0
+_ABORT_SECONDS = 5.0
 
 
 def end_job(message: str, status: int = 1) -> NoReturn:
@@ -52,6 +54,8 @@ def last_words(message: str) -> None:
 
 def abort(message: str, status: int = 1) -> NoReturn:
     last_words(message)
+    # MPI_Abort may itself wait for a dead network. This timer needs no GIL, and starts even as Python exits.
+    faulthandler.dump_traceback_later(_ABORT_SECONDS, exit=True, file=os.open(os.devnull, os.O_WRONLY))
     startup.load_mpi()[0].COMM_WORLD.Abort(status)
     os._exit(status)
 

@@ -14,6 +14,8 @@ class Limits:
 
     warn: float = 30.0
     end: float = math.inf
+    exit: float = math.inf
+    """For a rank that has finished. A script has none, even if it sets `end`."""
 
 
 def _from_environment(name: str, default: float) -> float:
@@ -33,4 +35,4 @@ def limits() -> Limits:
 
 
 def end_hung_jobs() -> None:
-    limits().end = _from_environment("OCEANHALO_END_AFTER", 300)
+    limits().end = limits().exit = _from_environment("OCEANHALO_END_AFTER", 300)

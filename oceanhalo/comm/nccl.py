@@ -5,9 +5,10 @@ import collections
 from collections.abc import Sequence
 from typing import Any
 
+from oceanhalo.comm import failure
+from oceanhalo.comm.alarms import alarm
 from oceanhalo.comm.communicator import Communicator
 from oceanhalo.comm.placement import Placement
-from oceanhalo.comm.watchdog import alarm
 from oceanhalo.devices.cuda import nccl
 from oceanhalo.devices.device import Array
 from oceanhalo.errors import SetupError
@@ -25,17 +26,26 @@ class Connection:
         with comm.together("starting NCCL", may_be_slow=False), alarm(comm.rank, "starting NCCL"):
             self._group = nccl.Group(comm.size, identifier, comm.rank)
         self._queued: collections.deque[tuple[Any, str, list[int], int]] = collections.deque()
-        atexit.register(self.drain)  # a peer may still need this rank's last messages
+        atexit.register(self._finish)
 
     def exchange(self, outgoing: Sequence[tuple[int, Array]], incoming: Sequence[tuple[int, Array]], what: str) -> None:
         self._comm.watchdog.operations += 1
         peers = sorted({peer for peer, _ in (*outgoing, *incoming)})
-        self._queued.append((self._group.exchange(outgoing, incoming), what, peers, self._comm.watchdog.step))
+        with alarm(self._comm.rank, f"NCCL's start of {what}"):  # a group blocks while it connects a new peer
+            event = self._group.exchange(outgoing, incoming)
+        self._queued.append((event, what, peers, self._comm.watchdog.step))
         self.drain(leave=_MOST_AHEAD)
 
     def drain(self, leave: int = 0) -> None:
         while len(self._queued) > leave and not self._comm.mpi.Is_finalized():
             self._wait(*self._queued.popleft())
+
+    def _finish(self) -> None:
+        """A peer may still need this rank's last messages. Python would print an error here, and exit with 0."""
+        try:
+            self.drain()
+        except Exception as error:
+            failure.end_job(failure.describe(error))
 
     def _wait(self, event: Any, what: str, peers: list[int], step: int) -> None:
         watchdog = self._comm.watchdog

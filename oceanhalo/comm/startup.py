@@ -24,7 +24,7 @@ def load_mpi() -> tuple[Any, str]:
         import mpi4py
 
         if not has_started():
-            mpi4py.rc(initialize=False, finalize=True)  # to look at the library first
+            _set_defaults(mpi4py.rc)
         from mpi4py import MPI
     except (ImportError, RuntimeError, OSError) as error:
         return None, str(error).splitlines()[0]
@@ -34,8 +34,33 @@ def load_mpi() -> tuple[Any, str]:
         if launcher.name() == "srun":
             _avoid_long_addresses()
         with _watched():
-            MPI.Init_thread()
+            _initialise(MPI, mpi4py.rc)
     return MPI, ""
+
+
+def _set_defaults(rc: Any) -> None:
+    """What a script has chosen stays. mpi4py then puts its MPI4PY_RC_* variables over these as it loads MPI."""
+    rc.initialize = False  # to look at the library first
+    rc.thread_level = _thread_level(rc)
+    if rc.finalize is None:
+        rc.finalize = True
+
+
+def _thread_level(rc: Any) -> str:
+    """Serialized is enough, and at mpi4py's default, multiple, Open MPI drops a UCX that was built without threads.
+    That default belongs to the class, so only a choice is in `vars`."""
+    return str(vars(rc).get("thread_level", "serialized"))
+
+
+def _initialise(mpi: Any, rc: Any) -> None:
+    if rc.threads in (False, "no"):
+        mpi.Init()
+    else:  # mpi4py has warned of a level that it does not know
+        mpi.Init_thread(thread_levels(mpi).get(_thread_level(rc), mpi.THREAD_SERIALIZED))
+
+
+def thread_levels(mpi: Any) -> dict[str, int]:
+    return {name: getattr(mpi, f"THREAD_{name.upper()}") for name in ("single", "funneled", "serialized", "multiple")}
 
 
 def _avoid_long_addresses() -> None:

@@ -3,7 +3,7 @@
 A rank that has waited too long asks the ranks that it waits for what they are doing. Ranks answer from inside
 their own waits and from inside `busy`. One that does not answer is the cause; one that is itself waiting for an
 earlier operation is not, so only the ranks next to the cause speak. In a collective each rank asks the one
-before it.
+before it. Where a rank's peers all wait with it, the first of them asks every rank, in case all are waiting.
 
 Every rank goes through the same operations in the same order, so counting them tells who is behind.
 """
@@ -20,40 +20,33 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from oceanhalo.comm.alarms import alarm, note_progress
 from oceanhalo.comm.failure import abort
 from oceanhalo.comm.limits import limits
 from oceanhalo.notices import say
+
+__all__ = ["Watchdog", "alarm"]
 
 _MAIL_TAG = 1
 _MAIL_SECONDS = 0.05
 _SHARED_SPIN, _COLLECTIVE_SPIN, _EXCHANGE_SPIN = 0.0002, 0.002, 1.0
 _ANSWER_SECONDS = 1.5
 _BUSY_MAIL_SECONDS = _ANSWER_SECONDS / 4
-
-
-@contextlib.contextmanager
-def alarm(rank: int, what: str) -> Iterator[None]:
-    """The limits, for a call that blocks where no mail can be read. Only the first ranks give the warning."""
-    over, stack, (warn, end) = threading.Event(), _stack(), (limits().warn, limits().end)
-
-    def watch() -> None:
-        advice = "Every rank must make this call, and the network must work"
-        if warn < end and not over.wait(warn) and rank < 2:
-            say(f"rank {rank} has waited {warn:g} s in {what}. {advice}.\n{stack}")
-        if end < math.inf and not over.wait(end - warn * (warn < end) + math.log2(1 + rank)):
-            abort(f"rank {rank} has waited {end:g} s in {what}. {advice}. Ending the job.\n{stack}")
-
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        yield
-    finally:
-        over.set()
+_FOR_WRITING = 10
+"""The factor on the limits during a write. A rank inside MPI-IO cannot answer, so a slow disk looks like a hang."""
+_ELSEWHERE = -1
+"""The operation of a rank that waits on another communicator."""
+_ALL_WAIT = (
+    "the other ranks, which are all waiting too. So their messages do not arrive: check the network, and with "
+    "NCCL set NCCL_DEBUG=WARN or try --transport staged"
+)
 
 
 class Status(NamedTuple):
     operation: int
     what: str
     busy: bool = False
+    waited: float = 0.0
 
 
 @dataclass
@@ -62,28 +55,32 @@ class _Wait:
 
     what: str
     awaited: Callable[[], list[int]]
+    collective: bool
+    counted: bool
     began: float
     since: float
     """From when the limits count. A peer's good excuse moves it."""
     asked: float | None = None
+    asked_everyone: bool = False
     warned: bool = False
 
 
 _watchdogs: list["Watchdog"] = []
 _busy: list[tuple["Watchdog", str, float]] = []
 """The busy blocks that this process is in: whose, for what, and since when."""
-_answering = threading.Lock()
+_answering = threading.RLock()
 
 
 class Watchdog:
     def __init__(self, mpi: Any, comm: Any) -> None:
-        self._mpi, self._comm = mpi, comm
+        self._mpi, self._comm, self._rank = mpi, comm, comm.rank
         self._before, self._after = (comm.rank - 1) % comm.size, (comm.rank + 1) % comm.size
         self._limits = limits()
         self._sent: list[Any] = []
         self._left_after: int | None = None
         """How many operations the rank before this one had made when it exited."""
         self._answers: dict[int, Status] = {}
+        self._may_answer = mpi.Query_thread() >= mpi.THREAD_SERIALIZED
         self.operations = 0
         self.patience = 0
         self.shares_cores = False
@@ -103,63 +100,109 @@ class Watchdog:
         A wait that only some ranks make is not counted: it belongs to the operation before it.
         """
         self.operations += counted
+        note_progress(self._rank, what, self._allowance)
         if done():
             return
         began = next_mail = time.monotonic()
-        state = _Wait(what, awaited or (lambda: [self._before]), began, began)
+        state = _Wait(what, awaited or (lambda: [self._before]), awaited is None, counted, began, began)
         # Messages move only while polled, so an exchange spins for long. A collective soon gives its core away,
         # and so does a rank whose core another needs.
         spin = _SHARED_SPIN if self.shares_cores else _COLLECTIVE_SPIN if awaited is None else _EXCHANGE_SPIN
-        while not done():
-            now = time.monotonic()
-            if now - began < spin:
-                os.sched_yield()
-            else:
-                time.sleep(0.0003)
-            if now > next_mail + _MAIL_SECONDS:
-                next_mail = now
-                _read_all_mail(self, Status(self.operations, what))
-                self._watch(state, now, shared=awaited is None or not counted)
+        # A busy block may have to wait for NCCL. That is no excuse, and the other thread must then keep out of MPI.
+        with _answering:
+            while not done():
+                now = time.monotonic()
+                if now - began < spin:
+                    os.sched_yield()
+                else:
+                    time.sleep(0.0003)
+                if now > next_mail + _MAIL_SECONDS:
+                    next_mail = now
+                    note_progress(self._rank, what, self._allowance)
+                    _read_all_mail(self, Status(self.operations, what, waited=now - began))
+                    self._watch(state, now)
 
-    def _watch(self, wait: _Wait, now: float, shared: bool) -> None:
+    def _allowance(self) -> float:
+        """For a blocking call, which in a busy block can only be one to the file system."""
+        return _FOR_WRITING if self.patience or _busy else 1
+
+    def _watch(self, wait: _Wait, now: float) -> None:
         if self._left_after is not None and self._left_after < self.operations:
             abort(
-                f"rank {self._before} exited while rank {self._comm.rank} waits in {wait.what}. Every rank must "
+                f"rank {self._before} exited while rank {self._rank} waits in {wait.what}. Every rank must "
                 f"make the same collective calls, and none may leave early.\n{_stack()}"
             )
-        limit = self._limits.end if wait.warned else min(self._limits.warn, self._limits.end)
-        if wait.asked is None and now - wait.since > limit and not self.patience:
-            wait.asked, self._answers = now, {}
-            for rank in wait.awaited():
-                self._send(rank, "question", None)
+        if wait.asked is None and now - wait.since > self._next_limit(wait):
+            self._ask(wait, now, everyone=False)
         elif wait.asked is not None and now - wait.asked > _ANSWER_SECONDS:
             wait.asked = None
-            self._judge(wait, now, shared)
+            (self._judge_everyone if wait.asked_everyone else self._judge)(wait, now)
 
-    def _judge(self, wait: _Wait, now: float, shared: bool) -> None:
-        findings = [text for rank in wait.awaited() if (text := self._finding(rank, wait.what, shared))]
-        if not findings:
+    def _end(self) -> float:
+        return self._limits.end * (_FOR_WRITING if self.patience else 1)
+
+    def _next_limit(self, wait: _Wait) -> float:
+        warn = self._limits.warn * (_FOR_WRITING if self.patience else 1)
+        return self._end() if wait.warned else min(warn, self._end())
+
+    def _ask(self, wait: _Wait, now: float, everyone: bool) -> None:
+        wait.asked, wait.asked_everyone, self._answers = now, everyone, {}
+        for rank in self._others() if everyone else wait.awaited():
+            self._send(rank, "question", None)
+
+    def _others(self) -> list[int]:
+        return [rank for rank in range(self._comm.size) if rank != self._rank]
+
+    def _judge(self, wait: _Wait, now: float) -> None:
+        awaited = wait.awaited()
+        if findings := [text for rank in awaited if (text := self._finding(rank, wait))]:
+            self._report(wait, now, "; and for ".join(findings))
+        elif all(self._comes_before(rank) for rank in awaited):
+            self._ask(wait, now, everyone=True)
+        else:
             wait.since = now
-            return
-        report = (
-            f"rank {self._comm.rank} has waited {now - wait.began:.0f} s in {wait.what}, at step {self.step}, for "
-            f"{'; and for '.join(findings)}."
-        )
-        if now - wait.since > self._limits.end:
-            abort(f"{report} Ending the job; OCEANHALO_END_AFTER sets this limit.\n{_stack()}")
-        wait.warned = True
-        ending = "goes on" if self._limits.end == math.inf else f"ends if that lasts {self._limits.end:g} s"
-        say(f"{report} The job {ending}.\n{_stack()}")
 
-    def _finding(self, rank: int, what: str, shared: bool) -> str | None:
+    def _comes_before(self, rank: int) -> bool:
+        """By operation, then by rank. Of ranks that wait for each other, one at least comes before its peers."""
+        status = self._answers[rank]
+        return not status.busy and (self.operations, self._rank) < (status.operation, rank)
+
+    def _finding(self, rank: int, wait: _Wait) -> str | None:
         status = self._answers.get(rank)
         if status is None:
-            return f"rank {rank}, which has not come: it is computing, or in the script's own code"
+            return _silent(rank)
         if status.busy or status.operation < self.operations:
             return None
-        if status[:2] != (self.operations, what):
-            return f"rank {rank}, which waits in {status.what} instead: the ranks' calls differ"
-        return None if shared else f"rank {rank}, which waits in the same call"
+        if status.operation > self.operations and not wait.counted:
+            return None  # with NCCL, the host runs ahead
+        if status[:2] != (self.operations, wait.what):
+            lost = ", or the network has lost a message" * (status.operation > self.operations)
+            return f"rank {rank}, which waits in {status.what} instead: the ranks' calls differ{lost}"
+        if wait.collective or not wait.counted:
+            return None  # it may be waiting for a third
+        return f"rank {rank}, which waits in the same call: the network does not deliver their messages"
+
+    def _judge_everyone(self, wait: _Wait, now: float) -> None:
+        answers = self._answers.values()
+        silent = [rank for rank in self._others() if rank not in self._answers]
+        if any(status.busy or status.operation == _ELSEWHERE for status in answers):
+            wait.since = now
+        elif silent:
+            self._report(wait, now, _silent(silent[0]))
+        else:
+            wait.since = max(wait.since, now - min(status.waited for status in answers) - _ANSWER_SECONDS)
+            if now - wait.since > self._next_limit(wait):
+                self._report(wait, now, _ALL_WAIT)
+
+    def _report(self, wait: _Wait, now: float, cause: str) -> None:
+        report = (
+            f"rank {self._rank} has waited {now - wait.began:.0f} s in {wait.what}, at step {self.step}, for {cause}."
+        )
+        if now - wait.since > self._end():
+            abort(f"{report} Ending the job; OCEANHALO_END_AFTER sets this limit.\n{_stack()}")
+        wait.warned = True
+        ending = "goes on" if self._end() == math.inf else f"ends if that lasts {self._end():g} s"
+        say(f"{report} The job {ending}.\n{_stack()}")
 
     def _send(self, rank: int, kind: str, content: Any) -> None:
         self._sent = [request for request in self._sent if not request.Test()]
@@ -179,10 +222,8 @@ class Watchdog:
     @contextlib.contextmanager
     def busy(self, what: str) -> Iterator[None]:
         """Mark slow work that is no hang, such as compiling. The block must not use MPI: a thread answers."""
-        if self._mpi.Query_thread() < self._mpi.THREAD_SERIALIZED:
-            yield
-            return
-        _start_answering()
+        if self._may_answer:
+            _start_answering()
         _busy.append((self, what, time.monotonic()))
         try:
             yield
@@ -209,7 +250,7 @@ def _start_answering() -> None:
 def _read_all_mail(active: Watchdog, status: Status) -> None:
     """To the ranks of another communicator, one that is waiting here is simply behind."""
     for watchdog in _watchdogs:
-        watchdog._read_mail(status if watchdog is active else status._replace(operation=-1))
+        watchdog._read_mail(status if watchdog is active else status._replace(operation=_ELSEWHERE))
 
 
 def _leave(mpi: Any) -> None:
@@ -218,10 +259,19 @@ def _leave(mpi: Any) -> None:
     _watchdogs.clear()
     for watchdog in leaving:
         watchdog._send(watchdog._after, "goodbye", watchdog.operations)
+    began = time.monotonic()
     while any(each._left_after is None or not mpi.Request.Testall(each._sent) for each in leaving):
+        rank, before, waited = leaving[0]._rank, leaving[0]._before, time.monotonic() - began
+        note_progress(rank, "its exit", leaving[0]._allowance)
         for watchdog in leaving:
-            watchdog._read_mail(Status(watchdog.operations + 1, "its exit"))
+            watchdog._read_mail(Status(watchdog.operations + 1, "its exit", waited=waited))
+        if waited > limits().exit:
+            abort(f"rank {rank} has waited {waited:.0f} s at its exit for {_silent(before)}. Ending the job.")
         time.sleep(0.002)
+
+
+def _silent(rank: int) -> str:
+    return f"rank {rank}, which has not come: it is computing or in the script's own code, or the network is down"
 
 
 def _stack() -> str:

@@ -1,4 +1,4 @@
-"""The folder where hand-written kernels' code and the GPU's timings are kept, which many ranks may fill at once."""
+"""The folder where compiled kernels and the GPU's timings are kept, which many ranks may fill at once."""
 
 import atexit
 import contextlib
@@ -47,6 +47,13 @@ def folder() -> Path:
     return Path(scratch)
 
 
+def share_with_cuda() -> None:
+    """CuPy makes ~/.cupy as it is imported, and fails where it cannot. The driver has ~/.nv. Call this before both."""
+    for variable, name in (("CUPY_CACHE_DIR", "cupy"), ("CUDA_CACHE_PATH", "cuda")):
+        if not os.environ.get(variable):
+            os.environ[variable] = str(folder() / name)
+
+
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Let one process compile while the others wait for its result.
@@ -61,16 +68,20 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def read_checked(path: Path) -> bytes | None:
-    """None if the file is missing, or was cut short by a crash of the machine."""
+    """None if the file is missing, unreadable, or in any way not what was written under its name."""
     try:
         whole = path.read_bytes()
-    except FileNotFoundError:
+    except OSError:
         return None
     content, digest = whole[:-32], whole[-32:]
-    return content if hashlib.sha256(content).digest() == digest else None
+    return content if _digest(path, content) == digest else None
 
 
 def write_checked(path: Path, content: bytes) -> None:
     with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-        draft.write(content + hashlib.sha256(content).digest())
+        draft.write(content + _digest(path, content))
     os.replace(draft.name, path)
+
+
+def _digest(path: Path, content: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + content).digest()

@@ -1,10 +1,13 @@
 """Which device a rank gets. What was asked for and cannot be had is an error."""
 
 import importlib.util
+import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from oceanhalo.devices import cache
 from oceanhalo.devices.cuda.driver import find_driver, version_text
 from oceanhalo.errors import SetupError
 
@@ -43,6 +46,9 @@ def _diagnosis(error: Exception) -> str:
     driver = find_driver()
     text = f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
     install = f'pip install ".[{driver.extra}]" in the source, with no other CuPy installed'
+    folder = os.environ.get("CUPY_CACHE_DIR")
+    if isinstance(error, OSError) and folder and (reason := cache.why_unwritable(Path(folder))):
+        return f"CuPy's cache {folder} cannot be written ({reason}). Set CUPY_CACHE_DIR to a folder that can"
     if any(sign in text for sign in ("InsufficientDriver", "UNSUPPORTED_PTX", "NewerDriver", "NO_BINARY_FOR_GPU")):
         return (
             f"the driver is too old for this CuPy: it runs CUDA up to {version_text(driver.version)} ({text}). "

@@ -22,7 +22,15 @@ def library() -> list[Finding]:
         remedy = 'Load the cluster\'s MPI module, or on a single machine run pip install "mpich>=5".'
         return [Finding("mpi", WARNING, f"No MPI ({why_none}), so only one process can run. {remedy}")]
     path = wheels.loaded_path()
-    findings = [Finding("mpi", OK, startup.library_name() + (f", from {path}" if path else ""))]
+    level = next(name for name, value in startup.thread_levels(mpi).items() if value == mpi.Query_thread())
+    source = f", from {path}" if path else ""
+    findings = [Finding("mpi", OK, f"{startup.library_name()}{source}, at thread level {level}")]
+    if mpi.Query_thread() < mpi.THREAD_SERIALIZED:
+        message = (
+            f"At thread level {level}, a rank that compiles or reads for long is taken for a hung one. "
+            "Ask for serialized with MPI4PY_RC_THREAD_LEVEL, or raise OCEANHALO_END_AFTER."
+        )
+        findings.append(Finding("mpi", WARNING, message))
     other = _other_mpi(path) if path and wheels.wheel_of(path) else None
     if other:
         message = (

@@ -24,7 +24,9 @@ class FFT:
     """As NumPy's `rfftn` and `irfftn`, on a periodic domain. Every method is collective.
 
     decomposition  how a 3-D array is cut while it is transformed: "slabs", "pencils", or "auto" for the one
-                   with the fewest transposes that leaves no rank idle. It does not change the result.
+                   with the fewest transposes that leaves no rank idle
+
+    On CPUs neither that nor the layout changes a bit of the result. On GPUs both may change its rounding.
     """
 
     def __init__(self, domain: Domain, *, decomposition: str = "auto") -> None:

@@ -12,7 +12,10 @@ Boxes = Sequence[Box]
 
 
 class Plan(NamedTuple):
-    """x, y and z are transformed in that order on every layout, since another order would round otherwise."""
+    """x, y and z are transformed in that order on every layout, which on a CPU gives the same bits on all of them.
+
+    Not so on a GPU: the layout sets the size of a batch, by which cuFFT picks its algorithm, and so its rounding.
+    """
 
     cuts: tuple[int, int]
     """The ranks along z and y while x is whole. With one along y these are slabs."""

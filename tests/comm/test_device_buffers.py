@@ -1,7 +1,9 @@
 """An MPI that says that it takes device buffers, and does not."""
 
 import ctypes
+import shutil
 import signal
+import subprocess
 import types
 
 import pytest
@@ -82,16 +84,22 @@ def test_the_handlers_from_before_come_back_with_their_flags():
 
 
 @pytest.mark.parametrize(
-    ("vendor", "reason"),
+    ("vendor", "setting", "answer", "reason"),
     [
-        (("Open MPI", (4, 1, 6)), "Open MPI 4.1.6 was built for CUDA, which says nothing of its UCX"),
-        (("Open MPI", (5, 0, 3)), "Open MPI 5.0.3 has loaded its CUDA component, which says nothing of its UCX"),
-        (("MPICH", (4, 2, 0)), "MPICH 4.2.0 says that it is CUDA-aware"),
+        (("Open MPI", (4, 1, 6)), 1, True, "Open MPI 4.1.6 was built for CUDA, which says nothing of its UCX"),
+        (("Open MPI", (4, 1, 6)), 0, None, "but its setting opal_cuda_support is off"),
+        (("Open MPI", (5, 0, 3)), 1, True, "5.0.3 has loaded its CUDA component, which says nothing of its UCX"),
+        (("MPICH", (4, 2, 0)), 0, True, "MPICH 4.2.0 says that it is CUDA-aware"),
     ],
 )
-def test_the_reason_claims_no_more_than_the_query_tells(vendor, reason, monkeypatch):
-    mpi = types.SimpleNamespace(Get_library_version=lambda: vendor[0], get_vendor=lambda: vendor, __file__=None)
+def test_the_reason_claims_no_more_than_the_query_tells(vendor, setting, answer, reason, monkeypatch, tmp_path):
+    if not shutil.which("g++"):
+        pytest.skip("this needs g++")
+    source = f'extern "C" {{ int MPIX_Query_cuda_support() {{ return 1; }} bool opal_cuda_support = {setting}; }}'
+    path = str(tmp_path / "mpi.so")
+    subprocess.run(["g++", "-x", "c++", "-shared", "-fPIC", "-", "-o", path], input=source, text=True, check=True)
+    mpi = types.SimpleNamespace(Get_library_version=lambda: vendor[0], get_vendor=lambda: vendor, __file__=path)
     for module in (cuda_support, startup):
         monkeypatch.setattr(module, "load_mpi", lambda: (mpi, ""))
-    monkeypatch.setattr(ctypes, "CDLL", lambda _: types.SimpleNamespace(MPIX_Query_cuda_support=lambda: 1))
-    assert cuda_support.cuda_support() == (True, reason)
+    support = cuda_support.cuda_support()
+    assert support.answer is answer and reason in support.reason

@@ -102,3 +102,52 @@ def test_a_domain_that_only_one_rank_makes_is_reported():
     result = launch.run("-c", code + "oh.Domain(oh.Grid(x=oh.Axis(4)))", ranks=2, timeout=60, OCEANHALO_END_AFTER=2)
     assert result.returncode != 0
     assert "rank 0 has waited 2 s in the first call" in result.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "call",
+    [
+        "comm.barrier('a test')",
+        "comm.send(np.ones(1), 0, 'a test') if comm.rank else comm.receive(np.ones(1), 1, 'a test')",
+    ],
+)
+def test_a_call_whose_messages_are_lost_while_the_ranks_still_answer_ends_the_job(call):
+    body = f"""
+import numpy as np
+from oceanhalo.comm.limits import limits
+comm, limits().end = domain._context.comm, 0.5
+wait = comm.watchdog.wait
+comm.watchdog.wait = lambda done, *given, **more: wait(lambda: done() and False, *given, **more)
+{call}
+"""
+    result = run(body)
+    assert result.returncode != 0
+    assert result.stderr.count("in a test, at step 7, for the other ranks, which are all waiting too") == 1
+
+
+@pytest.mark.slow
+def test_a_write_may_outlast_the_limit():
+    body = """
+from oceanhalo.comm.limits import limits
+with (comm := domain._context.comm).patient():
+    limits().end = 0.7
+    time.sleep(3 * (domain.rank == 1))
+    comm.barrier("writing a test")
+    limits().end = 99
+"""
+    result = run(body)
+    assert result.returncode == 0 and "has waited" not in result.stderr, result.stderr
+
+
+@pytest.mark.slow
+def test_a_job_ends_though_mpi_abort_never_returns():
+    body = """
+import types
+from oceanhalo.comm import failure, startup
+stuck = types.SimpleNamespace(COMM_WORLD=types.SimpleNamespace(Abort=lambda status: time.sleep(99)))
+startup.load_mpi = lambda: (stuck, "")
+failure.abort("the cause")
+"""
+    result = run(body, ranks=2)
+    assert result.returncode != 0 and "the cause" in result.stderr

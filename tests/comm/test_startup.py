@@ -66,3 +66,34 @@ def test_a_start_of_mpi_that_hangs_is_reported_and_then_ended():
 def test_a_bad_limit_is_one_message():
     result = launch.run("-c", DOMAIN.format("cpu"), ranks=2, OCEANHALO_WARN_AFTER="soon")
     launch.assert_one_message(result, "OCEANHALO_WARN_AFTER must be a number")
+
+
+@pytest.mark.parametrize(
+    ("before", "env", "level"),
+    [
+        ("", {}, "serialized"),
+        ("", {"MPI4PY_RC_INITIALIZE": 1}, "serialized"),
+        ("", {"MPI4PY_RC_THREAD_LEVEL": "funneled"}, "funneled"),
+        ("", {"MPI4PY_RC_THREADS": 0}, "single"),
+        ("mpi4py.rc.thread_level = 'multiple'", {}, "multiple"),
+        ("mpi4py.rc.initialize = False; from mpi4py import MPI", {}, "serialized"),
+        ("from mpi4py import MPI", {}, "multiple"),
+    ],
+)
+def test_mpi_starts_serialized_unless_mpi4py_was_told_otherwise(before, env, level):
+    code = f"import oceanhalo, mpi4py\n{before}\n{DOMAIN.format('cpu')}\nfrom mpi4py import MPI\n"
+    code += f"assert MPI.Query_thread() == MPI.THREAD_{level.upper()} and MPI.COMM_WORLD.allreduce(1) == 1"
+    launch.require_mpi()
+    launch.succeed("-c", code, **env)
+
+
+@pytest.mark.parametrize("setting", [None, False])
+def test_mpi_is_finalized_at_the_exit_unless_mpi4py_was_told_not_to(setting):
+    code = f"import mpi4py; mpi4py.rc.finalize = {setting}; {DOMAIN.format('cpu')}; print(mpi4py.rc.finalize)"
+    launch.require_mpi()
+    assert launch.succeed("-c", code).stdout.split()[-1] == str(setting is None)
+
+
+def test_a_job_runs_at_the_lowest_thread_level_and_the_doctor_says_what_it_costs():
+    result = launch.succeed("-m", "oceanhalo", "doctor", ranks=2, MPI4PY_RC_THREAD_LEVEL="single")
+    assert "At thread level single, a rank that compiles" in " ".join(result.stdout.split())

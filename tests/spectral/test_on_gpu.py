@@ -89,3 +89,22 @@ def test_moves_get_blocks_in_proportion_to_their_sizes(job):
     assert share_out([1, 1025]).tolist() == [[0, 0, 1], [1, 0, 3], [1, 1, 3], [1, 2, 3]]
     large, small, tiny = np.bincount(share_out([3 * 2**28, 2**28, 1])[:, 0])
     assert (large, small, tiny) == (3 * 2**12, 2**12, 1)
+
+
+@pytest.mark.ranks(3)
+@pytest.mark.standin_only
+def test_the_layout_changes_only_cuffts_rounding(job):
+    shape, values = grid(12, 10, 9, periodic="xyz"), noise((9, 10, 12))
+
+    def spectra():
+        for domain in (job.domain(shape, layout="1x1x3"), job.domain(shape, layout="1x3x1"), job.alone(shape)):
+            transform = FFT(domain)
+            transform.forward(domain.field("f", values))
+            yield transform.gather()
+
+    one, other, on_cpu = spectra()
+    job.patch.setattr("cupy.cuda.cufft.rounds_by_batch", False)
+    without_cuffts_rounding = list(spectra())
+    if job.rank == 0:
+        assert 0 < abs(one - other).max() < 8 * np.finfo(float).eps * abs(on_cpu).max()
+        np.testing.assert_array_equal(without_cuffts_rounding, [on_cpu] * 3)

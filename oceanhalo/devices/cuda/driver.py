@@ -6,6 +6,8 @@ import os
 import uuid
 from typing import NamedTuple
 
+from oceanhalo.devices import cache
+
 _LIBRARY = "libcuda.so.1"
 _STUB_LIBRARY, _NO_DEVICE = 34, 100
 _NVLINK = 2
@@ -35,6 +37,7 @@ def find_driver() -> Driver:
         library = ctypes.CDLL(_LIBRARY)
     except OSError:
         return Driver(problem="there is no NVIDIA driver (libcuda.so.1). Run on a node that has a GPU")
+    cache.share_with_cuda()
     status, version, count = library.cuInit(0), ctypes.c_int(), ctypes.c_int()
     library.cuDriverGetVersion(ctypes.byref(version))
     status = status or library.cuDeviceGetCount(ctypes.byref(count))

@@ -1,7 +1,8 @@
 """Fourier transforms by cuFFT, on plans that follow the arrays' strides.
 
 A plan takes a batch of evenly spaced lines or planes. So each pass is put as an array [batch, line] or
-[batch, row, line], which is a view of the caller's.
+[batch, row, line], which is a view of the caller's. cuFFT picks its algorithm by the whole plan, the batch's size
+and strides included, so a line may round differently on another layout.
 """
 
 import math

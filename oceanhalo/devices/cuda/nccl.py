@@ -9,6 +9,9 @@ import cupy
 from oceanhalo.devices.device import Array
 from oceanhalo.errors import SetupError
 
+_SUCCESS, _NOT_READY = 0, 600
+"""Of cudaError_t."""
+
 
 def library() -> Any:
     with warnings.catch_warnings():
@@ -44,8 +47,10 @@ class Group:
         return event
 
     def is_done(self, event: Any) -> bool:
-        """A failure of the network shows only when asked for."""
-        if event.done:
-            return True
-        self._comm.check_async_error()
-        return False
+        """Not by `event.done`, which takes a CUDA error for work that is still running."""
+        status = cupy.cuda.runtime.eventQuery(event.ptr)
+        if status == _NOT_READY:
+            self._comm.check_async_error()  # a failure of the network shows only when asked for
+        elif status != _SUCCESS:
+            raise cupy.cuda.runtime.CUDARuntimeError(status)
+        return bool(status == _SUCCESS)

@@ -95,6 +95,8 @@ class Graph:
 class Event:
     def __init__(self, block=False, disable_timing=False, interprocess=False):
         self._task, self._timed, self._polled = None, not disable_timing, None
+        self.ptr = next(_pointers)
+        runtime._events[self.ptr] = self
 
     def record(self, stream=None):
         stream = stream or get_current_stream()
@@ -107,6 +109,9 @@ class Event:
 
     @property
     def done(self):
+        return runtime.eventQuery(self.ptr) == 0
+
+    def _poll(self):
         if self._task is not None and self._polled is not self._task:
             self._polled = self._task
             finish_eventually(self._task, 0)

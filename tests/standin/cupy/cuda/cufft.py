@@ -14,6 +14,8 @@ if os.environ.get("STANDIN_FAULT") == "no-cufft":
     raise ImportError("libcufft.so.11: cannot open shared object file")
 
 CUFFT_FORWARD, CUFFT_INVERSE = -1, 1
+rounds_by_batch = True
+"""A test switches this off to get the CPU's bits, and so to compare the kernels around a transform exactly."""
 _TYPES = {"fFF", "FfF", "FFF", "dDD", "DdD", "DDD"}
 """Of the input, the output and the arithmetic."""
 
@@ -94,8 +96,13 @@ def _require_alike(source, target):
 
 
 def _transform(source, target, direction):
-    """Forward from the last axis and back from the first, which is the CPU's order, and so gives its bits."""
-    values, axes = source, range(1, source.ndim - (source.dtype != target.dtype))
+    """Forward from the last axis and back from the first, which is the CPU's order.
+
+    cuFFT picks its algorithm by the whole plan, so a line may round differently in a batch of another size. A factor
+    that is put in and taken out again has that effect.
+    """
+    factor = 1 + rounds_by_batch / (len(source) + 2)
+    values, axes = source * factor, range(1, source.ndim - (source.dtype != target.dtype))
     if source.dtype.kind == "f":
         values, direction = scipy.fft.rfft(values), CUFFT_FORWARD
     if target.dtype.kind == "c" and direction == CUFFT_FORWARD:
@@ -107,7 +114,7 @@ def _transform(source, target, direction):
     if target.dtype.kind == "f":
         values = _hermitian_irfft(values, target.shape[-1])
         source[...] = complex("nan+nanj")  # complex to real overwrites its input, even out of place
-    target[...] = values
+    target[...] = values / factor
 
 
 def _hermitian_irfft(x, n):

@@ -1,11 +1,16 @@
-"""NCCL's rules, over MPI: no tags, calls to one peer match in order, and a group runs as one on its stream."""
+"""NCCL's rules: no tags, calls to one peer match in order, a group runs as one on its stream, and the first group
+with a peer blocks the host until that peer has come.
 
+Like NCCL it has a network of its own and leaves MPI alone: a message is a file, which its receiver deletes.
+"""
+
+import collections
 import ctypes
 import os
-import pickle
+import time
+import typing
 import uuid
-
-from mpi4py import MPI
+from pathlib import Path
 
 from cupy._queue import finish_eventually
 from cupy.cuda import runtime, streams
@@ -13,16 +18,23 @@ from cupy.cuda import runtime, streams
 available = os.environ.get("STANDIN_FAULT") != "no-nccl"
 NCCL_FLOAT32, NCCL_FLOAT64 = 7, 8
 groups_run = 0
+link_is_down = False
+"""A test sets this, and nothing reaches the rank any more."""
 _group = None
-_TAG = 30000
 
 
 class NcclError(RuntimeError):
     pass
 
 
+class _Message(typing.NamedTuple):
+    path: Path
+    memory: ctypes.Array
+    outgoing: bool
+
+
 def get_unique_id():
-    return pickle.dumps((MPI.COMM_WORLD.rank, uuid.uuid4()))
+    return uuid.uuid4().bytes
 
 
 def groupStart():
@@ -35,55 +47,74 @@ def groupEnd():
     calls, _group = _group, None
     groups_run += 1
     if calls:
-        (pointer,) = {stream for stream, _ in calls}
-        finish_eventually(streams[pointer]._add(lambda: _run([start for _, start in calls])), 0.05)
+        (pointer,) = {stream for stream, _, _ in calls}
+        _carry([message._replace(memory=_bytes(0)) for _, message, is_first in calls if is_first])
+        finish_eventually(streams[pointer]._add(lambda: _carry([message for _, message, _ in calls], ".data")), 0.05)
 
 
-def _run(starts):
-    requests = [start() for start in starts]
-    for request, expected in requests:
-        status = MPI.Status()
-        while not request.Test(status):
-            os.sched_yield()
-        if expected is not None and status.Get_count(MPI.BYTE) != expected:
-            raise NcclError("a send and its receive differ in size")
+def _carry(messages, suffix=".hello"):
+    """A send is done only when it has been received."""
+    pending = [message._replace(path=message.path.with_suffix(suffix)) for message in messages]
+    for path, memory, outgoing in pending:
+        if outgoing:
+            path.with_suffix(".draft").write_bytes(memory)
+            path.with_suffix(".draft").rename(path)
+    while pending := [message for message in pending if not _is_done(*message)]:
+        time.sleep(0.0002)
+
+
+def _is_done(path, memory, outgoing):
+    if outgoing:
+        return not path.exists()
+    if link_is_down or not path.exists():
+        return False
+    content = path.read_bytes()
+    path.unlink()
+    if len(content) != len(memory):
+        raise NcclError("a send and its receive differ in size")
+    memory[:] = content
+    return True
 
 
 class NcclCommunicator:
     def __init__(self, ndev, commId, rank):
-        world, (root, _) = MPI.COMM_WORLD, pickle.loads(commId)
-        own = (rank, world.rank, runtime.getDevice())
-        if rank == 0:
-            members = sorted([own, *(world.recv(tag=_TAG) for _ in range(ndev - 1))])
-            for _, member, _ in members[1:]:
-                world.send(members, member, _TAG)
-        else:
-            world.send(own, root, _TAG)
-            members = world.recv(source=root, tag=_TAG)
-        if len({gpu for *_, gpu in members}) < ndev and os.environ.get("NCCL_MULTI_RANK_GPU_ENABLE") != "1":
+        self._name, self._rank, self._counts = commId.hex(), rank, collections.Counter()
+        gpus = [_bytes(1) for _ in range(ndev)]
+        gpus[rank][0] = runtime.getDevice()
+        pairs = [(peer, outgoing) for peer in range(ndev) if peer != rank for outgoing in (True, False)]
+        _carry([self._message(peer, gpus[rank if outgoing else peer], outgoing) for peer, outgoing in pairs], ".gpu")
+        self._counts.clear()
+        if len(set(map(bytes, gpus))) < ndev and os.environ.get("NCCL_MULTI_RANK_GPU_ENABLE") != "1":
             raise NcclError("NCCL_ERROR_INVALID_USAGE: duplicate GPU")
-        self._comm = world.Create_group(world.group.Incl([member for _, member, _ in members]))
 
     def send(self, sendbuf, count, datatype, peer, stream):
-        _call(stream, lambda: (self._comm.Issend([_memory(sendbuf, count, datatype), MPI.BYTE], peer), None))
+        self._call(stream, peer, _memory(sendbuf, count, datatype), outgoing=True)
 
     def recv(self, recvbuf, count, datatype, peer, stream):
-        memory = _memory(recvbuf, count, datatype)
-        _call(stream, lambda: (self._comm.Irecv([memory, MPI.BYTE], peer), len(memory)))
+        self._call(stream, peer, _memory(recvbuf, count, datatype), outgoing=False)
 
     def check_async_error(self):
         """Errors here are raised where the work runs."""
 
+    def _message(self, peer, memory, outgoing):
+        source, target = (self._rank, peer) if outgoing else (peer, self._rank)
+        self._counts[peer, outgoing] += 1
+        name = f"nccl-{self._name}-{source}-{target}-{self._counts[peer, outgoing]}"
+        return _Message(Path(os.environ["STANDIN_BUILD"], name), memory, outgoing)
+
+    def _call(self, stream, peer, memory, outgoing):
+        """Outside a group a call blocks its stream by itself, so two ranks that both send first hang."""
+        alone = _group is None
+        if alone:
+            groupStart()
+        _group.append((stream, self._message(peer, memory, outgoing), self._counts[peer, outgoing] == 1))
+        if alone:
+            groupEnd()
+
+
+def _bytes(count):
+    return (ctypes.c_char * count)()
+
 
 def _memory(pointer, count, datatype):
     return (ctypes.c_char * (count * {NCCL_FLOAT32: 4, NCCL_FLOAT64: 8}[datatype])).from_address(pointer)
-
-
-def _call(stream, start):
-    """Outside a group a call blocks its stream by itself, so two ranks that both send first hang."""
-    if _group is not None:
-        _group.append((stream, start))
-        return
-    groupStart()
-    _group.append((stream, start))
-    groupEnd()

@@ -1,10 +1,20 @@
 import os
+import weakref
 
 _device = 0
+_events = weakref.WeakValueDictionary()
+sticky_error = 0
+"""A test sets this to a cudaError_t, as a kernel's fault would. Queries then return it for good."""
 
 
 class CUDARuntimeError(RuntimeError):
-    pass
+    def __init__(self, status):
+        super().__init__("cudaErrorIllegalAddress" if status == 700 else status)
+
+
+def eventQuery(event):
+    """As in CuPy, an error is returned and not raised. 600 is cudaErrorNotReady."""
+    return sticky_error or (0 if _events[event]._poll() else 600)
 
 
 def getDevice():
