@@ -14,9 +14,11 @@ from benchmarks.costs import medians
 from oceanhalo.bench import cases
 from oceanhalo.comm.communicator import communicator
 from oceanhalo.devices.host import peak_bytes
+from oceanhalo.output.claim import Claim
 from oceanhalo.output.frames import Frames
 
 CELLS, READ_CELLS, FRAMES = (4096, 2048), (2048, 2048), 11
+GAUGES, ROWS = 50, 10_000
 
 
 def growth(comm, action):
@@ -27,10 +29,10 @@ def growth(comm, action):
     return max(comm.allgather(peak_bytes() - before, "peaks"))
 
 
-def writing(comm, folder):
+def writing(comm, folder, claim):
     domain = oh.Domain(cases.channel(CELLS), device="cpu")
     field = domain.field("T", lambda x, y: x + y)
-    frames = Frames(folder / "ours.h5", domain, {"T": field}, [], {"": {}}, domain.dtype, 1)
+    frames = Frames(claim, domain, {"T": field}, [], {"": {}}, domain.dtype, 1)
     began = time.perf_counter()
     to_lay_out = growth(comm, lambda: frames.lay_out(FRAMES))
     laying_out = (time.perf_counter() - began) / FRAMES
@@ -65,6 +67,29 @@ def reading(comm, folder, frames):
     return f"with {frames} frames memory grew by {resuming:.2f} tiles to resume, and {inspecting:.2f} frames to inspect"
 
 
+def gauging(comm, folder):
+    """50 gauges, with a row at each step and a checkpoint at every 100th."""
+
+    def run(rows):
+        model = oh.Diffusion(oh.Domain(cases.channel((64, 32)), device="cpu", threads=1))
+        model.set(T=lambda x: np.sin(x))
+        places = np.linspace(*model.domain.grid.x.bounds, GAUGES)
+        gauges = {str(number): (x, model.domain.grid.y.centres[0]) for number, x in enumerate(places)}
+        times = {"every": rows, "gauge_every": 1, "checkpoint_every": 100}
+        output = oh.Output(folder / "gauged.h5", gauges=gauges, overwrite=True, **times)
+        began = time.process_time()
+        oh.Simulation(model, dt=1, output=output, progress=False).run(rows)
+        return time.process_time() - began
+
+    run(100)
+    short, long = run(ROWS // 10), []
+    memory = growth(comm, lambda: long.append(run(ROWS))) / (8 * ROWS * GAUGES)
+    return (
+        f"{ROWS:,} rows of gauges take {long[0]:.1f} s of CPU, {long[0] / short:.1f} times as long as a tenth of them; "
+        f"memory grew by {memory:.2f} times their data"
+    )
+
+
 def looping(comm):
     case = cases.jet(oh.Domain(cases.channel((2048, 512)), device="cpu", threads=1))
     case.reset()
@@ -85,6 +110,9 @@ if __name__ == "__main__":
     comm = communicator()
     with tempfile.TemporaryDirectory(dir=".") as own:
         folder = Path(comm.broadcast(own, "choosing a folder"))
-        lines = [writing(comm, folder), reading(comm, folder, 3), reading(comm, folder, 30), looping(comm)]
+        claim = Claim(comm, folder / "ours.h5")
+        with claim.held():
+            lines = [writing(comm, folder, claim)]
+        lines += [reading(comm, folder, 3), reading(comm, folder, 30), gauging(comm, folder), looping(comm)]
     if comm.rank == 0:
         print(f"{comm.size} rank(s):", *lines, sep="\n  ")

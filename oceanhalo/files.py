@@ -1,8 +1,11 @@
-"""Small files that are written whole or not at all."""
+"""Files that are written whole or not at all."""
 
+import contextlib
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 from oceanhalo.errors import SetupError
 
@@ -22,19 +25,43 @@ def require_writable(path: Path) -> None:
 
 
 def write_whole(path: Path, text: str) -> None:
+    with whole_file(path) as file:
+        file.write(text.encode())
+
+
+@contextlib.contextmanager
+def whole_file(path: Path) -> Iterator[BinaryIO]:
+    """To write. It takes the path's place if the block ends well."""
     try:
         if _is_special(path):
-            path.write_text(text, encoding="utf-8")
+            with open(path, "wb") as file:
+                yield file
             return
         target = path.resolve()
         draft = target.with_name(f".{target.name}.{os.getpid()}.part")
         try:
-            draft.write_text(text, encoding="utf-8")
+            with open(draft, "wb") as file:
+                yield file
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise refusal(path, error) from error
+
+
+class Stamp(NamedTuple):
+    inode: int
+    size: int
+    modified: int
+
+
+def stamp(path: Path) -> Stamp | None:
+    """It changes when the file does. None if there is no file."""
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return Stamp(found.st_ino, found.st_size, found.st_mtime_ns)
 
 
 def _is_special(path: Path) -> bool:

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from oceanhalo.cli.text import console, table
 from oceanhalo.errors import InputError
 from oceanhalo.grid.grid import size_text
-from oceanhalo.output import api
+from oceanhalo.output import api, dates
 
 
 def inspect(
@@ -54,6 +54,8 @@ def _print_summary(found: dict[str, Any]) -> None:
 
 def _state(found: dict[str, Any]) -> str:
     span = f", from {found['first_time']:g} to {found['last_time']:g} s" if found["frames"] else ""
+    if "last_date" in found:
+        span += f" ({dates.readable(found['first_date'])} to {dates.readable(found['last_date'])})"
     return f"{'not ' * (not found['finished'])}finished: {found['frames']} of {found['planned_frames']} frames{span}"
 
 

@@ -1,5 +1,6 @@
 """All ranks write their parts of one array into a file that is already laid out."""
 
+import contextlib
 import itertools
 import os
 from collections.abc import Callable, Iterator
@@ -47,27 +48,42 @@ class Part(NamedTuple):
         return self.offset + dot(index, (self.shape[1] * self.shape[2], self.shape[2], 1)) * self.dtype.itemsize
 
 
+def word_sum(values: NDArray[Any]) -> int:
+    """Of an array's 32-bit words: a checksum that adds up over any cutting of the array, and costs one fast pass."""
+    return int(np.ascontiguousarray(values).reshape(-1).view(np.uint32).sum(dtype=np.uint64))
+
+
 class ParallelFile:
-    """Through MPI-IO, or where that fails through rank 0, a slab at a time. Every method is collective."""
+    """Through MPI-IO, or where that fails through rank 0, a slab at a time. Every method is collective.
 
-    def __init__(self, comm: Communicator) -> None:
-        self._comm = comm
+    Rank 0 calls `require` between opening a file and writing to it. It raises if the file may be another job's.
+    """
+
+    def __init__(self, comm: Communicator, require: Callable[[], None] = lambda: None) -> None:
+        self._comm, self._require = comm, require
         self._parallel = comm.size > 1 and not comm.broadcast(switched_on("OCEANHALO_NO_MPI_IO"), "opening a file")
+        self._sum = 0
+        """Of the words that this rank has written in the present attempt."""
 
-    def write(self, path: Path, part: Part) -> None:
-        """When this returns, the data is with the file system."""
+    def write(self, path: Path, part: Part) -> int:
+        """Returns the whole array's `word_sum`, when the data is with the file system."""
         comm, what = self._comm, f"writing {path.name}"
         with comm.patient():
             if self._parallel:
-                attempt = self._in_runs if part.contiguous else self._in_parallel
-                failures = [text for text in comm.allgather(attempt(path, part), what) if text]
-                self._parallel = not failures
-                if failures and comm.rank == 0:
-                    warn_once(f"MPI-IO does not work on {path.parent} ({failures[0]}), so rank 0 writes for all.")
-            if not self._parallel:
-                failure = comm.broadcast(self._through_root(path, part, what), what)
-                if failure is not None:
-                    raise failure
+                attempt, self._sum = self._in_runs if part.contiguous else self._in_parallel, 0
+                failures, sums = zip(*comm.allgather((attempt(path, part), self._sum), what), strict=True)
+                if not any(failures):
+                    return sum(sums)
+                comm.on_root(self._require, what)  # a file that is gone is no fault of MPI-IO's
+                self._parallel = False
+                if comm.rank == 0:
+                    failure = next(filter(None, failures))
+                    warn_once(f"MPI-IO does not work on {path.parent} ({failure}), so rank 0 writes for all.")
+            self._sum = 0
+            refused, total = comm.broadcast((self._through_root(path, part, what), self._sum), what)
+            if refused is not None:
+                raise refused
+            return total
 
     def sync(self, path: Path) -> None:
         """Get what has been written onto the disks. Each node has a cache of its own."""
@@ -89,10 +105,12 @@ class ParallelFile:
         try:
             file = mpi.File.Open(self._comm.comm, str(path), mpi.MODE_WRONLY)
             try:
+                self._comm.on_root(self._require, f"writing {path.name}")
                 file.Set_view(part.offset, entry, view)
                 for values in part.pieces():
                     file.Write_all([values, values.size // max(1, box.shape[2]), row], status := mpi.Status())
                     short |= values.size > 0 and status.Get_count(mpi.BYTE) != values.nbytes
+                    self._sum += word_sum(values)
             finally:
                 file.Close()
         except mpi.Exception as error:
@@ -113,6 +131,7 @@ class ParallelFile:
                     file.Write_at(part.byte_of(slab.lo), [values, mpi.BYTE], status := mpi.Status())
                     if status.Get_count(mpi.BYTE) != values.nbytes:
                         return "a write fell short"
+                    self._sum += word_sum(values)
             finally:
                 file.Close()
         except mpi.Exception as error:
@@ -128,13 +147,14 @@ class ParallelFile:
             return None
         slabs = self._all_slabs(part, boxes, what)
         try:
-            with open(path, "r+b", buffering=0) as file:
+            with own_file(path, self._require) as descriptor:
                 for slab, values in slabs:
-                    _write_slab(file.fileno(), part, slab, values)
-        except OSError as error:
+                    _write_slab(descriptor, part, slab, values)
+                    self._sum += word_sum(values)
+        except SetupError as error:
             for _ in slabs:  # the others are still sending
                 pass
-            return refusal(path, error)
+            return error
         return None
 
     def _all_slabs(self, part: Part, boxes: list[Box], what: str) -> Iterator[tuple[Box, NDArray[Any]]]:
@@ -145,6 +165,18 @@ class ParallelFile:
                 else:
                     values = np.ascontiguousarray(part.values(slab), part.dtype)
                 yield slab, values
+
+
+@contextlib.contextmanager
+def own_file(path: Path, require: Callable[[], None]) -> Iterator[int]:
+    """A descriptor to read and write. `require` comes after the opening, so that no other file can slip in between."""
+    try:
+        with open(path, "r+b", buffering=0) as file:
+            require()
+            yield file.fileno()
+    except OSError as error:
+        require()
+        raise refusal(path, error) from error
 
 
 def _write_slab(descriptor: int, part: Part, slab: Box, values: NDArray[Any]) -> None:

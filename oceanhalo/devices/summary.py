@@ -106,6 +106,20 @@ def combine(parts: Iterable[Summary]) -> Summary:
     return Summary(sum(total), sum(nans), sum(plus), sum(minus), max(highest), max(lowest), sum(hashed) & _ALL)
 
 
+def hashed(values: NDArray[Any], indices: NDArray[Any]) -> int:
+    """What HASH gives for entries at these indices, on the host."""
+    with np.errstate(invalid="ignore"):  # a signalling NaN
+        bits = np.where(values == values, values, np.nan).astype(np.float64).view(np.uint64)
+    return int(mixed(mixed(indices.astype(np.uint64) + np.uint64(1)) ^ bits).sum())
+
+
+def mixed(words: NDArray[Any]) -> NDArray[Any]:
+    """splitmix64's finaliser."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        words = (words ^ words >> np.uint64(shift)) * np.uint64(factor)
+    return np.asarray(words ^ words >> np.uint64(31))
+
+
 def _from_key(key: int) -> float:
     bits = key ^ (2**63 if key >> 63 else _ALL)
     return float(struct.unpack("<d", struct.pack("<Q", bits))[0])

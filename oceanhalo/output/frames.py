@@ -1,29 +1,33 @@
 """A run's output: one CF file, in which a frame counts once its time is finite."""
 
+import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
+from numpy.typing import NDArray
 
-from oceanhalo.comm.parallel_file import ParallelFile, write_at
+from oceanhalo.comm.parallel_file import ParallelFile, own_file, word_sum, write_at
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.quantity import Quantity
-from oceanhalo.files import refusal
 from oceanhalo.grid.box import ZERO, Box, strided_shape
 from oceanhalo.output import layout
+from oceanhalo.output.checksums import Extent, sum_in_file
+from oceanhalo.output.claim import Claim
 from oceanhalo.output.gauges import GROUP, GaugeTable
 
 Attributes = Mapping[str, Any]
+REMEDY = "Put back a copy of it, or start the run anew with --overwrite (or the like in Python)."
 
 
 @dataclass
 class Frames:
-    """`series` are the numbers that each frame has besides its fields. Every method is collective."""
+    """`series` are the numbers that each frame has besides its fields. Every method but `read_gauges` is collective."""
 
-    path: Path
+    claim: Claim
     domain: Domain
     fields: Mapping[str, Quantity]
     series: Sequence[str]
@@ -34,10 +38,12 @@ class Frames:
     statics: Mapping[str, Quantity] = field(default_factory=dict)
     """Written once, with the first frame."""
     gauges: GaugeTable | None = None
+    total: int = 0
+    """The `word_sum` of the frames and the gauges' rows that the run has written."""
 
     def __post_init__(self) -> None:
-        self._comm = self.domain._context.comm
-        self._writer = ParallelFile(self._comm)
+        self._comm, self.path = self.domain._context.comm, self.claim.path
+        self._writer = ParallelFile(self._comm, self.claim.require)
         everything = {**self.fields, **self.statics}
         self._shapes = {name: strided_shape(each.shape, self.stride) for name, each in everything.items()}
 
@@ -48,46 +54,84 @@ class Frames:
 
     def lay_out(self, count: int, keep: int = 0) -> None:
         """Make the file anew for this many frames, with the first `keep` of those that it has now."""
-        self._comm.on_root(lambda: self._lay_out(count, keep), f"laying out {self.path.name}")
-        self.attach()
+        with self.claim.guarding():
+            self._offsets = self._comm.on_root(lambda: self._lay_out(count, keep), f"laying out {self.path.name}")
 
-    def attach(self) -> None:
-        gauged = [f"{GROUP}/{name}" for name in ("time", *self.gauges.fields)] if self.gauges else []
+    def attach(self, count: int) -> None:
+        """To the file as it is, which was laid out for this many frames."""
 
         def offsets() -> dict[str, int]:
-            with layout.opened(self.path, "output") as file:
-                return {name: file[name].id.get_offset() for name in (*self._shapes, *self.series, "time", *gauged)}
+            with layout.opened(self.path, "output", REMEDY) as file:
+                rows = self.gauges.rows if self.gauges else 0
+                found = {name: layout.offset_of(file[name], *form) for name, form in self._forms(count, rows).items()}
+            self.claim.adopt()
+            return found
 
         self._offsets = self._comm.on_root(offsets, f"opening {self.path.name}")
 
+    def total_in_file(self, frames: int, rows: int) -> int:
+        """The `total` of so many frames and rows of gauges, as the file has them now."""
+
+        def extents() -> list[Extent]:
+            with layout.opened(self.path, "output", REMEDY) as file:
+                found = []
+                for name, (shape, dtype) in self._forms(frames, rows).items():
+                    offset = layout.offset_of(file[name], (len(file[name]), *shape[1:]), dtype)
+                    found.append(Extent(offset, math.prod(shape) * bool(frames or name not in self.statics), dtype))
+                return found
+
+        return sum_in_file(self._comm, self.path, self._comm.on_root(extents, f"checking {self.path.name}"))
+
+    def _forms(self, frames: int, rows: int) -> dict[str, tuple[tuple[int, ...], np.dtype[Any]]]:
+        """The shape and type of each array that the run fills."""
+        double = np.dtype(np.float64)
+        forms = {name: ((frames, *self._shapes[name]), self.dtype) for name in self.fields}
+        forms |= {name: (self._shapes[name], self.dtype) for name in self.statics}
+        forms |= dict.fromkeys(("time", *self.series), ((frames,), double))
+        if self.gauges:
+            forms[f"{GROUP}/time"] = ((rows,), double)
+            forms |= {f"{GROUP}/{name}": ((rows, len(self.gauges.points)), double) for name in self.gauges.fields}
+        return forms
+
     def write(self, frame: int, time: float, numbers: Mapping[str, float]) -> None:
+        total = 0
         for name, values in {**(self.statics if frame == 0 else {}), **self.fields}.items():
             offset = self._offsets[name] + frame * layout.size_of([self._shapes[name]], self.dtype)
-            layout.write_quantity(self._writer, self.path, offset, values, self.dtype, self.stride)
-        self._write_row(frame, {**numbers, "time": time})
+            total += layout.write_quantity(self._writer, self.path, offset, values, self.dtype, self.stride)
+        self.total += total + self._write_row(frame, {**numbers, "time": time})
 
     def write_gauges(self, row: int, time: float, values: Mapping[str, Any]) -> None:
-        self._write_row(row, {f"{GROUP}/{name}": each for name, each in {**values, "time": time}.items()})
+        self.total += self._write_row(row, {f"{GROUP}/{name}": each for name, each in {**values, "time": time}.items()})
+
+    def read_gauges(self, first: int, end: int) -> NDArray[Any]:
+        """These rows, on rank 0: the time, and then each field at each gauge."""
+        assert self.gauges is not None
+        columns = []
+        with own_file(self.path, self.claim.require) as descriptor:
+            for name, width in {"time": 1, **dict.fromkeys(self.gauges.fields, len(self.gauges.points))}.items():
+                start = self._offsets[f"{GROUP}/{name}"] + 8 * width * first
+                columns.append(np.frombuffer(os.pread(descriptor, 8 * width * (end - first), start)).reshape(-1, width))
+        return np.hstack(columns)
 
     def make_durable(self) -> None:
         """Before a checkpoint, since a resumed run does not write the frames before it again."""
         self._writer.sync(self.path)
 
-    def _write_row(self, row: int, numbers: Mapping[str, Any]) -> None:
-        def write() -> None:
-            try:
-                with open(self.path, "r+b", buffering=0) as file:
-                    for name, each in numbers.items():
-                        values = np.array(each, np.float64, ndmin=1)
-                        write_at(file.fileno(), self._offsets[name] + row * values.nbytes, values)
-            except OSError as error:
-                raise refusal(self.path, error) from error
+    def _write_row(self, row: int, numbers: Mapping[str, Any]) -> int:
+        """Returns its `word_sum`."""
 
-        self._comm.on_root(write, f"writing {self.path.name}")
+        def write() -> int:
+            arrays = {name: np.array(each, np.float64, ndmin=1) for name, each in numbers.items()}
+            with own_file(self.path, self.claim.require) as descriptor:
+                for name, values in arrays.items():
+                    write_at(descriptor, self._offsets[name] + row * values.nbytes, values)
+            return word_sum(np.concatenate([*arrays.values()]))
 
-    def _lay_out(self, count: int, keep: int) -> None:
-        draft = layout.draft_of(self.path)
-        with layout.new_file(draft, "output") as file:
+        return self._comm.on_root(write, f"writing {self.path.name}")
+
+    def _lay_out(self, count: int, keep: int) -> dict[str, int]:
+        """Returns the arrays' offsets."""
+        with layout.new_file(draft := layout.new_draft(self.path), "output") as file:
             layout.describe(file, {"Conventions": "CF-1.10", **self.attributes[""]})
             timed = [self._variable(file, name, (count,)) for name in ("time", *self.series, *self.fields)]
             file["time"].make_scale("time")
@@ -98,10 +142,12 @@ class Frames:
             file.flush()
             layout.fill_with_nan(draft, {array.id.get_offset(): (array.size, array.dtype) for array in timed + others})
             if keep:
-                with layout.opened(self.path, "output") as old:
+                with layout.opened(self.path, "output", REMEDY) as old:
                     for array in timed + others:
                         _copy(array, old[array.name], keep if array in timed else len(array))
-        layout.publish(self.path)
+            offsets = {array.name.removeprefix("/"): array.id.get_offset() for array in timed + others}
+        self.claim.publish(draft)
+        return offsets
 
     def _variable(self, file: h5py.File, name: str, leading: tuple[int, ...]) -> h5py.Dataset:
         values = self.fields.get(name) or self.statics.get(name)

@@ -6,41 +6,73 @@ reader's lock can get in a writer's way.
 
 import contextlib
 import functools
+import glob
+import json
 import math
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+import uuid
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
+from oceanhalo.comm.communicator import Communicator
 from oceanhalo.comm.parallel_file import ParallelFile, Part, write_at
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.domain.values import whole_shape
-from oceanhalo.errors import InputError, SetupError
+from oceanhalo.errors import Error, InputError, SetupError
 from oceanhalo.files import refusal
 from oceanhalo.grid.box import strided_shape
 from oceanhalo.grid.grid import Grid
+from oceanhalo.output import damage
 
 FORMAT_VERSION = 1
+_HDF5_VERSION = ("v108", "v108")
+"""The first whose structure has checksums, and the one that netCDF writes."""
+_DRAFT_DIGITS = 8
 
 
-def draft_of(path: Path) -> Path:
-    return path.with_name(f"{path.name}.part")
+def new_draft(path: Path) -> Path:
+    """A name for the file until it is whole, which no other job can be writing to."""
+    remove_drafts(path)
+    return path.with_name(f"{path.name}.{uuid.uuid4().hex[:_DRAFT_DIGITS]}.part")
+
+
+def remove_drafts(path: Path) -> None:
+    """Those that killed jobs have left."""
+    named = path.parent.glob(f"{glob.escape(path.name)}.{'[0-9a-f]' * _DRAFT_DIGITS}.part")
+    with contextlib.suppress(OSError):
+        for draft in (*named, path.with_name(f"{path.name}.part")):
+            draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def shared_draft(comm: Communicator, path: Path, require: Callable[[], None]) -> Iterator[Path]:
+    """For all ranks to fill. It is published if the block ends well. Collective."""
+    draft = comm.on_root(lambda: new_draft(path), what := f"writing {path.name}")
+    try:
+        yield draft
+        comm.on_root(lambda: publish(draft, path, require), what)
+    except Error:
+        comm.on_root(lambda: draft.unlink(missing_ok=True), what)
+        raise
 
 
 @contextlib.contextmanager
 def new_file(path: Path, kind: str) -> Iterator[h5py.File]:
     try:
-        path.unlink(missing_ok=True)
-        with h5py.File(path, "w", locking=False) as file:
+        with h5py.File(path, "w", locking=False, libver=_HDF5_VERSION) as file:
             describe(file, {"oceanhalo_file": kind, "format_version": FORMAT_VERSION})
             yield file
-    except (OSError, RuntimeError) as error:
+            describe(file, {damage.SUMS: damage.sums(file)})
+    except (OSError, RuntimeError, Error) as error:
         with contextlib.suppress(OSError):
             path.unlink(missing_ok=True)
+        if isinstance(error, Error):
+            raise
         raise refusal(path, error) from error
 
 
@@ -58,6 +90,14 @@ def reserve(file: h5py.File, name: str, shape: tuple[int, ...], dtype: Any) -> h
     options = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     options.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     return file.create_dataset(name, shape, dtype, dcpl=options, fill_time="never")
+
+
+def offset_of(array: h5py.Dataset, shape: tuple[int, ...], dtype: Any) -> int:
+    """Of an array that was reserved so, in a file that is `opened`."""
+    offset = array.id.get_offset()
+    if (array.shape, array.dtype) != (shape, dtype) or offset is None:
+        raise LookupError(f"{array.name} is not as it was laid out")
+    return int(offset)
 
 
 def variable(
@@ -93,47 +133,82 @@ def require_space(path: Path, size: int) -> None:
         )
 
 
-def publish(path: Path) -> None:
-    """Put the draft in the file's place, in one step and for good."""
+def publish(draft: Path, path: Path, require: Callable[[], None]) -> None:
+    """Put the draft in the file's place, in one step and for good, unless `require` raises at the last moment."""
     try:
-        with open(draft_of(path), "r+b") as file:
+        with open(draft, "r+b") as file:
             os.fsync(file.fileno())
-        draft_of(path).replace(path)
+        require()
+        draft.replace(path)
     except OSError as error:
         raise refusal(path, error) from error
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def write_quantity(
     writer: ParallelFile, path: Path, offset: int, quantity: Quantity, dtype: Any, stride: int = 1
-) -> None:
-    """Every stride-th entry. Collective."""
+) -> int:
+    """Every stride-th entry. Returns their `word_sum`. Collective."""
     context = quantity._context
     box, shape = quantity._strided_box(context.tile, stride), whole_shape(context.grid, quantity._kind)
     with quantity._held() as buffer:
         values = functools.partial(quantity._read_strided, buffer, stride=stride)
-        writer.write(path, Part(offset, strided_shape(shape, stride), np.dtype(dtype), box, values))
+        return writer.write(path, Part(offset, strided_shape(shape, stride), np.dtype(dtype), box, values))
 
 
 @contextlib.contextmanager
-def opened(path: Path, kind: str) -> Iterator[h5py.File]:
-    """One of our own files, to read. Through a Python file, which takes no lock and minds none."""
+def opened(path: Path, kind: str, remedy: str = "") -> Iterator[h5py.File]:
+    """One of our own files, to read. Through a Python file, which takes no lock and minds none.
+
+    `remedy` is for a file that should be of this kind and is not, or is damaged. What the block misses in the file
+    counts as damage too.
+    """
     with contextlib.ExitStack() as stack:
         try:
-            file = stack.enter_context(h5py.File(stack.enter_context(open(path, "rb")), "r"))
-        except OSError as error:
-            reason = os.strerror(error.errno) if error.errno else "it is not HDF5"
-            reason = "it is cut short" if "truncated file" in str(error) else reason
-            raise InputError(f"{path} cannot be read: {reason}. Name a whole {kind} file of oceanhalo's.") from error
-        found = text(file.attrs.get("oceanhalo_file", ""))
-        if found != kind:
-            what = f"an oceanhalo {found}" if found else "an HDF5 file that oceanhalo did not write"
-            raise InputError(f"{path} is {what}. Name a run's {kind} file.")
-        if file.attrs["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format version {file.attrs['format_version']}, and this oceanhalo reads up to "
-                f"{FORMAT_VERSION}. Upgrade oceanhalo."
-            )
-        yield file
+            file = stack.enter_context(h5py.File(stack.enter_context(damage.Stream(path)), "r"))
+        except damage.FAILURES as error:
+            advice = remedy or f"Name a whole {kind} file of oceanhalo's."
+            raise InputError(f"{path} cannot be read: {_why_unread(error)}. {advice}") from error
+        with _as_damage(path, remedy, damage.FAILURES):
+            _require_kind(file, path, kind, remedy)
+            damage.check(file)
+        with _as_damage(path, remedy, (OSError, LookupError, UnicodeDecodeError, json.JSONDecodeError)):
+            yield file
+
+
+def _why_unread(error: Exception) -> str:
+    if number := getattr(error, "errno", None):
+        return os.strerror(number)
+    return "it is cut short" if "truncated file" in str(error) else "it is not HDF5, or its start is damaged"
+
+
+def _require_kind(file: h5py.File, path: Path, kind: str, remedy: str) -> None:
+    found = text(file.attrs["oceanhalo_file"]) if "oceanhalo_file" in file.attrs else ""
+    if found != kind:
+        what = f"an oceanhalo {found}" if found else "an HDF5 file that oceanhalo did not write, or is damaged"
+        raise InputError(f"{path} is {what}. " + (remedy or f"Name a run's {kind} file."))
+    if file.attrs["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {file.attrs['format_version']}, and this oceanhalo reads up to "
+            f"{FORMAT_VERSION}. Upgrade oceanhalo."
+        )
+
+
+@contextlib.contextmanager
+def _as_damage(path: Path, remedy: str, failures: tuple[type[Exception], ...]) -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except failures as error:
+        advice = remedy or "Put back a copy of it, or compute the run again."
+        raise InputError(f"{path} is damaged ({str(error)[:200]}). {advice}") from error
+
+
+def attribute(file: h5py.File, name: str) -> Any:
+    """One that is stored as JSON."""
+    return json.loads(text(file.attrs[name]))
 
 
 def text(attribute: Any) -> str:

@@ -3,41 +3,49 @@
 import contextlib
 import fcntl
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 from oceanhalo.errors import SetupError
 from oceanhalo.files import refusal
 
 
-def take(output: Path) -> Callable[[], None]:
-    """Returns the function that lets go. The lock is on a file of its own, since HDF5's readers lock the output."""
-    path = output.with_name(f".{output.name}.lock")
-    try:
-        descriptor = os.open(path, os.O_CREAT | os.O_WRONLY, 0o666)
-    except OSError as error:
-        raise refusal(output, error) from error
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        os.close(descriptor)
-        if isinstance(error, BlockingIOError):
-            raise SetupError(f"Another job is writing {output}. Wait for it, or choose another path.") from None
-        return _take_by_marker(output, path.with_suffix(".running"))
-    return lambda: os.close(descriptor)
+class Lock:
+    """It is on a file of its own, since HDF5's readers lock the output.
 
+    Where the file system has no locks, a marker file stands in. Unlike a lock, that outlives a job that is killed.
+    """
 
-def _take_by_marker(output: Path, marker: Path) -> Callable[[], None]:
-    """For a file system with no locks. Unlike a lock, the marker outlives a job that is killed."""
-    try:
-        marker.touch(exist_ok=False)
-    except FileExistsError:
-        raise SetupError(
-            f"Another job is writing {output}, or was killed. If none is running, delete {marker}."
-        ) from None
+    def __init__(self, output: Path) -> None:
+        self._output, self.path, self._is_marker = output, output.with_name(f".{output.name}.lock"), False
+        self._descriptor = self._create(0)
+        try:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            os.close(self._descriptor)
+            if isinstance(error, BlockingIOError):
+                raise SetupError(f"Another job is writing {output}. Wait for it, or choose another path.") from None
+            self.path, self._is_marker = self.path.with_suffix(".running"), True
+            self._descriptor = self._create(os.O_EXCL)
 
-    def release() -> None:
-        with contextlib.suppress(OSError):
-            marker.unlink()
+    def _create(self, flags: int) -> int:
+        try:
+            return os.open(self.path, os.O_CREAT | os.O_WRONLY | flags, 0o666)
+        except FileExistsError:
+            raise SetupError(
+                f"Another job is writing {self._output}, or was killed. If none is running, delete {self.path}."
+            ) from None
+        except OSError as error:
+            raise refusal(self._output, error) from error
 
-    return release
+    def is_held(self) -> bool:
+        """Whether its path still names the file that was taken. While that is open, no other can get its inode."""
+        try:
+            return os.path.samestat(os.fstat(self._descriptor), self.path.stat())
+        except OSError:
+            return False
+
+    def release(self) -> None:
+        if self._is_marker and self.is_held():
+            with contextlib.suppress(OSError):
+                self.path.unlink()
+        os.close(self._descriptor)

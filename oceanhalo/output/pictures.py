@@ -1,23 +1,26 @@
 """Pictures of output."""
 
+import datetime
 import io
-import json
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from PIL import Image
 
 from oceanhalo.errors import InputError, one_of
 from oceanhalo.files import PathLike, refusal, require_writable
-from oceanhalo.output import drawing, reading
+from oceanhalo.output import dates, drawing, reading
 from oceanhalo.output.drawing import Picture, label
-from oceanhalo.output.layout import opened, text
+from oceanhalo.output.layout import attribute, opened, text
 from oceanhalo.readers.series import read_series
 
 _MOST_GIF_FRAMES, _MOST_GAUGES = 200, 12
+_LEAST_MARGIN = 1e8
+"""In seconds. matplotlib puts two years on either side of a single date."""
 
 
 def plot(
@@ -60,10 +63,6 @@ def _first(names: list[str]) -> str:
     return "eta" if "eta" in names else names[0]
 
 
-def _stored(file: h5py.File, attribute: str) -> Any:
-    return json.loads(text(file.attrs[attribute]))
-
-
 def _picture(file: h5py.File, field: str, frame: int, cut: str | None) -> Picture:
     if field in file:
         return _read(file[field], frame, cut)
@@ -72,7 +71,7 @@ def _picture(file: h5py.File, field: str, frame: int, cut: str | None) -> Pictur
         return u._replace(values=np.hypot(u.values, v.values))
     if list(u.axes) != ["y", "x"] or min(u.values.shape) < 2:
         raise InputError("Vorticity needs a plane of x and y with two cells or more each way.")
-    metres = np.radians(_stored(file, "run")["radius"]) if u.degrees else 1.0
+    metres = np.radians(attribute(file, "run")["radius"]) if u.degrees else 1.0
     narrowing = np.cos(np.radians(u.axes["y"]))[:, None] if u.degrees else 1.0
     curl = np.gradient(v.values, v.axes["x"], axis=1) - np.gradient(u.values * narrowing, u.axes["y"], axis=0)
     return u._replace(values=curl / (metres * narrowing), units="s-1")
@@ -82,7 +81,7 @@ def _read(array: h5py.Dataset, frame: int, cut: str | None) -> Picture:
     names = reading.dimensions(array)
     index, axes = drawing.plane({name: array.file[name][()] for name in names}, cut)
     values = array[(*[frame] * (array.ndim - len(names)), *index)].astype(float)
-    return Picture(values, axes, text(array.attrs.get("units", "")), bool(_stored(array.file, "run")["radius"]))
+    return Picture(values, axes, text(array.attrs.get("units", "")), bool(attribute(array.file, "run")["radius"]))
 
 
 def _on_centres(picture: Picture, file: h5py.File) -> Picture:
@@ -98,8 +97,8 @@ def _draw(file: h5py.File, field: str, frame: int, cut: str | None, span: tuple[
     picture, height = _picture(file, field, frame, cut), None
     if "bed" in file and picture.values.ndim == 2:
         height = _read(file["bed"], frame, cut)
-        height = height._replace(values=height.values - _stored(file, "settings").get("sea_level", 0.0))
-    figure = drawing.draw(picture, field, f"{field} at {file['time'][frame]:g} s", span, height)
+        height = height._replace(values=height.values - attribute(file, "settings").get("sea_level", 0.0))
+    figure = drawing.draw(picture, field, f"{field} at {_when(file, frame)}", span, height)
     axes = figure.axes[0]
     if height is not None and axes.collections:
         metres = 1000 if "km" in axes.get_xlabel() else 1
@@ -111,6 +110,11 @@ def _draw(file: h5py.File, field: str, frame: int, cut: str | None, span: tuple[
     return figure
 
 
+def _when(file: h5py.File, frame: int) -> str:
+    time, start = float(file["time"][frame]), reading.start_date(file)
+    return f"{dates.readable(dates.date_of(start, time))} ({time:g} s)" if start else f"{time:g} s"
+
+
 def _animate(file: h5py.File, field: str, cut: str | None, times: list[float], target: Path) -> None:
     frames = np.unique(np.linspace(0, len(times) - 1, _MOST_GIF_FRAMES).round().astype(int))
     span, images = drawing.limits((_picture(file, field, frame, cut) for frame in frames), field), []
@@ -120,21 +124,39 @@ def _animate(file: h5py.File, field: str, cut: str | None, times: list[float], t
     images[0].save(target, save_all=True, append_images=images[1:], duration=120, loop=0)
 
 
-def _panels(count: int) -> tuple[Figure, Any]:
+def _panels(count: int, start: datetime.datetime | None) -> tuple[Figure, Any]:
+    """Above one another, along the dates if there is a start, and else along the seconds."""
     figure = Figure(figsize=(8, 0.8 + 2.0 * count), layout="constrained")
     panels = figure.subplots(count, squeeze=False, sharex=True)[:, 0]
-    panels[-1].set_xlabel("time (s)")
+    panels[-1].set_xlabel("date (UTC)" if start else "time (s)")
+    if start:
+        panels[-1].xaxis.set_major_locator(locator := AutoDateLocator(tz=datetime.UTC))
+        panels[-1].xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=datetime.UTC))
     return figure, panels
+
+
+def _axis_start(file: h5py.File, times: list[float]) -> datetime.datetime | None:
+    """None also for a run that matplotlib's dates cannot show: they lie in the years 1 to 9999, margins included."""
+    start = reading.start_date(file)
+    if start is None or not times:
+        return None
+    margin = max(0.1 * (times[-1] - times[0]), _LEAST_MARGIN)
+    first, last = ((end - start).total_seconds() for end in (datetime.datetime.min, datetime.datetime.max))
+    return start if first < times[0] - margin and times[-1] + margin < last else None
+
+
+def _along(start: datetime.datetime | None, times: Any) -> Any:
+    return dates.dates(start, times) if start else times
 
 
 def _budgets(file: h5py.File, times: list[float]) -> Figure:
     names = [name for name in reading.series_names(file) if name != "step"]
     if not names:
         raise InputError("This model has no budgets. Give it a method budgets().")
-    figure, panels = _panels(len(names))
+    figure, panels = _panels(len(names), start := _axis_start(file, times))
     for axes, name in zip(panels, names, strict=True):
         values, units = file[name][: len(times)], text(file[name].attrs.get("units", ""))
-        axes.plot(times, values - values[0], marker=".")
+        axes.plot(_along(start, times), values - values[0], marker=".")
         axes.set(ylabel=label("change", units), title=label(f"{name}, from {values[0]:.9g}", units))
     return figure
 
@@ -148,15 +170,16 @@ def _gauges(file: h5py.File, field: str | None, gauge: str | None, observed: Pat
         raise InputError(f"Choose one of the gauges with --gauge: {', '.join(names)}.")
     field = _first(fields) if field in (None, "gauges") else one_of("A gauge's field", field, fields)
     times, array = reading.finished_times(file["gauges"]), file["gauges"][field]
-    figure, panels = _panels(len(chosen))
+    figure, panels = _panels(len(chosen), start := _axis_start(file, times))
     for axes, name in zip(panels, chosen, strict=True):
-        axes.plot(times, array[: len(times), names.index(name)], label="model")
+        axes.plot(_along(start, times), array[: len(times), names.index(name)], label="model")
         axes.set(ylabel=label(field, text(array.attrs.get("units", ""))), title=label(name, ""))
     if observed is not None:
         series = read_series(observed)
         during = (series.times >= min(times, default=0)) & (series.times <= max(times, default=0))
         if not during.any():
             raise InputError(f"{observed} has no time within the run. Give its times in seconds from the model's 0.")
-        panels[0].plot(series.times[during], series.values[during], "k.-", linewidth=0.5, ms=3, label="observed")
+        places = _along(start, series.times[during])
+        panels[0].plot(places, series.values[during], "k.-", linewidth=0.5, ms=3, label="observed")
         panels[0].legend()
     return figure

@@ -1,6 +1,6 @@
 """Looking into output, one frame of one field at a time."""
 
-import json
+import datetime
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,12 +11,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.files import PathLike
-from oceanhalo.output.layout import opened, text
+from oceanhalo.output import dates
+from oceanhalo.output.layout import attribute, opened, text
 
 
 def finished_times(file: h5py.File) -> list[float]:
+    """Of the frames, or of the gauges' rows, in a file that is `opened`."""
     times = file["time"][()]
-    return [float(time) for time in times[: np.argmin(np.append(np.isfinite(times), False))]]
+    finished = times[: np.argmin(np.append(np.isfinite(times), False))]
+    _require_rising(file["time"], finished)
+    return list(finished.tolist())
+
+
+def check_axes(file: h5py.File) -> None:
+    """In a file that is `opened`. It finds most damage to the coordinates of one that has no checksums."""
+    for name in [name for name in ("x", "y", "z", "x_face", "y_face", "z_face") if name in file]:
+        if file[name].is_scale:
+            _require_rising(file[name], file[name][()])
+
+
+def _require_rising(array: h5py.Dataset, values: NDArray[Any]) -> None:
+    if not (values[1:] > values[:-1]).all():
+        raise LookupError(f"{array.name} does not rise")
+
+
+def start_date(file: h5py.File) -> datetime.datetime | None:
+    return dates.start_of(text(file["time"].attrs["units"]))
 
 
 def field_names(file: h5py.File) -> list[str]:
@@ -58,15 +78,17 @@ def _blocks(array: h5py.Dataset, frame: int) -> Iterator[tuple[int, NDArray[Any]
 def inspect(path: PathLike) -> dict[str, Any]:
     """What a run's output holds. Land counts among the NaNs; a frame that is not finished does not count at all."""
     with opened(Path(path), "output") as file:
-        times = finished_times(file)
+        times, start = finished_times(file), start_date(file)
+        ends = {"start_date": 0.0} | ({"first_date": times[0], "last_date": times[-1]} if times else {})
         return {
             "format_version": int(file.attrs["format_version"]),
-            **json.loads(text(file.attrs["run"])),
+            **attribute(file, "run"),
             "frames": len(times),
             "planned_frames": len(file["time"]),
             "finished": len(times) == len(file["time"]),
             "first_time": times[0] if times else None,
             "last_time": times[-1] if times else None,
+            **({key: dates.date_of(start, time) for key, time in ends.items()} if start else {}),
             "fields": {name: _statistics(file[name], len(times)) for name in field_names(file)},
             "gauges": gauge_names(file),
             "run_file": text(file.attrs["run_file"]) if "run_file" in file.attrs else None,

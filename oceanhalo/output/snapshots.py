@@ -1,10 +1,9 @@
 """Particles in Gadget's HDF5 format, with their exact state beside it where a run is to go on from the file."""
 
-import contextlib
 import functools
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.comm.parallel_file import ParallelFile, Part
-from oceanhalo.errors import Error, InputError
+from oceanhalo.errors import InputError
 from oceanhalo.grid.box import Box
 from oceanhalo.models.lpt import MOMENTA
 from oceanhalo.models.particle_mesh import ParticleMesh
 from oceanhalo.output import layout, looks
+from oceanhalo.output.layout import attribute, opened
 from oceanhalo.particles.store import slabs
 from oceanhalo.version import versions
 
@@ -26,6 +26,7 @@ KPC_PER_MPC = 1000.0
 _CRITICAL_DENSITY = 27.7536627
 """In 1e10 solar masses / h for each (Mpc/h)^3."""
 _UNITS = {"UnitLength_in_cm": 3.085677581e21, "UnitMass_in_g": 1.98841e43, "UnitVelocity_in_cm_per_s": 1e5}
+_REMEDY = "Use a whole snapshot of oceanhalo's, or compute the run again."
 _IDS = "PartType1/ParticleIDs"
 Column = tuple[int, np.dtype[Any], Callable[[slice], NDArray[Any]]]
 """The entries in a row, their type, and a function that gives this rank's rows."""
@@ -51,11 +52,16 @@ def bytes_per_particle(itemsize: int, restart: bool) -> int:
 
 
 def write(
-    model: ParticleMesh, path: Path, restart: bool, seen: Sequence[looks.Look], attributes: Mapping[str, str]
+    model: ParticleMesh,
+    path: Path,
+    restart: bool,
+    seen: Sequence[looks.Look],
+    attributes: Mapping[str, str],
+    require: Callable[[], None] = lambda: None,
 ) -> None:
-    """A file that is there already stays until this one is whole. Collective."""
+    """A file that is there already stays until this one is whole, and for good if `require` raises. Collective."""
     model._settle()
-    particles, draft, what = model.particles, layout.draft_of(path), f"writing {path.name}"
+    particles, what = model.particles, f"writing {path.name}"
     comm, columns = particles._comm, _columns(model, restart)
     state = {"a": model.a, "steps": model.steps, "checksum": particles.checksum(), "next_id": particles._next_id}
     counts = comm.allgather(particles.local_count, what)
@@ -72,8 +78,8 @@ def write(
             _describe_units(file)
             return {name: array.id.get_offset() for name, array in arrays.items()}
 
-    offsets, writer, first = comm.on_root(lay_out, what), ParallelFile(comm), sum(counts[: comm.rank])
-    try:
+    with layout.shared_draft(comm, path, require) as draft:
+        offsets, writer, first = comm.on_root(lay_out, what), ParallelFile(comm, require), sum(counts[: comm.rank])
         for name, (width, dtype, values) in columns.items():
             box, rows = (
                 Box((0, first, 0), (1, first + counts[comm.rank], width)),
@@ -81,10 +87,6 @@ def write(
             )
             writer.write(draft, Part(offsets[name], (1, sum(counts), width), dtype, box, rows, contiguous=True))
         writer.sync(draft)
-    except Error:
-        comm.on_root(lambda: draft.unlink(missing_ok=True), what)
-        raise
-    comm.on_root(lambda: layout.publish(path), what)
 
 
 def _rows(values: Callable[[slice], NDArray[Any]], first: int, slab: Box) -> NDArray[Any]:
@@ -158,47 +160,36 @@ def require_same(stored: Mapping[str, Any], settings: Mapping[str, Any], path: P
             )
 
 
-def attribute(file: h5py.File, name: str) -> Any:
-    return json.loads(layout.text(file.attrs[name]))
-
-
-@contextlib.contextmanager
-def readable(path: Path, kind: str = KIND) -> Iterator[h5py.File]:
-    try:
-        with layout.opened(path, kind) as file:
-            yield file
-    except (KeyError, OSError, json.JSONDecodeError) as error:
-        raise InputError(f"{path} is damaged ({error}). Use another file, or compute the run again.") from error
-
-
-def restore(model: ParticleMesh, path: Path) -> None:
+def restore(model: ParticleMesh, path: Path, remedy: str = _REMEDY) -> None:
     """Each rank reads an equal share of the rows, and the particles then go to their owners. Collective."""
     particles = model.particles
     comm, store, what = particles._comm, particles._store, f"reading {path.name}"
     particles._device.synchronize()
-    with comm.together(what), readable(path) as file:
+    with comm.together(what), opened(path, KIND, remedy) as file:
         if "Restart" not in file:
             raise InputError(f"{path} holds no exact state. Go on from a checkpoint, or write with restart=True.")
         require_same(attribute(file, "model_settings"), _settings(model), path)
         state, count = attribute(file, "state"), len(file[_IDS])
         types = {name: column.dtype for name, column in file["Restart"].items()}
+        if any(column.shape != (count,) for column in file["Restart"].values()):
+            raise _damaged(path, remedy)
     first, last = (count * rank // comm.size for rank in (comm.rank, comm.rank + 1))
     model._a = None
     particles._clear(last - first, types)
-    with comm.together(what), readable(path) as file:
+    with comm.together(what), opened(path, KIND, remedy) as file:
         columns = {"id": file[_IDS], **file["Restart"]}
         for rows in slabs(last - first):
             part = {name: column[first + rows.start : first + rows.stop] for name, column in columns.items()}
             # Before any kernel sees them: a position outside the box has no owner.
             if any(((part[a] < 0) | (part[a] >= period)).any() for a, period in particles._geometry.periods.items()):
-                raise _damaged(path)
+                raise _damaged(path, remedy)
             store.append(part)
     particles._settle_in()
     if particles.checksum() != state["checksum"]:
-        raise _damaged(path)
+        raise _damaged(path, remedy)
     particles._next_id = state["next_id"]
     model._a, model.steps, model._owed = state["a"], state["steps"], 0.0
 
 
-def _damaged(path: Path) -> InputError:
-    return InputError(f"The particles in {path} are damaged. Use another file, or compute the run again.")
+def _damaged(path: Path, remedy: str) -> InputError:
+    return InputError(f"The particles in {path} are damaged. {remedy}")

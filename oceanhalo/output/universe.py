@@ -7,8 +7,8 @@ import h5py
 import numpy as np
 
 from oceanhalo.errors import InputError
-from oceanhalo.output import layout, looks, snapshots
-from oceanhalo.output.snapshots import attribute, readable
+from oceanhalo.output import damage, layout, looks, snapshots
+from oceanhalo.output.layout import attribute, opened
 from oceanhalo.particles.store import slabs
 
 SUMMARY = "nbody"
@@ -18,20 +18,20 @@ _UNITS = {"Coordinates": "kpc/h, comoving", "Velocities": "km/s / sqrt(a)", "Par
 def kind_of(path: Path) -> str | None:
     """None for any other file, and for one that cannot be read, whose reader says why."""
     try:
-        with open(path, "rb") as stream, h5py.File(stream, "r") as file:
+        with damage.Stream(path) as stream, h5py.File(stream, "r") as file:
             kind = layout.text(file.attrs.get("oceanhalo_file", ""))
-    except OSError:
+    except damage.FAILURES:
         return None
     return kind if kind in (SUMMARY, snapshots.KIND) else None
 
 
 def is_finished(path: Path, kind: str) -> bool:
-    with readable(path, kind) as file:
+    with opened(path, kind) as file:
         return kind != SUMMARY or bool(attribute(file, "progress")["finished"])
 
 
 def inspect(path: Path, kind: str) -> dict[str, Any]:
-    with readable(path, kind) as file:
+    with opened(path, kind) as file:
         found = {"format_version": int(file.attrs["format_version"]), "kind": kind, **attribute(file, "run")}
         found["run_file"] = layout.text(file.attrs["run_file"]) if "run_file" in file.attrs else None
         if kind == SUMMARY:
@@ -63,7 +63,7 @@ def first_difference(path: Path, other: Path, kind: str) -> str | None:
     """Particles are matched by ID, since their order in a file depends on the layout."""
     if kind == SUMMARY:
         return _runs_differ(path, other)
-    with readable(path) as a, readable(other) as b:
+    with opened(path, kind) as a, opened(other, kind) as b:
         if (times := [attribute(file, "state")["a"] for file in (a, b)])[0] != times[1]:
             return f"The snapshots are at a = {times[0]!r} against {times[1]!r}."
         ids = [file["PartType1/ParticleIDs"][()] for file in (a, b)]
@@ -82,7 +82,7 @@ def first_difference(path: Path, other: Path, kind: str) -> str | None:
 
 
 def _runs_differ(path: Path, other: Path) -> str | None:
-    with readable(path, SUMMARY) as a, readable(other, SUMMARY) as b:
+    with opened(path, SUMMARY) as a, opened(other, SUMMARY) as b:
         first, second = (attribute(file, "progress") for file in (a, b))
     names = [[each["file"] for each in progress["snapshots"]] for progress in (first, second)]
     for number, (ours, theirs) in enumerate(zip(*names, strict=False)):
@@ -103,7 +103,7 @@ def beside(summary: Path, name: str) -> Path:
 
 def frames(path: Path, kind: str, frame: int) -> tuple[list[looks.Look], list[float]]:
     """Those up to this one, and the lower and upper x and y of their maps."""
-    with readable(path, kind) as file:
+    with opened(path, kind) as file:
         seen, (width, height, _) = looks.load(file), attribute(file, "run")["box"]
         x, y = (file[looks.GROUP][name][()] for name in "xy")
     if not -len(seen) <= frame < len(seen):

@@ -1,5 +1,6 @@
 """Pictures of an N-body run: its density at the start and later, and its power spectra."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from oceanhalo.files import refusal, require_writable
 from oceanhalo.output import universe
 from oceanhalo.output.looks import Look
 
-_FAINTEST = 0.05
+_FAINTEST, _DPI = 0.05, 120
 
 
 def plot(path: Path, kind: str, out: Path | None, field: str | None, frame: int) -> Path:
@@ -21,12 +22,18 @@ def plot(path: Path, kind: str, out: Path | None, field: str | None, frame: int)
     target = default_name(path, field) if out is None else out
     one_of("The picture's ending", target.suffix.lower(), (".png", ".pdf", ".svg"))
     require_writable(target)
-    figure = _spectra(seen) if field == "power" else _maps(seen[:: max(1, len(seen) - 1)], extent)
+    figure = _spectra(seen) if field == "power" else _maps(seen, extent)
     try:
-        figure.savefig(target, dpi=120)
+        figure.savefig(target, dpi=_DPI)
     except OSError as error:
         raise refusal(target, error) from error
     return target
+
+
+def density_png(path: Path, kind: str) -> bytes:
+    seen, extent = universe.frames(path, kind, -1)
+    _maps(seen, extent).savefig(data := io.BytesIO(), format="png", dpi=_DPI)
+    return data.getvalue()
 
 
 def default_name(path: Path, field: str) -> Path:
@@ -38,7 +45,8 @@ def _when(look: Look) -> str:
 
 
 def _maps(seen: Sequence[Look], extent: list[float]) -> Figure:
-    """Each has its own scale, or the first would be blank."""
+    """The first and the last. Each has its own scale, or the first would be blank."""
+    seen = seen[:: max(1, len(seen) - 1)]
     figure = Figure(figsize=(5.8 * len(seen), 4.8), layout="compressed")
     for axes, look in zip(figure.subplots(1, len(seen), squeeze=False)[0], seen, strict=True):
         values = np.maximum(look.density, _FAINTEST)

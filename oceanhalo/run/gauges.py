@@ -44,7 +44,7 @@ class Gauges:
         self._rows = max(1, multiples_passed(until, self._every) + 1 - self._first)
         if self._rows * len(self.points) * len(fields) > _MOST_VALUES:
             raise InputError(f"The gauges would record over {_MOST_VALUES:,} values. Make gauge_every longer.")
-        return GaugeTable(self._model.domain.grid, self.points, list(fields), self._rows)
+        return GaugeTable(self._model.domain.grid, self.points, list(fields), self._rows, self._every)
 
     @property
     def due(self) -> float:

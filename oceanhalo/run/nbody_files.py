@@ -2,16 +2,20 @@
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from oceanhalo.errors import InputError, SetupError
-from oceanhalo.files import require_writable, write_whole
+from oceanhalo.files import whole_file, write_whole
 from oceanhalo.models.particle_mesh import ParticleMesh
-from oceanhalo.output import checkpoint, layout, lock, looks, snapshots, universe
-from oceanhalo.output.snapshots import attribute, readable
+from oceanhalo.notices import warn_once
+from oceanhalo.output import checkpoint, frames, layout, looks, snapshots, universe
+from oceanhalo.output.claim import Claim
+from oceanhalo.output.layout import attribute, opened
 from oceanhalo.run import run_file
 from oceanhalo.run.nbody_plan import Plan
+
+_SUMMARY_REMEDY = "Delete it, and --resume makes it again from the checkpoint."
 
 
 class Files:
@@ -20,6 +24,7 @@ class Files:
     def __init__(self, model: ParticleMesh, plan: Plan, path: Path) -> None:
         self._model, self._plan, self._comm = model, plan, model.domain._context.comm
         self.path = path = path.resolve()
+        self._claim = Claim(self._comm, path)
         self._checkpoint = checkpoint.path_beside(path)
         self._snapshots = {a: path.with_name(f"{path.stem}_{n:03d}{path.suffix}") for n, a in enumerate(plan.snapshots)}
         self._table, self._picture = (path.with_name(path.stem + end) for end in ("_power.txt", "_density.png"))
@@ -37,15 +42,8 @@ class Files:
     def _all(self) -> list[Path]:
         return [self._checkpoint, self.path, *self._snapshots.values(), self._table, self._picture]
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        def take() -> None:
-            require_writable(self.path)
-            stack.callback(lock.take(self.path))
-
-        with contextlib.ExitStack() as stack:
-            self._on_root(take)
-            yield
+    def locked(self) -> contextlib.AbstractContextManager[None]:
+        return self._claim.held()
 
     def _on_root(self, action: Callable[[], None]) -> None:
         self._comm.on_root(action, f"writing {self.path.name}")
@@ -63,23 +61,28 @@ class Files:
         if existing and not (begun or overwrite):
             remedy = "Move it away" if resume else "Go on with --resume"
             raise SetupError(f"{existing[0]} exists. {remedy}, or replace it with --overwrite.")
+        remedies = {universe.SUMMARY: _SUMMARY_REMEDY if self._checkpoint.exists() else frames.REMEDY}
         for path, kind in ((self.path, universe.SUMMARY), (self._checkpoint, snapshots.KIND)):
             if resume and path.exists():
-                with readable(path, kind) as file:
+                with opened(path, kind, remedies.get(kind, checkpoint.REMEDY)) as file:
                     snapshots.require_same(attribute(file, "settings"), self._settings, path)
         if resume and self.path.exists() and universe.is_finished(self.path, universe.SUMMARY):
             return "finished"
         return "stopped" if resume and self._checkpoint.exists() else "new"
 
     def resume(self) -> None:
-        snapshots.restore(self._model, self._checkpoint)
+        snapshots.restore(self._model, self._checkpoint, checkpoint.REMEDY)
 
         def load() -> None:
-            with readable(self._checkpoint) as file:
+            with opened(self._checkpoint, snapshots.KIND, checkpoint.REMEDY) as file:
                 self._seen = looks.load(file)
             for a, path in self._snapshots.items():
                 if a <= self._model.a and not path.exists():
                     raise InputError(f"{path} is gone. Put it back, or delete {self._checkpoint} to compute it again.")
+            if self.path.exists():
+                self._claim.adopt()
+            else:
+                warn_once(f"{self.path} is gone. The run goes on from {self._checkpoint}, and makes it again.")
 
         self._on_root(load)
 
@@ -89,6 +92,7 @@ class Files:
         self.record()
 
     def _make_room(self, overwrite: bool) -> None:
+        self._claim.require()
         old = [*self._all()]
         if universe.kind_of(self.path) == universe.SUMMARY:  # or an older run's last snapshots would pass for ours
             with contextlib.suppress(InputError):
@@ -101,15 +105,17 @@ class Files:
             path.unlink(missing_ok=True)
 
     def record(self) -> None:
-        """Whatever is due at the model's scale factor."""
+        """Whatever is due at the model's scale factor. A job that has lost its files stops here, due or not."""
         model, edges = self._model, self._plan.edges
-        if model.a not in (edges[0], *self._snapshots, edges[-1]):
-            return
-        self._seen.append(looks.take(model))
-        if model.a in self._snapshots:
-            snapshots.write(model, self._snapshots[model.a], False, self._seen[-1:], self._attributes)
-        checksum = model.particles.checksum()
-        self._on_root(lambda: self._summarise(checksum))
+        model.domain.synchronize()  # with NCCL, before MPI is used
+        with self._claim.guarding():
+            if model.a not in (edges[0], *self._snapshots, edges[-1]):
+                return
+            self._seen.append(looks.take(model))
+            if path := self._snapshots.get(model.a):
+                snapshots.write(model, path, False, self._seen[-1:], self._attributes, self._claim.require)
+            checksum = model.particles.checksum()
+            self._on_root(lambda: self._summarise(checksum))
 
     def _summarise(self, checksum: int) -> None:
         model, finished = self._model, self._model.a == self._plan.edges[-1]
@@ -119,17 +125,21 @@ class Files:
         progress = {"finished": finished, "a": model.a, "steps": model.steps, "snapshots": written}
         progress |= {"frames": len(written), "planned_frames": len(self._snapshots), "checksum": f"{checksum:016x}"}
         texts = {"run": json.dumps(snapshots.described(model)), "progress": json.dumps(progress)}
+        self._claim.require()
         write_whole(self._table, looks.power_table(self._seen))
-        with layout.new_file(draft := layout.draft_of(self.path), universe.SUMMARY) as file:
+        with layout.new_file(draft := layout.new_draft(self.path), universe.SUMMARY) as file:
             layout.describe(file, texts | self._attributes)
             looks.store(file, model, self._seen)
         if finished:  # before the summary says so, since a finished run does nothing more when it is resumed
             from oceanhalo.output import universe_pictures  # matplotlib is slow to import
 
-            universe_pictures.plot(draft, universe.SUMMARY, self._picture, "density", -1)
-        layout.publish(self.path)
+            with whole_file(self._picture) as picture:
+                picture.write(universe_pictures.density_png(draft, universe.SUMMARY))
+                self._claim.require()
+        self._claim.publish(draft)
         if finished:
             self._checkpoint.unlink(missing_ok=True)
 
     def write_checkpoint(self) -> None:
-        snapshots.write(self._model, self._checkpoint, True, self._seen, self._attributes)
+        with self._claim.guarding():
+            snapshots.write(self._model, self._checkpoint, True, self._seen, self._attributes, self._claim.require)

@@ -7,24 +7,50 @@ import math
 import numbers
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.quantity import Quantity, checksums
 from oceanhalo.errors import InputError, SetupError, one_of
-from oceanhalo.files import require_writable
+from oceanhalo.files import Stamp, stamp
 from oceanhalo.grid.metrics import metrics
 from oceanhalo.models.model import Model
-from oceanhalo.output import checkpoint, layout, lock, reading
-from oceanhalo.output.frames import Frames
-from oceanhalo.output.gauges import csv_beside, write_csv
+from oceanhalo.output import checkpoint, layout, reading
+from oceanhalo.output.checksums import unflushed
+from oceanhalo.output.claim import Claim, lost
+from oceanhalo.output.frames import REMEDY, Frames
+from oceanhalo.output.gauge_csv import GaugeCsv, csv_beside
 from oceanhalo.run.gauges import Gauges
 from oceanhalo.run.means import Means
 from oceanhalo.run.output import Output
 from oceanhalo.run.schedule import SLACK, frame_times
 from oceanhalo.version import __version__, versions
+
+_BETWEEN_RUNS = "since this Simulation last ran"
+
+
+class _Found(NamedTuple):
+    """What is on the disk when a run begins."""
+
+    finished: list[float]
+    """The times of the finished frames."""
+    planned: float | None
+    """The end that the output was laid out for."""
+    settings: Mapping[str, Any]
+    state: dict[str, Any] | None
+    """The checkpoint's, if the model is to be restored from it."""
+    touched: bool = False
+    """Whether the output has been modified since this Simulation left it."""
+
+
+class _Left(NamedTuple):
+    """How a run left the files. No lock holds them until the next."""
+
+    output: Stamp | None
+    checkpoint: str | None
+    frames: int
 
 
 class Recorder:
@@ -47,6 +73,11 @@ class Recorder:
         self._settings = json.loads(json.dumps({**settings, **self._own_settings()}))
         self._sets = {name: field._sets for name, field in self._domain.fields.items()}
         self._opened_before = False
+        self._left: _Left | None = None
+        """On rank 0, unless the last run lost its files."""
+        self._finished = 0
+        """The frames that the output had when the run began. A resumed run writes some of them again."""
+        self._csv: GaugeCsv | None = None
         self.times: list[float] = []
         """Of all the frames that the file has room for."""
         self.written = 0
@@ -98,85 +129,148 @@ class Recorder:
     @contextlib.contextmanager
     def opened(self, until: float) -> Iterator[dict[str, Any] | None]:
         """Yields the Simulation's part of the checkpoint, if the model has just been restored from one."""
-        held: list[Any] = []
-        self._comm.on_root(lambda: held.append(self._take()), "opening the output")
+        claim = Claim(self._comm, self._path)
         try:
-            yield self._open(until)
+            with claim.held():
+                yield self._open(claim, until)
         finally:
-            for release in held:
-                release()
+            if claim.kept:
+                self._left = _Left(stamp(self._path), self._checkpoint_text(), max(self.written, self._finished))
 
-    def _take(self) -> Any:
-        require_writable(self._path)
-        if self._path.exists() and not self._path.is_file():
-            raise SetupError(f"{self._path} is not a plain file. Choose another path for the output.")
-        return lock.take(self._path)
-
-    def _open(self, until: float) -> dict[str, Any] | None:
+    def _open(self, claim: Claim, until: float) -> dict[str, Any] | None:
         model, comm = self._model, self._comm
-        finished, planned, state = comm.on_root(self._look, "opening the output")
+        finished, planned, settings, state, touched = comm.on_root(self._look, "opening the output")
+        self._require_same(settings, self._path)
+        if state is not None:
+            self._require_same(state["settings"], self._checkpoint)
         reached = max([*finished, state["time"] if state else until])
         if until < reached:
             raise InputError(f"{self._path} already reaches time {reached:g}. Run until that time or later.")
-        if state is not None:
-            checkpoint.restore(self._checkpoint, self._domain, state)
-            model._restore(state["model"])
-            self.written = state["frames"]
-            if self.gauges:
-                self.gauges.written = state["gauge_rows"]
         self.times = finished or [model.time]
         self.times = self.times + frame_times(self.times[-1], until, self._output.every)
-        self._frames = self._new_frames(until)
+        frames, mark = self._new_frames(claim, until), None
+        if state is not None:
+            self._restore(state, frames)
+            mark = state.get("csv")
+        elif self._opened_before:
+            frames.total, mark = self._frames.total, self._csv and self._csv.mark
+            if touched and frames.total_in_file(self.written, self._gauge_rows) != frames.total:
+                raise lost(self._path, _BETWEEN_RUNS)
+        self._frames, self._finished = frames, len(finished)
+        self._csv = GaugeCsv(frames, frames.gauges, mark) if frames.gauges else None
         self.require_in_step()
         same = planned == until
-        size = (not same) * self._frames.size(len(self.times))
+        size = (not same) * frames.size(len(self.times))
         size += (1 if state else 2) * layout.size_of([f.shape for f in self._saved().values()], self._domain.dtype)
-        comm.on_root(lambda: self._make_room(size, fresh=planned is None), "opening the output")
-        self._frames.attach() if same else self._frames.lay_out(len(self.times), keep=len(finished))
+        comm.on_root(lambda: self._make_room(claim, size, fresh=planned is None), "opening the output")
+        frames.attach(len(self.times)) if same else frames.lay_out(len(self.times), keep=len(finished))
         self._opened_before = True
         return state and state["simulation"]
 
-    def _look(self) -> tuple[list[float], float | None, dict[str, Any] | None]:
-        """The finished frames' times, the end that the file was laid out for, and the checkpoint's state."""
-        resume = self._output.resume or self._opened_before
-        existing = [path for path in (self._path, self._checkpoint) if path.exists()]
-        if self.gauges and not resume:
-            existing += filter(Path.exists, [csv_beside(self._path)])
-        if existing and not (resume or self._output.overwrite):
+    @property
+    def _gauge_rows(self) -> int:
+        return self.gauges.written if self.gauges else 0
+
+    def _look(self) -> _Found:
+        if self._opened_before:
+            return self._look_again()
+        output, has_checkpoint = self._output, self._checkpoint.exists()
+        if has_checkpoint and not self._path.exists() and not output.overwrite:
+            raise self._orphaned()
+        if output.resume and self._path.exists():
+            found = self._read_output()
+            state = checkpoint.read_state(self._checkpoint) if has_checkpoint else None
+            if state is not None and state["frames"] > len(found.finished):
+                raise InputError(
+                    f"{self._checkpoint} is ahead of {self._path}, which is older or damaged. "
+                    "Put back the output that goes with it, or delete the checkpoint to compute the run again."
+                )
+            return found._replace(state=state)
+        existing = [path for path in (self._path, *[csv_beside(self._path)] * bool(self.gauges)) if path.exists()]
+        if existing and not (output.resume or output.overwrite):
             raise SetupError(
                 f"{existing[0]} exists. Go on with --resume, or replace it with --overwrite (or the like in Python)."
             )
-        if not resume or not existing:
-            return [], None, None
-        with layout.opened(self._path, "output") as file:
-            self._require_same(json.loads(layout.text(file.attrs["settings"])), self._path)
-            finished, planned = reading.finished_times(file), json.loads(layout.text(file.attrs["run"]))["until"]
-        state = (
-            None if self._opened_before or not self._checkpoint.exists() else checkpoint.read_state(self._checkpoint)
+        return _Found([], None, {}, None)
+
+    def _look_again(self) -> _Found:
+        """Between two runs another job may have replaced the output, or taken it further."""
+        left, now = self._left, stamp(self._path)
+        if not (left and left.output and now) or now.inode != left.output.inode:
+            raise lost(self._path, _BETWEEN_RUNS)
+        if self._checkpoint_text() not in (None, left.checkpoint):
+            raise lost(self._checkpoint, _BETWEEN_RUNS)
+        found = self._read_output()
+        if len(found.finished) != left.frames:
+            raise lost(self._path, _BETWEEN_RUNS)
+        return found._replace(touched=now != left.output)
+
+    def _checkpoint_text(self) -> str | None:
+        """What tells one checkpoint from another. None if there is none that can be read."""
+        try:
+            return json.dumps(checkpoint.read_state(self._checkpoint))
+        except InputError:
+            return None
+
+    def _read_output(self) -> _Found:
+        with layout.opened(self._path, "output", REMEDY) as file:
+            finished, planned = reading.finished_times(file), layout.attribute(file, "run")["until"]
+            reading.check_axes(file)
+            if finished and finished[-1] > planned:
+                raise LookupError("a frame lies past the end")
+            return _Found(finished, planned, layout.attribute(file, "settings"), None)
+
+    def _orphaned(self) -> InputError:
+        try:
+            holds = f"the state at time {checkpoint.read_state(self._checkpoint)['time']:g} s, but no frames"
+        except InputError:
+            holds = "nothing that can be read"
+        return InputError(
+            f"{self._path} is gone, but its checkpoint {self._checkpoint} is there, with {holds}. "
+            "Put the output back to go on with --resume. To compute the run from its start, move the checkpoint "
+            "away, or have --overwrite (or the like in Python) delete it."
         )
-        if state is not None:
-            self._require_same(state["settings"], self._checkpoint)
-            if state["frames"] > len(finished):
-                raise InputError(f"{self._checkpoint} is ahead of {self._path}. Delete it to compute the run again.")
-        return finished, planned, state
 
     def _require_same(self, stored: Mapping[str, Any], path: Path) -> None:
-        for key, value in self._settings.items():
-            # A key that one side lacks is new since the file was written, or belongs to a run file.
-            if stored.get(key, value) != value:
-                raise InputError(
-                    f"The run cannot resume: {key} is {value!r}, but {path} was made with {stored[key]!r}. "
-                    "Put it back, or start a new run."
-                )
+        # A key that one side lacks is new since the file was written, or belongs to a run file.
+        def changed() -> list[str]:
+            return [key for key, value in self._settings.items() if stored.get(key, value) != value]
 
-    def _make_room(self, size: int, fresh: bool) -> None:
+        stored = unflushed(stored, [self._domain[key] for key in changed() if key in self._domain])
+        for key in changed():
+            raise InputError(
+                f"The run cannot resume: {key} is {self._settings[key]!r}, but {path} was made with {stored[key]!r}. "
+                "Put it back, or start a new run."
+            )
+
+    def _restore(self, state: Mapping[str, Any], frames: Frames) -> None:
+        """Both files are checked before the model is changed."""
+        model, domain = self._model, self._domain
+        checkpoint.verify(self._checkpoint, domain, state)
+        frames.total = frames.total_in_file(state["frames"], state["gauge_rows"] or 0)
+        if state.get("output_sum", frames.total) != frames.total:
+            raise InputError(
+                f"{self._path} is damaged, or is not the output that {self._checkpoint} was written with. "
+                "Put back a copy of it, or delete the checkpoint to compute the run again."
+            )
+        checkpoint.restore(self._checkpoint, domain, state)
+        try:
+            model._restore(state["model"])
+        except InputError:  # only now are the maps loaded whose checksums the clock holds
+            model._restore(unflushed(state["model"], [domain[name] for name in self._reloaded]))
+        self.written = state["frames"]
+        if self.gauges:
+            self.gauges.written = state["gauge_rows"]
+
+    def _make_room(self, claim: Claim, size: int, fresh: bool) -> None:
+        claim.require()
         for path in (self._path, self._checkpoint):
-            layout.draft_of(path).unlink(missing_ok=True)
+            layout.remove_drafts(path)
         layout.require_space(self._path, size)
         if fresh:  # or a kill could leave the old checkpoint beside the new output
             self._checkpoint.unlink(missing_ok=True)
 
-    def _new_frames(self, until: float) -> Frames:
+    def _new_frames(self, claim: Claim, until: float) -> Frames:
         model, domain, output = self._model, self._domain, self._output
         run: dict[str, Any] = {"model": type(model).__name__, "grid": domain.grid.shape[::-1], "layout": domain.layout}
         run |= {"device": domain.device, "dtype": domain.dtype.name, "until": until, "versions": versions()}
@@ -193,14 +287,14 @@ class Recorder:
         fields = {n: model._shown(n, self.means.totals[n] if self.means else self._source(n)) for n in self._names}
         statics = {name: domain[name] for name in model._statics if name not in fields}
         dtype = np.dtype(output.dtype or domain.dtype)
-        frames = Frames(self._path, domain, fields, self._series, attributes, dtype, output.stride, statics)
+        frames = Frames(claim, domain, fields, self._series, attributes, dtype, output.stride, statics)
         if self.gauges:
             gauged = {name: model._shown(name, self._source(name)) for name in model._outputs()}
             frames.gauges = self.gauges.plan(gauged, self.times[0], until, frames.write_gauges)
         return frames
 
     def require_in_step(self) -> None:
-        now, frame = self._model.time, min(self.times[self.written :][:1], default=math.inf)
+        now, frame = self._model.time, min(self.times[self.written : self.written + 1], default=math.inf)
         missed = min(frame, self.gauges.due if self.gauges else math.inf)
         if now > missed + SLACK * self._gauge_every:
             raise InputError(
@@ -223,16 +317,20 @@ class Recorder:
         return {name: f for name, f in fields.items() if not f.constant or f._sets != self._sets.get(name)}
 
     def write_checkpoint(self, simulation: Mapping[str, Any]) -> None:
-        self._frames.make_durable()
+        claim, csv = self._frames.claim, self._csv
         state = {
             "model": self._model._clock(),
             "simulation": simulation,
             "time": self._model.time,
             "frames": self.written,
             "gauge_rows": self.gauges and self.gauges.written,
+            "output_sum": self._frames.total,
+            "csv": csv and csv.mark,
             "settings": self._settings,
+            "checksums": checksums(self._saved()),
         }
-        state["checksums"] = checksums(self._saved())
-        checkpoint.write(self._checkpoint, self._domain, self._saved(), state)
-        if self.gauges:
-            self._comm.on_root(lambda: write_csv(self._path), "writing the gauges")
+        with claim.guarding():
+            self._frames.make_durable()
+            checkpoint.write(claim, self._domain, self._saved(), state)
+            if csv:
+                self._comm.on_root(lambda: csv.update(self._gauge_rows), "writing the gauges")

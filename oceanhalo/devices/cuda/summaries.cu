@@ -11,6 +11,16 @@ struct Frame {
     __device__ word index(word z, word y, word x) const { return first_index + z * grid_plane + y * grid_row + x; }
 };
 
+__device__ inline double widened(double value) { return value; }
+
+// CuPy compiles with -ftz=true, under which a cast takes a subnormal for zero. So that goes by its bits, in 2^-149ths.
+__device__ inline double widened(float value)
+{
+    const unsigned pattern = __float_as_uint(value), size = pattern & 0x7FFFFFFFu;
+    if (size >> 23) return value;
+    return __longlong_as_double(__double_as_longlong(size * 0x1p-149) | (bits)(pattern >> 31) << 63);
+}
+
 __device__ inline bits warp_sum(bits value)
 {
     for (int lanes = 16; lanes; lanes >>= 1) value += __shfl_xor_sync(~0u, value, lanes);

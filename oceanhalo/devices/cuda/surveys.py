@@ -61,7 +61,7 @@ def _source(body: Body, march: int, fields: int, modes: Sequence[int]) -> str:
         for kind, more in (reducer for mode, reducer in _REDUCERS.items() if wanted & mode):
             name = f"{kind.lower()}{number}"
             start.append(f"{kind} {name};")
-            cell.append(f"{name}.add({value}{more.format(out=out)});")
+            cell.append(f"{name}.add(widened({value}){more.format(out=out)});")
             finish.append(f"{name}.finish({out});")
     buffers = [f"const real* __restrict__ b{number}" for number in range(fields)]
     return _TEMPLATE.format(

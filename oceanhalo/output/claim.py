@@ -1,0 +1,113 @@
+"""A job's hold on its output. A path can come to name another job's file, so each write first checks the hold."""
+
+import contextlib
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+from oceanhalo.comm.communicator import Communicator
+from oceanhalo.errors import Error, SetupError
+from oceanhalo.files import refusal, require_writable
+from oceanhalo.output import layout
+from oceanhalo.output.lock import Lock
+
+_PREFIX = b"oceanhalo job "
+
+
+class Claim:
+    """The lock, and a tag of the job's own at the end of the output, past all that HDF5 reads.
+
+    The tag shows a file that was replaced in any way, also by a copy into it, or by a job that no lock kept out.
+    `held` and `guarding` are collective, and the rest is for rank 0.
+    """
+
+    def __init__(self, comm: Communicator, path: Path) -> None:
+        self._comm, self.path = comm, path
+        self._tag = _PREFIX + uuid.uuid4().hex.encode()
+        self._tagged_at: int | None = None
+        self.kept = False
+        """Whether the output was still this job's when it let go."""
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        def take() -> None:
+            require_writable(self.path)
+            if self.path.exists() and not self.path.is_file():
+                raise SetupError(f"{self.path} is not a plain file. Choose another path for the output.")
+            self._lock = Lock(self.path)
+            stack.callback(self._lock.release)
+            stack.callback(self._untag)
+
+        with contextlib.ExitStack() as stack:
+            self._comm.on_root(take, "opening the output")
+            yield
+
+    @contextlib.contextmanager
+    def guarding(self) -> Iterator[None]:
+        """Around collective writing. If that fails because the files were taken away meanwhile, say so."""
+        self._comm.on_root(self.require, what := f"checking {self.path.name}")
+        try:
+            yield
+        except Error:
+            self._comm.on_root(self.require, what)
+            raise
+
+    def require(self) -> None:
+        if self._tagged_at is not None and not self._is_tagged():
+            raise lost(self.path, "during the run")
+        if not self._lock.is_held():
+            raise SetupError(
+                f"The lock on {self.path}, {self._lock.path.name}, was removed or replaced during the run, so another "
+                "job may be writing there. This one has stopped. If no other is running, go on with --resume."
+            )
+
+    def adopt(self) -> None:
+        """Take the output that is there."""
+        self.require()
+        self._tagged_at = self._tag_file(self.path)
+
+    def publish(self, draft: Path) -> None:
+        """Put a draft in the output's place."""
+        place = self._tag_file(draft)
+        layout.publish(draft, self.path, self.require)
+        self._tagged_at = place
+
+    def _tag_file(self, path: Path) -> int:
+        try:
+            with open(path, "r+b") as file:
+                end = file.seek(0, os.SEEK_END)
+                last = file.seek(max(0, end - len(self._tag)))
+                place = file.seek(last if file.read().startswith(_PREFIX) else end)  # a killed job leaves its tag
+                file.write(self._tag)
+        except OSError as error:
+            raise refusal(self.path, error) from error
+        return place
+
+    def _is_tagged(self) -> bool:
+        try:
+            with open(self.path, "rb", buffering=0) as file:
+                return self._has_tag(file.fileno())
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return False
+        except OSError as error:
+            raise refusal(self.path, error) from error
+
+    def _has_tag(self, descriptor: int) -> bool:
+        return self._tagged_at is not None and os.pread(descriptor, len(self._tag), self._tagged_at) == self._tag
+
+    def _untag(self) -> None:
+        """So that the same run gives the same bytes."""
+        if self._tagged_at is not None:
+            with contextlib.suppress(OSError), open(self.path, "r+b") as file:
+                if self._has_tag(file.fileno()):
+                    self.kept = True
+                    file.truncate(self._tagged_at)
+
+
+def lost(path: Path, when: str) -> SetupError:
+    return SetupError(
+        f"{path} was removed, moved or replaced {when}. This job has stopped, and leaves what is there now alone. "
+        "To go on, put its files back and start it again with --resume (or the like in Python). "
+        "Give each job a path of its own."
+    )
