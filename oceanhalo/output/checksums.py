@@ -61,8 +61,8 @@ def unflushed(stored: Any, fields: Iterable[Field]) -> Any:
     """Data from JSON, with each field's checksum where it has the flushed one, in hexadecimal. Collective."""
     text = json.dumps(stored)
     for field in fields:
-        if field._context.device.dtype == np.float32 and (exact := f"{field.checksum():016x}") not in text:
-            text = text.replace(f"{_flushed_checksum(field):016x}", exact)
+        if field._context.device.dtype == np.float32:
+            text = text.replace(f"{_flushed_checksum(field):016x}", f"{field.checksum():016x}")
     return json.loads(text)
 
 

@@ -66,6 +66,8 @@ def sums(file: h5py.File) -> str:
 def check(file: h5py.File) -> None:
     """Raises one of FAILURES. All but the large arrays is read, since h5py takes what it cannot read for absent."""
     for member in _members(file):
+        if isinstance(member, h5py.Datatype):  # which is what remains of an array without its shape
+            raise TypeError(f"{member.name} is no array")
         for name in member.attrs:
             _check_attribute(member, name)
     for name, expected in json.loads(file.attrs.get(SUMS, "{}")).items():

@@ -130,8 +130,9 @@ def _panels(count: int, start: datetime.datetime | None) -> tuple[Figure, Any]:
     panels = figure.subplots(count, squeeze=False, sharex=True)[:, 0]
     panels[-1].set_xlabel("date (UTC)" if start else "time (s)")
     if start:
-        panels[-1].xaxis.set_major_locator(locator := AutoDateLocator(tz=datetime.UTC))
-        panels[-1].xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=datetime.UTC))
+        locator = AutoDateLocator(datetime.UTC)  # type: ignore[no-untyped-call]
+        panels[-1].xaxis.set_major_locator(locator)
+        panels[-1].xaxis.set_major_formatter(ConciseDateFormatter(locator, datetime.UTC))  # type: ignore[no-untyped-call]
     return figure, panels
 
 

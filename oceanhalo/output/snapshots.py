@@ -11,12 +11,14 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
+from oceanhalo.comm.communicator import Communicator
 from oceanhalo.comm.parallel_file import ParallelFile, Part
 from oceanhalo.errors import InputError
 from oceanhalo.grid.box import Box
 from oceanhalo.models.lpt import MOMENTA
 from oceanhalo.models.particle_mesh import ParticleMesh
 from oceanhalo.output import layout, looks
+from oceanhalo.output.checksums import Extent, sum_in_file
 from oceanhalo.output.layout import attribute, opened
 from oceanhalo.particles.store import slabs
 from oceanhalo.version import versions
@@ -58,8 +60,11 @@ def write(
     seen: Sequence[looks.Look],
     attributes: Mapping[str, str],
     require: Callable[[], None] = lambda: None,
-) -> None:
-    """A file that is there already stays until this one is whole, and for good if `require` raises. Collective."""
+) -> int:
+    """A file that is there already stays until this one is whole, and for good if `require` raises. Collective.
+
+    Returns the `word_sum` of the particles' columns.
+    """
     model._settle()
     particles, what = model.particles, f"writing {path.name}"
     comm, columns = particles._comm, _columns(model, restart)
@@ -80,13 +85,32 @@ def write(
 
     with layout.shared_draft(comm, path, require) as draft:
         offsets, writer, first = comm.on_root(lay_out, what), ParallelFile(comm, require), sum(counts[: comm.rank])
+        total = 0
         for name, (width, dtype, values) in columns.items():
             box, rows = (
                 Box((0, first, 0), (1, first + counts[comm.rank], width)),
                 functools.partial(_rows, values, first),
             )
-            writer.write(draft, Part(offsets[name], (1, sum(counts), width), dtype, box, rows, contiguous=True))
+            total += writer.write(
+                draft, Part(offsets[name], (1, sum(counts), width), dtype, box, rows, contiguous=True)
+            )
         writer.sync(draft)
+    return total
+
+
+def is_intact(comm: Communicator, path: Path, total: int | None) -> bool:
+    """For one with no exact state. `total` is what `write` returned, if that is known. Collective."""
+
+    def extents() -> list[Extent]:
+        with opened(path, KIND) as file:
+            arrays = file["PartType1"].values()
+            return [Extent(layout.offset_of(each, each.shape, each.dtype), each.size, each.dtype) for each in arrays]
+
+    try:
+        found = comm.on_root(extents, f"checking {path.name}")
+        return total is None or sum_in_file(comm, path, found) == total
+    except InputError:
+        return False
 
 
 def _rows(values: Callable[[slice], NDArray[Any]], first: int, slab: Box) -> NDArray[Any]:

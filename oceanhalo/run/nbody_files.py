@@ -15,6 +15,7 @@ from oceanhalo.output.layout import attribute, opened
 from oceanhalo.run import run_file
 from oceanhalo.run.nbody_plan import Plan
 
+_SUMS = "snapshot_sums"
 _SUMMARY_REMEDY = "Delete it, and --resume makes it again from the checkpoint."
 
 
@@ -34,6 +35,8 @@ class Files:
         self._attributes = {"settings": json.dumps(self._settings), "run_file": run_file.resolved_text(plan.case)}
         self._seen: list[looks.Look] = []
         """At the start, at each snapshot, and at the end."""
+        self._sums: dict[str, int] = {}
+        """Of the snapshots that are written, by their scale factors."""
         read = {table.path for table in run_file.input_files(plan.case)}
         for each in self._all():
             if str(each) in read:
@@ -73,18 +76,28 @@ class Files:
     def resume(self) -> None:
         snapshots.restore(self._model, self._checkpoint, checkpoint.REMEDY)
 
-        def load() -> None:
+        written = {a: path for a, path in self._snapshots.items() if a <= self._model.a}
+
+        def load() -> dict[str, int]:
             with opened(self._checkpoint, snapshots.KIND, checkpoint.REMEDY) as file:
                 self._seen = looks.load(file)
-            for a, path in self._snapshots.items():
-                if a <= self._model.a and not path.exists():
+                sums = attribute(file, _SUMS) if _SUMS in file.attrs else {}
+            for path in written.values():
+                if not path.exists():
                     raise InputError(f"{path} is gone. Put it back, or delete {self._checkpoint} to compute it again.")
             if self.path.exists():
                 self._claim.adopt()
             else:
                 warn_once(f"{self.path} is gone. The run goes on from {self._checkpoint}, and makes it again.")
+            return sums
 
-        self._on_root(load)
+        self._sums = self._comm.on_root(load, "opening the output")
+        for a, path in written.items():  # only a warning, since the run reads none of them
+            if not snapshots.is_intact(self._comm, path, self._sums.get(a.hex())) and self._comm.rank == 0:
+                warn_once(
+                    f"{path} is damaged, or has been changed. Put back a copy of it, or compute the run again with "
+                    "--overwrite. The run goes on, since it does not depend on that file."
+                )
 
     def begin(self, overwrite: bool) -> None:
         """Only now that the model has started, so that a mistake in the run file costs no old output."""
@@ -113,7 +126,8 @@ class Files:
                 return
             self._seen.append(looks.take(model))
             if path := self._snapshots.get(model.a):
-                snapshots.write(model, path, False, self._seen[-1:], self._attributes, self._claim.require)
+                total = snapshots.write(model, path, False, self._seen[-1:], self._attributes, self._claim.require)
+                self._sums[model.a.hex()] = total
             checksum = model.particles.checksum()
             self._on_root(lambda: self._summarise(checksum))
 
@@ -141,5 +155,6 @@ class Files:
             self._checkpoint.unlink(missing_ok=True)
 
     def write_checkpoint(self) -> None:
+        attributes = self._attributes | {_SUMS: json.dumps(self._sums)}
         with self._claim.guarding():
-            snapshots.write(self._model, self._checkpoint, True, self._seen, self._attributes, self._claim.require)
+            snapshots.write(self._model, self._checkpoint, True, self._seen, attributes, self._claim.require)

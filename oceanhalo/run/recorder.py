@@ -7,50 +7,26 @@ import math
 import numbers
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.quantity import Quantity, checksums
-from oceanhalo.errors import InputError, SetupError, one_of
-from oceanhalo.files import Stamp, stamp
+from oceanhalo.errors import InputError, one_of
 from oceanhalo.grid.metrics import metrics
 from oceanhalo.models.model import Model
-from oceanhalo.output import checkpoint, layout, reading
+from oceanhalo.output import checkpoint, layout
 from oceanhalo.output.checksums import unflushed
 from oceanhalo.output.claim import Claim, lost
-from oceanhalo.output.frames import REMEDY, Frames
-from oceanhalo.output.gauge_csv import GaugeCsv, csv_beside
+from oceanhalo.output.frames import Frames
+from oceanhalo.output.gauge_csv import GaugeCsv
 from oceanhalo.run.gauges import Gauges
+from oceanhalo.run.lookout import BETWEEN_RUNS, Lookout
 from oceanhalo.run.means import Means
 from oceanhalo.run.output import Output
 from oceanhalo.run.schedule import SLACK, frame_times
 from oceanhalo.version import __version__, versions
-
-_BETWEEN_RUNS = "since this Simulation last ran"
-
-
-class _Found(NamedTuple):
-    """What is on the disk when a run begins."""
-
-    finished: list[float]
-    """The times of the finished frames."""
-    planned: float | None
-    """The end that the output was laid out for."""
-    settings: Mapping[str, Any]
-    state: dict[str, Any] | None
-    """The checkpoint's, if the model is to be restored from it."""
-    touched: bool = False
-    """Whether the output has been modified since this Simulation left it."""
-
-
-class _Left(NamedTuple):
-    """How a run left the files. No lock holds them until the next."""
-
-    output: Stamp | None
-    checkpoint: str | None
-    frames: int
 
 
 class Recorder:
@@ -73,10 +49,7 @@ class Recorder:
         self._settings = json.loads(json.dumps({**settings, **self._own_settings()}))
         self._sets = {name: field._sets for name, field in self._domain.fields.items()}
         self._opened_before = False
-        self._left: _Left | None = None
-        """On rank 0, unless the last run lost its files."""
-        self._finished = 0
-        """The frames that the output had when the run began. A resumed run writes some of them again."""
+        self._lookout = Lookout(self._path, output)
         self._csv: GaugeCsv | None = None
         self.times: list[float] = []
         """Of all the frames that the file has room for."""
@@ -135,11 +108,12 @@ class Recorder:
                 yield self._open(claim, until)
         finally:
             if claim.kept:
-                self._left = _Left(stamp(self._path), self._checkpoint_text(), max(self.written, self._finished))
+                self._lookout.leave(self.written)
 
     def _open(self, claim: Claim, until: float) -> dict[str, Any] | None:
         model, comm = self._model, self._comm
-        finished, planned, settings, state, touched = comm.on_root(self._look, "opening the output")
+        look = self._lookout.again if self._opened_before else self._lookout.first
+        finished, planned, settings, state, touched = comm.on_root(look, "opening the output")
         self._require_same(settings, self._path)
         if state is not None:
             self._require_same(state["settings"], self._checkpoint)
@@ -155,8 +129,8 @@ class Recorder:
         elif self._opened_before:
             frames.total, mark = self._frames.total, self._csv and self._csv.mark
             if touched and frames.total_in_file(self.written, self._gauge_rows) != frames.total:
-                raise lost(self._path, _BETWEEN_RUNS)
-        self._frames, self._finished = frames, len(finished)
+                raise lost(self._path, BETWEEN_RUNS)
+        self._frames: Frames = frames
         self._csv = GaugeCsv(frames, frames.gauges, mark) if frames.gauges else None
         self.require_in_step()
         same = planned == until
@@ -170,66 +144,6 @@ class Recorder:
     @property
     def _gauge_rows(self) -> int:
         return self.gauges.written if self.gauges else 0
-
-    def _look(self) -> _Found:
-        if self._opened_before:
-            return self._look_again()
-        output, has_checkpoint = self._output, self._checkpoint.exists()
-        if has_checkpoint and not self._path.exists() and not output.overwrite:
-            raise self._orphaned()
-        if output.resume and self._path.exists():
-            found = self._read_output()
-            state = checkpoint.read_state(self._checkpoint) if has_checkpoint else None
-            if state is not None and state["frames"] > len(found.finished):
-                raise InputError(
-                    f"{self._checkpoint} is ahead of {self._path}, which is older or damaged. "
-                    "Put back the output that goes with it, or delete the checkpoint to compute the run again."
-                )
-            return found._replace(state=state)
-        existing = [path for path in (self._path, *[csv_beside(self._path)] * bool(self.gauges)) if path.exists()]
-        if existing and not (output.resume or output.overwrite):
-            raise SetupError(
-                f"{existing[0]} exists. Go on with --resume, or replace it with --overwrite (or the like in Python)."
-            )
-        return _Found([], None, {}, None)
-
-    def _look_again(self) -> _Found:
-        """Between two runs another job may have replaced the output, or taken it further."""
-        left, now = self._left, stamp(self._path)
-        if not (left and left.output and now) or now.inode != left.output.inode:
-            raise lost(self._path, _BETWEEN_RUNS)
-        if self._checkpoint_text() not in (None, left.checkpoint):
-            raise lost(self._checkpoint, _BETWEEN_RUNS)
-        found = self._read_output()
-        if len(found.finished) != left.frames:
-            raise lost(self._path, _BETWEEN_RUNS)
-        return found._replace(touched=now != left.output)
-
-    def _checkpoint_text(self) -> str | None:
-        """What tells one checkpoint from another. None if there is none that can be read."""
-        try:
-            return json.dumps(checkpoint.read_state(self._checkpoint))
-        except InputError:
-            return None
-
-    def _read_output(self) -> _Found:
-        with layout.opened(self._path, "output", REMEDY) as file:
-            finished, planned = reading.finished_times(file), layout.attribute(file, "run")["until"]
-            reading.check_axes(file)
-            if finished and finished[-1] > planned:
-                raise LookupError("a frame lies past the end")
-            return _Found(finished, planned, layout.attribute(file, "settings"), None)
-
-    def _orphaned(self) -> InputError:
-        try:
-            holds = f"the state at time {checkpoint.read_state(self._checkpoint)['time']:g} s, but no frames"
-        except InputError:
-            holds = "nothing that can be read"
-        return InputError(
-            f"{self._path} is gone, but its checkpoint {self._checkpoint} is there, with {holds}. "
-            "Put the output back to go on with --resume. To compute the run from its start, move the checkpoint "
-            "away, or have --overwrite (or the like in Python) delete it."
-        )
 
     def _require_same(self, stored: Mapping[str, Any], path: Path) -> None:
         # A key that one side lacks is new since the file was written, or belongs to a run file.

@@ -78,7 +78,7 @@ def restored(folder):
 
 
 def sweep(source, name, action, size):
-    """How many times it was right, and how many refused."""
+    """How many times it was right, and how many refused with the remedy. All else is WRONG."""
     outcomes, folder = collections.Counter(), source.with_name("trial")
 
     def attempt(data):
@@ -96,11 +96,10 @@ def sweep(source, name, action, size):
     for what, data in spoilt(whole, size):
         print(source.name, name, what, file=sys.stderr, flush=True)
         try:
-            assert attempt(data) == expected, "a wrong result"
-            outcomes["right"] += 1
+            outcomes["right" if attempt(data) == expected else f"WRONG with {what}"] += 1
         except oh.Error as error:
-            assert name in str(error) and ("copy of it" in str(error) or "run again" in str(error)), error
-            outcomes["refused"] += 1
+            helpful = name in str(error) and ("copy of it" in str(error) or "run again" in str(error))
+            outcomes["refused" if helpful else f"WRONG with {what}: {error}"] += 1
     return outcomes
 
 

@@ -16,6 +16,7 @@ from tests.support import launch
 
 # A frame every 3 steps or so, and a checkpoint every 10: most of the time goes to writing.
 FLAGS = ("--resume", "--set", "output.every=20", "--set", "output.checkpoint_every=60", "--set", "run.until=600")
+FLAGS += ("--set", "output.gauges={a=[4e5, 2e5], b=[6e5, 3e5]}", "--set", "output.gauge_every=5")
 
 
 def command(folder, name):
@@ -50,6 +51,7 @@ def kill_and_resume(folder, kills):
         if finished is not None or left[-1] == len(whole.time) or len(left) == kills:
             launch.succeed(*command(folder, path.name))
             assert oh.first_difference(folder / "whole.h5", path) is None
+            assert (folder / "killed.gauges.csv").read_bytes() == (folder / "whole.gauges.csv").read_bytes()
             for each in folder.glob("killed*"):
                 each.unlink()
     return left
