@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from oceanhalo.errors import finite_number
+from oceanhalo.errors import InputError, finite_number
 from oceanhalo.models.tide import Tide
+from oceanhalo.readers import units
 from oceanhalo.readers.series import Series
 
 InTime = float | Callable[[float], float]
@@ -12,6 +13,12 @@ InTime = float | Callable[[float], float]
 
 def checked(what: str, value: Any, kind: str) -> InTime:
     """`kind` is what a series must measure: "length", "flow" or "stress"."""
+    if isinstance(value, Series) and value._unit and (found := units.kind_of(value._unit)) not in (kind, None):
+        remedy = units.to_stress(found or "") if kind == "stress" else None
+        raise InputError(
+            f"{what} must be a {kind}, but {value} is in {value._unit!r}, a {found}. "
+            f"{remedy or f'Read a column that holds a {kind}.'}"
+        )
     return value if callable(value) else finite_number(f"{what}, if it is no function of time,", value)
 
 

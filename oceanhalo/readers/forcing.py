@@ -1,6 +1,5 @@
 """Maps of wind stress or air pressure in time, from NetCDF."""
 
-import datetime
 import os
 from pathlib import Path
 from typing import Any
@@ -8,16 +7,21 @@ from typing import Any
 import numpy as np
 
 from oceanhalo.errors import InputError
+from oceanhalo.readers.dates import DateLike, instant, seconds_since
 from oceanhalo.readers.raster import Fill, Raster
 from oceanhalo.readers.resampling import Floats
-from oceanhalo.readers.units import to_si
+from oceanhalo.readers.units import chosen, to_si
 
 
 class Forcing:
     """Made by `read_forcing`. A model reads each record when it gets there, and interpolates linearly in time."""
 
-    def __init__(self, path: Path, name: str, along: str, times: Floats, scale: float, fill: Fill) -> None:
+    def __init__(
+        self, path: Path, name: str, along: str, times: Floats, start: np.datetime64 | None, scale: float, fill: Fill
+    ) -> None:
         self._path, self._name, self._along, self._scale, self._fill = path, name, along, scale, fill
+        self._start = start
+        """The date at time 0, if the file has dates."""
         self._order = np.argsort(times)
         self.times = times[self._order]
         """In the model's seconds."""
@@ -39,43 +43,50 @@ def read_forcing(
     path: str | os.PathLike[str],
     variable: str | None = None,
     *,
-    start_date: datetime.date | None = None,
+    start_date: DateLike | None = None,
     units: str | None = None,
     fill: Fill = None,
 ) -> Forcing:
     """`start_date` is the date at the model's time 0, which a file with calendar times needs."""
     from oceanhalo.readers import netcdf  # xarray is slow to import
 
+    start = None if start_date is None else instant(start_date)
     with netcdf.dataset(path := Path(path).resolve()) as data:
         name = netcdf.choose(path, data, variable, 3)
         array, label = data[name], f"{name} in {path}"
         along = next((str(dim) for dim in array.dims if dim in data.variables and _is_time(data[dim])), None)
         if along is None:
             raise InputError(f"{label} has no coordinate of time among {', '.join(map(str, array.dims))}. Add one.")
-        scale = to_si(units or array.attrs.get("units") or "Pa", label, "units", "stress")
-        return Forcing(path, name, along, _seconds(data[along], start_date, label), scale, fill)
+        unit = chosen(str(array.attrs.get("units", "")), units, label, names_of(array), "stress")
+        scale = to_si(unit or "Pa", label, "units", "stress")
+        return Forcing(path, name, along, *_seconds(data[along], start, label), scale, fill)
+
+
+def names_of(array: Any) -> str:
+    """A variable's words for what it holds."""
+    return " ".join(str(each) for each in (array.name, *map(array.attrs.get, ("standard_name", "long_name"))) if each)
 
 
 def _is_time(line: Any) -> bool:
     return "since" in str(line.attrs.get("units")) or "time" in str(line.name).lower() or line.attrs.get("axis") == "T"
 
 
-def _seconds(line: Any, start: datetime.date | None, label: str) -> Floats:
+def _seconds(line: Any, start: np.datetime64 | None, label: str) -> tuple[Floats, np.datetime64 | None]:
+    """And the start, if they count from it."""
     import xarray
 
     unit = str(line.attrs.get("units", "s"))
+    if line.dtype.kind not in "fiu":
+        raise InputError(
+            f"The times of {label} are text. Save them as numbers, in units such as hours since 2030-01-01."
+        )
     if "since" not in unit:
-        return np.asarray(line.values * to_si(unit, f"The time of {label}", "its attribute units", "time"), float)
-    if not isinstance(start, datetime.date):
+        scale = to_si(unit, f"The time of {label}", "its attribute units", "time")
+        return np.asarray(line.values * scale, float), None
+    if start is None:
         raise InputError(f"{label} has calendar times, in {unit}. Give start_date, the date at the model's time 0.")
     try:
         dates = xarray.decode_cf(xarray.Dataset({"dates": ("record", line.values, line.attrs)})).dates.values
-        return np.asarray((dates - np.datetime64(in_utc(start))) / np.timedelta64(1, "s"), float)
+        return seconds_since(start, dates), start
     except (ValueError, TypeError, OverflowError, ImportError) as error:
         raise InputError(f"The times of {label} ({unit}) are not of the usual calendar. Convert them first.") from error
-
-
-def in_utc(date: datetime.date) -> datetime.date:
-    """With no zone attached."""
-    zoned = isinstance(date, datetime.datetime) and date.tzinfo is not None
-    return date.astimezone(datetime.UTC).replace(tzinfo=None) if zoned else date  # type: ignore[attr-defined]

@@ -2,40 +2,70 @@
 
 import hashlib
 import os
-import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from oceanhalo.errors import InputError, one_of, whole_number
-from oceanhalo.notices import note_once
+from oceanhalo.errors import InputError, finite_number
+from oceanhalo.notices import note_once, warn_once
+from oceanhalo.readers import agencies, dates, stamps, zones
 from oceanhalo.readers import units as unit
-from oceanhalo.readers.tables import Table, read_table
-
-_TIME = re.compile(
-    r"(t|time|elapsed|seconds?|minutes?|hours?|days?|months?|years?|zeit|temps|tiempo)(?![a-z])", re.IGNORECASE
-)
-_KINDS = ("length", "flow", "stress")
+from oceanhalo.readers.date_columns import Asked
+from oceanhalo.readers.dates import DateLike
+from oceanhalo.readers.records import KINDS, Record, read_record
 
 
 class Series:
-    """Values at times in seconds, in any order, with straight lines between. Values at one time are averaged."""
+    """Values at times, in any order, with straight lines between. Values at one time are averaged.
 
-    def __init__(self, times: ArrayLike, values: ArrayLike) -> None:
-        given, values = np.asarray(times), np.asarray(values)
-        numbers = all(each.dtype.kind in "fiu" and np.isfinite(each).all() for each in (given, values))
-        if given.ndim != 1 or given.shape != values.shape or not numbers or len(set(given.tolist())) < 2:
-            raise InputError("A series takes two flat lists of finite numbers, of one length, with two times or more.")
+    Times are seconds, or dates. Dates count from `start_date`, or else from that of the first run that uses them.
+    """
+
+    def __init__(self, times: ArrayLike, values: ArrayLike, *, start_date: DateLike | None = None) -> None:
+        given, values = _seconds_or_dates(np.asarray(times)), np.asarray(values)
+        finite = given.dtype.kind in "fM" and values.dtype.kind in "fiu" and np.isfinite(given).all()
+        if given.ndim != 1 or given.shape != values.shape or not (finite and np.isfinite(values).all()):
+            raise InputError(
+                "A series takes two flat lists of one length: finite numbers or dates, and finite numbers."
+            )
         order = np.lexsort((values, given))
-        self.times, starts, counts = np.unique(given[order].astype(float), return_index=True, return_counts=True)
+        distinct, starts, counts = np.unique(given[order], return_index=True, return_counts=True)
+        if len(distinct) < 2:
+            raise InputError("A series takes two flat lists of finite numbers, of one length, with two times or more.")
         self.values = np.add.reduceat(values[order].astype(float), starts) / counts
         self._peak = float(self.values.max())
+        self._dates = distinct if given.dtype.kind == "M" else None
+        self.times = distinct if self._dates is None else dates.seconds_since(distinct[0], distinct)
+        """In the model's seconds. Dates that have no start yet count from the first."""
+        self._start: np.datetime64 | None = None
+        """The date at time 0, if it is known."""
+        self._start_is_a_runs = False
+        self._source = ""
+        self._unit: str | None = None
+        """That which the values were in, if the file or the user said."""
+        start = None if start_date is None else dates.instant(start_date)
+        if start is not None and self._dates is not None:
+            self._count_from(start)
 
     def __call__(self, time: float) -> float:
+        self._require_start()
         return float(np.interp(time, self.times, self.values))
 
+    def _count_from(self, start: np.datetime64) -> None:
+        assert self._dates is not None
+        self._start, self.times = start, dates.seconds_since(start, self._dates)
+
+    def _require_start(self) -> None:
+        if self._start is None and self._dates is not None:
+            raise InputError(
+                f"{self} has dates, from {dates.in_words(self._dates[0])}, but the date at the model's time 0 is not "
+                "known. Give start_date to read_series or Series, or to the run: to its Output, or under [run]."
+            )
+
     def _require(self, start: float, until: float) -> None:
+        self._require_start()
         require_covered(self, self.times[0], self.times[-1], start, until)
 
     def _digest(self, until: float) -> str:
@@ -43,15 +73,24 @@ class Series:
         return hashlib.sha256(self.times[past].tobytes() + self.values[past].tobytes()).hexdigest()[:16]
 
     def __repr__(self) -> str:
-        return f"<Series of {len(self.times)} values>"
+        return f"<Series of {len(self.times)} values{self._source and f' from {self._source}'}>"
+
+
+def _seconds_or_dates(times: NDArray[Any]) -> NDArray[Any]:
+    if times.dtype.kind in "OU" and times.ndim == 1:
+        return np.array([dates.instant(each, "A series's time, if no number,") for each in times.tolist()])
+    if times.dtype.kind == "m":
+        return np.asarray(times / np.timedelta64(1, "s"))
+    return times.astype({"M": "datetime64[us]", "i": float, "u": float, "f": float}.get(times.dtype.kind, times.dtype))
 
 
 def require_covered(series: object, first: float, last: float, start: float, until: float) -> None:
     slack = 1e-9 * (last - first)
     if start < first - slack or until > last + slack:
+        zero = getattr(series, "_start", None)
         raise InputError(
-            f"{series} covers {first:g} to {last:g} s, but the run goes from {start:g} to {until:g} s. "
-            "Extend it, shorten the run, or check the start."
+            f"{series} covers {first:g} to {last:g} s{'' if zero is None else f' after {dates.in_words(zero)}'}, but "
+            f"the run goes from {start:g} to {until:g} s. Extend it, shorten the run, or check the start."
         )
 
 
@@ -61,42 +100,71 @@ def read_series(
     column: str | int | None = None,
     units: str | None = None,
     time_units: str | None = None,
+    start_date: DateLike | None = None,
+    day_first: bool | None = None,
+    time_zone: str | None = None,
+    missing: float | None = None,
 ) -> Series:
-    """From a table of times and values. `column` is a heading, or counts from 1.
+    """From a table of values against times or dates.
 
-    Units are taken from the headings, as in "time (min)", and are SI where there are none.
+    column      a heading, or a number that counts from 1
+    units       by default from the heading, as in "level (cm)", or else SI. So are `time_units`.
+    start_date  the date at the model's time 0; by default the run's
+    day_first   whether 01/02/2030 is in February
+    time_zone   of dates that name none, as "Europe/Paris" or "+01:00"; by default UTC
+    missing     a number that stands for a gap
     """
-    table = read_table(path := Path(path))
-    names = table.names or [""] * table.values.shape[1]
-    timed = [at for at, name in enumerate(names) if _TIME.match(name)]
-    if len(timed) > 1:
-        raise InputError(f"{path} has its times in several columns: {', '.join(names[at] for at in timed)}. Keep one.")
-    time = timed[0] if timed else 0
-    chosen = _column(path, table, time, column)
-    time_units = time_units or unit.in_heading(names[time], "time") or "s"
-    units = units or unit.in_heading(names[chosen], *_KINDS) or "m"
-    times = table.values[:, time] * unit.to_si(time_units, f"The time in {path}", "time_units", "time")
-    values = table.values[:, chosen] * unit.to_si(units, f"Column {chosen + 1} of {path}", "units", *_KINDS)
-    if (untimed := ~np.isfinite(times) & np.isfinite(values)).any():
-        raise InputError(f"{path}, line {table.lines[untimed][0]}, has a value and no time. Mend the line.")
-    kept = np.isfinite(values)
-    if len(set(times[kept].tolist())) < 2:
+    if not isinstance(day_first, bool | None):
+        raise InputError(f"day_first must be True or False, not {day_first!r}.")
+    if time_zone is not None and not (isinstance(time_zone, str) and zones.zone(time_zone)):
+        raise InputError(f'time_zone must name one zone, as "Europe/Paris" or "+01:00" does; got {time_zone!r}.')
+    start = None if start_date is None else dates.instant(start_date)
+    record = read_record(path := Path(path), Asked(column, time_units, start is not None, day_first, time_zone))
+    units, scale = _unit(path, record, units)
+    times: Any = record.dates if record.seconds is None or start is not None else None
+    times = record.seconds if times is None else times
+    kept = _kept(path, record, times, missing)
+    series = Series(times[kept], record.values[kept] * scale, start_date=start)
+    series._source, series._unit = path.name, units
+    if record.dates is not None and times is record.seconds:
+        series._start = record.dates[kept][0] - stamps.duration(times[kept])[0]
+    if 2 * len(series.times) <= kept.sum():
+        warn_once(
+            f"{path} has {kept.sum()} rows at only {len(series.times)} times, and those at one time are averaged. "
+            "Check that it holds one station, and that its dates or times are whole and headed."
+        )
+    return series
+
+
+def _unit(path: Path, record: Record, given: str | None) -> tuple[str | None, float]:
+    """And its factor to SI. A speed is read only when asked for, as to make a stress of it."""
+    what = f"Column {record.column} of {path}"
+    found = unit.chosen(record.unit, given, what, record.heading, *KINDS)
+    if not found and record.remarked:
+        warn_once(
+            f"{what} is taken to be in SI, though the text above it has {record.remarked!r}. Say which with units=."
+        )
+    elif not found and record.seconds is None:
+        note_once(f"{what} states no unit, and is taken to be in SI. If it is not, give units=.")
+    speed = given and unit.factor(given, "speed")
+    return found or None, speed or unit.to_si(found or "m", what, "units", *KINDS)
+
+
+def _kept(path: Path, record: Record, times: NDArray[Any], missing: float | None) -> NDArray[np.bool_]:
+    """The rows that have a value."""
+    kept = np.isfinite(record.values)
+    if missing is not None:
+        kept &= record.values != finite_number("missing", missing)
+    for row in np.flatnonzero(~np.isfinite(times) & kept):
+        raise InputError(f"{path}, line {record.lines[row]}, has a value and no time. Mend the line.")
+    if not kept.any() or times[kept].min() == times[kept].max():
         raise InputError(f"{path} has values at fewer than two times. A series needs two or more.")
+    for row in np.flatnonzero(agencies.markers(record.values) & kept)[:1]:
+        marker = f"{record.values[row]:.10g}"
+        warn_once(
+            f"{path}, line {record.lines[row]}: {marker} is taken as a value. If it is a gap, give missing={marker}."
+        )
     if not kept.all():
-        note_once(f"{path}: {(~kept).sum()} row(s) have no value and are bridged, first line {table.lines[~kept][0]}")
-    return Series(times[kept], values[kept])
-
-
-def _column(path: Path, table: Table, time: int, column: str | int | None) -> int:
-    count = table.values.shape[1]
-    if count < 2:
-        raise InputError(f"{path} has one column. A series needs a column of times and one of values.")
-    if column is None and count == 2:
-        return 1 - time
-    if isinstance(column, str):
-        bare = [re.sub(r"\s*[(\[].*", "", name) for name in table.names]
-        return table.names.index(column) if column in table.names else bare.index(one_of("column", column, bare))
-    if column is None or whole_number("column", column) not in table.columns or column == table.columns[time]:
-        headings = f": {', '.join(table.names)}" if table.names else ""
-        raise InputError(f"{path} has numbers in columns {table.columns}{headings}. Choose the values with column=.")
-    return table.columns.index(column)
+        first = record.lines[int(kept.argmin())]
+        note_once(f"{path}: {(~kept).sum()} row(s) have no value and are bridged, first line {first}")
+    return kept

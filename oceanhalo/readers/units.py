@@ -1,17 +1,31 @@
-"""The units that files come in."""
+"""The units that files come in. pint knows their dimensions."""
 
+import functools
 import re
+from typing import Any
 
 from oceanhalo.errors import InputError
+from oceanhalo.notices import warn_once
 
-_SPELLINGS = {
+_SI = {
+    "length": "m",
+    "time": "s",
+    "stress": "Pa",
+    "flow": "m3/s",
+    "speed": "m/s",
+    "diffusivity": "m2/s",
+    "temperature": "K",
+    "stress summed over time": "Pa s",
+    "stress over density": "m2/s2",
+}
+_USUAL = {
     "length": {
         **dict.fromkeys(("m", "meter", "metre"), 1.0),
         **dict.fromkeys(("km", "kilometer", "kilometre"), 1e3),
         **dict.fromkeys(("cm", "centimeter", "centimetre"), 1e-2),
         **dict.fromkeys(("mm", "millimeter", "millimetre"), 1e-3),
         **dict.fromkeys(("ft", "foot", "feet"), 0.3048),
-        "ussurveyfoot": 1200 / 3937,
+        **dict.fromkeys(("ussurveyfoot", "ussurveyfeet", "us-ft", "ftus", "footus"), 1200 / 3937),
         **dict.fromkeys(("in", "inch", "inches"), 0.0254),
         "dm": 0.1,
         "fathom": 1.8288,
@@ -29,36 +43,133 @@ _SPELLINGS = {
         **dict.fromkeys(("dyn/cm2", "dyne/cm2", "dynes/cm2"), 0.1),
         "kpa": 1e3,
     },
-    "flow": {**dict.fromkeys(("m3/s", "m3s-1"), 1.0), **dict.fromkeys(("cfs", "ft3/s"), 0.3048**3), "l/s": 1e-3},
+    "flow": {
+        **dict.fromkeys(("m3/s", "m3s-1", "cumec"), 1.0),
+        **dict.fromkeys(("cfs", "ft3/s", "cusec"), 0.3048**3),
+        "l/s": 1e-3,
+    },
+    "speed": {
+        **dict.fromkeys(("m/s", "ms-1", "mps"), 1.0),
+        **dict.fromkeys(("kt", "knot"), 1852 / 3600),
+        **dict.fromkeys(("km/h", "kmh"), 1 / 3.6),
+        "mph": 0.44704,
+    },
 }
+"""In any case, and without pint, to which "mb" is an area. Checkpoints depend on the last bit of these factors."""
+_BELIEVABLE = {"length": (1e-3, 2e3), "time": (1e-9, 86400.0)}
+"""A heading's "nm" or "pm" is not nano- or picometres, and months and years have no one length."""
+_POWER = re.compile(r"(?<=[a-zA-Z])(?:\^|\*\*)?\(?([+-]?\d)\)?(?!\d)")
+_PRODUCT = re.compile(r"[^\W\d]+(\*\*[+-]?\d)?([ */]+[^\W\d]+(\*\*[+-]?\d)?)*")
+_SUPERSCRIPTS = str.maketrans("⁻¹²³·.", "-123  ")
+_WIND = re.compile(
+    r"\b([uv]10[mn]?|10[uv]|[uv]wnd|wspd|wind.?(speed|velocity)|(east|north)ward_wind|[xy]_wind|beaufort|bft)\b",
+    re.IGNORECASE,
+)
+_TO_STRESS = {
+    "speed": "A wind must be turned into its stress first, by a drag law such as 1.2 * 1.3e-3 * |U| * U for the "
+    "wind at 10 m. ERA5 has the stress as iews and inss.",
+    "stress summed over time": "It is accumulated: divide it by the seconds that each value sums, 3600 in hourly "
+    "ERA5, or read the instantaneous stress, iews and inss there.",
+    "stress over density": "Multiply it by the density that it was divided by.",
+}
+
+
+def usual(unit: str, *kinds: str) -> float | None:
+    """As `factor`, for a word that may be no unit at all: pint would find one in "point" or "bar"."""
+    singular = re.sub(r"(?<=[a-z]{2})s$", "", unit.lower().strip())
+    words = [re.sub(r"[\s^*._]", "", each.translate(_SUPERSCRIPTS)) for each in (unit.lower(), singular)]
+    return next((_USUAL[kind][word] for kind in kinds for word in words if word in _USUAL.get(kind, ())), None)
+
+
+@functools.lru_cache(maxsize=256)
+def _measure(unit: str) -> tuple[str, float] | None:
+    """The kind, and the factor to SI."""
+    for kind in _USUAL:
+        if known := usual(unit, kind):
+            return kind, known
+    found = _in_base_units(unit)
+    if found is None or found.dimensionless:
+        return None
+    kind = next((kind for kind, si in _SI.items() if found.is_compatible_with(_in_base_units(si))), None)
+    least, most = _BELIEVABLE.get(kind or "", (0.0, float("inf")))
+    size = float(f"{found.magnitude:.15g}")
+    return (kind or f"quantity in {found.units:~P}", size) if least <= size <= most else None
+
+
+@functools.cache
+def _registry() -> Any:
+    import pint  # slow to import, and to build
+
+    registry: Any = pint.UnitRegistry(on_redefinition="ignore")
+    registry.define("Sv = 1e6 m**3 / s")
+    return registry
+
+
+def _in_base_units(unit: str) -> Any:
+    """None if pint does not know it. CF writes powers as in "m s-1"."""
+    text = _POWER.sub(r"**\1", unit.translate(_SUPERSCRIPTS).replace("°", "deg").strip())
+    if len(text) > 60 or not _PRODUCT.fullmatch(text) or text.lower() == "dam" or text.lower().startswith("degree"):
+        return None
+    for spelling in (text, text.lower()):
+        try:
+            return _registry().Quantity(1.0, spelling).to_base_units()
+        except Exception:  # pint's parser raises errors of many kinds
+            continue
+    return None
+
+
+def kind_of(unit: str) -> str | None:
+    """What it measures, such as "length" or "speed". None if the unit is not known."""
+    found = _measure(unit)
+    return found and found[0]
 
 
 def factor(unit: str, *kinds: str) -> float | None:
     """To SI, or None if the unit is not of these kinds."""
-    singular = re.sub(r"(?<=[a-z]{2})s$", "", unit.lower().strip())
-    words = [re.sub(r"[\s^*._]", "", each).replace("²", "2").replace("³", "3") for each in (unit.lower(), singular)]
-    return next((_SPELLINGS[kind][word] for kind in kinds for word in words if word in _SPELLINGS[kind]), None)
+    found = _measure(unit)
+    return found[1] if found and found[0] in kinds else None
 
 
 def to_si(unit: str, what: str, option: str, *kinds: str) -> float:
-    found = factor(unit, *kinds)
-    if found is None:
-        known = ", ".join(name for kind in kinds for name in _SPELLINGS[kind] if len(name) < 5)
-        raise InputError(f"{what} is in {unit!r}, which is no {' or '.join(kinds)}. Set {option}= to one of {known}.")
-    return found
+    if (found := factor(unit, *kinds)) is not None:
+        return found
+    kind, refusal = kind_of(unit), f"{what} is in {unit!r}, which is no {' or '.join(kinds)}"
+    known = ", ".join(name for each in kinds for name in _USUAL.get(each, [_SI[each]]) if len(name) < 5)
+    if kind is None:
+        raise InputError(f"{refusal}. Convert it, or if it is one, set {option}= to one of {known}.")
+    remedy = to_stress(kind) if "stress" in kinds else None
+    raise InputError(f"{refusal} but a {kind}. {remedy or f'Read other data, or mend a wrong label with {option}=.'}")
+
+
+def to_stress(kind: str) -> str | None:
+    """How to make a stress of what is often taken for one."""
+    return _TO_STRESS.get(kind)
+
+
+def chosen(stated: str | None, given: str | None, what: str, names: str, *kinds: str) -> str | None:
+    """The user's unit, or else the file's. `names` are the file's words for the values.
+
+    A file's label may be wrong, as when a stress keeps that of the wind it was made from. So the user's unit stands.
+    """
+    kind = kind_of(stated) if stated and stated != given else None
+    if given and kind and kind_of(given) not in (kind, None):
+        remedy = to_stress(kind) if kind_of(given) == "stress" else None
+        warn_once(
+            f"{what} is labelled {stated!r}, a {kind}, and units={given!r} only relabels it as a {kind_of(given)}. "
+            f"That is right only if the label is wrong. {remedy or ''}".strip()
+        )
+    if not (given or kind) and "stress" in kinds and _WIND.search(names) and "stress" not in names.lower():
+        raise InputError(f"{what} is by its name a wind's speed, and no stress. {_TO_STRESS['speed']}")
+    return given or stated
 
 
 def in_heading(heading: str, *kinds: str) -> str | None:
     """The unit in "level (cm)", "level [cm]", "level_cm" or "level / cm". Brackets must hold one, known or not."""
     bracketed = re.search(r"[(\[]([^)\]]*)[)\]]", heading)
     inside = re.split(r"[,;]| (?:above|below|after|since|from|rel)", bracketed[1])[0].strip() if bracketed else None
+    inside = inside and re.sub(r"(?<=\w)[ +]+(MSL|M[LH]+W|NA[VP]\w*|NGVD\w*|NH?N|[AC]?[CO]DN?|LAT)$", "", inside)
     slashed = heading.partition("/")[2]
-    words = re.split(r"[_ ,/]+", re.sub(r"[(\[].*", "", heading).strip())
-    return next(
-        (
-            each
-            for each in (inside, slashed, words[-1] * (len(heading) > 1 and words[-1] != "in"))
-            if each and factor(each, *kinds)
-        ),
-        inside,
-    )
+    bare = re.sub(r"[(\[].*", "", heading).strip()
+    tail, word = re.split(r"[_ ,]+", bare)[-1], re.split(r"[_ ,/]+", bare)[-1]
+    guesses = (inside, slashed, tail * ("/" in tail), word * (len(heading) > 1 and word != "in"))
+    return next((each for each in guesses if each and usual(each, *kinds)), inside)

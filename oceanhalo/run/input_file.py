@@ -1,7 +1,6 @@
 """A field from a NetCDF or HDF5 file that is already on the model's grid. A rank reads only its own tile."""
 
 import contextlib
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,20 +9,27 @@ import numpy as np
 
 from oceanhalo.errors import InputError, suggest
 from oceanhalo.grid.grid import Grid
+from oceanhalo.notices import warn_once
 from oceanhalo.readers import netcdf, units
+from oceanhalo.readers.forcing import names_of
 from oceanhalo.run.schema import FromFile
 
 _ALIASES = {"lon": "x", "longitude": "x", "lat": "y", "latitude": "y"}
+_KINDS = {
+    **dict.fromkeys(("eta", "h", "bed"), "length"),
+    **dict.fromkeys(("u", "v"), "speed"),
+    **dict.fromkeys(("wind_stress", "pressure"), "stress"),
+    "diffusivity": "diffusivity",
+}
+"""What each field measures, where that is known."""
 
 
 class StoredArray:
     """Reads on demand, as an h5py dataset does."""
 
-    def __init__(self, array: Any, source: FromFile, label: str) -> None:
-        self._array, self._fill, self._label = array, source.fill, label
+    def __init__(self, array: Any, source: FromFile, label: str, scale: float) -> None:
+        self._array, self._fill, self._label, self._scale = array, source.fill, label, scale
         self.shape, self.ndim, self.dtype = array.shape, array.ndim, array.dtype
-        length = re.sub(r"\s*(/\s*s(ec)?|s(\^|\*\*)?-1)$", "", str(array.attrs.get("units", "")))
-        self._scale = units.factor(length, "length") or 1.0
 
     def __getitem__(self, key: tuple[slice, ...]) -> Any:
         values = np.asarray(self._array[key], float) * self._scale
@@ -44,7 +50,21 @@ def opened(source: FromFile, name: str, grid: Grid, stagger: str) -> Iterator[St
             choices = suggest(variable, list(map(str, data.data_vars)))
             raise InputError(f'{source.path} has no variable {variable!r}. Name one with variable = "...". {choices}')
         label = f"{variable} in {source.path}"
-        yield StoredArray(_on_grid(_frame(data[variable], source, grid, label), grid, stagger, label), source, label)
+        array = _on_grid(_frame(data[variable], source, grid, label), grid, stagger, label)
+        yield StoredArray(array, source, label, _scale(array, source, _KINDS.get(name), label))
+
+
+def _scale(array: Any, source: FromFile, kind: str | None, label: str) -> float:
+    """To SI."""
+    unit = units.chosen(str(array.attrs.get("units", "")), source.units, label, names_of(array), kind or "")
+    if not unit or kind is None:
+        return units.factor(unit or "", "length", "speed") or 1.0
+    if units.kind_of(unit) is None and not source.units:
+        warn_once(
+            f'{label} is in {unit!r}, which is no known unit, and is taken to be in SI. Say which with units = "...".'
+        )
+        return 1.0
+    return units.to_si(unit, label, "units", kind)
 
 
 def _frame(array: Any, source: FromFile, grid: Grid, label: str) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from oceanhalo.errors import InputError, one_of
 from oceanhalo.grid.axis import Axis
 from oceanhalo.grid.grid import Grid
+from oceanhalo.models import in_time
 from oceanhalo.models.diffusion import Diffusion
 from oceanhalo.models.edges import Driven, Sponge
 from oceanhalo.models.inflows import Inflow
@@ -17,7 +18,7 @@ from oceanhalo.models.shallow_water import ShallowWater
 from oceanhalo.models.tide import Tide
 from oceanhalo.readers.bathymetry import read_bathymetry, read_displacement
 from oceanhalo.readers.forcing import read_forcing
-from oceanhalo.readers.series import read_series
+from oceanhalo.readers.series import Series, read_series
 from oceanhalo.readers.settings import Table
 from oceanhalo.run import schema
 from oceanhalo.run.schema import RunFile
@@ -31,7 +32,6 @@ _STAGGERS = {
 _PLAIN: dict[type, Any] = {
     schema.BathymetryFile: read_bathymetry,
     schema.DisplacementFile: read_displacement,
-    schema.SeriesFile: read_series,
     schema.OkadaTable: Okada,
     schema.SpongeEdge: Sponge,
 }
@@ -101,12 +101,19 @@ class Inputs(NamedTuple):
             case schema.EdgesTable():
                 return {side: self._value(edge, side) for side, edge in spec if edge is not None}
             case schema.SeriesEdge():
-                return Driven(read_series(**_keys(spec, "incoming")), incoming=spec.incoming)
+                return Driven(self._series(spec), incoming=spec.incoming)
+            case schema.SeriesFile():
+                return in_time.checked(name, self._series(spec), "flow" if name == "inflows" else "stress")
             case schema.TideEdge():
                 return Driven(Tide(_constituents(spec), ramp=spec.ramp), incoming=spec.incoming)
             case schema.InflowTable():
                 return Inflow(x=spec.x, y=spec.y, rate=self._value(spec.rate, name))
         return _PLAIN[type(spec)](**_keys(spec)) if isinstance(spec, Table) else spec
+
+    def _series(self, spec: schema.SeriesFile) -> Series:
+        series = read_series(**_keys(spec, "incoming") | {"start_date": spec.start_date or self.case.run.start_date})
+        series._require_start()
+        return series
 
     def _gaussian(self, spec: schema.Gaussian, name: str) -> Any:
         given = {axis: at for axis in "xyz" if (at := getattr(spec, axis)) is not None}

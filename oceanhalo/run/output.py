@@ -1,13 +1,12 @@
 """What a run writes."""
 
-import datetime
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 
 from oceanhalo.errors import InputError, one_of, positive_number, whole_number
 from oceanhalo.models.model import Model
-from oceanhalo.readers.forcing import in_utc
+from oceanhalo.readers.dates import DateLike, as_date, in_utc
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,7 @@ class Output:
     checkpoint_every  in model time. There is always one at the end, and on a stop.
     resume            go on from the checkpoint, or start if there is no output yet
     units             by field, where the model does not know them
-    start_date        the date at time 0, which gives calendar times
+    start_date        the date at time 0, which gives calendar times and lines dated series up. With no zone it is UTC.
     gauges            points by name, as {"buoy": (x, y)}, at which the fields that evolve are recorded
     gauge_every       in model time; by default a tenth of `every`
     """
@@ -36,7 +35,7 @@ class Output:
     resume: bool = False
     overwrite: bool = False
     units: Mapping[str, str] | None = None
-    start_date: datetime.date | None = None
+    start_date: DateLike | None = None
     gauges: Mapping[str, Sequence[float]] | None = None
     gauge_every: float | None = None
 
@@ -56,8 +55,8 @@ class Output:
             one_of("The output's dtype", self.dtype, ("float64", "float32"))
         if self.fields is not None and (isinstance(self.fields, str) or not self.fields):
             raise InputError(f'fields must be a list of names, as in ["eta"]; got {self.fields!r}.')
-        if self.start_date is not None and not isinstance(self.start_date, datetime.date):
-            raise InputError(f"start_date must be a datetime.date or datetime.datetime, not {self.start_date!r}.")
+        if self.start_date is not None:
+            object.__setattr__(self, "start_date", as_date(self.start_date))
         if self.resume and self.overwrite:
             raise InputError("A run either resumes or overwrites. Ask for one of them.")
 
@@ -66,4 +65,4 @@ class Output:
 
     @property
     def _time_units(self) -> str:
-        return "s" if self.start_date is None else f"seconds since {in_utc(self.start_date)}"
+        return "s" if self.start_date is None else f"seconds since {in_utc(as_date(self.start_date))}"

@@ -5,13 +5,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag
 
+from oceanhalo.errors import InputError
+from oceanhalo.readers.dates import as_date
 from oceanhalo.readers.settings import Count, NotNegative, Positive, Table, Whole
 
 
 def _date(value: Any) -> Any:
-    if isinstance(value, str):
-        return datetime.datetime.fromisoformat(value)
-    return datetime.datetime.combine(value, datetime.time()) if type(value) is datetime.date else value
+    try:
+        date = as_date(value, "it")
+    except InputError as error:  # the key and the value are named by the caller
+        raise ValueError(str(error).removeprefix("it: ")) from None
+    return datetime.datetime.combine(date, datetime.time()) if type(date) is datetime.date else date
 
 
 def _number_or_table(value: Any) -> str:
@@ -22,6 +26,7 @@ _PLAIN_OR_TABLE, _BY_KIND = Discriminator(_number_or_table), Discriminator("kind
 Real = Literal["float64", "float32"]
 Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
 Fill = float | Literal["nearest"] | None
+Date = Annotated[datetime.datetime, BeforeValidator(_date)]
 _Number = Annotated[float, Tag("plain")]
 
 
@@ -75,6 +80,7 @@ class FromFile(InputFile):
     kind: Literal["file"]
     variable: str | None = None
     frame: Whole = -1
+    units: str | None = None
     fill: float | None = None
 
 
@@ -95,6 +101,10 @@ class SeriesFile(InputFile):
     column: str | Count | None = None
     units: str | None = None
     time_units: str | None = None
+    start_date: Date | None = None
+    day_first: bool | None = None
+    time_zone: str | None = None
+    missing: float | None = None
 
 
 class ForcingFile(InputFile):
@@ -217,7 +227,7 @@ class RunTable(Table):
     cfl: Positive = 1.0
     cfl_every: Count | None = None
     dtype: Real = "float64"
-    start_date: Annotated[datetime.datetime, BeforeValidator(_date)] | None = None
+    start_date: Date | None = None
 
 
 class OutputTable(Table):

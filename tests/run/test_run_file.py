@@ -1,3 +1,5 @@
+import contextlib
+
 import h5py
 import numpy as np
 import pytest
@@ -104,3 +106,35 @@ def test_a_start_that_does_not_fit_is_refused(tmp_path, change, phrase):
     change(start()).to_netcdf(tmp_path / "start.nc")
     with pytest.raises(oh.Error, match=phrase):
         start_from(tmp_path)
+
+
+def options_from(tmp_path, *overrides):
+    tables = read(tmp_path, HUMP, "grid.x.cells=4", "grid.y.cells=4", *overrides)
+    assert read(tmp_path, run_file.resolved_text(tables)) == tables
+    with contextlib.ExitStack() as stack:
+        options = inputs.Inputs(tables, inputs.grid_of(tables), stack).options()
+        return options | {name: each[0:4, 0:4] for name, each in options.items() if hasattr(each, "ndim")}
+
+
+def test_a_dated_series_takes_the_readers_options_and_the_runs_start(tmp_path):
+    (tmp_path / "a.csv").write_text("date,level (cm)\n01/02/2031 01:00,1\n01/02/2031 02:00,-1\n01/02/2031 03:00,3\n")
+    edge = 'model.edges={{west={{kind="series", path="a.csv", day_first=true, time_zone="CET", missing=-1{}}}}}'.format
+    level = options_from(tmp_path, edge(""), "run.start_date=1 Feb 2031")["edges"]["west"].level
+    assert (level.times.tolist(), level.values.tolist()) == ([0, 7200], [0.01, 0.03])
+    assert options_from(tmp_path, edge(", start_date=2031-01-31"))["edges"]["west"].level.times[0] == 86400
+    with pytest.raises(oh.Error, match=r"has dates.*under \[run\]"):
+        options_from(tmp_path, edge(""))
+    with pytest.raises(oh.Error, match=r"run.start_date cannot be '01/02/2031': day and month are in doubt"):
+        options_from(tmp_path, "run.start_date=01/02/2031")
+
+
+def test_a_field_from_a_file_is_converted_or_refused_for_what_it_measures(tmp_path):
+    def pressure(label, more=""):
+        start().assign_attrs(units=label).to_netcdf(tmp_path / "a.nc")
+        return options_from(tmp_path, f'model.pressure={{kind="file", path="a.nc", variable="eta"{more}}}')["pressure"]
+
+    np.testing.assert_array_equal(pressure("hPa"), start() * 100)
+    np.testing.assert_array_equal(pressure("", ', units="kPa"'), start() * 1000)
+    for label, phrase in (("m s-1", "a speed.*drag law"), ("ft", "no stress but a length")):
+        with pytest.raises(oh.Error, match=phrase):
+            pressure(label)

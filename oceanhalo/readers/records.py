@@ -1,0 +1,148 @@
+"""The times and the values in a table, be the times numbers or dates."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from oceanhalo.errors import InputError, one_of, whole_number
+from oceanhalo.notices import warn_once
+from oceanhalo.readers import agencies, dates, stamps, tables, units
+from oceanhalo.readers.date_columns import (
+    CALENDAR_WORD,
+    TIME_WORD,
+    Asked,
+    Floats,
+    dates_of,
+    floats,
+    is_counter,
+    is_index,
+)
+from oceanhalo.readers.sheets import Sheet, sheet_of
+from oceanhalo.readers.stamps import Dates
+
+KINDS = ("length", "flow", "stress")
+"""What a series may measure."""
+_SINCE = re.compile(r"\bsince\s+(\d{4}-[^)\]]*)")
+
+
+class Record(NamedTuple):
+    """A row for each of the file's."""
+
+    seconds: Floats | None
+    dates: Dates | None
+    """A table may have either, or both."""
+    values: Floats
+    lines: Sequence[int]
+    column: int
+    heading: str
+    unit: str | None
+    """As the file states it."""
+    remarked: str | None = None
+    """A unit that the text above the table mentions."""
+
+
+def read_record(path: Path, asked: Asked) -> Record:
+    page = tables.read_page(path)
+    sheet = sheet_of(page)
+    found = sheet and dates_of(sheet, asked)
+    return _dated(sheet, *found, asked) if sheet and found else _numbered(path, tables.table_of(page), asked)
+
+
+def _dated(sheet: Sheet, when: Dates, used: list[int], asked: Asked) -> Record:
+    names, columns = sheet.names, sheet.columns
+    free = [at for at in range(len(columns)) if at not in used and agencies.has_numbers(columns[at])]
+    counter = next((at for at in free if len(free) > 1 and is_counter(sheet, at)), None)
+    free = [at for at in free if at != counter]
+    if not free:
+        raise InputError(f"{sheet.path} has dates, but no column of numbers beside them.")
+    empty = [name for at, name in enumerate(names) if name and at not in (*used, *free, counter)]
+    if asked.column in [*empty, *map(_bare, empty)]:
+        raise InputError(f"{sheet.path} has no numbers under {asked.column}. Choose another column.")
+    likely = [at for at in free if not (agencies.is_flag(names[at]) or (at == 0 and is_index(names[0], columns[0])))]
+    at = _choose(sheet.path, {at + 1: names[at] for at in free}, [at + 1 for at in likely or free], asked.column) - 1
+    unit = _unit_in(names[at]) or agencies.unit_of(sheet, at)
+    values = agencies.values_of(sheet, at, free)
+    record = Record(None, when, values, sheet.lines, at + 1, names[at], unit, agencies.unit_remarked(sheet))
+    if counter is None:
+        return record
+    seconds, _ = _times(sheet.path, floats(columns[counter]), names[counter], asked)
+    in_step = np.ptp(dates.seconds_since(when[0], when) - seconds) <= 1
+    return record._replace(seconds=seconds, dates=when if in_step else None)
+
+
+def _numbered(path: Path, table: tables.Table, asked: Asked) -> Record:
+    names = table.names or [""] * table.values.shape[1]
+    if len(names) < 2:
+        raise InputError(f"{path} has one column. A series needs a column of times and one of values.")
+    timed = [at for at, name in enumerate(names) if TIME_WORD.match(name)]
+    if len(timed) > 1:
+        raise InputError(
+            f"{path} has its times in several columns: {', '.join(names[at] for at in timed)}. "
+            "Keep one, or for dates give the year, the month and the day."
+        )
+    time = timed[0] if timed else 0
+    others = [column for at, column in enumerate(table.columns) if at != time]
+    indexed = time == 1 and len(names) == 3 and not names[0] and (np.diff(table.values[:, 0]) == 1).all()
+    headings = dict(zip(table.columns, names, strict=True))
+    at = table.columns.index(_choose(path, headings, others[int(indexed) :], asked.column))
+    if at == time:
+        raise InputError(f"Column {table.columns[at]} of {path} holds the times. Choose the values with column=.")
+    seconds, when = _times(path, table.values[:, time], names[time], asked)
+    return Record(
+        seconds, when, table.values[:, at], table.lines.tolist(), table.columns[at], names[at], _unit_in(names[at])
+    )
+
+
+def _times(path: Path, numbers: Floats, heading: str, asked: Asked) -> tuple[Floats | None, Dates | None]:
+    """A unit such as "hours since 2030-01-01" makes dates of numbers. In a heading it leaves the numbers too."""
+    unit = asked.time_units or units.in_heading(heading, "time")
+    if unit is None:
+        _doubt_seconds(path, numbers, heading)
+    since = _SINCE.search(asked.time_units or heading)
+    seconds = numbers * units.to_si(_SINCE.sub("", unit or "s").strip(), f"The time in {path}", "time_units", "time")
+    if since is None or not (asked.time_units or stamps.DAY.match(since[1])):
+        return seconds, None
+    origin = dates.instant(since[1], f"The origin of the times in {path}")
+    when = np.where(np.isfinite(seconds), origin + stamps.duration(np.nan_to_num(seconds)), np.datetime64("NaT", "us"))
+    return None if asked.time_units else seconds, when
+
+
+def _doubt_seconds(path: Path, numbers: Floats, heading: str) -> None:
+    """Numbers with no unit are seconds, unless the heading or their size says otherwise."""
+    if re.match(r"(years?|yrs?|months?)(?![a-z])", heading, re.IGNORECASE):
+        raise InputError(
+            f"{path} counts its times in {heading!r}, which are no dates and have no one length. "
+            "Give dates, with the year in four digits, or days."
+        )
+    years = ((numbers >= 1800) & (numbers < 2200)).all() and (np.diff(np.sort(numbers)) <= 1).all()
+    if years or CALENDAR_WORD.search(heading) or (numbers > 1e9).all():
+        remedy = 'head the column "year"' if years else 'give their origin, as time_units="days since 1899-12-30"'
+        warn_once(
+            f"{path}: times such as {numbers[0]:.12g} are taken as seconds from the model's 0. "
+            f'If so, give time_units="s". If they are dates, {remedy}.'
+        )
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"\s*[(\[].*", "", name)
+
+
+def _unit_in(heading: str) -> str | None:
+    return units.in_heading(heading, *KINDS, "speed")
+
+
+def _choose(path: Path, names: dict[int, str], likely: list[int], column: str | int | None) -> int:
+    """Columns count from 1, as the file has them."""
+    if column is None and len(likely) == 1:
+        return likely[0]
+    if isinstance(column, str):
+        known = {_bare(name): at for at, name in reversed(names.items()) if name}
+        whole = {name: at for at, name in reversed(names.items())}
+        return whole[column] if column in whole else known[one_of("column", column, list(known)[::-1])]
+    if column is None or whole_number("column", column) not in names:
+        headings = f": {', '.join(filter(None, names.values()))}" if any(names.values()) else ""
+        raise InputError(f"{path} has numbers in columns {list(names)}{headings}. Choose the values with column=.")
+    return column

@@ -1,0 +1,169 @@
+"""A table that may hold dates, cut into cells of text under their headings."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from oceanhalo.readers import tables, units
+from oceanhalo.readers.stamps import DAY, PACKED_DAY
+from oceanhalo.readers.tables import NUMBER, Page, Row
+
+_SAMPLE = 25
+DATE_WORD = re.compile(r"date|time|stamp|datum|zeit|tijd|fecha|hora|heure|yyyy", re.IGNORECASE)
+YEAR_WORD = re.compile(r"(?<![a-z])(years?|yr|yy|yyyy|jahr|jaar|ann[eé]e|año)(?![a-z])", re.IGNORECASE)
+CLOCK_CELL = re.compile(r"\d\d?:\d\d")
+_OF_THE_CLOCK = re.compile(r"(?<=:\d\d) +(?=[ap]\.?m\b|[+-]\d\d:\d\d|[+-][01]\d[034][05] +\S)", re.IGNORECASE)
+_PACKED_CLOCK = re.compile(rf"\b({PACKED_DAY}) (?=\d{{4}})")
+_RULE = re.compile(r"\d+[sdn]|[-=:+]*")
+"""A cell of a line under the header, or of USGS's row of formats."""
+
+
+class Sheet(NamedTuple):
+    path: Path
+    split: list[list[str]]
+    columns: list[list[str]]
+    names: list[str]
+    """Empty for a column that has none."""
+    comments: str
+    lines: list[int]
+
+    def where(self, row: int) -> str:
+        return f"{self.path}, line {self.lines[row]}"
+
+
+def mostly(test: Callable[[str], object], cells: Sequence[str]) -> bool:
+    """Of the cells that are not empty, judged by a sample."""
+    filled = list(filter(None, cells))
+    sample = filled[:: max(1, len(filled) // _SAMPLE)]
+    return 2 * sum(bool(test(cell)) for cell in sample) > len(sample)
+
+
+def sheet_of(page: Page) -> Sheet | None:
+    """None if a glance shows that there are no dates."""
+    numbered = [row for row in _spread(page.rows) if re.search(r"\d", row[1])]
+    sample = [re.sub(r"\s+#\s.*", "", line) for _, line in numbered[len(numbered) // 2 :]]
+    if mostly(DAY.search, sample):
+        separator, key = _separator(sample), DAY.search
+    elif mostly(_has_year, sample) or (sample and YEAR_WORD.search("\n".join(page.lines[: numbered[0][0] + 99]))):
+        separator, key = tables.dialect(page.path, page.rows)[0], NUMBER.fullmatch
+    else:
+        return None
+    usual = [_cells(line, separator) for line in sample]
+    width = tables.usual_width(usual)
+    anchor = next((at for at, cells in enumerate(tables.columns_of(usual, width)) if mostly(key, cells)), None)
+    return None if anchor is None else _cut(page, separator, width, anchor)
+
+
+def _spread(rows: list[Row]) -> list[Row]:
+    return rows[:: max(1, len(rows) // (2 * _SAMPLE))]
+
+
+def _has_year(line: str) -> bool:
+    """A whole number that is a year, or begins with one."""
+    found = re.findall(r"(?<![\d.])(?:\d\.\d+[eE]\+\d\d|\d{4,14}(?:\.0*)?)(?![\d.])", line)
+    return any(re.fullmatch(r"(1[89]|2[01])\d\d(\d{4}(\d\d){0,3})?", f"{float(each):.0f}") for each in found)
+
+
+def _separator(sample: list[str]) -> str:
+    bare = [DAY.sub("day", re.sub(r'"[^"]*"', "text", line)).strip(" ") for line in sample]
+    for mark in ";|\t":
+        if 2 * sum(mark in line for line in bare) > len(bare):
+            return mark
+    # Between spaces a comma may be a decimal one, though not that of the hour and the value in "06,15".
+    words = [word for line in bare for word in line.split() if "," in word]
+    decimal = all(NUMBER.fullmatch(word) and not re.match(r"[+-]?0\d", word) for word in words)
+    return " " if 2 * len(words) <= len(bare) or (decimal and not mostly(_PACKED_CLOCK.search, sample)) else ","
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    """A day is one cell, though it has spaces or a comma in it. Between spaces, so is a time of day."""
+    if " " in line and (day := DAY.search(line)):
+        line = line.replace(day[0], re.sub(r"[ ,.]+", "-", day[0])) if " " in day[0] else line
+        line = _OF_THE_CLOCK.sub("", line) if separator == " " else _PACKED_CLOCK.sub(r"\1T", line)
+    return tables.cells_of(line, separator)
+
+
+def _cut(page: Page, separator: str, width: int, anchor: int) -> Sheet | None:
+    """`anchor` is a column of days, or else of numbers, which tells data from titles and notes."""
+    rows = page.rows
+    first = next((n for n, row in enumerate(rows) if _is_data(_cells(row[1], separator), width, anchor)), None)
+    if first is None:
+        return None
+    above = page.lines[: rows[first][0] - 1]
+    titles = {line.strip() for line in above}  # a header may come again on each page
+    rows = [row for row in rows[first:] if row[1].strip() not in titles]
+    while len(rows) > 1 and _is_note(rows[-1][1], separator, width, anchor):
+        rows.pop()
+    split = [_cells(line, separator) for _, line in rows]
+    columns = tables.columns_of(split, width := tables.usual_width(split))
+    names = _names(above, separator, columns, min(anchor, width - 1))
+    return Sheet(page.path, split, columns, names, "\n".join(above), [number for number, _ in rows])
+
+
+def _is_data(cells: list[str], width: int, anchor: int) -> bool:
+    """A row that may be data counts as data, so that a slip in it shows."""
+    if len(cells) <= anchor:
+        return False
+    own, others = cells[anchor], cells[:anchor] + cells[anchor + 1 :]
+    numbers, fits = any(map(NUMBER.fullmatch, others)), len(cells) == width
+    if DAY.match(own) or (fits and numbers and DAY.search(own)):
+        return fits or (numbers and not re.search(r"[^\W\d_]{3}", "".join(others)))
+    return own[:1].isdecimal() and numbers and (fits or all(map(NUMBER.fullmatch, filter(None, others))))
+
+
+def _is_note(line: str, separator: str, width: int, anchor: int) -> bool:
+    cells = _cells(line, separator)
+    words = not re.search(r"\d", line) or (any(cells) and tables.is_note(line, separator))
+    return bool(words) and not _is_data(cells, width, anchor)
+
+
+def _names(above: list[str], separator: str, columns: list[list[str]], anchor: int) -> list[str]:
+    """The line that is most like a header, and of such the last. A row of units below it joins it."""
+    found = [(names, line) for line in above if (names := _headings(line, separator, columns, anchor))]
+
+    def likeness(at: int) -> tuple[bool, ...]:
+        names, line = found[at]
+        values = any(names[:anchor] + names[anchor + 1 :]) and not (at and _are_units(names))
+        dated = any(DATE_WORD.search(name) or YEAR_WORD.search(name) for name in names)
+        return values, dated, all(names[anchor + 1 :]), not tables.is_comment(line.strip())
+
+    if not found:
+        return [""] * len(columns)
+    best = max(reversed(range(len(found))), key=likeness)
+    names, below = found[best][0], next((names for names, _ in found[best + 1 : best + 2]), [])
+    if not below or (below[anchor] and not _are_units(below)):
+        return names
+    return [
+        f"{name} ({unit.strip('()[]')})" if unit.strip("-") else name for name, unit in zip(names, below, strict=True)
+    ]
+
+
+def _are_units(cells: list[str]) -> bool:
+    def is_unit(cell: str) -> bool:
+        return cell == "UTC" or "hh:mm" in cell.lower() or (tables.is_unit(cell) and not units.usual(cell, "time"))
+
+    return any(map(is_unit, cells)) and not any(re.match(r"date|time|datum", cell, re.IGNORECASE) for cell in cells)
+
+
+def _headings(line: str, separator: str, columns: list[list[str]], anchor: int) -> list[str]:
+    """Between spaces, a day and its time may have one heading or none, and the last may have several words."""
+    line, width = line.lstrip("#%!/ "), len(columns)
+    cells = tables.cells_of(line, separator)
+    if all(map(_RULE.fullmatch, cells)) or DAY.search(" ".join(cells[anchor : anchor + 1])):
+        return []
+    if separator != " " and len(cells) > 1:
+        filled = max(at + 1 for at, column in enumerate(columns) if any(column))
+        return (cells + [""] * width)[:width] if len(cells) >= filled and not any(cells[width:]) else []
+    if names := tables.headings(line, separator, np.ones(width, bool)):
+        return names
+    clock = anchor + 1 < width and mostly(CLOCK_CELL.match, columns[anchor + 1])
+    if clock and (names := tables.headings(line, separator, np.ones(width - 1, bool))):
+        return [*names[: anchor + 1], "", *names[anchor + 1 :]]
+    if anchor == 0 and mostly(DAY.match, columns[0]) and not DATE_WORD.match(line):
+        names = tables.headings(line, separator, np.ones(width - 1 - clock, bool))
+        return names and [""] * (1 + clock) + names
+    lone_value = anchor == 0 and width == 2 + clock and len(cells) > width and DATE_WORD.match(line)
+    return [*cells[: width - 1], " ".join(cells[width - 1 :])] if lone_value else []

@@ -1,0 +1,75 @@
+"""From what local clocks read to UTC."""
+
+import datetime
+import re
+import zoneinfo
+from collections.abc import Sequence
+
+import numpy as np
+
+from oceanhalo.errors import InputError
+from oceanhalo.readers.stamps import Dates, Where
+
+_HOURS_AHEAD = {
+    **dict.fromkeys(("UTC", "UT", "GMT", "Z", "WET"), 0),
+    **dict.fromkeys(("CET", "MET", "MEZ", "MET/CET", "WEST"), 1),
+    **dict.fromkeys(("CEST", "MESZ", "EET"), 2),
+}
+_HOURS_AHEAD |= {"EEST": 3, "AWST": 8, "JST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
+_HOURS_AHEAD |= {"EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
+_HOURS_AHEAD |= {"AKDT": -8, "AKST": -9, "HST": -10}
+"""No library lists these. Those with several meanings in common use, as CST, IST and BST have, are left out."""
+IN_THE_USA = {"CST": "-06:00", "AST": "-04:00", "SST": "-11:00", "GST": "+10:00", "ChST": "+10:00"}
+_OFFSET = re.compile(r"(?:UTC|GMT)?\s*([+-])\s*(0?\d|1[0-4])(?::?([0-5]\d))?", re.IGNORECASE)
+NAMED = re.compile(
+    r"(?<![A-Za-z])(?:(?i:UTC|GMT)(?:\s*[+-]\s*[\d:]+)?|MET/CET|LST/LDT|(?i:local|lokal\w*|ortszeit|NL.tijd|lst|ldt)"
+    r"|(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific|US)/[\w/]+|[A-Z]{1,3}[SD]T|[CEMW]ET|MES?Z"
+    r"|(?<=[(\[])[+-]\d\d:?\d\d)(?![A-Za-z])"
+)
+"""What in a heading names a zone, known or not."""
+_REMEDY = 'Give read_series the zone, as time_zone="Europe/Paris" or time_zone="+01:00".'
+
+
+def zone(name: str) -> datetime.tzinfo | None:
+    if name.upper() in _HOURS_AHEAD:
+        return datetime.timezone(datetime.timedelta(hours=_HOURS_AHEAD[name.upper()]))
+    if offset := _OFFSET.fullmatch(name):
+        ahead = datetime.timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        return datetime.timezone(ahead if offset[1] == "+" else -ahead)
+    try:
+        return zoneinfo.ZoneInfo(name) if "/" in name else None
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        return None
+
+
+def to_utc(local: Dates, names: Sequence[str], otherwise: str | None, where: Where) -> Dates:
+    """`names` has each row's zone. `otherwise` is for those whose zone is not named, or not known."""
+    dates, named = local.copy(), np.array(names)
+    for name in dict.fromkeys(names):
+        rows = np.flatnonzero(named == name)
+        if not name and not otherwise and any(zone(each) != datetime.UTC for each in set(names) - {""}):
+            raise InputError(f"{where(rows[0])}: this date has no time zone, and others have. {_REMEDY}")
+        found = zone(name) or zone(otherwise or name or "UTC")
+        if found is None:
+            raise InputError(f"{where(rows[0])}: the dates' time zone {name!r} is unknown or ambiguous. {_REMEDY}")
+        dates[rows] = _localized(local[rows], found)
+    if np.isnat(dates).any():
+        row = int(np.isnat(dates).argmax())
+        raise InputError(
+            f"{where(row)}: the clocks changed, so the date {np.datetime_as_string(local[row], 'm')} came twice or "
+            'never. Give the dates their offsets, or if the clock did not change, give one as time_zone="+01:00".'
+        )
+    return dates
+
+
+def _localized(local: Dates, found: datetime.tzinfo) -> Dates:
+    """The order of the rows tells apart the two passes through the hour that comes twice. NaT where it does not."""
+    import pandas  # slow to import
+
+    order = -1 if local[0] > local[-1] else 1
+    index = pandas.DatetimeIndex(local[::order])
+    try:
+        zoned = index.tz_localize(found, ambiguous="infer", nonexistent="NaT")
+    except Exception:  # its class depends on pandas's version
+        zoned = index.tz_localize(found, ambiguous="NaT", nonexistent="NaT")
+    return np.asarray(zoned.tz_convert(None), "datetime64[us]")[::order]
