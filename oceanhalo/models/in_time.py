@@ -13,12 +13,9 @@ InTime = float | Callable[[float], float]
 
 def checked(what: str, value: Any, kind: str) -> InTime:
     """`kind` is what a series must measure: "length", "flow" or "stress"."""
-    if isinstance(value, Series) and value._unit and (found := units.kind_of(value._unit)) not in (kind, None):
-        remedy = units.to_stress(found or "") if kind == "stress" else None
-        raise InputError(
-            f"{what} must be a {kind}, but {value} is in {value._unit!r}, a {found}. "
-            f"{remedy or f'Read a column that holds a {kind}.'}"
-        )
+    if isinstance(value, Series) and value._kind and value._kind != kind:
+        remedy = (kind == "stress" and units.to_stress(value._kind)) or f"Read a column that holds a {kind}."
+        raise InputError(f"{what} must be a {kind}, but by its unit or heading {value} is a {value._kind}. {remedy}")
     return value if callable(value) else finite_number(f"{what}, if it is no function of time,", value)
 
 

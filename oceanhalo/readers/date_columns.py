@@ -29,7 +29,8 @@ TIME_WORD = re.compile(
 )
 CALENDAR_WORD = re.compile(r"(?<![a-z])(date(time)?|datum|fecha|yyyymm\w*)(?![a-z])", re.IGNORECASE)
 _CLOCK_WORD = re.compile(r"(time|hh:?mm(:?ss)?|(uhr)?zeit|tijd|utc|gmt)(?![a-z])", re.IGNORECASE)
-_ZONE_WORD = re.compile(r"tz(_cd)?|(time.?)?zone|(utc.?)offset", re.IGNORECASE)
+_ZONE_WORD = re.compile(r"tz(_cd)?|time.?zone|zeitzone|utc.?offset", re.IGNORECASE)
+_YEAR = r"[12]\d{3}([.,]\d*)?"
 _PACKED = re.compile(rf"{PACKED_DAY}(([01]\d|2[0-4])([0-5]\d){{0,2}})?")
 
 Floats = NDArray[np.float64]
@@ -126,29 +127,36 @@ def _parts(sheet: Sheet) -> dict[str, int]:
 
 
 def _named(sheet: Sheet) -> dict[str, int]:
-    """A year, and the columns that go with it."""
+    """A year, and the columns that go with it. "yy" and "dd" may be other things, so their numbers must fit."""
     roles = _parts(sheet)
     if "year" not in roles:
         return {}
     if "day" in roles and "month" not in roles:
         roles.setdefault("day of the year", roles.pop("day"))
-    if "day" in roles:
-        roles.pop("day of the year", None)
-    elif "day of the year" in roles:
-        roles.pop("month", None)
-    else:
-        others = (name for at, name in enumerate(sheet.names) if at not in roles.values())
-        years = floats(sheet.columns[roles["year"]])
-        if any(TIME_WORD.match(name) or CALENDAR_WORD.search(name) for name in others) or not (years >= 1000).all():
-            return {}
-    return roles
+    if "day" in roles or "day of the year" in roles:
+        roles.pop("day of the year" if "day" in roles else "month", None)
+    elif not _stands_for_the_times(sheet, roles):
+        return {}
+    years = _YEAR if "day" not in roles else f"{_YEAR}|\\d\\d?"
+    forms = {"year": years, "month": r"\d\d?|\D+", "day": r"\d\d?", "day of the year": r"\d{1,3}([.,]\d*)?"}
+    fitting = (mostly(re.compile(forms[r]).fullmatch, _digits(sheet.columns[roles[r]])) for r in forms if r in roles)
+    return roles if all(fitting) else {}
+
+
+def _stands_for_the_times(sheet: Sheet, roles: dict[str, int]) -> bool:
+    """Of a year that has no day: it does unless another column would."""
+    others = (name for at, name in enumerate(sheet.names) if at not in roles.values())
+    first = TIME_WORD.match(sheet.names[roles["year"]]) or set(_leading(sheet)[:1]) <= set(roles.values())
+    return bool(first) and not any(TIME_WORD.match(name) or CALENDAR_WORD.search(name) for name in others)
 
 
 def _leading(sheet: Sheet) -> list[int]:
     """The columns of numbers, but for row numbers."""
     numbers = [at for at, cells in enumerate(sheet.columns) if mostly(tables.NUMBER.fullmatch, cells)]
-    indexed = any(sheet.names) and len(numbers) > 2 and is_index(sheet.names[numbers[0]], sheet.columns[numbers[0]])
-    return numbers[indexed:]
+    if len(numbers) < 3 or not any(sheet.names):
+        return numbers
+    name, cells = sheet.names[numbers[0]], sheet.columns[numbers[0]]
+    return numbers[1:] if is_index(name, cells) and int(cells[-1]) - int(cells[0]) < len(cells) else numbers
 
 
 def _digits(cells: list[str]) -> list[str]:
@@ -180,13 +188,19 @@ def _unlike_seconds(sheet: Sheet, at: int, digits: list[str], asked: Asked) -> b
         return False
     if len(digits[0]) > 8 or not steps.all() or len(set(steps.tolist())) > 1 or asked.has_start:
         return True
-    if at + 2 < len(sheet.columns) and all(map(re.compile(r"[012]\d:?[0-5]\d").match, sheet.columns[at + 1])):
+    if at + 2 < len(sheet.columns) and _is_clock(sheet.columns[at + 1], repeating=False):
         return True
     warn_once(
         f"{sheet.path}: times such as {digits[0]} are taken as seconds, but may be dates. "
         'Say which, with start_date= or time_units="s".'
     )
     return False
+
+
+def _is_clock(cells: list[str], repeating: bool) -> bool:
+    """As 0600. Where the days do not repeat, only a zero in front or a colon tells it from a value."""
+    shown = repeating or any(cell.startswith("0") or ":" in cell for cell in cells)
+    return shown and all(re.fullmatch(r"([01]\d|2[0-4])(:?[0-5]\d){1,2}", cell) for cell in cells)
 
 
 def _unnamed(sheet: Sheet, asked: Asked) -> dict[str, int]:
@@ -197,9 +211,7 @@ def _unnamed(sheet: Sheet, asked: Asked) -> dict[str, int]:
     first, second, third = (floats(sheet.columns[at]) for at in numbers[:3])
 
     def years(values: Floats) -> bool:
-        return (
-            _within(values, 1800, 2199) and np.ptp(values) + 1 < len(values) and len(set(values)) > np.ptp(values) / 2
-        )
+        return _within(values, 1800, 2199) and len(values) > 1 and bool(np.median(abs(np.diff(values))) < 1)
 
     if years(first) and len(numbers) > 3 and _within(second, 1, 12) and _within(third, 1, 31):
         return dict(zip(("year", "month", "day"), numbers, strict=False))
@@ -265,9 +277,9 @@ def _as_clock(sheet: Sheet, roles: dict[str, int]) -> dict[str, int]:
 def _unnamed_time_of_day(sheet: Sheet, roles: dict[str, int], free: list[int], repeating: bool) -> dict[str, int]:
     """The columns that follow the day, as long as they fit. The last of the numbers is left for the values."""
     at, found = max(roles.values()) + 1, {}
-    free = [each for each in _leading(sheet)[:-1] if each in free and not sheet.names[each][1:]]
-    if at in free and all(re.fullmatch(r"([01]\d|2[0-4])([0-5]\d){1,2}", cell) for cell in sheet.columns[at]):
-        return {"clock": at} if repeating or "packed" in roles or sheet.columns[at][0] < "1" else {}
+    free = [each for each in _leading(sheet)[:-1] if each in free and not sheet.names[each]]
+    if at in free and _is_clock(sheet.columns[at], repeating):
+        return {"clock": at}
     for role, (_, most) in _OF_THE_DAY.items():
         if at not in free or not _within(floats(sheet.columns[at]), 0, most) or not (repeating or "year" in roles):
             break
@@ -327,11 +339,7 @@ def _day_first(headings: str, asked: Asked) -> bool | None:
 
 def _is_zone_column(sheet: Sheet, at: int, roles: dict[str, int]) -> bool:
     follows = at - 1 in roles.values() and not sheet.names[at] and mostly(zones.NAMED.fullmatch, sheet.columns[at])
-    return follows or bool(_ZONE_WORD.fullmatch(sheet.names[at]) and mostly(_is_zone_like, sheet.columns[at]))
-
-
-def _is_zone_like(cell: str) -> bool:
-    return bool(zones.NAMED.match(cell) or zones.zone(cell) or re.fullmatch(r"[A-Z]{3,5}", cell))
+    return follows or bool(_ZONE_WORD.fullmatch(sheet.names[at]))
 
 
 def _with_stated_zone(sheet: Sheet, headings: str, named: list[str], asked: Asked) -> list[str]:
@@ -340,6 +348,5 @@ def _with_stated_zone(sheet: Sheet, headings: str, named: list[str], asked: Aske
         if all(map(zones.zone, set(named))):
             warn_once(f"{sheet.path}: the dates have zones of their own, so time_zone={asked.time_zone!r} is not used.")
         return named
-    remarks = re.findall(r"(?:time.?zone|zeitzone|\btimes? (?:are|is|in)\b)(.*)", sheet.comments, re.IGNORECASE)
-    stated = next(filter(None, map(zones.NAMED.search, [headings, *remarks])), None)
-    return [name or stated[0] for name in named] if stated else named
+    stated = zones.stated(headings, sheet.comments)
+    return [name or stated for name in named]

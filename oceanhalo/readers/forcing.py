@@ -10,7 +10,7 @@ from oceanhalo.errors import InputError
 from oceanhalo.readers.dates import DateLike, instant, seconds_since
 from oceanhalo.readers.raster import Fill, Raster
 from oceanhalo.readers.resampling import Floats
-from oceanhalo.readers.units import chosen, to_si
+from oceanhalo.readers.units import of_variable, to_si
 
 
 class Forcing:
@@ -57,14 +57,8 @@ def read_forcing(
         along = next((str(dim) for dim in array.dims if dim in data.variables and _is_time(data[dim])), None)
         if along is None:
             raise InputError(f"{label} has no coordinate of time among {', '.join(map(str, array.dims))}. Add one.")
-        unit = chosen(str(array.attrs.get("units", "")), units, label, names_of(array), "stress")
-        scale = to_si(unit or "Pa", label, "units", "stress")
+        scale = to_si(of_variable(array, units, label, "stress") or "Pa", label, "units", "stress")
         return Forcing(path, name, along, *_seconds(data[along], start, label), scale, fill)
-
-
-def names_of(array: Any) -> str:
-    """A variable's words for what it holds."""
-    return " ".join(str(each) for each in (array.name, *map(array.attrs.get, ("standard_name", "long_name"))) if each)
 
 
 def _is_time(line: Any) -> bool:

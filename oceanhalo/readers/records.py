@@ -25,6 +25,8 @@ from oceanhalo.readers.stamps import Dates
 
 KINDS = ("length", "flow", "stress")
 """What a series may measure."""
+_YEARS, _SERIAL_DAYS = (1800, 2200), (18264, 73051)
+"""The second is how a spreadsheet counts the days from 1950 to 2100."""
 _SINCE = re.compile(r"\bsince\s+(\d{4}-[^)\]]*)")
 
 
@@ -63,7 +65,7 @@ def _dated(sheet: Sheet, when: Dates, used: list[int], asked: Asked) -> Record:
         raise InputError(f"{sheet.path} has no numbers under {asked.column}. Choose another column.")
     likely = [at for at in free if not (agencies.is_flag(names[at]) or (at == 0 and is_index(names[0], columns[0])))]
     at = _choose(sheet.path, {at + 1: names[at] for at in free}, [at + 1 for at in likely or free], asked.column) - 1
-    unit = _unit_in(names[at]) or agencies.unit_of(sheet, at)
+    unit = units.in_heading(names[at], *KINDS) or agencies.unit_of(sheet, at)
     values = agencies.values_of(sheet, at, free)
     record = Record(None, when, values, sheet.lines, at + 1, names[at], unit, agencies.unit_remarked(sheet))
     if counter is None:
@@ -92,7 +94,13 @@ def _numbered(path: Path, table: tables.Table, asked: Asked) -> Record:
         raise InputError(f"Column {table.columns[at]} of {path} holds the times. Choose the values with column=.")
     seconds, when = _times(path, table.values[:, time], names[time], asked)
     return Record(
-        seconds, when, table.values[:, at], table.lines.tolist(), table.columns[at], names[at], _unit_in(names[at])
+        seconds,
+        when,
+        table.values[:, at],
+        table.lines.tolist(),
+        table.columns[at],
+        names[at],
+        units.in_heading(names[at], *KINDS),
     )
 
 
@@ -117,9 +125,11 @@ def _doubt_seconds(path: Path, numbers: Floats, heading: str) -> None:
             f"{path} counts its times in {heading!r}, which are no dates and have no one length. "
             "Give dates, with the year in four digits, or days."
         )
-    years = ((numbers >= 1800) & (numbers < 2200)).all() and (np.diff(np.sort(numbers)) <= 1).all()
-    if years or CALENDAR_WORD.search(heading) or (numbers > 1e9).all():
-        remedy = 'head the column "year"' if years else 'give their origin, as time_units="days since 1899-12-30"'
+    close = (np.diff(np.sort(numbers)) <= 1).all()
+    years, days = (close and ((numbers >= low) & (numbers < high)).all() for low, high in (_YEARS, _SERIAL_DAYS))
+    if years or days or CALENDAR_WORD.search(heading) or (numbers > 1e9).all():
+        origin = "seconds since 1970-01-01" if numbers[0] > 1e9 else "days since 1899-12-30"
+        remedy = 'head the column "year"' if years else f'give their origin, as time_units="{origin}"'
         warn_once(
             f"{path}: times such as {numbers[0]:.12g} are taken as seconds from the model's 0. "
             f'If so, give time_units="s". If they are dates, {remedy}.'
@@ -128,10 +138,6 @@ def _doubt_seconds(path: Path, numbers: Floats, heading: str) -> None:
 
 def _bare(name: str) -> str:
     return re.sub(r"\s*[(\[].*", "", name)
-
-
-def _unit_in(heading: str) -> str | None:
-    return units.in_heading(heading, *KINDS, "speed")
 
 
 def _choose(path: Path, names: dict[int, str], likely: list[int], column: str | int | None) -> int:

@@ -43,8 +43,8 @@ class Series:
         """The date at time 0, if it is known."""
         self._start_is_a_runs = False
         self._source = ""
-        self._unit: str | None = None
-        """That which the values were in, if the file or the user said."""
+        self._kind: str | None = None
+        """What it measures, if the file or the user said."""
         start = None if start_date is None else dates.instant(start_date)
         if start is not None and self._dates is not None:
             self._count_from(start)
@@ -120,12 +120,12 @@ def read_series(
         raise InputError(f'time_zone must name one zone, as "Europe/Paris" or "+01:00" does; got {time_zone!r}.')
     start = None if start_date is None else dates.instant(start_date)
     record = read_record(path := Path(path), Asked(column, time_units, start is not None, day_first, time_zone))
-    units, scale = _unit(path, record, units)
+    kind, scale = _measure(path, record, units)
     times: Any = record.dates if record.seconds is None or start is not None else None
     times = record.seconds if times is None else times
     kept = _kept(path, record, times, missing)
     series = Series(times[kept], record.values[kept] * scale, start_date=start)
-    series._source, series._unit = path.name, units
+    series._source, series._kind = path.name, kind
     if record.dates is not None and times is record.seconds:
         series._start = record.dates[kept][0] - stamps.duration(times[kept])[0]
     if 2 * len(series.times) <= kept.sum():
@@ -136,10 +136,12 @@ def read_series(
     return series
 
 
-def _unit(path: Path, record: Record, given: str | None) -> tuple[str | None, float]:
-    """And its factor to SI. A speed is read only when asked for, as to make a stress of it."""
+def _measure(path: Path, record: Record, given: str | None) -> tuple[str | None, float]:
+    """The kind, and the factor to SI. A speed that is asked for is read, as to make a stress of it."""
     what = f"Column {record.column} of {path}"
-    found = unit.chosen(record.unit, given, what, record.heading, *KINDS)
+    found = unit.chosen(record.unit, given, what)
+    if not found and (unit.names_a_wind(record.heading) or unit.in_heading(record.heading, "speed")):
+        return "speed", 1.0
     if not found and record.remarked:
         warn_once(
             f"{what} is taken to be in SI, though the text above it has {record.remarked!r}. Say which with units=."
@@ -147,7 +149,7 @@ def _unit(path: Path, record: Record, given: str | None) -> tuple[str | None, fl
     elif not found and record.seconds is None:
         note_once(f"{what} states no unit, and is taken to be in SI. If it is not, give units=.")
     speed = given and unit.factor(given, "speed")
-    return found or None, speed or unit.to_si(found or "m", what, "units", *KINDS)
+    return unit.kind_of(found or ""), speed or unit.to_si(found or "m", what, "units", *KINDS)
 
 
 def _kept(path: Path, record: Record, times: NDArray[Any], missing: float | None) -> NDArray[np.bool_]:

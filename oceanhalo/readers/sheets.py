@@ -111,6 +111,8 @@ def _is_data(cells: list[str], width: int, anchor: int) -> bool:
     numbers, fits = any(map(NUMBER.fullmatch, others)), len(cells) == width
     if DAY.match(own) or (fits and numbers and DAY.search(own)):
         return fits or (numbers and not re.search(r"[^\W\d_]{3}", "".join(others)))
+    if fits and re.match(PACKED_DAY, own):
+        return True
     return own[:1].isdecimal() and numbers and (fits or all(map(NUMBER.fullmatch, filter(None, others))))
 
 
@@ -128,7 +130,8 @@ def _names(above: list[str], separator: str, columns: list[list[str]], anchor: i
         names, line = found[at]
         values = any(names[:anchor] + names[anchor + 1 :]) and not (at and _are_units(names))
         dated = any(DATE_WORD.search(name) or YEAR_WORD.search(name) for name in names)
-        return values, dated, all(names[anchor + 1 :]), not tables.is_comment(line.strip())
+        measured = any(units.in_heading(name, "length", "flow", "stress") for name in names)
+        return values, dated or measured, all(names[anchor + 1 :]), not tables.is_comment(line.strip())
 
     if not found:
         return [""] * len(columns)
@@ -152,7 +155,7 @@ def _headings(line: str, separator: str, columns: list[list[str]], anchor: int) 
     """Between spaces, a day and its time may have one heading or none, and the last may have several words."""
     line, width = line.lstrip("#%!/ "), len(columns)
     cells = tables.cells_of(line, separator)
-    if all(map(_RULE.fullmatch, cells)) or DAY.search(" ".join(cells[anchor : anchor + 1])):
+    if all(map(_RULE.fullmatch, cells)) or DAY.match(" ".join(cells[anchor : anchor + 1])):
         return []
     if separator != " " and len(cells) > 1:
         filled = max(at + 1 for at, column in enumerate(columns) if any(column))

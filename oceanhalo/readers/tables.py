@@ -23,6 +23,7 @@ _HEADING = re.compile(r"^([txyzk]|time|lon|lat|longitude|latitude)(?![a-z])|[(\[
 _MISSING = re.compile(r"|[+-]?(nan|inf|infinity)|#?n/?a|null|none|-+", re.IGNORECASE)
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+") for mark in ".,"}
 _PLAIN = str.maketrans({"\u2212": "-", "\u2013": "-", "\u00a0": " ", "\u202f": " ", "\u2019": "'", "\u200b": None})
+_PLAIN |= str.maketrans({"\uff08": "(", "\uff09": ")", "\uff3b": "[", "\uff3d": "]"})
 
 Row = tuple[int, str]
 """A line's number and its text."""

@@ -146,8 +146,8 @@ def to_stress(kind: str) -> str | None:
     return _TO_STRESS.get(kind)
 
 
-def chosen(stated: str | None, given: str | None, what: str, names: str, *kinds: str) -> str | None:
-    """The user's unit, or else the file's. `names` are the file's words for the values.
+def chosen(stated: str | None, given: str | None, what: str) -> str | None:
+    """The user's unit, or else the file's.
 
     A file's label may be wrong, as when a stress keeps that of the wind it was made from. So the user's unit stands.
     """
@@ -158,9 +158,23 @@ def chosen(stated: str | None, given: str | None, what: str, names: str, *kinds:
             f"{what} is labelled {stated!r}, a {kind}, and units={given!r} only relabels it as a {kind_of(given)}. "
             f"That is right only if the label is wrong. {remedy or ''}".strip()
         )
-    if not (given or kind) and "stress" in kinds and _WIND.search(names) and "stress" not in names.lower():
-        raise InputError(f"{what} is by its name a wind's speed, and no stress. {_TO_STRESS['speed']}")
     return given or stated
+
+
+def names_a_wind(words: str) -> bool:
+    return bool(_WIND.search(words)) and "stress" not in words.lower()
+
+
+def of_variable(array: Any, given: str | None, what: str, kind: str | None) -> str | None:
+    """As `chosen`, for a NetCDF variable. One that has no known unit may still say that it is a wind."""
+    unit = chosen(str(array.attrs.get("units", "")), given, what)
+    if kind == "stress" and not (unit and kind_of(unit)):
+        described = " ".join(str(array.attrs.get(key, "")) for key in ("standard_name", "long_name"))
+        if names_a_wind(described) or (unit and names_a_wind(str(array.name))):
+            raise InputError(f"{what} is by its name a wind's speed, and no stress. {_TO_STRESS['speed']}")
+        if names_a_wind(str(array.name)):  # as a stress that xarray has made from it is too
+            warn_once(f"{what} has a wind's name and no unit, and is taken for a stress. {_TO_STRESS['speed']}")
+    return unit
 
 
 def in_heading(heading: str, *kinds: str) -> str | None:

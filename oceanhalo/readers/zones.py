@@ -22,9 +22,14 @@ _HOURS_AHEAD |= {"AKDT": -8, "AKST": -9, "HST": -10}
 IN_THE_USA = {"CST": "-06:00", "AST": "-04:00", "SST": "-11:00", "GST": "+10:00", "ChST": "+10:00"}
 _OFFSET = re.compile(r"(?:UTC|GMT)?\s*([+-])\s*(0?\d|1[0-4])(?::?([0-5]\d))?", re.IGNORECASE)
 NAMED = re.compile(
-    r"(?<![A-Za-z])(?:(?i:UTC|GMT)(?:\s*[+-]\s*[\d:]+)?|MET/CET|LST/LDT|(?i:local|lokal\w*|ortszeit|NL.tijd|lst|ldt)"
-    r"|(?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific|US)/[\w/]+|[A-Z]{1,3}[SD]T|[CEMW]ET|MES?Z"
-    r"|(?<=[(\[])[+-]\d\d:?\d\d)(?![A-Za-z])"
+    r"""(?<![A-Za-z])(?:
+      (?i:UTC|GMT)(?:\s*[+-]\s*[\d:]+)? | (?<=[(\[\ ])[+-]\d\d:?\d\d
+    | (?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific|US)/[\w/]+
+    | MET/CET | LST/LDT | (?i:local|lokal\w*|ortszeit|NL.tijd) | [A-Z]{1,3}[SD]T | [CEMW]ET | MES?Z
+    | (?<=[_(\[])(?:[a-z]{1,2}[sd]t|cet)(?<!last)(?<!list)
+    | (?<=[(\[])(?![YMDHS]+\b|ISO|DOY)[A-Z]{3,4}(?=[)\]])
+    )(?![A-Za-z])""",
+    re.VERBOSE,
 )
 """What in a heading names a zone, known or not."""
 _REMEDY = 'Give read_series the zone, as time_zone="Europe/Paris" or time_zone="+01:00".'
@@ -40,6 +45,14 @@ def zone(name: str) -> datetime.tzinfo | None:
         return zoneinfo.ZoneInfo(name) if "/" in name else None
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
         return None
+
+
+def stated(headings: str, comments: str) -> str:
+    """The zone in the headings of the dates, or in the text above them, or ""."""
+    remarks = re.findall(r"(?:time.?zone|zeitzone|\btimes? (?:are|is|in)\b)(.*)", comments, re.IGNORECASE)
+    named = next(filter(None, map(NAMED.search, [headings, *remarks])), None)
+    unknown = re.search(r"(?:time.?zone|zeitzone) *[:=] *([^\s,;]+)", comments, re.IGNORECASE)
+    return named[0] if named else unknown[1] if unknown else ""
 
 
 def to_utc(local: Dates, names: Sequence[str], otherwise: str | None, where: Where) -> Dates:

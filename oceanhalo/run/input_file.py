@@ -11,7 +11,6 @@ from oceanhalo.errors import InputError, suggest
 from oceanhalo.grid.grid import Grid
 from oceanhalo.notices import warn_once
 from oceanhalo.readers import netcdf, units
-from oceanhalo.readers.forcing import names_of
 from oceanhalo.run.schema import FromFile
 
 _ALIASES = {"lon": "x", "longitude": "x", "lat": "y", "latitude": "y"}
@@ -56,15 +55,17 @@ def opened(source: FromFile, name: str, grid: Grid, stagger: str) -> Iterator[St
 
 def _scale(array: Any, source: FromFile, kind: str | None, label: str) -> float:
     """To SI."""
-    unit = units.chosen(str(array.attrs.get("units", "")), source.units, label, names_of(array), kind or "")
-    if not unit or kind is None:
-        return units.factor(unit or "", "length", "speed") or 1.0
-    if units.kind_of(unit) is None and not source.units:
+    unit = units.of_variable(array, source.units, label, kind)
+    if unit and kind:
+        found = units.kind_of(unit)
+        # A velocity that is made from a level often keeps the level's label.
+        doubtful = found is None or {found, kind} == {"length", "speed"}
+        if source.units or not doubtful:
+            return units.to_si(unit, label, "units", kind)
         warn_once(
-            f'{label} is in {unit!r}, which is no known unit, and is taken to be in SI. Say which with units = "...".'
+            f'{label} is in {unit!r}, which is no {kind}, and is taken for one. Give its unit with units = "...".'
         )
-        return 1.0
-    return units.to_si(unit, label, "units", kind)
+    return units.factor(unit or "", "length", "speed") or 1.0
 
 
 def _frame(array: Any, source: FromFile, grid: Grid, label: str) -> Any:

@@ -119,11 +119,17 @@ def test_a_series_drives_only_what_it_measures(tmp_path, use, heading, options, 
             USES[use](values)
 
 
-@pytest.mark.parametrize("heading", ["wind (m/s)", "wind_kt", "u [cm s-1]", "wind speed", "WSPD"])
+@pytest.mark.parametrize("heading", ["wind (m/s)", "u_kt", "u [cm s-1]", "wind speed", "WSPD"])
 def test_a_table_of_winds_is_no_stress(tmp_path, heading):
     with pytest.raises(oh.Error, match="drag law") as refusal:
-        series(tmp_path, heading)
+        USES["stress"](series(tmp_path, heading))
     assert "units=" not in str(refusal.value)
+
+
+def test_what_only_its_name_shows_to_be_a_wind_is_still_read(tmp_path, capsys):
+    assert series(tmp_path, "wind_kt").values.tolist() == [1, 2]
+    oh.read_forcing(weather(tmp_path, "u10"))
+    assert "has a wind's name and no unit" in capsys.readouterr().err
 
 
 def test_a_level_relabelled_as_a_stress_is_warned_of(tmp_path, capsys):
