@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from oceanhalo.errors import finite_number
+from oceanhalo.errors import InputError, finite_number
 from oceanhalo.models.tide import Tide
+from oceanhalo.readers import units
 from oceanhalo.readers.series import Series
 
 InTime = float | Callable[[float], float]
@@ -12,6 +13,9 @@ InTime = float | Callable[[float], float]
 
 def checked(what: str, value: Any, kind: str) -> InTime:
     """`kind` is what a series must measure: "length", "flow" or "stress"."""
+    if isinstance(value, Series) and value._kind and value._kind != kind:
+        remedy = (kind == "stress" and units.to_stress(value._kind)) or f"Read a column that holds a {kind}."
+        raise InputError(f"{what} must be a {kind}, but by its unit or heading {value} is a {value._kind}. {remedy}")
     return value if callable(value) else finite_number(f"{what}, if it is no function of time,", value)
 
 
