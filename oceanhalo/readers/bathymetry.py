@@ -2,9 +2,8 @@
 
 import functools
 import os
-import re
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,16 +11,18 @@ from numpy.typing import ArrayLike
 from oceanhalo.errors import InputError, finite_number, one_of, positive_number
 from oceanhalo.grid.axis import Axis
 from oceanhalo.grid.grid import EARTH_RADIUS, Grid
-from oceanhalo.readers import text_maps
+from oceanhalo.notices import note_once, warn_once
+from oceanhalo.readers import forms, projections
+from oceanhalo.readers.heights import sample, sign_of, to_metres
+from oceanhalo.readers.placing import placed
 from oceanhalo.readers.raster import Fill, Raster
 from oceanhalo.readers.resampling import Floats, Line
 from oceanhalo.readers.stored import Stored
-from oceanhalo.readers.units import to_si
 
-_UP = re.compile(r"elev|topo|height|altitude|relief", re.IGNORECASE)
-_DOWN = re.compile(r"depth|\bdep\b|deptho|sounding|tiefe|profond", re.IGNORECASE)
-_EITHER = re.compile(r"bath|^h\b", re.IGNORECASE)
+_LARGEST_UPLIFT = 100.0
+"""In metres, and well beyond any earthquake's."""
 
+Map = TypeVar("Map", bound=Raster)
 Range = tuple[float, float] | None
 
 
@@ -40,7 +41,7 @@ class Bathymetry(Raster):
                 f"x and y must be flat, and elevation [y, x]; got shapes {x.shape}, {y.shape}, {values.shape}."
             )
         stored = Stored("the array of elevations", x, y, lambda rows, columns: values[rows, columns])
-        return Bathymetry(_overruled(stored, coordinates, None), 1.0, fill)
+        return Bathymetry(placed(stored, coordinates), 1.0, fill)
 
     @property
     def x(self) -> Floats:
@@ -68,14 +69,21 @@ class Bathymetry(Raster):
             raise InputError(
                 f'{self._stored.label} does not say what x and y are. Set coordinates="degrees" or "metres".'
             )
-        axes = {}
+        system, axes = self._stored.system, {}
+        projections.require_true(system, self._stored.label, *self._spans())
         for name, line in (("x", self._x), ("y", self._y)):
             low, high = map(float, line.edges[[0, -1]])
             around = name == "x" and self._stored.degrees and high - low > 360 - 1e-6
             high = low + 360 if around else high
             width = float(np.diff(line.places).mean()) if spacing is None else positive_number("spacing", spacing)
+            if system and self._stored.degrees and not system.degrees and width > (high - low) / 2:
+                raise InputError(
+                    f"{self._stored.label} is read in degrees, and is {high - low:.3g} of them across. Give spacing in "
+                    f"degrees, not as {width:g}."
+                )
             axes[name] = Axis(max(1, round((high - low) / width)), bounds=(low, high), periodic=bool(around))
-        return Grid(**axes, radius=EARTH_RADIUS if self._stored.degrees else None)
+        radius = system.radius if system and system.radius else EARTH_RADIUS
+        return Grid(**axes, radius=radius if self._stored.degrees else None)
 
     def _crop(self, name: str, line: Line, bounds: Any) -> Line:
         if np.shape(bounds) != (2,):
@@ -108,50 +116,62 @@ def read_bathymetry(
     missing: float | None = None,
     fill: Fill = None,
 ) -> Bathymetry:
-    """From NetCDF, GeoTIFF, an ESRI or GeoClaw grid, or an XYZ table. The options overrule the file.
+    """From NetCDF, GeoTIFF, an ESRI, GeoClaw or Surfer grid, or an XYZ table. The options overrule the file.
 
     x, y         crop to (from, to); x=(170, -170) crosses the date line
     positive     "up" for elevations, "down" for depths
-    coordinates  "degrees" or "metres"
+    coordinates  "degrees" or "metres"; "degrees" also undoes a cylindrical projection, such as Mercator's
     missing      a marker for holes that the file does not declare
     fill         for holes, and where the grid reaches past the map: "nearest", or an elevation
     """
-    stored = _overruled(_read(Path(path), variable), coordinates, missing)
-    sign = _sign(stored) if positive is None else 1 if one_of("positive", positive, ("up", "down")) == "up" else -1
-    sea = Bathymetry(stored, sign * to_si(units or stored.units or "m", stored.label, "units", "length"), fill)
+    stored = _masked(placed(forms.read_map(Path(path), variable), coordinates), missing)
+    if stored.uplift and positive is None:
+        raise InputError(
+            f"{stored.label} is a GeoClaw dtopo file, which holds the sea floor's motion and not its elevation. "
+            'Read it with read_displacement, or as a [[source]]. If it is a bed after all, set positive="up".'
+        )
+    sign = sign_of(stored) if positive is None else 1 if one_of("positive", positive, ("up", "down")) == "up" else -1
+    sea = Bathymetry(stored, sign * to_metres(stored, units), fill)
+    if coordinates == "degrees" and stored.system and not stored.degrees:
+        if (unprojected := sea._in_degrees()) is None:
+            raise InputError(
+                f"{stored.label} is in {stored.system.name}, and not in degrees. Leave coordinates= out, or reproject "
+                f"it: {projections.TO_DEGREES}."
+            )
+        sea = unprojected
     sea._x = sea._x if x is None else sea._crop("x", sea._x, x)
     sea._y = sea._y if y is None else sea._crop("y", sea._y, y)
-    return sea
+    return _usable(sea)
 
 
 def read_displacement(path: str | os.PathLike[str], *, variable: str | None = None, units: str | None = None) -> Raster:
-    """An uplift for `displace`, which is zero beyond the map. The formats are those of `read_bathymetry`, and
-    GeoClaw's dtopo type 3, of which the last time is taken."""
-    stored = _read(Path(path), variable)
-    return Raster(stored, to_si(units or stored.units or "m", stored.label, "units", "length"), None, outside=0.0)
+    """An uplift for `displace`, which is zero beyond the map. The forms are those of `read_bathymetry`, and
+    GeoClaw's dtopo files, of which the last time is taken."""
+    stored = placed(forms.read_map(Path(path), variable))
+    positive = stored.positive or (stored.system.positive if stored.system else None)
+    if positive == "down":
+        note_once(f"{stored.label} counts downward, so a positive value in it lowers the sea floor")
+    scale = to_metres(stored, units) * (-1 if positive == "down" else 1)
+    uplift = _usable(Raster(stored, scale, None, outside=0.0))
+    if (largest := abs(sample(stored) * scale).max(initial=0)) > _LARGEST_UPLIFT:
+        warn_once(f"{stored.label} moves the sea floor by {largest:.4g} m. Check its units, and that it is not a bed")
+    return uplift
 
 
-def _read(path: Path, variable: str | None) -> Stored:
-    """By the first bytes: a .grd may be NetCDF, and an .asc anything."""
-    try:
-        with open(path, "rb") as file:
-            start = file.read(4)
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    if start.startswith((b"CDF", b"\x89HDF")):
-        from oceanhalo.readers import netcdf  # xarray is slow to import
-
-        return netcdf.read_map(path.resolve(), variable)
-    if start in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"):
-        from oceanhalo.readers import geotiff
-
-        return geotiff.read_map(path.resolve(), variable)
-    return text_maps.read_map(path)
+def _usable(raster: Map) -> Map:
+    """A map that is nowhere true fits no plane. One that is true in part is judged by the grid that it is put on."""
+    label, system, spans = raster._stored.label, raster._stored.system, raster._spans()
+    if system is None or projections.true_anywhere(system, *spans):
+        return raster
+    if not system.overruled and (unprojected := raster._in_degrees()):
+        note_once(f"{label} is in {system.name}, whose metres are not true there, so it is read in degrees")
+        unprojected._projected = raster
+        return unprojected
+    projections.require_true(system, label, *spans)
+    return raster
 
 
-def _overruled(stored: Stored, coordinates: str | None, missing: float | None) -> Stored:
-    if coordinates is not None:
-        stored = stored._replace(degrees=one_of("coordinates", coordinates, ("degrees", "metres")) == "degrees")
+def _masked(stored: Stored, missing: float | None) -> Stored:
     if missing is None:
         return stored
     marker, read = finite_number("missing", missing), stored.read
@@ -161,23 +181,3 @@ def _overruled(stored: Stored, coordinates: str | None, missing: float | None) -
         return np.where(np.isclose(values, marker, rtol=1e-6, atol=0), np.nan, values)
 
     return stored._replace(read=masked)
-
-
-def _sign(stored: Stored) -> int:
-    """Names are weak evidence: "depth" is often negative, and "bathymetry" goes either way."""
-    if stored.positive is not None:
-        return 1 if stored.positive == "up" else -1
-    down = bool(_DOWN.search(stored.name))
-    if (_UP.search(stored.name) and not down) or not (down or _EITHER.search(stored.name)):
-        return 1
-    rows = np.unique(np.linspace(0, len(stored.y) - 1, 8).astype(int))
-    sample = np.concatenate([stored.read(slice(row, row + 1), slice(0, len(stored.x))).ravel() for row in rows])
-    below, above = -sample[sample < 0].sum(), sample[sample > 0].sum()
-    if down and above > below:
-        return -1
-    if not down and below > above:
-        return 1
-    raise InputError(
-        f"{stored.label} is called {stored.name!r}, and is mostly {'negative' if below > above else 'positive'}, which "
-        'leaves its sign open. Set positive="up" if the sea is negative in it, or positive="down".'
-    )

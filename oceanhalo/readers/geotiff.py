@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError, SetupError
+from oceanhalo.readers import systems
 from oceanhalo.readers.stored import Stored
 
 _CACHE_BYTES = 2**26
@@ -22,7 +23,7 @@ def _opened(path: Path) -> Iterator[Any]:
     except ImportError:
         raise SetupError(f'{path} is a GeoTIFF, which needs rasterio: pip install "oceanhalo[geo]".') from None
     try:
-        with warnings.catch_warnings(), rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
+        with warnings.catch_warnings(), rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, GTIFF_REPORT_COMPD_CS=True):
             warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
             with rasterio.open(path.resolve(), driver="GTiff") as file:
                 yield file
@@ -35,8 +36,10 @@ def read_map(path: Path, variable: str | None) -> Stored:
         place, crs, band = file.transform, file.crs, _band(path, file, variable)
         if place.is_identity or place.b or place.d:
             raise InputError(f"{path} has no coordinates, or is rotated. Put it on a north-up grid with gdalwarp.")
+        system = systems.parse(crs.to_wkt(version="WKT2_2019")) if crs else None
+        planar = bool(crs) and not crs.is_geographic
+        metres = crs.units_factor[1] if planar else 1.0
         # GDAL's transform starts at a pixel's corner, also where the file's samples are points.
-        metres = crs.linear_units_factor[1] if crs and crs.is_projected else 1.0
         x = (place.c + place.a * (np.arange(file.width) + 0.5)) * metres
         y = (place.f + place.e * (np.arange(file.height) + 0.5)) * metres
         scale, offset, unit, name = (
@@ -49,7 +52,8 @@ def read_map(path: Path, variable: str | None) -> Stored:
         values: NDArray[Any] = window.astype(float).filled(np.nan) * scale + offset
         return values
 
-    return Stored(str(path), x, y, read, crs.is_geographic if crs else None, unit or None, None, name or "")
+    degrees = False if planar else True if crs and not system else None  # the system converts angles
+    return Stored(str(path), x, y, read, degrees, unit or None, name=name or "", system=system, length=metres)
 
 
 def _band(path: Path, file: Any, variable: str | None) -> int:

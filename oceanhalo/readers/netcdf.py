@@ -11,14 +11,22 @@ import xarray
 from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError, one_of
+from oceanhalo.notices import warn_once
 from oceanhalo.readers import units
+from oceanhalo.readers.grid_mappings import system_of
+from oceanhalo.readers.placing import placed
+from oceanhalo.readers.projections import TO_DEGREES
 from oceanhalo.readers.stored import Stored
+from oceanhalo.readers.systems import System
 
 _NAMES = {
     "x": re.compile(r"x|lon|long|longitude|easting|projection_x_coordinate|(etopo\d*_x|lon_?)\w*", re.IGNORECASE),
     "y": re.compile(r"y|lat|latitude|northing|projection_y_coordinate|(etopo\d*_y|lat_?)\w*", re.IGNORECASE),
 }
 _HEIGHTS = re.compile(r"z|band1|(elev|topo|bath|depth|alt|height|bed|rose)\w*", re.IGNORECASE)
+_SURVEY_FOOT = re.compile(r"us[-_ ]?(survey[_ ])?f(oo|ee)?t|f(oo|ee)?t[_ ]?us", re.IGNORECASE)
+"""As GDAL, PROJ and ArcGIS spell it."""
+_NO_UNIT = re.compile(r"|1|-|none|unknown|user_._unit|x|y", re.IGNORECASE)
 _LARGEST = 1e30
 """Beyond this lies NetCDF's own fill value, which a file need not declare."""
 
@@ -48,7 +56,7 @@ def read_map(path: Path, variable: str | None) -> Stored:
         if {"x_range", "y_range", "dimension", "z"} <= set(data.variables):
             return _old_gmt(path, data)
         name = choose(path, data, variable, 2)
-        return map_of(path, data, name, {})
+        return _as_stored(path, data, name, {})
 
 
 def choose(path: Path, data: Any, variable: str | None, dimensions: int) -> str:
@@ -66,6 +74,10 @@ def choose(path: Path, data: Any, variable: str | None, dimensions: int) -> str:
 
 def map_of(path: Path, data: Any, name: str, fixed: dict[str, int]) -> Stored:
     """`fixed` picks one entry along other dimensions, such as time."""
+    return placed(_as_stored(path, data, name, fixed))
+
+
+def _as_stored(path: Path, data: Any, name: str, fixed: dict[str, int]) -> Stored:
     array, label = data[name], f"{name} in {path}"
     x, y = (_coordinate(data, array, axis, label) for axis in "xy")
     index = {dim: 0 for dim, length in array.sizes.items() if length == 1} | fixed
@@ -89,9 +101,26 @@ def map_of(path: Path, data: Any, name: str, fixed: dict[str, int]) -> Stored:
     words = " ".join(
         str(each) for each in (name, array.attrs.get("standard_name"), array.attrs.get("long_name")) if each
     )
-    return Stored(
+    stored = Stored(
         label, along_x, along_y, read, degrees[0], unit, positive if positive in ("up", "down") else None, words
     )
+    return stored._replace(system=_system(data, array, x, label), length=scales[0])
+
+
+def _system(data: Any, array: Any, x: Any, label: str) -> System | None:
+    degrees, length = _horizontal(x, label)
+    system, unread = system_of(data, array, str(x.name), length)
+    if unread and not degrees:
+        warn_once(f"{label} has a coordinate system that cannot be read ({unread}), so its scale is not checked")
+    if degrees is None and not _NO_UNIT.fullmatch(unit := str(x.attrs.get("units", "")).strip()):
+        if system and system.projection and unit.lower().startswith("rad"):  # a satellite's angles of view
+            raise InputError(f"{label} is in {system.name}, with x and y in radians. Reproject it: {TO_DEGREES}.")
+        taken = f"in the unit of {system.name}" if system else "as they stand"
+        warn_once(f"{label} has x in {unit!r}, which is no known unit, so x and y are taken {taken}")
+    if system is None:
+        return None
+    regridded = degrees and (x.attrs.get("standard_name") == "longitude" or str(x.name).lower().startswith("lon"))
+    return system._replace(rotated=False) if regridded else system
 
 
 def _valid(array: Any) -> tuple[float, float]:
@@ -132,7 +161,7 @@ def _horizontal(line: Any, label: str) -> tuple[bool | None, float]:
     unit = str(line.attrs.get("units", ""))
     if unit.lower().startswith("deg") or (not unit and str(line.name).lower().startswith(("lon", "lat"))):
         return True, 1.0
-    factor = units.factor(unit, "length")
+    factor = units.factor(unit, "length") or (1200 / 3937 if _SURVEY_FOOT.fullmatch(unit) else None)
     return (None, 1.0) if factor is None else (False, factor)
 
 
@@ -153,5 +182,6 @@ def _old_gmt(path: Path, data: Any) -> Stored:
             return np.array([again["z"][at + columns.start : at + columns.stop].values for at in starts])
 
     unit = str(data["z_range"].attrs.get("units", "")) if "z_range" in data else ""
-    degrees, _ = _horizontal(data["x_range"], str(path))
-    return Stored(str(path), x, y[::-1], read, degrees, unit if units.factor(unit, "length") else None)
+    degrees, length = _horizontal(data["x_range"], str(path))
+    known = unit if units.factor(unit, "length") else None
+    return Stored(str(path), x * length, y[::-1] * length, read, degrees, known, length=length)

@@ -1,7 +1,8 @@
 """A map from a file, which puts itself on any grid and reads only what that takes."""
 
+import copy
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,8 @@ from oceanhalo.domain.values import Mapped, Source
 from oceanhalo.errors import InputError, finite_number, one_of
 from oceanhalo.grid.box import Box
 from oceanhalo.grid.grid import Grid
+from oceanhalo.readers import projections
+from oceanhalo.readers.placing import could_be_degrees
 from oceanhalo.readers.resampling import Floats, Line, line_of, weights
 from oceanhalo.readers.stored import Stored
 from oceanhalo.stencils.graph import FieldType
@@ -30,14 +33,45 @@ class Raster(Mapped):
         if fill is not None and not isinstance(fill, str):
             finite_number("fill", fill)
         self._outside = fill if outside is None else outside
-        could_be_degrees = abs(stored.x).max() <= 360 and abs(stored.y).max() <= 90
-        self._x = line_of(stored.x, stored.label, bool(could_be_degrees if stored.degrees is None else stored.degrees))
+        self._x = line_of(
+            stored.x, stored.label, could_be_degrees(stored) if stored.degrees is None else stored.degrees
+        )
         self._y = line_of(stored.y, stored.label, False)
+        self._projected: Raster | None = None
+        """The map in metres, for a grid on a plane, where this one was put in degrees unasked."""
+
+    def _in_degrees(self) -> Self | None:
+        """The same samples by longitude and latitude, if the projection is cylindrical, as Mercator's is."""
+        places = projections.in_degrees(self._stored.system, self._x.places, self._y.places)
+        if places is None or self._stored.system is None:
+            return None
+        other = copy.copy(self)
+        other._stored = self._stored._replace(degrees=True, system=self._stored.system._replace(projection=None))
+        other._x, other._y = self._x._replace(places=places[0]), self._y._replace(places=places[1])
+        return other
+
+    def _spans(self, grid: Grid | None = None) -> list[projections.Span]:
+        """Of x and y: all of the map, or what a grid covers of it."""
+        spans = []
+        for name, line in (("x", self._x), ("y", self._y)):
+            ends = line.edges[[0, -1]]
+            low, high = ends if grid is None else np.clip(grid.axes[name].bounds, *ends)
+            spans.append((float(low), float(high)))
+        return spans
 
     def _source(self, grid: Grid, kind: FieldType) -> Source:
         label, degrees = self._stored.label, self._stored.degrees
         if list(grid.axes) != ["x", "y"] or kind.one_axis:
             raise InputError(f"{label} is a map, and fits only a field that varies along x and y.")
+        if grid.radius and (unprojected := self._in_degrees()):
+            return unprojected._source(grid, kind)
+        if self._projected and not grid.radius:
+            return self._projected._source(grid, kind)
+        if grid.radius and (system := self._stored.system) and system.projection:
+            raise InputError(
+                f"{label} is in metres, in {system.name}, and the grid is not. Use a Grid with no radius, or "
+                f"reproject the map: {projections.TO_DEGREES}."
+            )
         if degrees is not None and degrees != bool(grid.radius):
             remedy = "Give the Grid a radius, such as oh.EARTH_RADIUS" if degrees else "Use a Grid with no radius"
             raise InputError(f"{label} is in {'degrees' if degrees else 'metres'}, and the grid is not. {remedy}.")
@@ -56,6 +90,7 @@ class Raster(Mapped):
             raise InputError(
                 f"{label} lies wholly outside the grid. Check the bounds of both, and the order of x and y."
             )
+        projections.require_true(self._stored.system, label, *self._spans(grid))
 
         def source(box: Box) -> NDArray[Any]:
             rows, columns = box.slices[1:]

@@ -1,9 +1,16 @@
 """A map as a file holds it, whatever the format."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
+
+from oceanhalo.readers.systems import System
+
+_BLANK = 1e20
+"""From here on a number marks a hole, declared or not: GeoClaw writes 1e20 for one, and Surfer 1.70141e38."""
 
 
 class Stored(NamedTuple):
@@ -18,3 +25,16 @@ class Stored(NamedTuple):
     positive: str | None = None
     """ "up" or "down". Each of the three is None where the file does not say."""
     name: str = ""
+    system: System | None = None
+    length: float = 1.0
+    """The file's unit of x, in metres. x and y are converted already."""
+    uplift: bool = False
+    """Whether the format is one for displacements alone."""
+
+
+def of_array(path: Path, x: Any, y: Any, values: NDArray[Any], **known: Any) -> Stored:
+    def read(rows: slice, columns: slice) -> NDArray[Any]:
+        window = values[rows, columns]
+        return np.where(abs(window) < _BLANK, window, np.nan)
+
+    return Stored(str(path), x, y, read, **known)

@@ -1,0 +1,140 @@
+"""Grids in text under a header: ESRI's, and GeoClaw's topo and dtopo types 2 and 3. Rows run from north to south."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oceanhalo.errors import InputError
+from oceanhalo.notices import warn_once
+from oceanhalo.readers.stored import Stored, of_array
+
+_KEYS = {
+    **dict.fromkeys(("ncols", "mx"), "columns"),
+    **dict.fromkeys(("nrows", "my"), "rows"),
+    **{f"{axis}{word}": axis for axis in "xy" for word in ("ll", "lower", "llcenter", "llcentre", "llcorner")},
+    **dict.fromkeys(("nodata_value", "nodata", "nodataval"), "nodata"),
+    **{key: key for key in ("cellsize", "dx", "dy", "mt", "t0", "dt")},
+}
+_ORDERS = (
+    ("columns", "rows", "x", "y", "cellsize", "nodata"),
+    ("columns", "rows", "mt", "x", "y", "t0", "dx", "dy", "dt"),
+)
+"""GeoClaw reads the lines of a topo and of a dtopo header by their places, whatever they are called."""
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([ed][-+]?\d+)?|nan")
+
+
+class _Line(NamedTuple):
+    key: str | None
+    values: list[float]
+    words: list[str]
+    """All that is no number."""
+    end: int
+
+
+Header = dict[str, _Line]
+
+
+def from_text(path: Path, text: str) -> Stored | None:
+    """None if the text has no such header."""
+    lines = list(_lines(text))
+    headers = list(filter(None, (_by_keys(lines), *(_by_places(lines, order) for order in _ORDERS))))
+    faults = []
+    for header in headers:
+        try:
+            return _grid(path, header, text)
+        except InputError as fault:
+            faults.append(fault)
+    # Bare numbers that fit neither order may be anything.
+    if headers and any(line.key for line in headers[0].values()):
+        raise faults[0]
+    return None
+
+
+def _lines(text: str) -> Iterator[_Line]:
+    """The first lines that hold a number. ESRI writes the key first, and GeoClaw the value."""
+    for line in re.finditer(r".*\n", text[:8192].replace("\u2212", "-")):
+        # A comma between digits marks decimals, unless a point does.
+        bare = line[0].lower() if "." in line[0] else re.sub(r"(?<=\d),(?=\d)", ".", line[0].lower())
+        words = re.sub(r'[=,;:"]', " ", bare).split()
+        runs = (run for numeric, run in itertools.groupby(words, lambda word: bool(_NUMBER.fullmatch(word))) if numeric)
+        if values := [float(word.replace("d", "e")) for word in next(runs, ())]:
+            key = next((_KEYS[word] for word in words if word in _KEYS), None)
+            yield _Line(key, values, [word for word in words if not _NUMBER.fullmatch(word)], line.end())
+
+
+def _by_keys(lines: list[_Line]) -> Header:
+    header: Header = {}
+    for line in lines:
+        if line.key:
+            header[line.key] = line
+        elif header and not line.words:
+            break
+    return header if header.keys() & {"columns", "rows"} else {}
+
+
+def _by_places(lines: list[_Line], order: tuple[str, ...]) -> Header:
+    header = dict(zip(order, lines, strict=False))
+    fits = len(header) == len(order) and all(
+        (line.key or key) in (key, "dx" if key == "cellsize" else key)
+        and len(line.values) <= 1 + (key == "cellsize")
+        and bool(line.words) == bool(lines[0].words)
+        for key, line in header.items()
+    )
+    return header if fits else {}
+
+
+def _grid(path: Path, header: Header, text: str) -> Stored:
+    sizes = [size for key in (["cellsize"] if "cellsize" in header else ["dx", "dy"]) for size in _values(header, key)]
+    counts = [(_values(header, key) or [default])[0] for key, default in (("mt", 1.0), ("rows", 0), ("columns", 0))]
+    if not (header.keys() >= {"x", "y"} and sizes and min(sizes) > 0 and all(n >= 1 and n % 1 == 0 for n in counts)):
+        raise InputError(f"The header of {path} needs ncols, nrows, xllcorner, yllcorner and a positive cellsize.")
+    shape = tuple(map(int, counts))
+    values = numbers(path, text, max(line.end for line in header.values()))
+    if values.size != math.prod(shape):
+        raise InputError(f"{path} has {values.size:,} values, where its header promises {math.prod(shape):,}.")
+    values = last_time(path, values.reshape(shape))
+    if "nodata" in header:  # the header may round a float32 marker otherwise than the rows do
+        values[np.isclose(values, header["nodata"].values[0], rtol=1e-6, atol=0)] = np.nan
+    x, y = (
+        line.values[0] + size * (np.arange(count) + 0.5 * any(word.endswith("llcorner") for word in line.words))
+        for line, size, count in ((header["x"], sizes[0], shape[2]), (header["y"], sizes[-1], shape[1]))
+    )
+    return of_array(path, x, y[::-1], values, uplift="mt" in header)
+
+
+def _values(header: Header, key: str) -> list[float]:
+    return header[key].values if key in header else []
+
+
+def last_time(path: Path, frames: NDArray[Any]) -> Any:
+    """Of a dtopo file, in which each time holds all the motion so far."""
+    if len(frames) > 1 and not frames[-1].any() and frames.any():
+        warn_once(f"the sea floor in {path} is back at rest at its last time, which is the one taken, so nothing moves")
+    return frames[-1]
+
+
+def numbers(path: Path, text: str, start: int) -> NDArray[Any]:
+    """All from `start` on, however they are spread over lines."""
+    body = text[start:].replace("\u2212", "-")
+    if "." not in body and re.search(r"\d,\d+[ \t]+-?\d", body[:65536]):
+        body = body.replace(",", ".")
+    rows = []
+    for number, line in enumerate(body.split("\n"), text.count("\n", 0, start) + 1):
+        try:
+            rows.append(np.array(line.split(), float))
+        except ValueError:
+            rows.append(_fortran_numbers(path, number, line))
+    return np.concatenate(rows)
+
+
+def _fortran_numbers(path: Path, number: int, line: str) -> NDArray[Any]:
+    try:
+        return np.array(re.sub(r"(?<=[\d.])[dD](?=[-+]?\d)", "e", line).split(), float)
+    except ValueError as error:
+        raise InputError(f"{path}, line {number}: {error}. Below the header only numbers may stand.") from None

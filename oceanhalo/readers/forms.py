@@ -1,0 +1,61 @@
+"""Tells the forms of maps apart by what is in the file: a .grd may be NetCDF or Surfer's, and an .asc anything."""
+
+import re
+from pathlib import Path
+
+from oceanhalo.errors import InputError
+from oceanhalo.readers import ascii_grids, geotiff, prj, surfer, xyz
+from oceanhalo.readers.stored import Stored
+from oceanhalo.readers.tables import MOST_BYTES, read_table
+from oceanhalo.readers.text import read_text
+
+_FORMS = (
+    "The forms that are read are NetCDF, GeoTIFF, ESRI's ASCII grid, Surfer's grids, GeoClaw's topo and dtopo types 1 "
+    "to 3, and a table of x, y and z. Convert it to one, as with gdal_translate; unzip an archive first."
+)
+
+
+def read_map(path: Path, variable: str | None) -> Stored:
+    try:
+        with open(path, "rb") as file:
+            start = file.read(4)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    if start.startswith((b"CDF", b"\x89HDF")):
+        from oceanhalo.readers import netcdf  # xarray is slow to import
+
+        return netcdf.read_map(path.resolve(), variable)
+    if start in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"):
+        stored = geotiff.read_map(path.resolve(), variable)
+    elif start in (b"DSBB", b"DSRB"):
+        stored = surfer.read_binary(path)
+    else:
+        stored = _from_text(path)
+    return stored if stored.system else stored._replace(system=prj.beside(path))
+
+
+def _from_text(path: Path) -> Stored:
+    """These are read whole."""
+    large = path.stat().st_size > MOST_BYTES
+    text = read_text(
+        path, MOST_BYTES, "Save it as NetCDF or GeoTIFF." if large else f"It is in an unknown form. {_FORMS}"
+    )
+    if stored := surfer.from_text(path, text) or ascii_grids.from_text(path, text):
+        return stored
+    text = text[:65536]
+    try:
+        table = read_table(path)
+    except InputError:
+        if _lists_points(text):  # then the fault is a slip in a line, which the message names
+            raise
+        raise InputError(f"{path} is in an unknown form. {_FORMS}") from None
+    if stored := xyz.from_table(path, table):
+        return stored
+    raise InputError(f"{path} is in an unknown form, with {table.values.shape[1]} column(s) of numbers. {_FORMS}")
+
+
+def _lists_points(text: str) -> bool:
+    """Whether most lines of numbers have three or four, with either decimal mark."""
+    lines = [line for line in text.split("\n") if re.match(r"\W*\d", line)]
+    patterns = [re.compile(rf"\d+(?:{mark}\d*)?(?:[eEdD][-+]?\d+)?") for mark in (r"\.", ",")]
+    return sum(any(len(each.findall(line)) in (3, 4) for each in patterns) for line in lines) > 0.7 * len(lines)

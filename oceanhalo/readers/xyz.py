@@ -1,0 +1,98 @@
+"""Maps as tables of points: x, y and z, which is GeoClaw's topo type 1, and t, x, y and dz, its dtopo type 1."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oceanhalo.errors import InputError
+from oceanhalo.readers import units
+from oceanhalo.readers.ascii_grids import last_time
+from oceanhalo.readers.stored import Stored, of_array
+from oceanhalo.readers.tables import Table
+
+_COLUMNS = {
+    "x": re.compile(r"(x|lon|long|longitude|east|easting)(?![a-z])", re.IGNORECASE),
+    "y": re.compile(r"(y|lat|latitude|north|northing)(?![a-z])", re.IGNORECASE),
+}
+_SPACING_NOISE = 1e-3
+
+
+def from_table(path: Path, table: Table) -> Stored | None:
+    """None if the table is neither."""
+    if table.values.shape[1] == 3:
+        return _xyz(path, table.values, table.names, table.lines)
+    return _dtopo(path, table) if table.values.shape[1] == 4 else None
+
+
+def _dtopo(path: Path, table: Table) -> Stored | None:
+    """The same points come once for each time. As in GeoClaw, two sets of them may bear one time."""
+    times, places = table.values[:, 0], table.values[:, 1:3]
+    again = np.flatnonzero((places == places[0]).all(axis=1))
+    count = int(again[1]) if len(again) > 1 else len(times)
+    named_as_place = table.names and any(name.match(table.names[0]) for name in _COLUMNS.values())
+    if count < 4 or named_as_place or (times[:count] != times[0]).any():
+        return None
+    at = np.arange(len(times))
+    wrong = (places != places[at % count]).any(axis=1) | (times != times[at - at % count])
+    wrong[1:] |= np.diff(times) < 0
+    wrong[-1] |= len(times) % count != 0
+    if wrong.any():
+        raise InputError(
+            f"{path}, line {table.lines[wrong][0]}: in a GeoClaw dtopo file of type 1 the times rise, and each has "
+            f"the {count:,} points of the first, in their order. Check that the file is whole."
+        )
+    last_time(path, table.values[:, 3].reshape(-1, count))
+    return _xyz(path, table.values[-count:, 1:], table.names[1:], table.lines[-count:])._replace(uplift=True)
+
+
+def _xyz(path: Path, points: NDArray[Any], names: list[str], lines: NDArray[Any]) -> Stored:
+    names = names or ["x", "y", ""]
+    order = [next((at for at, name in enumerate(names) if _COLUMNS[axis].match(name)), None) for axis in "xy"]
+    at_x, at_y = (0, 1) if order[0] is None or order[1] is None else (order[0], order[1])
+    at_z = 3 - at_x - at_y
+    if (unplaced := ~np.isfinite(points[:, [at_x, at_y]]).all(axis=1)).any():
+        raise InputError(f"{path}, line {lines[unplaced][0]}, lacks a coordinate. Mend the line.")
+    (x, columns), (y, rows) = (_lattice(points[:, at]) for at in (at_x, at_y))
+    if len(x) * len(y) > 20 * len(rows) or min(len(x), len(y)) < 2 or len(rows) < 2 * max(len(x), len(y)) - 2:
+        raise InputError(
+            f"The {len(rows):,} points of {path} do not lie on a grid: they have {len(x):,} different x and "
+            f"{len(y):,} different y. Grid them first, as with gmt surface."
+        )
+    values = np.full((len(y), len(x)), np.nan)
+    values[rows, columns] = heights = points[:, at_z]
+    if (clash := (values[rows, columns] != heights) & np.isfinite(heights)).any():
+        raise InputError(f"{path}, line {lines[clash][0]}: this point comes again with another value. Keep one.")
+    scales = [units.factor(units.in_heading(names[at], "length") or "", "length") for at in (at_x, at_y)]
+    degrees = True if re.match(r"lon|.*\(deg", names[at_x].lower()) else False if scales[0] else None
+    known = {"degrees": degrees, "units": units.in_heading(names[at_z], "length"), "name": names[at_z]}
+    return of_array(path, x * (scales[0] or 1), y * (scales[1] or 1), values, length=scales[0] or 1.0, **known)
+
+
+def _lattice(places: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The distinct places, to within round-off, and each point's index among them."""
+    distinct, index = np.unique(places, return_inverse=True)
+    gaps = np.diff(distinct)
+    usual = np.quantile(gaps, 0.9, method="lower") if len(gaps) else 0.0
+    noise = max(_SPACING_NOISE * usual, 1e-7 * abs(distinct).max())
+    starts = np.concatenate([[True], gaps > noise])
+    distinct, index = distinct[starts], (np.cumsum(starts) - 1)[index]
+    return _with_gaps(distinct, index)
+
+
+def _with_gaps(distinct: NDArray[Any], index: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Whole rows or columns that an even grid lacks, as where land was left out, are holes too."""
+    gaps = np.diff(distinct)
+    steps = gaps / np.median(gaps) if len(gaps) > 1 else np.ones(len(gaps))
+    whole = np.round(steps).astype(int)
+    whole[(gaps > 180) & (abs(distinct).max() <= 180)] = 0  # the rest of the globe, behind the date line
+    if (
+        not np.allclose(steps[whole > 0], whole[whole > 0], rtol=0.02)
+        or (steps < 0.5).any()
+        or whole.sum() > 20 * len(gaps)
+    ):
+        return distinct, index
+    at = np.concatenate([[0], np.cumsum(np.maximum(whole, 1))])
+    return np.interp(np.arange(at[-1] + 1), at, distinct), at[index]
