@@ -26,6 +26,8 @@ _ORDERS = (
     ("columns", "rows", "mt", "x", "y", "t0", "dx", "dy", "dt"),
 )
 """GeoClaw reads the lines of a topo and of a dtopo header by their places, whatever they are called."""
+_LIKE = {"columns": "x|col", "rows": "y|row", "x": "x_?(low|min)|west", "y": "y_?(low|min)|south"}
+"""What such a line's label must resemble, or the header is another program's."""
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([ed][-+]?\d+)?|nan")
 
 
@@ -43,15 +45,13 @@ Header = dict[str, _Line]
 def from_text(path: Path, text: str) -> Stored | None:
     """None if the text has no such header."""
     lines = list(_lines(text))
-    headers = list(filter(None, (_by_keys(lines), *(_by_places(lines, order) for order in _ORDERS))))
-    faults = []
-    for header in headers:
+    keyed, faults = _by_keys(lines), []
+    for header in filter(None, (keyed, *(_by_places(lines, order) for order in _ORDERS))):
         try:
             return _grid(path, header, text)
         except InputError as fault:
             faults.append(fault)
-    # Bare numbers that fit neither order may be anything.
-    if headers and any(line.key for line in headers[0].values()):
+    if keyed:  # bare numbers that fit neither order may be anything
         raise faults[0]
     return None
 
@@ -59,9 +59,7 @@ def from_text(path: Path, text: str) -> Stored | None:
 def _lines(text: str) -> Iterator[_Line]:
     """The first lines that hold a number. ESRI writes the key first, and GeoClaw the value."""
     for line in re.finditer(r".*\n", text[:8192].replace("\u2212", "-")):
-        # A comma between digits marks decimals, unless a point does.
-        bare = line[0].lower() if "." in line[0] else re.sub(r"(?<=\d),(?=\d)", ".", line[0].lower())
-        words = re.sub(r'[=,;:"]', " ", bare).split()
+        words = line[0].lower().replace(",", ".").replace("=", " ").split()
         runs = (run for numeric, run in itertools.groupby(words, lambda word: bool(_NUMBER.fullmatch(word))) if numeric)
         if values := [float(word.replace("d", "e")) for word in next(runs, ())]:
             key = next((_KEYS[word] for word in words if word in _KEYS), None)
@@ -80,13 +78,16 @@ def _by_keys(lines: list[_Line]) -> Header:
 
 def _by_places(lines: list[_Line], order: tuple[str, ...]) -> Header:
     header = dict(zip(order, lines, strict=False))
-    fits = len(header) == len(order) and all(
-        (line.key or key) in (key, "dx" if key == "cellsize" else key)
-        and len(line.values) <= 1 + (key == "cellsize")
-        and bool(line.words) == bool(lines[0].words)
-        for key, line in header.items()
-    )
-    return header if fits else {}
+    fits = len(header) == len(order) and all(_may_be(key, line) for key, line in header.items())
+    return header if fits and len({bool(line.words) for line in header.values()}) == 1 else {}
+
+
+def _may_be(key: str, line: _Line) -> bool:
+    if len(line.values) > 1 + (key == "cellsize"):
+        return False
+    if line.key:
+        return line.key == key or (key == "cellsize" and line.key in ("dx", "dy"))
+    return not line.words or bool(re.search(_LIKE.get(key, ""), " ".join(line.words)))
 
 
 def _grid(path: Path, header: Header, text: str) -> Stored:

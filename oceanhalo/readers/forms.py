@@ -21,6 +21,8 @@ def read_map(path: Path, variable: str | None) -> Stored:
             start = file.read(4)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    if not start:
+        raise InputError(f"{path} is empty. Save or download it again.")
     if start.startswith((b"CDF", b"\x89HDF")):
         from oceanhalo.readers import netcdf  # xarray is slow to import
 
@@ -28,7 +30,7 @@ def read_map(path: Path, variable: str | None) -> Stored:
     if start in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"):
         stored = geotiff.read_map(path.resolve(), variable)
     elif start in (b"DSBB", b"DSRB"):
-        stored = surfer.read_binary(path)
+        stored = surfer.read_binary(path.resolve())
     else:
         stored = _from_text(path)
     return stored if stored.system else stored._replace(system=prj.beside(path))

@@ -7,7 +7,7 @@ from pathlib import Path
 from oceanhalo.errors import InputError
 from oceanhalo.notices import warn_once
 from oceanhalo.readers.systems import System, parse
-from oceanhalo.readers.text import read_text
+from oceanhalo.readers.text import decoded
 
 _MOST_BYTES = 2**20
 _LENGTHS = {"METERS": 1.0, "METER": 1.0, "METRES": 1.0, "FEET": 1200 / 3937}
@@ -31,14 +31,15 @@ def beside(path: Path) -> System | None:
     if sidecar is None:
         return None
     try:
-        text = read_text(sidecar, _MOST_BYTES, "").strip()
-    except InputError:
-        text = "?"
-    if not text:
-        return None
+        with open(sidecar, "rb") as file:
+            text = decoded(file.read(_MOST_BYTES)).replace("\0", "").strip()  # some programs end it with a NUL
+    except OSError:
+        text = ""
     keywords = re.search(r"^\s*projection[ \t]+\w", text, re.IGNORECASE | re.MULTILINE)
     if system := _from_keywords(sidecar, text.upper()) if keywords else parse(text):
         return system
+    if re.search("foot|feet", text, re.IGNORECASE):
+        raise InputError(f"{sidecar} speaks of feet, but cannot be read as a coordinate system. Mend or remove it.")
     warn_once(f"{sidecar} cannot be read as a coordinate system, so the units and the scale of the map are not checked")
     return System(sidecar.name, None if keywords else {"GEOG": True, "PROJ": False}.get(text[:4].upper()))
 

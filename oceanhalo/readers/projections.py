@@ -89,7 +89,7 @@ def _scales(system: System, x: Span, y: Span) -> Floats:
     )
     # The eigenvalues of the metric, which shear alters too.
     mean, spread = (along_x + along_y) / 2, np.hypot(along_x - along_y, diagonal - along_x - along_y) / 2
-    return np.sqrt(np.maximum([mean - spread, mean + spread], 0))  # type: ignore[no-any-return]
+    return np.sqrt(np.maximum([mean - spread, mean + spread], 0))
 
 
 def _unprojected(system: System, x: Any, y: Any) -> tuple[Any, Any]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from oceanhalo.readers.systems import System
 
-_BLANK = 1e20
+BLANK = 1e20
 """From here on a number marks a hole, declared or not: GeoClaw writes 1e20 for one, and Surfer 1.70141e38."""
 
 
@@ -35,6 +35,6 @@ class Stored(NamedTuple):
 def of_array(path: Path, x: Any, y: Any, values: NDArray[Any], **known: Any) -> Stored:
     def read(rows: slice, columns: slice) -> NDArray[Any]:
         window = values[rows, columns]
-        return np.where(abs(window) < _BLANK, window, np.nan)
+        return np.where(abs(window) < BLANK, window, np.nan)
 
     return Stored(str(path), x, y, read, **known)

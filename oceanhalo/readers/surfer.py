@@ -2,6 +2,7 @@
 
 import re
 import struct
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError
 from oceanhalo.readers.ascii_grids import numbers
-from oceanhalo.readers.stored import Stored, of_array
+from oceanhalo.readers.stored import BLANK, Stored, of_array
 
 _TAG = re.compile(r"""(?:[#\s].*\n)*?[\s"]*DSAA\b[",;]*""", re.IGNORECASE)
 
@@ -30,7 +31,8 @@ def from_text(path: Path, text: str) -> Stored | None:
         raise InputError(
             f"{path} is a Surfer grid with {len(values) - 8:,} values, where its header promises {columns * rows:,}."
         )
-    return _between(path, values[2:6], values[8:].reshape(rows, columns))
+    x, y = np.linspace(values[2], values[3], columns), np.linspace(values[4], values[5], rows)
+    return of_array(path, x, y, values[8:].reshape(rows, columns))
 
 
 def read_binary(path: Path) -> Stored:
@@ -40,13 +42,14 @@ def read_binary(path: Path) -> Stored:
             return _surfer_6(path, file) if file.read(4) == b"DSBB" else _surfer_7(path, file)
     except InputError:
         raise
-    except (struct.error, ValueError, OverflowError, KeyError):
+    except (struct.error, ValueError, KeyError):
         raise InputError(f"{path} is a Surfer grid that is damaged or cut short. Copy it again.") from None
 
 
 def _surfer_6(path: Path, file: BinaryIO) -> Stored:
-    columns, rows, *ranges = _take(file, "<2h6d")
-    return _between(path, ranges[:4], np.memmap(path, "<f4", "r", file.tell(), (rows, columns)))
+    columns, rows, west, east, south, north, _, _ = _take(file, "<2h6d")
+    read = _reader(path, "<f4", file.tell(), (rows, columns), np.nan)
+    return Stored(str(path), np.linspace(west, east, columns), np.linspace(south, north, rows), read)
 
 
 def _surfer_7(path: Path, file: BinaryIO) -> Stored:
@@ -61,21 +64,20 @@ def _surfer_7(path: Path, file: BinaryIO) -> Stored:
     rows, columns, west, south, dx, dy, _, _, rotation, blank = _take(file, "<2i8d")
     if rotation:
         raise InputError(f"{path} is a Surfer grid that is turned by {rotation:g} degrees. Regrid it north-up.")
-    values = np.memmap(path, "<f8", "r", starts[b"DATA"], (rows, columns))
-    stored = of_array(path, west + dx * np.arange(columns), south + dy * np.arange(rows), values)
-
-    def read(rows: slice, columns: slice) -> NDArray[Any]:
-        window = stored.read(rows, columns)
-        return np.where(window == blank, np.nan, window)
-
-    return stored._replace(read=read)
+    read = _reader(path, "<f8", starts[b"DATA"], (rows, columns), blank)
+    return Stored(str(path), west + dx * np.arange(columns), south + dy * np.arange(rows), read)
 
 
 def _take(file: BinaryIO, layout: str) -> tuple[Any, ...]:
     return struct.unpack(layout, file.read(struct.calcsize(layout)))
 
 
-def _between(path: Path, ranges: Any, values: NDArray[Any]) -> Stored:
-    """The ranges are from the first node to the last."""
-    west, east, south, north = ranges
-    return of_array(path, np.linspace(west, east, values.shape[1]), np.linspace(south, north, len(values)), values)
+def _reader(path: Path, dtype: str, start: int, shape: tuple[int, int], blank: float) -> Callable[[slice, slice], Any]:
+    if min(shape) < 1 or path.stat().st_size < start + shape[0] * shape[1] * np.dtype(dtype).itemsize:
+        raise ValueError(shape)
+
+    def read(rows: slice, columns: slice) -> NDArray[Any]:
+        window = np.memmap(path, dtype, "r", start, shape)[rows, columns]
+        return np.where((abs(window) < BLANK) & (window != blank), window, np.nan)
+
+    return read

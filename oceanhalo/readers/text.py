@@ -5,12 +5,11 @@ from pathlib import Path
 from oceanhalo.errors import InputError
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+"""The last fits any bytes, so a title in another code page spoils no number."""
 
 
 def read_text(path: Path, most_bytes: int, remedy: str) -> str:
     """With plain line ends. `remedy` is for a file that is too large, or is not text."""
-    from charset_normalizer import from_bytes
-
     try:
         too_large = path.stat().st_size > most_bytes
         with open(path, "rb") as file:
@@ -19,8 +18,15 @@ def read_text(path: Path, most_bytes: int, remedy: str) -> str:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     if too_large or len(data) > most_bytes:
         raise InputError(f"{path} is over the limit of {most_bytes / 2**20:g} MiB. {remedy}")
+    if "\0" in (text := decoded(data))[:4096]:
+        raise InputError(f"{path} is not plain text. {remedy}")
+    return text
+
+
+def decoded(data: bytes) -> str:
+    """With plain line ends."""
+    from charset_normalizer import from_bytes
+
     # Numbers with a lone ° are no prose to judge an encoding by, so no sample is scored: the first that fits is taken.
     match = from_bytes(data, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if match is None or "\0" in str(match)[:4096]:
-        raise InputError(f"{path} is not plain text. {remedy}")
     return str(match).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")

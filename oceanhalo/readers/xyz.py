@@ -17,6 +17,7 @@ _COLUMNS = {
     "x": re.compile(r"(x|lon|long|longitude|east|easting)(?![a-z])", re.IGNORECASE),
     "y": re.compile(r"(y|lat|latitude|north|northing)(?![a-z])", re.IGNORECASE),
 }
+_TIME = re.compile(r"(t|time)(?![a-z])", re.IGNORECASE)
 _SPACING_NOISE = 1e-3
 
 
@@ -29,11 +30,16 @@ def from_table(path: Path, table: Table) -> Stored | None:
 
 def _dtopo(path: Path, table: Table) -> Stored | None:
     """The same points come once for each time. As in GeoClaw, two sets of them may bear one time."""
-    times, places = table.values[:, 0], table.values[:, 1:3]
+    at_time = next((at for at, name in enumerate(table.names) if _TIME.match(name)), None)
+    if at_time is None and table.names and any(name.match(table.names[0]) for name in _COLUMNS.values()):
+        return None
+    times, points = table.values[:, at_time or 0], np.delete(table.values, at_time or 0, axis=1)
+    names = [name for at, name in enumerate(table.names) if at != (at_time or 0)]
+    at_x, at_y, at_z = _order(names)
+    places = points[:, [at_x, at_y]]
     again = np.flatnonzero((places == places[0]).all(axis=1))
     count = int(again[1]) if len(again) > 1 else len(times)
-    named_as_place = table.names and any(name.match(table.names[0]) for name in _COLUMNS.values())
-    if count < 4 or named_as_place or (times[:count] != times[0]).any():
+    if at_time is None and (count < 4 or (times[:count] != times[0]).any()):
         return None
     at = np.arange(len(times))
     wrong = (places != places[at % count]).any(axis=1) | (times != times[at - at % count])
@@ -44,15 +50,19 @@ def _dtopo(path: Path, table: Table) -> Stored | None:
             f"{path}, line {table.lines[wrong][0]}: in a GeoClaw dtopo file of type 1 the times rise, and each has "
             f"the {count:,} points of the first, in their order. Check that the file is whole."
         )
-    last_time(path, table.values[:, 3].reshape(-1, count))
-    return _xyz(path, table.values[-count:, 1:], table.names[1:], table.lines[-count:])._replace(uplift=True)
+    last_time(path, points[:, at_z].reshape(-1, count))
+    return _xyz(path, points[-count:], names, table.lines[-count:])._replace(uplift=True)
+
+
+def _order(names: list[str]) -> tuple[int, int, int]:
+    """The columns of x, y and z."""
+    x, y = (next((at for at, name in enumerate(names) if _COLUMNS[axis].match(name)), None) for axis in "xy")
+    return (0, 1, 2) if x is None or y is None else (x, y, 3 - x - y)
 
 
 def _xyz(path: Path, points: NDArray[Any], names: list[str], lines: NDArray[Any]) -> Stored:
     names = names or ["x", "y", ""]
-    order = [next((at for at, name in enumerate(names) if _COLUMNS[axis].match(name)), None) for axis in "xy"]
-    at_x, at_y = (0, 1) if order[0] is None or order[1] is None else (order[0], order[1])
-    at_z = 3 - at_x - at_y
+    at_x, at_y, at_z = _order(names)
     if (unplaced := ~np.isfinite(points[:, [at_x, at_y]]).all(axis=1)).any():
         raise InputError(f"{path}, line {lines[unplaced][0]}, lacks a coordinate. Mend the line.")
     (x, columns), (y, rows) = (_lattice(points[:, at]) for at in (at_x, at_y))

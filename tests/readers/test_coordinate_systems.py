@@ -7,6 +7,7 @@ import xarray
 
 import oceanhalo as oh
 from oceanhalo import notices
+from oceanhalo.readers import projections, systems
 from tests.support import launch
 
 FOOT, A, E2 = 1200 / 3937, 6378137.0, 0.00669437999014
@@ -315,7 +316,7 @@ def test_a_local_system_has_a_unit_and_no_scale(tmp_path, save):
         (lambda folder: esri(folder, b"\0\1\2", 0, 0), "cannot be read"),
         (lambda folder: esri(folder, "Amersfoort", 0, 0), "cannot be read"),
         (lambda folder: esri(folder, ARCINFO.format("ROBINSON", "NO", "METERS", ""), 0, 0), "cannot be checked"),
-        (lambda folder: esri(folder, "", 0, 0), ""),
+        (lambda folder: esri(folder, "", 0, 0), "cannot be read"),
         (lambda folder: wkt2(folder, "EPSG:4326", 0, 0), "no latitudes"),
         (lambda folder: cf(folder, "EPSG:4326", 0, 0, unit="m"), ""),
         (lambda folder: netcdf(folder, {}, 0, 0, grid_mapping="absent"), ""),
@@ -331,6 +332,18 @@ def test_a_system_that_is_broken_or_stale_stops_no_map(tmp_path, save, said, cap
     assert [said in line for line in warnings] == [True] * bool(said)
 
 
+def test_a_prj_in_feet_may_end_in_a_nul_but_not_be_cut_short(tmp_path):
+    assert oh.read_bathymetry(esri(tmp_path, FEET + "\0", 0, 0), units="m").x[1] == 30.48
+    with pytest.raises(oh.Error, match=r"a\.prj speaks of feet"):
+        oh.read_bathymetry(esri(tmp_path, FEET[:-4], 0, 0), units="m")
+
+
+def test_no_shift_of_datum_is_set_up_so_no_grid_is_fetched():
+    for crs in ("EPSG:26710+5702", "+proj=utm +zone=10 +ellps=clrk66 +nadgrids=conus +geoidgrids=egm96_15.gtx"):
+        steps = projections._inverse(systems.parse(crs))[0].definition
+        assert "proj=utm" in steps and "grid" not in steps
+
+
 def test_degrees_under_a_projection_left_over_stay_degrees(tmp_path):
     assert oh.read_bathymetry(cf(tmp_path, "EPSG:2263", 3, 60, 1, unit="degrees")).x[0] == 3
     assert oh.read_bathymetry(wkt2(tmp_path, "EPSG:2263", 3, 60, 1), coordinates="degrees").x[0] == 3
@@ -339,5 +352,6 @@ def test_degrees_under_a_projection_left_over_stay_degrees(tmp_path):
 @pytest.mark.slow
 def test_a_map_with_no_system_does_not_load_pyproj(tmp_path):
     paths = [str(each) for each in (esri(tmp_path, "", 0, 0), netcdf(tmp_path, {}, 0, 0, grid_mapping="absent"))]
+    (tmp_path / "a.prj").unlink()
     reading = f"[oh.read_bathymetry(path, coordinates='metres').grid() for path in {paths}]"
     launch.succeed("-c", f"import sys, oceanhalo as oh; {reading}; assert 'pyproj' not in sys.modules")

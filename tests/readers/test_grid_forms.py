@@ -41,6 +41,7 @@ BEDS = {
     "surfer, with decimal commas": (SURFER + rows(Z)).replace(".", ","),
     "surfer, from the north": SURFER.replace("35 36", "36 35") + rows(Z[::-1]),
     "topo 1": points(Z),
+    "topo 1, with its size in a comment": "# ncols: 12\n# nrows: 5\n" + points(Z),
     "topo 2": TOPO + rows(Z[::-1], 1),
     "topo 3": TOPO + rows(Z[::-1]),
     "corners": TOPO.replace("20.0 xlower", "19.75 xllcorner").replace("35.0 ylower", "34.875 yllcorner")
@@ -57,6 +58,8 @@ UPLIFTS = {
     "dtopo 1, at one time": points(Z, 1.0),
     "dtopo 1, twice at the last time": points(0 * Z, 0.0) + points(Z / 2, 1.0) + points(Z, 1.0),
     "dtopo 1, with a header": "t x y dz\n" + points(0 * Z, 0.0) + points(Z, 1.0),
+    "dtopo 1, in another order": "dz y x time\n"
+    + "".join(" ".join(line.split()[::-1]) + "\n" for line in (points(0 * Z, 0.0) + points(Z, 1.0)).splitlines()),
     "dtopo 2": DTOPO + rows([Z[::-1] / 2, Z[::-1]], 1),
     "dtopo 3": DTOPO + rows([Z[::-1] / 2, Z[::-1]]),
     "no labels": unlabelled(DTOPO) + rows([Z[::-1] / 2, Z[::-1]], 1),
@@ -105,14 +108,15 @@ def test_surfers_grids_as_gdal_writes_them(tmp_path, driver):
         "@grid HEADER, GRID, 4\n15, 1e30, , 7, 1\n5, 12, 20, 25.5, 35, 36\n0.0, 0.0, 0.0\n@\n" + rows(Z, 5),
         "north: 36\nsouth: 35\neast: 26\nwest: 20\nrows: 5\ncols: 12\n" + rows(Z),
         "-996 5 0.5 0.25\n20 25.5 35 36\n12 0 20 35\n0 0 0 0 0 0 0\n" + rows(Z, 6),
+        "rows 5\ncols 12\nxmin 20\nymax 36\nstep 0.5\nblank -99\n" + rows(Z),
         rows(Z),
         rows(Z, 4),
         rows(Z, 1),
         "<html><body>Not found</body></html>",
-        "",
+        "\n",
         b"GRIB\0\0\0\2",
     ],
-    ids=["zmap", "grass", "irap", "matrix", "four columns", "one column", "page", "empty", "binary"],
+    ids=["zmap", "grass", "irap", "rows first", "matrix", "four columns", "one column", "page", "blank", "binary"],
 )
 def test_an_unknown_form_is_called_that(tmp_path, text):
     with pytest.raises(oh.Error, match=r"unknown form.*NetCDF.*Surfer.*GeoClaw"):
@@ -127,8 +131,9 @@ def test_an_unknown_form_is_called_that(tmp_path, text):
         (UPLIFTS["dtopo 3"].replace("2 mt", "3 mt"), "120 values, where its header promises 180"),
         (BEDS["topo 3"].replace("12 ncols", "nan ncols"), "header"),
         (BEDS["surfer"].replace("-18.5", "oops"), "line 9"),
+        ("", "is empty"),
     ],
-    ids=["xyz", "dtopo 1", "dtopo 3", "topo 3", "surfer"],
+    ids=["xyz", "dtopo 1", "dtopo 3", "topo 3", "surfer", "empty"],
 )
 def test_a_slip_in_a_known_form_is_placed(tmp_path, text, phrase):
     with pytest.raises(oh.Error, match=phrase):
