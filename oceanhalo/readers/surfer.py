@@ -1,0 +1,83 @@
+"""Surfer's grids: text (DSAA), and the binary ones of Surfer 6 (DSBB) and 7 (DSRB). Rows run from south to north."""
+
+import re
+import struct
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oceanhalo.errors import InputError
+from oceanhalo.readers.ascii_grids import numbers
+from oceanhalo.readers.stored import BLANK, Stored, of_array
+
+_TAG = re.compile(r"""(?:[#\s].*\n)*?[\s"]*DSAA\b[",;]*""", re.IGNORECASE)
+
+
+def from_text(path: Path, text: str) -> Stored | None:
+    """None if the text is something else."""
+    if not (tag := _TAG.match(text[:8192])):
+        return None
+    values = numbers(path, text, tag.end())
+    if len(values) < 8 or not (np.isfinite(values[:6]).all() and (values[:2] == values[:2].round()).all()):
+        raise InputError(
+            f"{path} is a Surfer grid with a damaged header. After DSAA come the numbers of columns and rows, and "
+            "the ranges of x, y and z."
+        )
+    columns, rows = map(int, values[:2])
+    if min(columns, rows) < 1 or len(values) - 8 != columns * rows:
+        raise InputError(
+            f"{path} is a Surfer grid with {len(values) - 8:,} values, where its header promises {columns * rows:,}."
+        )
+    x, y = np.linspace(values[2], values[3], columns), np.linspace(values[4], values[5], rows)
+    return of_array(path, x, y, values[8:].reshape(rows, columns))
+
+
+def read_binary(path: Path) -> Stored:
+    """The values stay on disk until they are needed."""
+    try:
+        with open(path, "rb") as file:
+            return _surfer_6(path, file) if file.read(4) == b"DSBB" else _surfer_7(path, file)
+    except InputError:
+        raise
+    except (struct.error, ValueError, KeyError):
+        raise InputError(f"{path} is a Surfer grid that is damaged or cut short. Copy it again.") from None
+
+
+def _surfer_6(path: Path, file: BinaryIO) -> Stored:
+    columns, rows, west, east, south, north, _, _ = _take(file, "<2h6d")
+    read = _reader(path, "<f4", file.tell(), (rows, columns), np.nan)
+    return Stored(str(path), np.linspace(west, east, columns), np.linspace(south, north, rows), read)
+
+
+def _surfer_7(path: Path, file: BinaryIO) -> Stored:
+    """Sections, each with a tag and a size."""
+    file.seek(0)
+    starts = {}
+    while b"DATA" not in starts:
+        tag, size = _take(file, "<4sI")
+        starts[tag] = file.tell()
+        file.seek(size, 1)
+    file.seek(starts[b"GRID"])
+    rows, columns, west, south, dx, dy, _, _, rotation, blank = _take(file, "<2i8d")
+    if rotation:
+        raise InputError(f"{path} is a Surfer grid that is turned by {rotation:g} degrees. Regrid it north-up.")
+    read = _reader(path, "<f8", starts[b"DATA"], (rows, columns), blank)
+    return Stored(str(path), west + dx * np.arange(columns), south + dy * np.arange(rows), read)
+
+
+def _take(file: BinaryIO, layout: str) -> tuple[Any, ...]:
+    return struct.unpack(layout, file.read(struct.calcsize(layout)))
+
+
+def _reader(path: Path, dtype: str, start: int, shape: tuple[int, int], blank: float) -> Callable[[slice, slice], Any]:
+    if min(shape) < 1 or path.stat().st_size < start + shape[0] * shape[1] * np.dtype(dtype).itemsize:
+        raise ValueError(shape)
+
+    def read(rows: slice, columns: slice) -> NDArray[Any]:
+        window = np.memmap(path, dtype, "r", start, shape)[rows, columns]
+        return np.where((abs(window) < BLANK) & (window != blank), window, np.nan)
+
+    return read
