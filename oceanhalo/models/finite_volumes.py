@@ -3,6 +3,8 @@
 Limited slopes carry each cell half a step on and out to its faces. There both sides are cut to the higher bed
 (Audusse's hydrostatic reconstruction), which keeps a lake at rest, and an HLL solver gives the fluxes. A cell shares
 its water among its faces beforehand, and no face takes more than its share, so no depth can go negative.
+
+Neighbours are compared by differences, never by heights, so a film on a mountain keeps its precision.
 """
 
 from collections.abc import Mapping
@@ -57,15 +59,32 @@ def water_of(given: Given) -> Water:
     return Water(given["water"] + greater(bed, 0), given["water"] - lesser(bed, 0), bed)
 
 
-class _Side(NamedTuple):
-    """What one cell brings to a face."""
+class Rise(NamedTuple):
+    """From one cell to the next along an axis."""
 
     surface: Any
     bed: Any
+
+
+def rises(given: Given, axis: str) -> tuple[Rise, Rise]:
+    """Across a cell's low face, and across its high one."""
+    land = greater(given["bed"], given["sea_level"])
+    behind = Rise(_behind(given["water"], axis) + _behind(land, axis), _behind(given["bed"], axis))
+    return behind, Rise(*(at(each, axis, 1) for each in behind))
+
+
+class _Side(NamedTuple):
+    """What one cell brings to a face."""
+
+    lift: Any
+    """The surface's height there, above that at the cell's centre when the step began."""
+    depth: Any
     normal: Any
     along: Any
     share: Any
     """The most that may leave through the face."""
+    steepness: Any
+    """How much further than its depth the surface falls in half a cell. It is positive in a sheet on a slope."""
 
 
 class _Flux(NamedTuple):
@@ -110,7 +129,7 @@ class Scheme(NamedTuple):
         cell, dt, gravity = water_of(given), given[STEP], given["gravity"]
         velocity = {"x": given["u"], "y": given["v"]}
         ratio = {axis: dt * inverse_spacing(axis) for axis in self.axes}
-        slopes = {axis: _slopes(cell, velocity, axis) for axis in self.axes}
+        slopes = {axis: _slopes(cell, velocity, axis, *self._rises(given, axis)) for axis in self.axes}
         rise, middle = self._half_step(given, cell, velocity, slopes, ratio)
         celerity = sqrt(gravity * cell.depth)
         room = _total(ratio[axis] * (celerity + greater(celerity, abs(velocity[axis]))) for axis in self.axes)
@@ -122,11 +141,12 @@ class Scheme(NamedTuple):
             other, slope = "xy".replace(axis, ""), slopes[axis]
             low, high = (
                 _Side(
-                    _step_out(cell.surface + rise, slope.surface, sign),
-                    _step_out(cell.bed, slope.surface - slope.depth, sign),
+                    _step_out(rise, slope.surface, sign),
+                    _step_out(cell.depth + rise, slope.depth, sign),
                     _step_out(middle[axis], getattr(slope, axis), sign),
                     _step_out(middle[other], getattr(slope, other), sign),
                     _by_width(portion * greater(_step_out(celerity, velocity[axis], sign), 0), axis, "", "cos"),
+                    abs(slope.surface) - cell.depth,
                 )
                 for sign in (1, -1)
             )
@@ -146,7 +166,26 @@ class Scheme(NamedTuple):
         water = given["water"] - _total(losses)
         if self.outside.inflows.names:
             water = water + dt * self.outside.inflows.rise(given)
-        return self._finish(given, water, momentum, abs(velocity["x"]) + abs(velocity["y"]) + celerity)
+        speeds = (greater(abs(velocity[axis]), abs(2 * middle[axis] - velocity[axis])) for axis in "xy")
+        return self._finish(given, water, momentum, _total(speeds) + celerity)
+
+    def _rises(self, given: Given, axis: str) -> tuple[Rise, Rise]:
+        """Where land falls to an open side, it goes on falling under the same depth."""
+        behind, ahead = rises(given, axis)
+        low, high = (self._runs_on(given, axis, sign) for sign in (1, -1))
+        return (
+            behind if low is None else Rise(*(where(low, ahead.bed, each) for each in behind)),
+            ahead if high is None else Rise(*(where(high, behind.bed, each) for each in ahead)),
+        )
+
+    def _runs_on(self, given: Given, axis: str, sign: int) -> Any:
+        """Whether a cell is land that falls to the low (1) or high (-1) side. None unless that side is plain open."""
+        edges, side = self.outside.edges, SIDES[axis][sign < 0]
+        if not edges.is_open(side) or edges.is_driven(side):
+            return None
+        inward, bed = edges.inward(given, axis), given["bed"]
+        on_edge = inward > 0 if sign > 0 else at(inward, axis, 1) < 0
+        return on_edge & (bed > given["sea_level"]) & (at(bed, axis, sign) > bed)
 
     def _half_step(
         self, given: Given, cell: Water, velocity: Given, slopes: Mapping[str, _Slopes], ratio: Given
@@ -165,19 +204,16 @@ class Scheme(NamedTuple):
                 middle[name] = middle[name] - ratio[axis] * change
         for axis, push in self._forces(given, cell.depth, velocity):
             middle[axis] = middle[axis] + half * push
-        if self.rough or "drag" in given or "linear_drag" in given:
-            linear, quadratic = self._friction(given, cell.depth)
-            kept = 1 / (1 + half * (linear + quadratic * _speed(velocity)))
-            middle = {axis: value * kept for axis, value in middle.items()}
-        return rise, middle
+        return rise, self._slowed(given, middle, 1 / greater(cell.depth + rise, given["dry_depth"]), half)
 
     def _flux(self, given: Given, axis: str, low: _Side, high: _Side) -> _Flux:
         edges, gravity = self.outside.edges, given["gravity"]
+        jump = _without_false_step(rises(given, axis)[0].surface + (high.lift - low.lift), low, high)
         if edges.is_open(SIDES[axis][0]):
-            low = self._beyond(given, axis, low, 1)
+            low, jump = self._beyond(given, axis, 1, high, low, jump)
         if edges.is_open(SIDES[axis][1]):
-            high = self._beyond(given, axis, high, -1)
-        mass, momentum, pressure_rise, depths = _hll(low, high, gravity)
+            high, jump = self._beyond(given, axis, -1, low, high, jump)
+        mass, momentum, pressure_rise, depths = _hll(low, high, jump, gravity)
         mass, momentum, pressure_rise = (_by_width(each, axis, axis, "cos") for each in (mass, momentum, pressure_rise))
         allowed = _clamp(mass, -high.share, low.share)
         momentum = momentum + (allowed - mass) * where(mass > 0, low.normal, high.normal)
@@ -187,19 +223,26 @@ class Scheme(NamedTuple):
             allowed, momentum, momentum - pressure_rise, allowed * where(mass > 0, low.along, high.along), depths
         )
 
-    def _beyond(self, given: Given, axis: str, side: _Side, sign: int) -> _Side:
-        """On an open side the sea outside takes the place of the mirror image."""
+    def _beyond(self, given: Given, axis: str, sign: int, inner: _Side, mirror: _Side, jump: Any) -> tuple[_Side, Any]:
+        """On the low (1) or high (-1) open side, the water outside takes the place of the mirror image."""
         edges, name, gravity = self.outside.edges, SIDES[axis][sign < 0], given["gravity"]
         level, held = edges.drive(given, name)
-        normal = 0.0
+        within = 0 if sign > 0 else -1
+        surface = at(water_of(given).surface, axis, within) + inner.lift
+        excess, normal, along = level - surface, 0.0, 0.0
         if edges.is_driven(name):
             # The outgoing Riemann invariant is that of the water inside if the level is held, else that of rest.
-            outer, inner = (sqrt(gravity * greater(top - side.bed, 0)) for top in (level, held * side.surface))
-            normal = sign * lesser(sign * held * side.normal + 2 * (outer - inner), outer)
-        outside = _Side(level, side.bed, normal, 0.0, np.inf)
+            bed = surface - inner.depth
+            outer, rest = (sqrt(gravity * greater(top - bed, 0)) for top in (level, held * surface))
+            normal = sign * lesser(sign * held * inner.normal + 2 * (outer - rest), outer)
+        else:  # a stream that leaves down a slope meets its like, and is not drawn down as at a brink
+            leaves = at(self._runs_on(given, axis, sign), axis, within) & (sign * inner.normal < 0)
+            excess, normal = where(leaves, 0, excess), where(leaves, inner.normal, 0)
+        outside = mirror._replace(depth=inner.depth + excess, normal=normal, along=along, share=np.inf)
         inward = edges.inward(given, axis)
         on_edge = inward > 0 if sign > 0 else inward < 0
-        return _Side(*(own if new is own else where(on_edge, new, own) for new, own in zip(outside, side, strict=True)))
+        side = _Side(*(own if new is own else where(on_edge, new, own) for new, own in zip(outside, mirror, strict=True)))
+        return side, where(on_edge, -excess if sign > 0 else excess, jump)
 
     def _forces(self, given: Given, depth: Any, velocity: Given) -> list[tuple[str, Any]]:
         """Accelerations, by axis."""
@@ -215,45 +258,61 @@ class Scheme(NamedTuple):
                 forces.append((axis, (at(pressure, axis, -1) - at(pressure, axis, 1)) * (inverse_spacing(axis) / 2)))
         return forces
 
-    def _friction(self, given: Given, depth: Any) -> tuple[Any, Any]:
-        """The velocity decays at the rate linear + quadratic * speed."""
-        inverse = 1 / greater(depth, given["dry_depth"])
+    def friction(self, given: Given, inverse: Any) -> tuple[Any, Any] | None:
+        """Given 1 / depth: the velocity decays at the rate linear + quadratic * speed. None on a smooth bed."""
+        if not (self.rough or "drag" in given or "linear_drag" in given):
+            return None
         quadratic = given.get("drag", 0.0)
         if self.rough:
             quadratic = quadratic + given["gravity"] * given["manning"] ** 2 * _cube_root(inverse)
         return given["linear_drag"] * inverse if "linear_drag" in given else 0.0, quadratic * inverse
 
+    def _slowed(self, given: Given, velocity: Given, inverse: Any, dt: Any) -> dict[str, Any]:
+        """By backward Euler, solved exactly, so that a step of any length ends where friction balances the rest."""
+        if (friction := self.friction(given, inverse)) is None:
+            return dict(velocity)
+        start = 1 + dt * friction[0]
+        kept = 2 / (start + sqrt(start * start + 4 * dt * friction[1] * _speed(velocity)))
+        return {axis: value * kept for axis, value in velocity.items()}
+
     def _finish(self, given: Given, water: Any, momentum: Given, pace: Any) -> dict[str, Any]:
         dt, cell = given[STEP], water_of({**given, "water": water})
-        thinnest = given["dry_depth"]
-        if self.precision > 1e-10:  # in float32 a film that is lost in its bed's round-off cannot flow either
-            thinnest = greater(self.precision * cell.bed, thinnest)
-        inverse = where(cell.depth > thinnest, 1 / cell.depth, 0)
+        inverse = 1 / greater(cell.depth, given["dry_depth"])
+        velocity = {axis: where(cell.depth > given["dry_depth"], value * inverse, 0) for axis, value in momentum.items()}
+        velocity = self._slowed(given, velocity, inverse, dt)
         # Where a cell has all but drained, its momentum over its depth is round-off. No water outruns its source.
+        # This comes after friction, which on a rough slope takes back nearly all that gravity gave in the step.
         for neighbour in [at(pace, axis, offset) for axis in self.axes for offset in (-1, 1)]:
             pace = greater(pace, neighbour)
-        velocity = {axis: _clamp(value * inverse, -pace, pace) for axis, value in momentum.items()}
-        if self.rough or "drag" in given or "linear_drag" in given:
-            linear, quadratic = self._friction(given, cell.depth)
-            start = 1 + dt * linear  # backward Euler, solved exactly
-            kept = 2 / (start + sqrt(start * start + 4 * dt * quadratic * _speed(velocity)))
-            velocity = {axis: value * kept for axis, value in velocity.items()}
+        velocity = {axis: _clamp(value, -pace, pace) for axis, value in velocity.items()}
         if (rate := self.outside.edges.sponge_rate(given, -cell.bed, given["gravity"])) is not None:
             kept = 1 / (1 + dt * rate)
             water, velocity = water * kept, {axis: value * kept for axis, value in velocity.items()}
         return {"water": water, "u": velocity["x"], "v": velocity["y"]}
 
 
-def _slopes(cell: Water, velocity: Given, axis: str) -> _Slopes:
+def _slopes(cell: Water, velocity: Given, axis: str, behind: Rise, ahead: Rise) -> _Slopes:
     # A wave that is low for its depth makes no bore, and a limiter would only wear its crest down across an ocean.
-    low_wave = abs(_behind(cell.surface, axis)) < _LOW_WAVE * lesser(cell.depth, at(cell.depth, axis, -1))
-    gentle = low_wave & at(low_wave, axis, 1)
+    low_wave = _LOW_WAVE * lesser(cell.depth, at(cell.depth, axis, -1))
+    gentle = (abs(behind.surface) < low_wave) & (abs(ahead.surface) < at(low_wave, axis, 1))
     # The surface stops short of its neighbour's, so that water above a dry sill can spill.
-    surface = where(gentle, _central(cell.surface, axis), _limited(cell.surface, axis, reach=0.75))
-    depth = _clamp(surface - _limited(cell.bed, axis), -cell.depth, cell.depth)
-    flows = {name: _limited(value, axis) for name, value in velocity.items()}
-    flows[axis] = where(gentle, _central(velocity[axis], axis), flows[axis])
+    surface = behind.surface, ahead.surface
+    surface = where(gentle, _central(*surface), _limited(*surface, reach=0.75))
+    depth = _clamp(surface - _limited(behind.bed, ahead.bed), -cell.depth, cell.depth)
+    changes = {name: (_behind(value, axis), at(_behind(value, axis), axis, 1)) for name, value in velocity.items()}
+    flows = {name: _limited(*pair) for name, pair in changes.items()}
+    flows[axis] = where(gentle, _central(*changes[axis]), flows[axis])
     return _Slopes(surface, depth, flows["x"], flows["y"])
+
+
+def _without_false_step(jump: Any, low: _Side, high: _Side) -> Any:
+    """The surface's jump at a face, less the part that comes of two straight beds not quite meeting on a hillside.
+
+    That gap can be higher than a sheet is deep, and would dam it or be a brink. At a true cliff, or in a lake, the
+    surface has no such slope on both sides, and the jump stays.
+    """
+    slack = greater(lesser(low.steepness, high.steepness), 0)
+    return _clamp(high.depth - low.depth, jump - slack, jump + slack)
 
 
 def _tilt(depth: Any, slope: Any, flux: _Flux, axis: str) -> Any:
@@ -266,26 +325,25 @@ def _behind(value: Any, axis: str) -> Any:
     return value - at(value, axis, -1)
 
 
-def _central(value: Any, axis: str) -> Any:
-    """Half the slope."""
-    return (_behind(value, axis) + at(_behind(value, axis), axis, 1)) * 0.25
+def _central(behind: Any, ahead: Any) -> Any:
+    """Half the slope, from the differences across a cell's two faces."""
+    return (behind + ahead) * 0.25
 
 
-def _limited(value: Any, axis: str, reach: float = 1.0) -> Any:
+def _limited(behind: Any, ahead: Any, reach: float = 1.0) -> Any:
     """Likewise, but at most this share of the way to either neighbour, and none at an extremum."""
-    behind, ahead = _behind(value, axis), at(_behind(value, axis), axis, 1)
     low, high = lesser(greater(behind, ahead), 0), greater(lesser(behind, ahead), 0)
-    return _clamp(_central(value, axis), *((low, high) if reach == 1 else (low * reach, high * reach)))
+    return _clamp(_central(behind, ahead), *((low, high) if reach == 1 else (low * reach, high * reach)))
 
 
-def _hll(low: _Side, high: _Side, gravity: Any) -> tuple[Any, Any, Any, tuple[Any, Any]]:
+def _hll(low: _Side, high: _Side, jump: Any, gravity: Any) -> tuple[Any, Any, Any, tuple[Any, Any]]:
     """The fluxes of mass, and of momentum less the low side's pressure; the rise in pressure; and the depths.
 
-    Pressures enter only by their difference, which is taken from the surfaces, so a deep sea loses no precision.
+    Pressures enter only by their difference, which comes of the surface's jump, so a deep sea loses no precision.
     """
-    bed = greater(low.bed, high.bed)
-    top_low, top_high = greater(low.surface, bed), greater(high.surface, bed)
-    depth_low, depth_high, jump = top_low - bed, top_high - bed, top_high - top_low
+    depth_low = greater(lesser(low.depth, high.depth - jump), 0)
+    depth_high = greater(lesser(high.depth, low.depth + jump), 0)
+    jump = _clamp(jump, -depth_low, depth_high)
     celerity_low, celerity_high = sqrt(gravity * depth_low), sqrt(gravity * depth_high)
     back = lesser(lesser(low.normal - celerity_low, high.normal - celerity_high), 0)
     forth = greater(greater(low.normal + celerity_low, high.normal + celerity_high), _TINY)

@@ -12,7 +12,8 @@ from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import InputError, finite_number, positive_number, suggest
 from oceanhalo.grid.metrics import finest
 from oceanhalo.models.edges import SIDES, EdgeChoices
-from oceanhalo.models.finite_volumes import Scheme, at, water_of
+from oceanhalo.models.finite_volumes import Scheme
+from oceanhalo.models.flood_step import COURANT, rate_stencil
 from oceanhalo.models.inflows import Inflow
 from oceanhalo.models.model import builds_on_domain
 from oceanhalo.models.sea import NO_WATER, Given, Sea, Surroundings, scalar_or_field
@@ -21,9 +22,9 @@ from oceanhalo.models.stepping import Parts
 from oceanhalo.stencils.expression import current_scope
 from oceanhalo.stencils.functions import maximum, minimum, sqrt, where
 from oceanhalo.stencils.staggered import inverse_spacing, spacing
-from oceanhalo.stencils.stencil import Stencil, taking
+from oceanhalo.stencils.stencil import Stencil
 
-_COURANT, _MOST_COURANT = 0.9, 1.25
+_MOST_COURANT = 1.25
 _STEPS_UNCHECKED = 96
 
 
@@ -80,10 +81,7 @@ class Inundation(Sea):
         self._make_fields(domain, axes)
         self._shown_by_step = ("water", *("u" if axis == "x" else "v" for axis in axes))
         self._method = Scheme(outside, axes, False, False, float(np.finfo(domain.dtype).eps))
-        inwards = [name for name in outside.edges.names if name.startswith("inward")]
-        self._rate = taking(
-            [*self._surface_names, "u", "v", "gravity", "coriolis", "outer", *inwards], self._pace, "rate"
-        )
+        self._rate = rate_stencil(self._method, self._cfl_every)
         self._safe = (0.0, 0)
         """A step that was found stable, and when."""
         super().__init__(domain, self._method.stencil(), stepper="euler", scalars=scalars | outside.scalars)
@@ -134,7 +132,7 @@ class Inundation(Sea):
         return self.domain.derived(_energy, sea_level=self._sea_level, gravity=self.scalars["gravity"])
 
     def stable_step(self) -> float:
-        """With room for the speeds that a standing jump, an open side or an inflow is about to give."""
+        """With room for the speeds that a standing jump, a slope, an open side or an inflow is about to give."""
         self._notice_sets()
         rate = self._now(self._rate, outer=self._outside.edges.highest_level(self.time)).max()
         if not math.isfinite(rate):
@@ -144,7 +142,7 @@ class Inundation(Sea):
         rate = max(rate, (filling * crossings**2) ** (1 / 3))
         self._require_water(rate > 0)
         self._safe = (1 / rate, self.steps) if rate else (0.0, 0)
-        return _COURANT / rate if rate else math.inf
+        return COURANT / rate if rate else math.inf
 
     def advance(self, dt: float, steps: int = 1) -> None:
         """Too long a step would give a wrong answer and no NaN, so it is refused."""
@@ -173,19 +171,6 @@ class Inundation(Sea):
                 "Or set eta above the bed."
             )
 
-    def _pace(self, **given: Any) -> Any:
-        cell, gravity, axes = water_of(given), given["gravity"], self._method.axes
-        lowest = functools.reduce(minimum, (at(cell.surface, axis, offset) for axis in axes for offset in (-1, 1)))
-        depth, drop = cell.depth, minimum(maximum(cell.surface - lowest, 0), cell.depth)
-        for axis in axes:
-            if (inward := self._outside.edges.inward(given, axis)) is not None:
-                excess = where(abs(inward) + abs(at(inward, axis, 1)), given["outer"] - cell.bed - cell.depth, 0)
-                depth, drop = maximum(depth, cell.depth + excess), maximum(drop, excess)
-        celerity = sqrt(gravity * depth)
-        celerity = celerity + where(depth > 0, gravity * drop / celerity, 0)
-        rate = sum((abs(given[{"x": "u", "y": "v"}[axis]]) + celerity) * inverse_spacing(axis) for axis in axes)
-        return where(rate == 0, 0, maximum(rate, 10 * abs(given["coriolis"]))).located("")
-
     def _begin(self, tendencies: Stencil) -> None:
         self._fields = {field.name: field for field in (self._water, self.u, self.v)}
         self._use(Parts(updates=(tendencies,)))
@@ -195,7 +180,7 @@ class Inundation(Sea):
     def _choose_terms(self) -> None:
         rough, spinning = (self.scalars.get(name) != 0 for name in ("manning", "coriolis"))
         if (method := self._method._replace(rough=rough, spinning=spinning)) != self._method:
-            self._method = method
+            self._method, self._rate = method, rate_stencil(method, self._cfl_every)
             self._use(self._parts._replace(updates=(method.stencil(),)))
 
     def _count_sets(self) -> dict[str, int]:
