@@ -83,8 +83,6 @@ class _Side(NamedTuple):
     along: Any
     share: Any
     """The most that may leave through the face."""
-    steepness: Any
-    """How much further than its depth the surface falls in half a cell. It is positive in a sheet on a slope."""
 
 
 class _Flux(NamedTuple):
@@ -103,6 +101,8 @@ class _Slopes(NamedTuple):
 
     surface: Any
     depth: Any
+    bed: Any
+    """Of the bed alone. Near a shore it is not the surface's less the depth's."""
     x: Any
     y: Any
 
@@ -146,11 +146,11 @@ class Scheme(NamedTuple):
                     _step_out(middle[axis], getattr(slope, axis), sign),
                     _step_out(middle[other], getattr(slope, other), sign),
                     _by_width(portion * greater(_step_out(celerity, velocity[axis], sign), 0), axis, "", "cos"),
-                    abs(slope.surface) - cell.depth,
                 )
                 for sign in (1, -1)
             )
-            flux = self._flux(given, axis, _Side(*(at(each, axis, -1) for each in low)), high)
+            low = _Side(*(at(each, axis, -1) for each in low))
+            flux = self._flux(given, axis, low, high, _jump(rises(given, axis)[0], cell, slope, axis, low, high))
             openings[axis] = flux.depths[0] + flux.depths[1]
             through = _by_width(ratio[axis], axis, "", "1/cos")
             losses.append(through * (at(flux.mass, axis, 1) - flux.mass))
@@ -206,9 +206,8 @@ class Scheme(NamedTuple):
             middle[axis] = middle[axis] + half * push
         return rise, self._slowed(given, middle, 1 / greater(cell.depth + rise, given["dry_depth"]), half)
 
-    def _flux(self, given: Given, axis: str, low: _Side, high: _Side) -> _Flux:
+    def _flux(self, given: Given, axis: str, low: _Side, high: _Side, jump: Any) -> _Flux:
         edges, gravity = self.outside.edges, given["gravity"]
-        jump = _without_false_step(rises(given, axis)[0].surface + (high.lift - low.lift), low, high)
         if edges.is_open(SIDES[axis][0]):
             low, jump = self._beyond(given, axis, 1, high, low, jump)
         if edges.is_open(SIDES[axis][1]):
@@ -298,20 +297,24 @@ def _slopes(cell: Water, velocity: Given, axis: str, behind: Rise, ahead: Rise) 
     # The surface stops short of its neighbour's, so that water above a dry sill can spill.
     surface = behind.surface, ahead.surface
     surface = where(gentle, _central(*surface), _limited(*surface, reach=0.75))
-    depth = _clamp(surface - _limited(behind.bed, ahead.bed), -cell.depth, cell.depth)
+    bed = _limited(behind.bed, ahead.bed)
+    depth = _clamp(surface - bed, -cell.depth, cell.depth)
     changes = {name: (_behind(value, axis), at(_behind(value, axis), axis, 1)) for name, value in velocity.items()}
     flows = {name: _limited(*pair) for name, pair in changes.items()}
     flows[axis] = where(gentle, _central(*changes[axis]), flows[axis])
-    return _Slopes(surface, depth, flows["x"], flows["y"])
+    return _Slopes(surface, depth, bed, flows["x"], flows["y"])
 
 
-def _without_false_step(jump: Any, low: _Side, high: _Side) -> Any:
-    """The surface's jump at a face, less the part that comes of two straight beds not quite meeting on a hillside.
+def _jump(across: Rise, cell: Water, slope: _Slopes, axis: str, low: _Side, high: _Side) -> Any:
+    """Of the surface at a cell's low face.
 
-    That gap can be higher than a sheet is deep, and would dam it or be a brink. At a true cliff, or in a lake, the
-    surface has no such slope on both sides, and the jump stays.
+    On a curved hillside two cells' straight beds do not quite meet. The gap can be higher than a sheet is deep, and
+    would be a dam or a brink to it, so it is closed where the surface on both sides falls by more than the depth.
+    That leaves a lake's bed, and a true cliff, as they are.
     """
-    slack = greater(lesser(low.steepness, high.steepness), 0)
+    jump, gap = across.surface + (high.lift - low.lift), across.bed - (slope.bed + at(slope.bed, axis, -1))
+    steepness = abs(slope.surface) - cell.depth
+    slack = _clamp(lesser(steepness, at(steepness, axis, -1)), 0, abs(gap))
     return _clamp(high.depth - low.depth, jump - slack, jump + slack)
 
 
