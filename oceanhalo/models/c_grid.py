@@ -96,11 +96,13 @@ class Equations(NamedTuple):
 
     def _edges(self, given: Given, h: Any) -> list[tuple[str, Any]]:
         edges, rise, gravity = self.outside.edges, given["eta"] - given["sea_level"], given["gravity"]
-        terms = []
+        terms, set_up = [], self.outside.set_up(given)
+        if set_up is not None:
+            rise = rise - set_up
         for name, axis in (("u", "x"), ("v", "y")):
             if (inward := edges.inward(given, axis)) is not None:
                 # The face feels the slope over half a cell, up to the level of a sea that takes waves away.
-                level, held = edges.either_drive(given, axis)
+                level, held = edges.either_drive(given, axis, None if set_up is None else average(set_up, axis))
                 push = gravity * (level * (2 - held) - average(rise, axis))
                 brake = inward * (1 - held) * sqrt(gravity * average(h, axis)) * given[name]
                 terms.append((name, 2 * inward * inverse_spacing(axis, faces=True) * (push - brake)))

@@ -40,12 +40,14 @@ class Driven:
     """A side that is held at a level above sea level: a number, a function of time, a Series or a Tide.
 
     With `incoming` the level is only that of the wave that comes in, and others leave freely. Outside a series's
-    times the side is open.
+    times the side is open. The set-up by the air pressure is added to the level, unless it was `measured` and so
+    holds that already.
     """
 
     level: in_time.InTime
     _: KW_ONLY
     incoming: bool = False
+    measured: bool = False
 
     def __post_init__(self) -> None:
         in_time.checked("A driven edge's level", self.level, "length")
@@ -58,6 +60,9 @@ class Driven:
 
     def _held(self, time: float) -> float:
         return float(self._is_on(time) and not self.incoming)
+
+    def _holds_set_up(self, time: float) -> float:
+        return float(self._is_on(time) and self.measured)
 
 
 Edge = str | Sponge | Driven
@@ -73,6 +78,7 @@ class Edges:
         for side, edge in self.sides.items():
             if isinstance(edge, Driven):
                 self.scalars |= {f"{side}_level": edge._level, f"{side}_held": edge._held}
+                self.scalars |= {f"{side}_measured": edge._holds_set_up} if edge.measured else {}
         fields = [self._make(kind, axis) for axis in SIDES for kind in ("inward", "sponge") if self._has(kind, axis)]
         self.names = [*fields, *self.scalars]
 
@@ -91,12 +97,15 @@ class Edges:
         """On faces: 1 on an open low side, -1 on an open high side, else 0. None where neither is open."""
         return given.get(f"inward_{axis}")
 
-    def drive(self, given: Mapping[str, Any], side: str) -> tuple[Any, Any]:
-        """The level, and 1 if it is held or 0 if it is that of the incoming wave."""
-        return given.get(f"{side}_level", 0.0), given.get(f"{side}_held", 0.0)
+    def drive(self, given: Mapping[str, Any], side: str, set_up: Any = None) -> tuple[Any, Any]:
+        """The level above the set-up, and 1 if it is held or 0 if it is that of the incoming wave."""
+        level = given.get(f"{side}_level", 0.0)
+        if set_up is not None and f"{side}_measured" in given:
+            level = level - given[f"{side}_measured"] * set_up
+        return level, given.get(f"{side}_held", 0.0)
 
-    def either_drive(self, given: Mapping[str, Any], axis: str) -> tuple[Any, ...]:
-        low, high = (self.drive(given, side) for side in SIDES[axis])
+    def either_drive(self, given: Mapping[str, Any], axis: str, set_up: Any) -> tuple[Any, ...]:
+        low, high = (self.drive(given, side, set_up) for side in SIDES[axis])
         if not any(map(self.is_driven, SIDES[axis])):
             return low
         return tuple(where(self.inward(given, axis) > 0, a, b) for a, b in zip(low, high, strict=True))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from oceanhalo.domain.domain import Domain
-from oceanhalo.domain.quantity import Quantity
+from oceanhalo.domain.quantity import Quantity, ranges
 from oceanhalo.errors import InputError, finite_number, positive_number
 from oceanhalo.grid.grid import Grid
 from oceanhalo.models import in_time
@@ -34,6 +34,8 @@ _ATTRIBUTES = {
     "volume": {"units": "m3", "long_name": "volume of water"},
     "energy": {"units": "m5 s-2", "long_name": "energy over density"},
 }
+_DATUM = "arrival_datum"
+"""The field that holds the surface from which arrival is measured, as a height above sea level or land."""
 NO_WATER = "The bed is an elevation, positive up, so 4000 m of depth is bed=-4000"
 
 Given = Mapping[str, Any]
@@ -54,16 +56,26 @@ class Surroundings:
         edges: EdgeChoices,
         inflows: Sequence[Inflow],
         stagger: str,
+        reference_pressure: float | None = None,
         **drags: float,
     ) -> None:
         self.edges, self.inflows = Edges(domain, edges), Inflows(domain, inflows)
-        self.weather = Weather(domain, wind_stress, pressure, density)
+        self.weather = Weather(domain, wind_stress, pressure, density, reference_pressure)
         self.scalars: dict[str, Any] = {
             name: size for name, size in drags.items() if positive_number(name, size, or_zero=True)
         }
         self.names = [*self.scalars, *self.edges.names, *self.inflows.names, *self.weather.names, "coriolis"]
         self.scalars |= self.edges.scalars | self.inflows.scalars | self.weather.scalars
         self.scalars |= _coriolis(domain, coriolis, finite_number("beta", beta), stagger)
+
+    @property
+    def has_set_up(self) -> bool:
+        """Whether the air pressure lifts a sea beyond some side."""
+        return self.weather.has_pressure and any(edge != "wall" for edge in self.edges.sides.values())
+
+    def set_up(self, given: Given) -> Any:
+        """The height above sea level of the sea outside, at rest under each cell's air pressure. Or None."""
+        return self.weather.set_up(given) if self.has_set_up else None
 
 
 class Sea(Model, ABC):
@@ -97,7 +109,7 @@ class Sea(Model, ABC):
         """From now on keep two fields, at every step, in the cells that are deeper than `wet_depth`.
 
         highest  the greatest elevation of the surface
-        arrival  the time at which it first stood `arrival_height` off sea level, or on land above the bed
+        arrival  the time at which it first stood `arrival_height` off where it is now, or was last displaced to
         """
         if self._records:
             raise InputError("The model is already tracking. Call track once.")
@@ -105,7 +117,10 @@ class Sea(Model, ABC):
         self.scalars |= limits | {"wet_depth": positive_number("wet_depth", wet_depth, or_zero=True)}
         self.highest, self.arrival = (self.domain.field(name, math.nan) for name in ("highest", "arrival"))
         self._records = ("highest", "arrival")
-        names = [*self._surface_names, *self._records, "arrival_height", "wet_depth", STEP_END]
+        # Not constant, or a run could resume only after its script had made the same start again.
+        self.domain.field(_DATUM)
+        self._measure_arrival_from_here()
+        names = [*self._surface_names, *self._records, _DATUM, "arrival_height", "wet_depth", STEP_END]
         self._use(self._parts._replace(records=(taking(names, self._record, "track"),)))
         self._record_the_present()
 
@@ -117,14 +132,30 @@ class Sea(Model, ABC):
         (eta, depth), end = self._surface(given), given[STEP_END]
         highest, arrival = given["highest"], given["arrival"]
         counts = (depth > given["wet_depth"]) & (end == end)
-        stirred = abs(eta - maximum(given["bed"], given["sea_level"])) > given["arrival_height"]
+        stirred = abs(self._height(**given) - given[_DATUM]) > given["arrival_height"]
         return {
             "highest": where(counts & ~(eta <= highest), eta, highest),
             "arrival": where(counts & stirred & np.isnan(arrival), end, arrival),
         }
 
+    def _height(self, **given: Any) -> Any:
+        """Of the surface, above sea level or land."""
+        return self._surface(given)[0] - maximum(given["bed"], given["sea_level"])
+
+    def _measure_arrival_from_here(self) -> None:
+        if self._records:
+            self.domain[_DATUM].set(self._now(taking(self._surface_names, self._height, "height")))
+
+    def _is_still(self) -> bool:
+        return not any(any(ends) for ends in ranges({name: self.domain[name] for name in "uv"}).values())
+
     def _record_the_present(self) -> None:
-        """Before the first step a new state replaces the old one, in the records too."""
+        """Before the first step a new state replaces the old one, in the records too.
+
+        Still water has then only been displaced. Moving water is a wave, which has arrived where it stands.
+        """
+        if self._records and self.steps == 0 and self._is_still():
+            self._measure_arrival_from_here()
         for record in self._parts.records:
             for name in self._records if self.steps == 0 else ():
                 self.domain[name].set(math.nan)
@@ -134,12 +165,19 @@ class Sea(Model, ABC):
         return {name: in_time.at(v, self.time) for name, v in self.scalars.items() if name in stencil._parameters}
 
     def _now(self, stencil: Stencil, **more: Any) -> Quantity:
-        """A derived quantity, with the scalars as they are at present."""
-        return self.domain.derived(stencil, **self._scalars_for(stencil), **more)
+        """A derived quantity, with the scalars and the weather as they are at present."""
+        for window in self._windows:
+            if window.share_name in stencil._parameters:
+                window.load(int(window.record(self.time)))
+        times = dict.fromkeys(self._times_for(stencil), self.time)
+        return self.domain.derived(stencil, **self._scalars_for(stencil), **times, **more)
 
-    def _uplift(self, sources: Sequence[Any], change: Callable[[Any], None], what: str = "The displacement") -> None:
-        """Call `change` with a field that holds the sum of the sources. If one is refused, nothing changes."""
-        domain = self.domain
+    def _uplift(self, sources: Sequence[Any], change: Callable[[Any], None], setting: str | None = None) -> None:
+        """Call `change` with a field that holds the sum of the sources. If one is refused, nothing changes.
+
+        The sum is a displacement, or else the new values of the field that `setting` names.
+        """
+        domain, what = self.domain, setting or "The displacement"
         try:
             total, part = domain.field("the_uplift"), domain.field("a_source")
             for source in sources:
@@ -150,6 +188,8 @@ class Sea(Model, ABC):
             change(total)
         finally:
             domain._forget([name for name in ("the_uplift", "a_source") if name in domain])
+        if setting is None:
+            self._measure_arrival_from_here()
 
     def _series(self) -> dict[str, Series]:
         outside = self._outside
@@ -161,10 +201,12 @@ class Sea(Model, ABC):
             series._require(self.time, until)
 
     def _clock(self) -> dict[str, Any]:
-        return super()._clock() | {"forcing": self._forcing_so_far()}
+        return super()._clock() | {"forcing": self._forcing_so_far(), "has_datum": True}
 
     def _restore(self, clock: Mapping[str, Any]) -> None:
         super()._restore(clock)
+        if self._records and not clock.get("has_datum"):  # an older run goes on measuring from sea level
+            self.domain[_DATUM].set(0.0)
         for name, digest in self._forcing_so_far().items():
             if clock["forcing"].get(name) != digest:
                 raise InputError(

@@ -29,6 +29,9 @@ class ShallowWater(Sea):
     drag         the bed's stress over density is (linear_drag + drag * speed) * velocity
     wind_stress  a pair in pascals. Each, like `pressure`, is as a field starts, a function of time too, or a Forcing.
     edges        "wall", "open", a Sponge or a Driven; for all sides, or by "west", "east", "south" and "north"
+
+    Beyond the sides the sea stands at sea level where the air has `reference_pressure`. By default that is 101300 Pa,
+    or 0 where `pressure` is an anomaly.
     """
 
     _surface_names = ("eta", "bed", "sea_level")
@@ -52,6 +55,7 @@ class ShallowWater(Sea):
         linear_drag: float = 0.0,
         wind_stress: tuple[Any, Any] | None = None,
         pressure: Any = None,
+        reference_pressure: float | None = None,
         density: float = 1025.0,
         edges: EdgeChoices = "wall",
         inflows: Sequence[Inflow] = (),
@@ -72,7 +76,7 @@ class ShallowWater(Sea):
         weather = {"wind_stress": wind_stress, "pressure": pressure, "density": density}
         self._outside = outside = Surroundings(
             domain, coriolis=coriolis, beta=beta, stagger="y", edges=edges, inflows=inflows,
-            drag=drag, linear_drag=linear_drag, **weather,
+            drag=drag, linear_drag=linear_drag, reference_pressure=reference_pressure, **weather,
         )  # fmt: skip
         self.eta = domain.field("eta", sea_level)
         self.u = domain.field("u", stagger="x", walls=outside.edges.walls("xy" if no_slip else "x"))
@@ -100,7 +104,8 @@ class ShallowWater(Sea):
     def displace(self, *sources: Any) -> None:
         """Lift the surface at once by the sum of these: faults, grids, or values as a field starts."""
         self._notice_sets()
-        self._uplift(sources, lambda uplift: self.set(eta=self.domain.derived(_lifted, uplift=uplift)))
+        self._uplift(sources, lambda uplift: self.eta.set(self.domain.derived(_lifted, uplift=uplift)))
+        self._notice_sets()
 
     def stable_step(self) -> float:
         self._notice_sets()

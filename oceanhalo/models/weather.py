@@ -12,14 +12,19 @@ from oceanhalo.models import in_time
 from oceanhalo.models.window import Window
 from oceanhalo.readers.forcing import Forcing
 from oceanhalo.readers.series import Series
+from oceanhalo.stencils.functions import where
 
 Given = Mapping[str, Any]
+ATMOSPHERE = 101300.0
+"""In pascals. A pressure under half of this in size is an anomaly."""
 
 
 class Weather:
     """Values lie at centres, and are divided by the water's density. `names` are the stencil parameters for them."""
 
-    def __init__(self, domain: Domain, wind_stress: Any, pressure: Any, density: float) -> None:
+    def __init__(
+        self, domain: Domain, wind_stress: Any, pressure: Any, density: float, reference_pressure: float | None
+    ) -> None:
         self._domain = domain
         self.scalars: dict[str, Any] = {}
         self.windows: list[Window] = []
@@ -36,11 +41,21 @@ class Weather:
                 self._values[name] = self._take(name, values)
         density = positive_number("density", density)
         self.scalars |= {"density": density} if self._values else {}
+        self.has_pressure = pressure is not None
+        if reference_pressure is not None:
+            reference = finite_number("reference_pressure", reference_pressure)
+            self.scalars |= {"reference_pressure": reference} if self.has_pressure else {}
         self.names = [*self.scalars, *self._others]
 
     def value(self, given: Given, name: str) -> Any:
         """Of wind_x, wind_y or pressure; None if there is none."""
         return self._values[name](given) * (1 / given["density"]) if name in self._values else None
+
+    def set_up(self, given: Given) -> Any:
+        """The inverse barometer: how far above sea level the air pressure lets a sea at rest stand, in metres."""
+        pressure = self._values["pressure"](given)
+        reference = given.get("reference_pressure", where(abs(pressure) < ATMOSPHERE / 2, 0, ATMOSPHERE))
+        return (reference - pressure) * (1 / (given["density"] * given["gravity"]))
 
     def _take(self, name: str, values: Any) -> Callable[[Given], Any]:
         if isinstance(values, Forcing):
