@@ -4,7 +4,9 @@ Limited slopes carry each cell half a step on and out to its faces. There both s
 (Audusse's hydrostatic reconstruction), which keeps a lake at rest, and an HLL solver gives the fluxes. A cell shares
 its water among its faces beforehand, and no face takes more than its share, so no depth can go negative.
 
-Neighbours are compared by differences, never by heights, so a film on a mountain keeps its precision.
+Neighbours are compared by differences, never by heights, so a film on a mountain keeps its precision. The air's
+pressure, as a height of water, is added to both the bed and the surface. That is exact, and makes a sea in
+inverse-barometer balance a lake at rest.
 """
 
 from collections.abc import Mapping
@@ -21,6 +23,7 @@ from oceanhalo.stencils.staggered import by_latitude, inverse_spacing
 from oceanhalo.stencils.stencil import Stencil, taking
 
 Given = Mapping[str, Any]
+VELOCITY = {"x": "u", "y": "v"}
 _TINY = 1e-30
 _LOW_WAVE = 1e-3
 """The step in the surface from cell to cell, over the depth, below which no slope is limited."""
@@ -66,11 +69,10 @@ class Rise(NamedTuple):
     bed: Any
 
 
-def rises(given: Given, axis: str) -> tuple[Rise, Rise]:
-    """Across a cell's low face, and across its high one."""
+def rise_of(given: Given, axis: str) -> Rise:
+    """Across a cell's low face."""
     land = greater(given["bed"], given["sea_level"])
-    behind = Rise(_behind(given["water"], axis) + _behind(land, axis), _behind(given["bed"], axis))
-    return behind, Rise(*(at(each, axis, 1) for each in behind))
+    return Rise(_behind(given["water"], axis) + _behind(land, axis), _behind(given["bed"], axis))
 
 
 class _Side(NamedTuple):
@@ -117,9 +119,8 @@ class Scheme(NamedTuple):
 
     def stencil(self) -> Stencil:
         names = ["water", "u", "v", "bed", "gravity", "sea_level", "dry_depth", "manning", STEP]
-        return taking(
-            [*names, *(f"passable_{a}" for a in self._closed()), *self.outside.names], self._step, "inundation"
-        )
+        passable = (f"passable_{axis}" for axis in self.axes if SIDES[axis][0] in self.outside.edges.sides)
+        return taking([*names, *passable, *self.outside.names], self._step, "inundation")
 
     def _closed(self) -> list[str]:
         edges = self.outside.edges
@@ -129,7 +130,7 @@ class Scheme(NamedTuple):
         cell, dt, gravity = water_of(given), given[STEP], given["gravity"]
         velocity = {"x": given["u"], "y": given["v"]}
         ratio = {axis: dt * inverse_spacing(axis) for axis in self.axes}
-        slopes = {axis: _slopes(cell, velocity, axis, *self._rises(given, axis)) for axis in self.axes}
+        slopes = {axis: self._slopes(given, cell, velocity, axis) for axis in self.axes}
         rise, middle = self._half_step(given, cell, velocity, slopes, ratio)
         celerity = sqrt(gravity * cell.depth)
         room = _total(ratio[axis] * (celerity + greater(celerity, abs(velocity[axis]))) for axis in self.axes)
@@ -150,7 +151,7 @@ class Scheme(NamedTuple):
                 for sign in (1, -1)
             )
             low = _Side(*(at(each, axis, -1) for each in low))
-            flux = self._flux(given, axis, low, high, _jump(rises(given, axis)[0], cell, slope, axis, low, high))
+            flux = self._flux(given, axis, low, high, _jump(self._rise(given, axis), cell, slope, axis, low, high))
             openings[axis] = flux.depths[0] + flux.depths[1]
             through = _by_width(ratio[axis], axis, "", "1/cos")
             losses.append(through * (at(flux.mass, axis, 1) - flux.mass))
@@ -166,12 +167,42 @@ class Scheme(NamedTuple):
         water = given["water"] - _total(losses)
         if self.outside.inflows.names:
             water = water + dt * self.outside.inflows.rise(given)
-        speeds = (greater(abs(velocity[axis]), abs(2 * middle[axis] - velocity[axis])) for axis in "xy")
-        return self._finish(given, water, momentum, _total(speeds) + celerity)
+        return self._finish(given, water, momentum, self._speed_limit(given, cell, celerity, slopes))
+
+    def _slopes(self, given: Given, cell: Water, velocity: Given, axis: str) -> _Slopes:
+        behind, ahead = self._rises(given, axis)
+        # A wave that is low for its depth makes no bore, and a limiter would only wear its crest down across an ocean.
+        low_wave = abs(self._rise(given, axis).surface) < _LOW_WAVE * lesser(cell.depth, at(cell.depth, axis, -1))
+        gentle = low_wave & at(low_wave, axis, 1)
+        changes = {name: (_behind(each, axis), at(_behind(each, axis), axis, 1)) for name, each in velocity.items()}
+        flows = {name: limited(*pair) for name, pair in changes.items()}
+        flows[axis] = where(gentle, _central(*changes[axis]), flows[axis])
+        if self.outside.weather.has_pressure and (inside := self._inside(given, axis)) is not None:
+            gentle = gentle & (inside * at(inside, axis, 1) > 0)  # the pressure beyond a wall may be no mirror image
+        # The surface stops short of its neighbour's, so that water above a dry sill can spill.
+        surface = where(gentle, _central(behind.surface, ahead.surface), limited(behind.surface, ahead.surface, 0.75))
+        bed = limited(behind.bed, ahead.bed)
+        return _Slopes(surface, _clamp(surface - bed, -cell.depth, cell.depth), bed, flows["x"], flows["y"])
+
+    def _rise(self, given: Given, axis: str) -> Rise:
+        """Across a cell's low face, with the air's pressure."""
+        rise = rise_of(given, axis)
+        if (pressure := self.outside.weather.value(given, "pressure")) is None:
+            return rise
+        air = _behind(pressure, axis) * (1 / given["gravity"])
+        if (inside := self._inside(given, axis)) is not None:
+            air = air * inside
+        return Rise(rise.surface + air, rise.bed + air)
+
+    def _inside(self, given: Given, axis: str) -> Any:
+        """On faces: 0 on the two sides, else 1. None along a periodic axis."""
+        passable, inward = given.get(f"passable_{axis}"), self.outside.edges.inward(given, axis)
+        return passable if inward is None else passable - abs(inward)
 
     def _rises(self, given: Given, axis: str) -> tuple[Rise, Rise]:
-        """Where land falls to an open side, it goes on falling under the same depth."""
-        behind, ahead = rises(given, axis)
+        """Across a cell's two faces. Where land falls to an open side, it goes on falling under the same depth."""
+        behind = self._rise(given, axis)
+        ahead = Rise(*(at(each, axis, 1) for each in behind))
         low, high = (self._runs_on(given, axis, sign) for sign in (1, -1))
         return (
             behind if low is None else Rise(*(where(low, ahead.bed, each) for each in behind)),
@@ -185,7 +216,12 @@ class Scheme(NamedTuple):
             return None
         inward, bed = edges.inward(given, axis), given["bed"]
         on_edge = inward > 0 if sign > 0 else at(inward, axis, 1) < 0
-        return on_edge & (bed > given["sea_level"]) & (at(bed, axis, sign) > bed)
+        return on_edge & (self._over_sea(given, water_of(given).bed) > 0) & (at(bed, axis, sign) > bed)
+
+    def _over_sea(self, given: Given, height: Any) -> Any:
+        """A height above sea level, as one above the sea outside, which stands higher under a low."""
+        set_up = self.outside.set_up(given)
+        return height if set_up is None else height - set_up
 
     def _half_step(
         self, given: Given, cell: Water, velocity: Given, slopes: Mapping[str, _Slopes], ratio: Given
@@ -225,10 +261,10 @@ class Scheme(NamedTuple):
     def _beyond(self, given: Given, axis: str, sign: int, inner: _Side, mirror: _Side, jump: Any) -> tuple[_Side, Any]:
         """On the low (1) or high (-1) open side, the water outside takes the place of the mirror image."""
         edges, name, gravity = self.outside.edges, SIDES[axis][sign < 0], given["gravity"]
-        level, held = edges.drive(given, name)
-        within = 0 if sign > 0 else -1
-        surface = at(water_of(given).surface, axis, within) + inner.lift
-        excess, normal, along = level - surface, 0.0, 0.0
+        within, set_up = 0 if sign > 0 else -1, self.outside.set_up(given)
+        level, held = edges.drive(given, name, None if set_up is None else at(set_up, axis, within))
+        surface = at(self._over_sea(given, water_of(given).surface), axis, within) + inner.lift
+        excess = level - surface
         if edges.is_driven(name):
             # The outgoing Riemann invariant is that of the water inside if the level is held, else that of rest.
             bed = surface - inner.depth
@@ -237,25 +273,26 @@ class Scheme(NamedTuple):
         else:  # a stream that leaves down a slope meets its like, and is not drawn down as at a brink
             leaves = at(self._runs_on(given, axis, sign), axis, within) & (sign * inner.normal < 0)
             excess, normal = where(leaves, 0, excess), where(leaves, inner.normal, 0)
-        outside = mirror._replace(depth=inner.depth + excess, normal=normal, along=along, share=np.inf)
+        outside = mirror._replace(depth=inner.depth + excess, normal=normal, along=0.0, share=np.inf)
         inward = edges.inward(given, axis)
         on_edge = inward > 0 if sign > 0 else inward < 0
-        side = _Side(*(own if new is own else where(on_edge, new, own) for new, own in zip(outside, mirror, strict=True)))
-        return side, where(on_edge, -excess if sign > 0 else excess, jump)
+        chosen = (own if new is own else where(on_edge, new, own) for new, own in zip(outside, mirror, strict=True))
+        return _Side(*chosen), where(on_edge, -excess if sign > 0 else excess, jump)
 
     def _forces(self, given: Given, depth: Any, velocity: Given) -> list[tuple[str, Any]]:
         """Accelerations, by axis."""
-        weather, forces = self.outside.weather, []
+        forces = []
         spins = [given["coriolis"]] * self.spinning
         spins += [_curvature() * velocity["x"]] if current_scope().grid.radius else []
         if spins:
             forces += [("x", _total(spins) * velocity["y"]), ("y", -_total(spins) * velocity["x"])]
-        for axis in "xy":
-            if (wind := weather.value(given, f"wind_{axis}")) is not None:
-                forces.append((axis, wind * (depth / greater(depth, _WIND_DEPTH) ** 2)))
-            if (pressure := weather.value(given, "pressure")) is not None and axis in self.axes:
-                forces.append((axis, (at(pressure, axis, -1) - at(pressure, axis, 1)) * (inverse_spacing(axis) / 2)))
-        return forces
+        return forces + list(self.wind(given, depth).items())
+
+    def wind(self, given: Given, depth: Any) -> dict[str, Any]:
+        """Its accelerations, by axis."""
+        stresses = {axis: self.outside.weather.value(given, f"wind_{axis}") for axis in "xy"}
+        exposure = depth / greater(depth, _WIND_DEPTH) ** 2
+        return {axis: stress * exposure for axis, stress in stresses.items() if stress is not None}
 
     def friction(self, given: Given, inverse: Any) -> tuple[Any, Any] | None:
         """Given 1 / depth: the velocity decays at the rate linear + quadratic * speed. None on a smooth bed."""
@@ -274,35 +311,39 @@ class Scheme(NamedTuple):
         kept = 2 / (start + sqrt(start * start + 4 * dt * friction[1] * _speed(velocity)))
         return {axis: value * kept for axis, value in velocity.items()}
 
-    def _finish(self, given: Given, water: Any, momentum: Given, pace: Any) -> dict[str, Any]:
-        dt, cell = given[STEP], water_of({**given, "water": water})
-        inverse = 1 / greater(cell.depth, given["dry_depth"])
-        velocity = {axis: where(cell.depth > given["dry_depth"], value * inverse, 0) for axis, value in momentum.items()}
-        velocity = self._slowed(given, velocity, inverse, dt)
-        # Where a cell has all but drained, its momentum over its depth is round-off. No water outruns its source.
-        # This comes after friction, which on a rough slope takes back nearly all that gravity gave in the step.
+    def _speed_limit(self, given: Given, cell: Water, celerity: Any, slopes: Mapping[str, _Slopes]) -> Any:
+        """No water outruns its source, except by falling from it or with the wind.
+
+        Where a cell has all but drained, its momentum over its depth is round-off, and needs this limit.
+        """
+        pace = abs(given["u"]) + abs(given["v"]) + celerity
         for neighbour in [at(pace, axis, offset) for axis in self.axes for offset in (-1, 1)]:
             pace = greater(pace, neighbour)
-        velocity = {axis: _clamp(value, -pace, pace) for axis, value in velocity.items()}
+        square = pace * pace
+        for axis, slope in slopes.items():
+            flow = given[VELOCITY[axis]]
+            uphill = where(slope.surface < 0, at(flow, axis, -1), at(flow, axis, 1))
+            square = greater(square, uphill * uphill + 4 * given["gravity"] * abs(slope.surface))
+        return _total([sqrt(square), *(given[STEP] * abs(push) for push in self.wind(given, cell.depth).values())])
+
+    def flows(self, given: Given, cell: Water) -> Any:
+        """Whether the water is deep enough to move. In float32 a film that is lost in its bed's round-off is not."""
+        thinnest = given["dry_depth"]
+        return cell.depth > (greater(self.precision * cell.bed, thinnest) if self.precision > 1e-10 else thinnest)
+
+    def _finish(self, given: Given, water: Any, momentum: Given, limit: Any) -> dict[str, Any]:
+        dt, cell = given[STEP], water_of({**given, "water": water})
+        wet, inverse = self.flows(given, cell), 1 / greater(cell.depth, given["dry_depth"])
+        velocity = {axis: where(wet, value * inverse, 0) for axis, value in momentum.items()}
+        # Friction comes before the limit, for on a rough slope it takes back nearly all that a step's fall gives.
+        velocity = self._slowed(given, velocity, inverse, dt)
+        velocity = {axis: _clamp(value, -limit, limit) for axis, value in velocity.items()}
         if (rate := self.outside.edges.sponge_rate(given, -cell.bed, given["gravity"])) is not None:
             kept = 1 / (1 + dt * rate)
             water, velocity = water * kept, {axis: value * kept for axis, value in velocity.items()}
+            if (set_up := self.outside.set_up(given)) is not None:
+                water = greater(water + (1 - kept) * set_up, lesser(cell.bed, 0))
         return {"water": water, "u": velocity["x"], "v": velocity["y"]}
-
-
-def _slopes(cell: Water, velocity: Given, axis: str, behind: Rise, ahead: Rise) -> _Slopes:
-    # A wave that is low for its depth makes no bore, and a limiter would only wear its crest down across an ocean.
-    low_wave = _LOW_WAVE * lesser(cell.depth, at(cell.depth, axis, -1))
-    gentle = (abs(behind.surface) < low_wave) & (abs(ahead.surface) < at(low_wave, axis, 1))
-    # The surface stops short of its neighbour's, so that water above a dry sill can spill.
-    surface = behind.surface, ahead.surface
-    surface = where(gentle, _central(*surface), _limited(*surface, reach=0.75))
-    bed = _limited(behind.bed, ahead.bed)
-    depth = _clamp(surface - bed, -cell.depth, cell.depth)
-    changes = {name: (_behind(value, axis), at(_behind(value, axis), axis, 1)) for name, value in velocity.items()}
-    flows = {name: _limited(*pair) for name, pair in changes.items()}
-    flows[axis] = where(gentle, _central(*changes[axis]), flows[axis])
-    return _Slopes(surface, depth, bed, flows["x"], flows["y"])
 
 
 def _jump(across: Rise, cell: Water, slope: _Slopes, axis: str, low: _Side, high: _Side) -> Any:
@@ -333,7 +374,7 @@ def _central(behind: Any, ahead: Any) -> Any:
     return (behind + ahead) * 0.25
 
 
-def _limited(behind: Any, ahead: Any, reach: float = 1.0) -> Any:
+def limited(behind: Any, ahead: Any, reach: float = 1.0) -> Any:
     """Likewise, but at most this share of the way to either neighbour, and none at an extremum."""
     low, high = lesser(greater(behind, ahead), 0), greater(lesser(behind, ahead), 0)
     return _clamp(_central(behind, ahead), *((low, high) if reach == 1 else (low * reach, high * reach)))

@@ -1,28 +1,28 @@
-"""How long a step of Inundation may be: the rate at which signals cross a cell, now and until the step is next chosen."""
+"""The rate at which signals cross a cell of Inundation, now and until the step is next chosen."""
 
 import functools
 from typing import Any
 
-from oceanhalo.models.finite_volumes import Given, Scheme, at, rises, water_of
+from oceanhalo.models.finite_volumes import VELOCITY, Given, Scheme, at, limited, rise_of, water_of
 from oceanhalo.stencils.functions import maximum, minimum, sqrt, where
 from oceanhalo.stencils.staggered import inverse_spacing
 from oceanhalo.stencils.stencil import Stencil, taking
 
 COURANT = 0.9
-_VELOCITY = {"x": "u", "y": "v"}
 
 
 def rate_stencil(scheme: Scheme, steps: int) -> Stencil:
     """For so many steps ahead. Its scalar `outer` is the highest level beyond the open sides."""
     names = ["water", "bed", "sea_level", "u", "v", "gravity", "coriolis", "outer", "manning", "dry_depth"]
     names += [name for name in scheme.outside.names if name.startswith("inward") or name in ("drag", "linear_drag")]
+    names += scheme.outside.weather.names
     return taking(names, lambda **given: _rate(scheme, steps, given), "rate")
 
 
 def _rate(scheme: Scheme, steps: int, given: Given) -> Any:
     celerity = _celerity(scheme, given)
-    rate = sum((abs(given[_VELOCITY[axis]]) + celerity) * inverse_spacing(axis) for axis in scheme.axes)
-    rate = maximum(rate, _downhill_rate(scheme, steps, given))
+    rate = sum((abs(given[VELOCITY[axis]]) + celerity) * inverse_spacing(axis) for axis in scheme.axes)
+    rate = maximum(rate, _gathered_rate(scheme, steps, given))
     return where(rate == 0, 0, maximum(rate, 10 * abs(given["coriolis"]))).located("")
 
 
@@ -31,19 +31,21 @@ def _celerity(scheme: Scheme, given: Given) -> Any:
     cell, gravity, axes = water_of(given), given["gravity"], scheme.axes
     lowest = functools.reduce(minimum, (at(cell.surface, axis, offset) for axis in axes for offset in (-1, 1)))
     depth, drop = cell.depth, minimum(maximum(cell.surface - lowest, 0), cell.depth)
+    outer = given["outer"] if (set_up := scheme.outside.set_up(given)) is None else given["outer"] + maximum(set_up, 0)
     for axis in axes:
         if (inward := scheme.outside.edges.inward(given, axis)) is not None:
-            excess = where(abs(inward) + abs(at(inward, axis, 1)), given["outer"] - cell.bed - cell.depth, 0)
+            excess = where(abs(inward) + abs(at(inward, axis, 1)), outer - cell.bed - cell.depth, 0)
             depth, drop = maximum(depth, cell.depth + excess), maximum(drop, excess)
     celerity = sqrt(gravity * depth)
     return celerity + where(depth > 0, gravity * drop / celerity, 0)
 
 
-def _downhill_rate(scheme: Scheme, steps: int, given: Given) -> Any:
-    """With the speed that water gathers on a slope. It may use the room that COURANT leaves."""
+def _gathered_rate(scheme: Scheme, steps: int, given: Given) -> Any:
+    """With the speed that water gathers down a slope or the wind. It may use the room that COURANT leaves."""
     gravity, depth, axes = given["gravity"], water_of(given).depth, scheme.axes
     pull = {axis: gravity * _fall(given, axis) * inverse_spacing(axis) for axis in axes}
-    flow = sum(abs(given[_VELOCITY[axis]]) * inverse_spacing(axis) for axis in axes)
+    pull |= {axis: pull[axis] + abs(push) for axis, push in scheme.wind(given, depth).items() if axis in axes}
+    flow = sum(abs(given[VELOCITY[axis]]) * inverse_spacing(axis) for axis in axes)
     waves = sqrt(gravity * depth) * sum(inverse_spacing(axis) for axis in axes)
     quickening = sum(pull[axis] * inverse_spacing(axis) for axis in axes)
     # In free fall, the rate at the end is flow + waves + quickening * steps / rate.
@@ -56,10 +58,10 @@ def _downhill_rate(scheme: Scheme, steps: int, given: Given) -> Any:
         # by Manning's law, and at twice by a linear one.
         kinematic = (2 if "linear_drag" in given else 5 / 3) * terminal / COURANT
         rate = maximum(terminal + waves, where(quickening > 0, kinematic, 0))
-    return where(depth > given["dry_depth"], COURANT * rate, 0)
+    return where(scheme.flows(given, water_of(given)), COURANT * rate, 0)
 
 
 def _fall(given: Given, axis: str) -> Any:
-    """How far both the surface and the bed fall to a neighbour."""
-    behind, ahead = rises(given, axis)
-    return maximum(maximum(minimum(*behind), -maximum(*ahead)), 0)
+    """How far both the surface and the bed fall across a cell."""
+    surface, bed = (limited(rise, at(rise, axis, 1)) for rise in rise_of(given, axis))
+    return 2 * where(surface * bed > 0, minimum(abs(surface), abs(bed)), 0)

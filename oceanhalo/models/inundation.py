@@ -58,6 +58,7 @@ class Inundation(Sea):
         linear_drag: float = 0.0,
         wind_stress: tuple[Any, Any] | None = None,
         pressure: Any = None,
+        reference_pressure: float | None = None,
         density: float = 1025.0,
         edges: EdgeChoices = "wall",
         inflows: Sequence[Inflow] = (),
@@ -76,7 +77,7 @@ class Inundation(Sea):
         weather = {"wind_stress": wind_stress, "pressure": pressure, "density": density}
         self._outside = outside = Surroundings(
             domain, coriolis=coriolis, beta=beta, stagger="", edges=edges, inflows=inflows,
-            drag=drag, linear_drag=linear_drag, **weather,
+            drag=drag, linear_drag=linear_drag, reference_pressure=reference_pressure, **weather,
         )  # fmt: skip
         self._make_fields(domain, axes)
         self._shown_by_step = ("water", *("u" if axis == "x" else "v" for axis in axes))
