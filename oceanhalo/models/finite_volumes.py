@@ -172,8 +172,8 @@ class Scheme(NamedTuple):
     def _slopes(self, given: Given, cell: Water, velocity: Given, axis: str) -> _Slopes:
         behind, ahead = self._rises(given, axis)
         # A wave that is low for its depth makes no bore, and a limiter would only wear its crest down across an ocean.
-        low_wave = abs(self._rise(given, axis).surface) < _LOW_WAVE * lesser(cell.depth, at(cell.depth, axis, -1))
-        gentle = low_wave & at(low_wave, axis, 1)
+        low_wave = _LOW_WAVE * lesser(cell.depth, at(cell.depth, axis, -1))
+        gentle = (abs(behind.surface) < low_wave) & (abs(ahead.surface) < at(low_wave, axis, 1))
         changes = {name: (_behind(each, axis), at(_behind(each, axis), axis, 1)) for name, each in velocity.items()}
         flows = {name: limited(*pair) for name, pair in changes.items()}
         flows[axis] = where(gentle, _central(*changes[axis]), flows[axis])
@@ -200,21 +200,26 @@ class Scheme(NamedTuple):
         return passable if inward is None else passable - abs(inward)
 
     def _rises(self, given: Given, axis: str) -> tuple[Rise, Rise]:
-        """Across a cell's two faces. Where land falls to an open side, it goes on falling under the same depth."""
+        """Across a cell's low face and its high one."""
         behind = self._rise(given, axis)
         ahead = Rise(*(at(each, axis, 1) for each in behind))
-        low, high = (self._runs_on(given, axis, sign) for sign in (1, -1))
-        return (
-            behind if low is None else Rise(*(where(low, ahead.bed, each) for each in behind)),
-            ahead if high is None else Rise(*(where(high, behind.bed, each) for each in ahead)),
-        )
+        return self._continued(given, axis, 1, behind, ahead), self._continued(given, axis, -1, ahead, behind)
 
-    def _runs_on(self, given: Given, axis: str, sign: int) -> Any:
-        """Whether a cell is land that falls to the low (1) or high (-1) side. None unless that side is plain open."""
+    def _continued(self, given: Given, axis: str, sign: int, outer: Rise, inner: Rise) -> Rise:
+        """Where land falls to an open side it goes on falling: under the same depth, or to the level that is held."""
         edges, side = self.outside.edges, SIDES[axis][sign < 0]
-        if not edges.is_open(side) or edges.is_driven(side):
-            return None
-        inward, bed = edges.inward(given, axis), given["bed"]
+        if not edges.is_open(side):
+            return outer
+        surface = inner.bed
+        if edges.is_driven(side):
+            level, held = edges.drive(given, side, self.outside.set_up(given))
+            surface = 2 * sign * held * (self._over_sea(given, water_of(given).surface) - level)
+        falls = self._falls_to_side(given, axis, sign)
+        return Rise(where(falls, surface, outer.surface), where(falls, inner.bed, outer.bed))
+
+    def _falls_to_side(self, given: Given, axis: str, sign: int) -> Any:
+        """Whether a cell is land that falls to the low (1) or high (-1) side, which is open."""
+        inward, bed = self.outside.edges.inward(given, axis), given["bed"]
         on_edge = inward > 0 if sign > 0 else at(inward, axis, 1) < 0
         return on_edge & (self._over_sea(given, water_of(given).bed) > 0) & (at(bed, axis, sign) > bed)
 
@@ -271,7 +276,7 @@ class Scheme(NamedTuple):
             outer, rest = (sqrt(gravity * greater(top - bed, 0)) for top in (level, held * surface))
             normal = sign * lesser(sign * held * inner.normal + 2 * (outer - rest), outer)
         else:  # a stream that leaves down a slope meets its like, and is not drawn down as at a brink
-            leaves = at(self._runs_on(given, axis, sign), axis, within) & (sign * inner.normal < 0)
+            leaves = at(self._falls_to_side(given, axis, sign), axis, within) & (sign * inner.normal < 0)
             excess, normal = where(leaves, 0, excess), where(leaves, inner.normal, 0)
         outside = mirror._replace(depth=inner.depth + excess, normal=normal, along=0.0, share=np.inf)
         inward = edges.inward(given, axis)
