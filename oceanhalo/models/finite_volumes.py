@@ -4,8 +4,7 @@ Limited slopes carry each cell half a step on and out to its faces. There both s
 (Audusse's hydrostatic reconstruction), which keeps a lake at rest, and an HLL solver gives the fluxes. A cell shares
 its water among its faces beforehand, and no face takes more than its share, so no depth can go negative.
 
-Neighbours are compared by differences, never by heights, so a film on a mountain keeps its precision. The air's
-pressure, as a height of water, is added to both the bed and the surface. That is exact, and makes a sea in
+The air's pressure, as a height of water, is added to both the bed and the surface. That is exact, and makes a sea in
 inverse-barometer balance a lake at rest.
 """
 
@@ -14,77 +13,37 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oceanhalo.models import flood_sides
 from oceanhalo.models.edges import SIDES
-from oceanhalo.models.sea import Surroundings
+from oceanhalo.models.reconstruction import (
+    Rise,
+    Side,
+    Slopes,
+    Water,
+    at,
+    central,
+    clamp,
+    difference,
+    greater,
+    lesser,
+    limited,
+    rise_of,
+    surface_jump,
+    water_of,
+)
+from oceanhalo.models.sea import Given, Surroundings
 from oceanhalo.models.stepping import STEP
 from oceanhalo.stencils.expression import current_scope
 from oceanhalo.stencils.functions import sqrt, where
 from oceanhalo.stencils.staggered import by_latitude, inverse_spacing
 from oceanhalo.stencils.stencil import Stencil, taking
 
-Given = Mapping[str, Any]
 VELOCITY = {"x": "u", "y": "v"}
 _TINY = 1e-30
 _LOW_WAVE = 1e-3
 """The step in the surface from cell to cell, over the depth, below which no slope is limited."""
 _WIND_DEPTH = 0.1
 """In shallower water the wind fades out, or it would blow a film away at any speed."""
-
-
-# These compile to one instruction each; oh.minimum and oh.maximum also look for NaN.
-def lesser(a: Any, b: Any) -> Any:
-    return where(a < b, a, b)
-
-
-def greater(a: Any, b: Any) -> Any:
-    return where(b < a, a, b)
-
-
-def _clamp(value: Any, low: Any, high: Any) -> Any:
-    return greater(low, lesser(high, value))
-
-
-def at(value: Any, axis: str, offset: int) -> Any:
-    return value.at(**{axis: offset})
-
-
-class Water(NamedTuple):
-    """In a cell. Heights are above sea level."""
-
-    surface: Any
-    depth: Any
-    bed: Any
-
-
-def water_of(given: Given) -> Water:
-    """The field `water` is the surface's height in the sea and the depth on land, so it is precise in both."""
-    bed = given["bed"] - given["sea_level"]
-    return Water(given["water"] + greater(bed, 0), given["water"] - lesser(bed, 0), bed)
-
-
-class Rise(NamedTuple):
-    """From one cell to the next along an axis."""
-
-    surface: Any
-    bed: Any
-
-
-def rise_of(given: Given, axis: str) -> Rise:
-    """Across a cell's low face."""
-    land = greater(given["bed"], given["sea_level"])
-    return Rise(_behind(given["water"], axis) + _behind(land, axis), _behind(given["bed"], axis))
-
-
-class _Side(NamedTuple):
-    """What one cell brings to a face."""
-
-    lift: Any
-    """The surface's height there, above that at the cell's centre when the step began."""
-    depth: Any
-    normal: Any
-    along: Any
-    share: Any
-    """The most that may leave through the face."""
 
 
 class _Flux(NamedTuple):
@@ -96,17 +55,6 @@ class _Flux(NamedTuple):
     along: Any
     depths: tuple[Any, Any]
     """Over the higher bed, on the low side and on the high."""
-
-
-class _Slopes(NamedTuple):
-    """From a cell's centre to its high face."""
-
-    surface: Any
-    depth: Any
-    bed: Any
-    """Of the bed alone. Near a shore it is not the surface's less the depth's."""
-    x: Any
-    y: Any
 
 
 class Scheme(NamedTuple):
@@ -141,7 +89,7 @@ class Scheme(NamedTuple):
         for axis in self.axes:
             other, slope = "xy".replace(axis, ""), slopes[axis]
             low, high = (
-                _Side(
+                Side(
                     _step_out(rise, slope.surface, sign),
                     _step_out(cell.depth + rise, slope.depth, sign),
                     _step_out(middle[axis], getattr(slope, axis), sign),
@@ -150,8 +98,10 @@ class Scheme(NamedTuple):
                 )
                 for sign in (1, -1)
             )
-            low = _Side(*(at(each, axis, -1) for each in low))
-            flux = self._flux(given, axis, low, high, _jump(self._rise(given, axis), cell, slope, axis, low, high))
+            low = Side(*(at(each, axis, -1) for each in low))
+            flux = self._flux(
+                given, axis, low, high, surface_jump(self._rise(given, axis), cell, slope, axis, low, high)
+            )
             openings[axis] = flux.depths[0] + flux.depths[1]
             through = _by_width(ratio[axis], axis, "", "1/cos")
             losses.append(through * (at(flux.mass, axis, 1) - flux.mass))
@@ -169,67 +119,45 @@ class Scheme(NamedTuple):
             water = water + dt * self.outside.inflows.rise(given)
         return self._finish(given, water, momentum, self._speed_limit(given, cell, celerity, slopes))
 
-    def _slopes(self, given: Given, cell: Water, velocity: Given, axis: str) -> _Slopes:
+    def _slopes(self, given: Given, cell: Water, velocity: Given, axis: str) -> Slopes:
         behind, ahead = self._rises(given, axis)
         # A wave that is low for its depth makes no bore, and a limiter would only wear its crest down across an ocean.
         low_wave = _LOW_WAVE * lesser(cell.depth, at(cell.depth, axis, -1))
         gentle = (abs(behind.surface) < low_wave) & (abs(ahead.surface) < at(low_wave, axis, 1))
-        changes = {name: (_behind(each, axis), at(_behind(each, axis), axis, 1)) for name, each in velocity.items()}
+        changes = {
+            name: (difference(each, axis), at(difference(each, axis), axis, 1)) for name, each in velocity.items()
+        }
         flows = {name: limited(*pair) for name, pair in changes.items()}
-        flows[axis] = where(gentle, _central(*changes[axis]), flows[axis])
-        if self.outside.weather.has_pressure and (inside := self._inside(given, axis)) is not None:
+        flows[axis] = where(gentle, central(*changes[axis]), flows[axis])
+        inside = flood_sides.inside(self.outside, given, axis)
+        if self.outside.weather.has_pressure and inside is not None:
             gentle = gentle & (inside * at(inside, axis, 1) > 0)  # the pressure beyond a wall may be no mirror image
         # The surface stops short of its neighbour's, so that water above a dry sill can spill.
-        surface = where(gentle, _central(behind.surface, ahead.surface), limited(behind.surface, ahead.surface, 0.75))
+        surface = where(gentle, central(behind.surface, ahead.surface), limited(behind.surface, ahead.surface, 0.75))
         bed = limited(behind.bed, ahead.bed)
-        return _Slopes(surface, _clamp(surface - bed, -cell.depth, cell.depth), bed, flows["x"], flows["y"])
+        return Slopes(surface, clamp(surface - bed, -cell.depth, cell.depth), bed, flows["x"], flows["y"])
 
     def _rise(self, given: Given, axis: str) -> Rise:
         """Across a cell's low face, with the air's pressure."""
         rise = rise_of(given, axis)
         if (pressure := self.outside.weather.value(given, "pressure")) is None:
             return rise
-        air = _behind(pressure, axis) * (1 / given["gravity"])
-        if (inside := self._inside(given, axis)) is not None:
+        air = difference(pressure, axis) * (1 / given["gravity"])
+        if (inside := flood_sides.inside(self.outside, given, axis)) is not None:
             air = air * inside
         return Rise(rise.surface + air, rise.bed + air)
-
-    def _inside(self, given: Given, axis: str) -> Any:
-        """On faces: 0 on the two sides, else 1. None along a periodic axis."""
-        passable, inward = given.get(f"passable_{axis}"), self.outside.edges.inward(given, axis)
-        return passable if inward is None else passable - abs(inward)
 
     def _rises(self, given: Given, axis: str) -> tuple[Rise, Rise]:
         """Across a cell's low face and its high one."""
         behind = self._rise(given, axis)
         ahead = Rise(*(at(each, axis, 1) for each in behind))
-        return self._continued(given, axis, 1, behind, ahead), self._continued(given, axis, -1, ahead, behind)
-
-    def _continued(self, given: Given, axis: str, sign: int, outer: Rise, inner: Rise) -> Rise:
-        """Where land falls to an open side it goes on falling: under the same depth, or to the level that is held."""
-        edges, side = self.outside.edges, SIDES[axis][sign < 0]
-        if not edges.is_open(side):
-            return outer
-        surface = inner.bed
-        if edges.is_driven(side):
-            level, held = edges.drive(given, side, self.outside.set_up(given))
-            surface = 2 * sign * held * (self._over_sea(given, water_of(given).surface) - level)
-        falls = self._falls_to_side(given, axis, sign)
-        return Rise(where(falls, surface, outer.surface), where(falls, inner.bed, outer.bed))
-
-    def _falls_to_side(self, given: Given, axis: str, sign: int) -> Any:
-        """Whether a cell is land that falls to the low (1) or high (-1) side, which is open."""
-        inward, bed = self.outside.edges.inward(given, axis), given["bed"]
-        on_edge = inward > 0 if sign > 0 else at(inward, axis, 1) < 0
-        return on_edge & (self._over_sea(given, water_of(given).bed) > 0) & (at(bed, axis, sign) > bed)
-
-    def _over_sea(self, given: Given, height: Any) -> Any:
-        """A height above sea level, as one above the sea outside, which stands higher under a low."""
-        set_up = self.outside.set_up(given)
-        return height if set_up is None else height - set_up
+        return (
+            flood_sides.continued(self.outside, given, axis, 1, behind, ahead),
+            flood_sides.continued(self.outside, given, axis, -1, ahead, behind),
+        )
 
     def _half_step(
-        self, given: Given, cell: Water, velocity: Given, slopes: Mapping[str, _Slopes], ratio: Given
+        self, given: Given, cell: Water, velocity: Given, slopes: Mapping[str, Slopes], ratio: Given
     ) -> tuple[Any, dict[str, Any]]:
         """The surface's rise, and the velocities, from the cell's own slopes."""
         half, middle = given[STEP] / 2, dict(velocity)
@@ -247,42 +175,21 @@ class Scheme(NamedTuple):
             middle[axis] = middle[axis] + half * push
         return rise, self._slowed(given, middle, 1 / greater(cell.depth + rise, given["dry_depth"]), half)
 
-    def _flux(self, given: Given, axis: str, low: _Side, high: _Side, jump: Any) -> _Flux:
+    def _flux(self, given: Given, axis: str, low: Side, high: Side, jump: Any) -> _Flux:
         edges, gravity = self.outside.edges, given["gravity"]
         if edges.is_open(SIDES[axis][0]):
-            low, jump = self._beyond(given, axis, 1, high, low, jump)
+            low, jump = flood_sides.beyond(self.outside, given, axis, 1, high, low, jump)
         if edges.is_open(SIDES[axis][1]):
-            high, jump = self._beyond(given, axis, -1, low, high, jump)
+            high, jump = flood_sides.beyond(self.outside, given, axis, -1, low, high, jump)
         mass, momentum, pressure_rise, depths = _hll(low, high, jump, gravity)
         mass, momentum, pressure_rise = (_by_width(each, axis, axis, "cos") for each in (mass, momentum, pressure_rise))
-        allowed = _clamp(mass, -high.share, low.share)
+        allowed = clamp(mass, -high.share, low.share)
         momentum = momentum + (allowed - mass) * where(mass > 0, low.normal, high.normal)
         if axis in self._closed():  # a force on the water beyond a wall is no mirror image, and would leak through
             allowed = allowed * given[f"passable_{axis}"]
         return _Flux(
             allowed, momentum, momentum - pressure_rise, allowed * where(mass > 0, low.along, high.along), depths
         )
-
-    def _beyond(self, given: Given, axis: str, sign: int, inner: _Side, mirror: _Side, jump: Any) -> tuple[_Side, Any]:
-        """On the low (1) or high (-1) open side, the water outside takes the place of the mirror image."""
-        edges, name, gravity = self.outside.edges, SIDES[axis][sign < 0], given["gravity"]
-        within, set_up = 0 if sign > 0 else -1, self.outside.set_up(given)
-        level, held = edges.drive(given, name, None if set_up is None else at(set_up, axis, within))
-        surface = at(self._over_sea(given, water_of(given).surface), axis, within) + inner.lift
-        excess = level - surface
-        if edges.is_driven(name):
-            # The outgoing Riemann invariant is that of the water inside if the level is held, else that of rest.
-            bed = surface - inner.depth
-            outer, rest = (sqrt(gravity * greater(top - bed, 0)) for top in (level, held * surface))
-            normal = sign * lesser(sign * held * inner.normal + 2 * (outer - rest), outer)
-        else:  # a stream that leaves down a slope meets its like, and is not drawn down as at a brink
-            leaves = at(self._falls_to_side(given, axis, sign), axis, within) & (sign * inner.normal < 0)
-            excess, normal = where(leaves, 0, excess), where(leaves, inner.normal, 0)
-        outside = mirror._replace(depth=inner.depth + excess, normal=normal, along=0.0, share=np.inf)
-        inward = edges.inward(given, axis)
-        on_edge = inward > 0 if sign > 0 else inward < 0
-        chosen = (own if new is own else where(on_edge, new, own) for new, own in zip(outside, mirror, strict=True))
-        return _Side(*chosen), where(on_edge, -excess if sign > 0 else excess, jump)
 
     def _forces(self, given: Given, depth: Any, velocity: Given) -> list[tuple[str, Any]]:
         """Accelerations, by axis."""
@@ -316,7 +223,7 @@ class Scheme(NamedTuple):
         kept = 2 / (start + sqrt(start * start + 4 * dt * friction[1] * _speed(velocity)))
         return {axis: value * kept for axis, value in velocity.items()}
 
-    def _speed_limit(self, given: Given, cell: Water, celerity: Any, slopes: Mapping[str, _Slopes]) -> Any:
+    def _speed_limit(self, given: Given, cell: Water, celerity: Any, slopes: Mapping[str, Slopes]) -> Any:
         """No water outruns its source, except by falling from it or with the wind.
 
         Where a cell has all but drained, its momentum over its depth is round-off, and needs this limit.
@@ -342,7 +249,7 @@ class Scheme(NamedTuple):
         velocity = {axis: where(wet, value * inverse, 0) for axis, value in momentum.items()}
         # Friction comes before the limit, for on a rough slope it takes back nearly all that a step's fall gives.
         velocity = self._slowed(given, velocity, inverse, dt)
-        velocity = {axis: _clamp(value, -limit, limit) for axis, value in velocity.items()}
+        velocity = {axis: clamp(value, -limit, limit) for axis, value in velocity.items()}
         if (rate := self.outside.edges.sponge_rate(given, -cell.bed, given["gravity"])) is not None:
             kept = 1 / (1 + dt * rate)
             water, velocity = water * kept, {axis: value * kept for axis, value in velocity.items()}
@@ -351,48 +258,20 @@ class Scheme(NamedTuple):
         return {"water": water, "u": velocity["x"], "v": velocity["y"]}
 
 
-def _jump(across: Rise, cell: Water, slope: _Slopes, axis: str, low: _Side, high: _Side) -> Any:
-    """Of the surface at a cell's low face.
-
-    On a curved hillside two cells' straight beds do not quite meet. The gap can be higher than a sheet is deep, and
-    would be a dam or a brink to it, so it is closed where the surface on both sides falls by more than the depth.
-    That leaves a lake's bed, and a true cliff, as they are.
-    """
-    jump, gap = across.surface + (high.lift - low.lift), across.bed - (slope.bed + at(slope.bed, axis, -1))
-    steepness = abs(slope.surface) - cell.depth
-    slack = _clamp(lesser(steepness, at(steepness, axis, -1)), 0, abs(gap))
-    return _clamp(high.depth - low.depth, jump - slack, jump + slack)
-
-
 def _tilt(depth: Any, slope: Any, flux: _Flux, axis: str) -> Any:
     """Depth times slope. Water that a sill holds back feels less of it, or it would speed up for ever on the spot."""
     most = greater(4 * abs(slope), depth)
-    return _clamp(depth * slope, -most * at(flux.depths[0], axis, 1), most * flux.depths[1])
+    return clamp(depth * slope, -most * at(flux.depths[0], axis, 1), most * flux.depths[1])
 
 
-def _behind(value: Any, axis: str) -> Any:
-    return value - at(value, axis, -1)
-
-
-def _central(behind: Any, ahead: Any) -> Any:
-    """Half the slope, from the differences across a cell's two faces."""
-    return (behind + ahead) * 0.25
-
-
-def limited(behind: Any, ahead: Any, reach: float = 1.0) -> Any:
-    """Likewise, but at most this share of the way to either neighbour, and none at an extremum."""
-    low, high = lesser(greater(behind, ahead), 0), greater(lesser(behind, ahead), 0)
-    return _clamp(_central(behind, ahead), *((low, high) if reach == 1 else (low * reach, high * reach)))
-
-
-def _hll(low: _Side, high: _Side, jump: Any, gravity: Any) -> tuple[Any, Any, Any, tuple[Any, Any]]:
+def _hll(low: Side, high: Side, jump: Any, gravity: Any) -> tuple[Any, Any, Any, tuple[Any, Any]]:
     """The fluxes of mass, and of momentum less the low side's pressure; the rise in pressure; and the depths.
 
     Pressures enter only by their difference, which comes of the surface's jump, so a deep sea loses no precision.
     """
     depth_low = greater(lesser(low.depth, high.depth - jump), 0)
     depth_high = greater(lesser(high.depth, low.depth + jump), 0)
-    jump = _clamp(jump, -depth_low, depth_high)
+    jump = clamp(jump, -depth_low, depth_high)
     celerity_low, celerity_high = sqrt(gravity * depth_low), sqrt(gravity * depth_high)
     back = lesser(lesser(low.normal - celerity_low, high.normal - celerity_high), 0)
     forth = greater(greater(low.normal + celerity_low, high.normal + celerity_high), _TINY)

@@ -3,7 +3,9 @@
 import functools
 from typing import Any
 
-from oceanhalo.models.finite_volumes import VELOCITY, Given, Scheme, at, limited, rise_of, water_of
+from oceanhalo.models.finite_volumes import VELOCITY, Scheme
+from oceanhalo.models.reconstruction import at, limited, rise_of, water_of
+from oceanhalo.models.sea import Given
 from oceanhalo.stencils.functions import maximum, minimum, sqrt, where
 from oceanhalo.stencils.staggered import inverse_spacing
 from oceanhalo.stencils.stencil import Stencil, taking
