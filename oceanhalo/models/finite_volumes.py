@@ -3,6 +3,9 @@
 Limited slopes carry each cell half a step on and out to its faces. There both sides are cut to the higher bed
 (Audusse's hydrostatic reconstruction), which keeps a lake at rest, and an HLL solver gives the fluxes. A cell shares
 its water among its faces beforehand, and no face takes more than its share, so no depth can go negative.
+
+The air's pressure, as a height of water, is added to both the bed and the surface. That is exact, and makes a sea in
+inverse-barometer balance a lake at rest.
 """
 
 from collections.abc import Mapping
@@ -10,62 +13,37 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oceanhalo.models import flood_sides
 from oceanhalo.models.edges import SIDES
-from oceanhalo.models.sea import Surroundings
+from oceanhalo.models.reconstruction import (
+    Rise,
+    Side,
+    Slopes,
+    Water,
+    at,
+    central,
+    clamp,
+    difference,
+    greater,
+    lesser,
+    limited,
+    rise_of,
+    surface_jump,
+    water_of,
+)
+from oceanhalo.models.sea import Given, Surroundings
 from oceanhalo.models.stepping import STEP
 from oceanhalo.stencils.expression import current_scope
 from oceanhalo.stencils.functions import sqrt, where
 from oceanhalo.stencils.staggered import by_latitude, inverse_spacing
 from oceanhalo.stencils.stencil import Stencil, taking
 
-Given = Mapping[str, Any]
+VELOCITY = {"x": "u", "y": "v"}
 _TINY = 1e-30
 _LOW_WAVE = 1e-3
 """The step in the surface from cell to cell, over the depth, below which no slope is limited."""
 _WIND_DEPTH = 0.1
 """In shallower water the wind fades out, or it would blow a film away at any speed."""
-
-
-# These compile to one instruction each; oh.minimum and oh.maximum also look for NaN.
-def lesser(a: Any, b: Any) -> Any:
-    return where(a < b, a, b)
-
-
-def greater(a: Any, b: Any) -> Any:
-    return where(b < a, a, b)
-
-
-def _clamp(value: Any, low: Any, high: Any) -> Any:
-    return greater(low, lesser(high, value))
-
-
-def at(value: Any, axis: str, offset: int) -> Any:
-    return value.at(**{axis: offset})
-
-
-class Water(NamedTuple):
-    """In a cell. Heights are above sea level."""
-
-    surface: Any
-    depth: Any
-    bed: Any
-
-
-def water_of(given: Given) -> Water:
-    """The field `water` is the surface's height in the sea and the depth on land, so it is precise in both."""
-    bed = given["bed"] - given["sea_level"]
-    return Water(given["water"] + greater(bed, 0), given["water"] - lesser(bed, 0), bed)
-
-
-class _Side(NamedTuple):
-    """What one cell brings to a face."""
-
-    surface: Any
-    bed: Any
-    normal: Any
-    along: Any
-    share: Any
-    """The most that may leave through the face."""
 
 
 class _Flux(NamedTuple):
@@ -79,15 +57,6 @@ class _Flux(NamedTuple):
     """Over the higher bed, on the low side and on the high."""
 
 
-class _Slopes(NamedTuple):
-    """From a cell's centre to its high face."""
-
-    surface: Any
-    depth: Any
-    x: Any
-    y: Any
-
-
 class Scheme(NamedTuple):
     outside: Surroundings
     axes: str
@@ -98,9 +67,8 @@ class Scheme(NamedTuple):
 
     def stencil(self) -> Stencil:
         names = ["water", "u", "v", "bed", "gravity", "sea_level", "dry_depth", "manning", STEP]
-        return taking(
-            [*names, *(f"passable_{a}" for a in self._closed()), *self.outside.names], self._step, "inundation"
-        )
+        passable = (f"passable_{axis}" for axis in self.axes if SIDES[axis][0] in self.outside.edges.sides)
+        return taking([*names, *passable, *self.outside.names], self._step, "inundation")
 
     def _closed(self) -> list[str]:
         edges = self.outside.edges
@@ -110,7 +78,7 @@ class Scheme(NamedTuple):
         cell, dt, gravity = water_of(given), given[STEP], given["gravity"]
         velocity = {"x": given["u"], "y": given["v"]}
         ratio = {axis: dt * inverse_spacing(axis) for axis in self.axes}
-        slopes = {axis: _slopes(cell, velocity, axis) for axis in self.axes}
+        slopes = {axis: self._slopes(given, cell, velocity, axis) for axis in self.axes}
         rise, middle = self._half_step(given, cell, velocity, slopes, ratio)
         celerity = sqrt(gravity * cell.depth)
         room = _total(ratio[axis] * (celerity + greater(celerity, abs(velocity[axis]))) for axis in self.axes)
@@ -121,16 +89,19 @@ class Scheme(NamedTuple):
         for axis in self.axes:
             other, slope = "xy".replace(axis, ""), slopes[axis]
             low, high = (
-                _Side(
-                    _step_out(cell.surface + rise, slope.surface, sign),
-                    _step_out(cell.bed, slope.surface - slope.depth, sign),
+                Side(
+                    _step_out(rise, slope.surface, sign),
+                    _step_out(cell.depth + rise, slope.depth, sign),
                     _step_out(middle[axis], getattr(slope, axis), sign),
                     _step_out(middle[other], getattr(slope, other), sign),
                     _by_width(portion * greater(_step_out(celerity, velocity[axis], sign), 0), axis, "", "cos"),
                 )
                 for sign in (1, -1)
             )
-            flux = self._flux(given, axis, _Side(*(at(each, axis, -1) for each in low)), high)
+            low = Side(*(at(each, axis, -1) for each in low))
+            flux = self._flux(
+                given, axis, low, high, surface_jump(self._rise(given, axis), cell, slope, axis, low, high)
+            )
             openings[axis] = flux.depths[0] + flux.depths[1]
             through = _by_width(ratio[axis], axis, "", "1/cos")
             losses.append(through * (at(flux.mass, axis, 1) - flux.mass))
@@ -146,10 +117,47 @@ class Scheme(NamedTuple):
         water = given["water"] - _total(losses)
         if self.outside.inflows.names:
             water = water + dt * self.outside.inflows.rise(given)
-        return self._finish(given, water, momentum, abs(velocity["x"]) + abs(velocity["y"]) + celerity)
+        return self._finish(given, water, momentum, self._speed_limit(given, cell, celerity, slopes))
+
+    def _slopes(self, given: Given, cell: Water, velocity: Given, axis: str) -> Slopes:
+        behind, ahead = self._rises(given, axis)
+        # A wave that is low for its depth makes no bore, and a limiter would only wear its crest down across an ocean.
+        low_wave = _LOW_WAVE * lesser(cell.depth, at(cell.depth, axis, -1))
+        gentle = (abs(behind.surface) < low_wave) & (abs(ahead.surface) < at(low_wave, axis, 1))
+        changes = {
+            name: (difference(each, axis), at(difference(each, axis), axis, 1)) for name, each in velocity.items()
+        }
+        flows = {name: limited(*pair) for name, pair in changes.items()}
+        flows[axis] = where(gentle, central(*changes[axis]), flows[axis])
+        inside = flood_sides.inside(self.outside, given, axis)
+        if self.outside.weather.has_pressure and inside is not None:
+            gentle = gentle & (inside * at(inside, axis, 1) > 0)  # the pressure beyond a wall may be no mirror image
+        # The surface stops short of its neighbour's, so that water above a dry sill can spill.
+        surface = where(gentle, central(behind.surface, ahead.surface), limited(behind.surface, ahead.surface, 0.75))
+        bed = limited(behind.bed, ahead.bed)
+        return Slopes(surface, clamp(surface - bed, -cell.depth, cell.depth), bed, flows["x"], flows["y"])
+
+    def _rise(self, given: Given, axis: str) -> Rise:
+        """Across a cell's low face, with the air's pressure."""
+        rise = rise_of(given, axis)
+        if (pressure := self.outside.weather.value(given, "pressure")) is None:
+            return rise
+        air = difference(pressure, axis) * (1 / given["gravity"])
+        if (inside := flood_sides.inside(self.outside, given, axis)) is not None:
+            air = air * inside
+        return Rise(rise.surface + air, rise.bed + air)
+
+    def _rises(self, given: Given, axis: str) -> tuple[Rise, Rise]:
+        """Across a cell's low face and its high one."""
+        behind = self._rise(given, axis)
+        ahead = Rise(*(at(each, axis, 1) for each in behind))
+        return (
+            flood_sides.continued(self.outside, given, axis, 1, behind, ahead),
+            flood_sides.continued(self.outside, given, axis, -1, ahead, behind),
+        )
 
     def _half_step(
-        self, given: Given, cell: Water, velocity: Given, slopes: Mapping[str, _Slopes], ratio: Given
+        self, given: Given, cell: Water, velocity: Given, slopes: Mapping[str, Slopes], ratio: Given
     ) -> tuple[Any, dict[str, Any]]:
         """The surface's rise, and the velocities, from the cell's own slopes."""
         half, middle = given[STEP] / 2, dict(velocity)
@@ -165,21 +173,17 @@ class Scheme(NamedTuple):
                 middle[name] = middle[name] - ratio[axis] * change
         for axis, push in self._forces(given, cell.depth, velocity):
             middle[axis] = middle[axis] + half * push
-        if self.rough or "drag" in given or "linear_drag" in given:
-            linear, quadratic = self._friction(given, cell.depth)
-            kept = 1 / (1 + half * (linear + quadratic * _speed(velocity)))
-            middle = {axis: value * kept for axis, value in middle.items()}
-        return rise, middle
+        return rise, self._slowed(given, middle, 1 / greater(cell.depth + rise, given["dry_depth"]), half)
 
-    def _flux(self, given: Given, axis: str, low: _Side, high: _Side) -> _Flux:
+    def _flux(self, given: Given, axis: str, low: Side, high: Side, jump: Any) -> _Flux:
         edges, gravity = self.outside.edges, given["gravity"]
         if edges.is_open(SIDES[axis][0]):
-            low = self._beyond(given, axis, low, 1)
+            low, jump = flood_sides.beyond(self.outside, given, axis, 1, high, low, jump)
         if edges.is_open(SIDES[axis][1]):
-            high = self._beyond(given, axis, high, -1)
-        mass, momentum, pressure_rise, depths = _hll(low, high, gravity)
+            high, jump = flood_sides.beyond(self.outside, given, axis, -1, low, high, jump)
+        mass, momentum, pressure_rise, depths = _hll(low, high, jump, gravity)
         mass, momentum, pressure_rise = (_by_width(each, axis, axis, "cos") for each in (mass, momentum, pressure_rise))
-        allowed = _clamp(mass, -high.share, low.share)
+        allowed = clamp(mass, -high.share, low.share)
         momentum = momentum + (allowed - mass) * where(mass > 0, low.normal, high.normal)
         if axis in self._closed():  # a force on the water beyond a wall is no mirror image, and would leak through
             allowed = allowed * given[f"passable_{axis}"]
@@ -187,105 +191,87 @@ class Scheme(NamedTuple):
             allowed, momentum, momentum - pressure_rise, allowed * where(mass > 0, low.along, high.along), depths
         )
 
-    def _beyond(self, given: Given, axis: str, side: _Side, sign: int) -> _Side:
-        """On an open side the sea outside takes the place of the mirror image."""
-        edges, name, gravity = self.outside.edges, SIDES[axis][sign < 0], given["gravity"]
-        level, held = edges.drive(given, name)
-        normal = 0.0
-        if edges.is_driven(name):
-            # The outgoing Riemann invariant is that of the water inside if the level is held, else that of rest.
-            outer, inner = (sqrt(gravity * greater(top - side.bed, 0)) for top in (level, held * side.surface))
-            normal = sign * lesser(sign * held * side.normal + 2 * (outer - inner), outer)
-        outside = _Side(level, side.bed, normal, 0.0, np.inf)
-        inward = edges.inward(given, axis)
-        on_edge = inward > 0 if sign > 0 else inward < 0
-        return _Side(*(own if new is own else where(on_edge, new, own) for new, own in zip(outside, side, strict=True)))
-
     def _forces(self, given: Given, depth: Any, velocity: Given) -> list[tuple[str, Any]]:
         """Accelerations, by axis."""
-        weather, forces = self.outside.weather, []
+        forces = []
         spins = [given["coriolis"]] * self.spinning
         spins += [_curvature() * velocity["x"]] if current_scope().grid.radius else []
         if spins:
             forces += [("x", _total(spins) * velocity["y"]), ("y", -_total(spins) * velocity["x"])]
-        for axis in "xy":
-            if (wind := weather.value(given, f"wind_{axis}")) is not None:
-                forces.append((axis, wind * (depth / greater(depth, _WIND_DEPTH) ** 2)))
-            if (pressure := weather.value(given, "pressure")) is not None and axis in self.axes:
-                forces.append((axis, (at(pressure, axis, -1) - at(pressure, axis, 1)) * (inverse_spacing(axis) / 2)))
-        return forces
+        return forces + list(self.wind(given, depth).items())
 
-    def _friction(self, given: Given, depth: Any) -> tuple[Any, Any]:
-        """The velocity decays at the rate linear + quadratic * speed."""
-        inverse = 1 / greater(depth, given["dry_depth"])
+    def wind(self, given: Given, depth: Any) -> dict[str, Any]:
+        """Its accelerations, by axis."""
+        stresses = {axis: self.outside.weather.value(given, f"wind_{axis}") for axis in "xy"}
+        exposure = depth / greater(depth, _WIND_DEPTH) ** 2
+        return {axis: stress * exposure for axis, stress in stresses.items() if stress is not None}
+
+    def friction(self, given: Given, inverse: Any) -> tuple[Any, Any] | None:
+        """Given 1 / depth: the velocity decays at the rate linear + quadratic * speed. None on a smooth bed."""
+        if not (self.rough or "drag" in given or "linear_drag" in given):
+            return None
         quadratic = given.get("drag", 0.0)
         if self.rough:
             quadratic = quadratic + given["gravity"] * given["manning"] ** 2 * _cube_root(inverse)
         return given["linear_drag"] * inverse if "linear_drag" in given else 0.0, quadratic * inverse
 
-    def _finish(self, given: Given, water: Any, momentum: Given, pace: Any) -> dict[str, Any]:
-        dt, cell = given[STEP], water_of({**given, "water": water})
-        thinnest = given["dry_depth"]
-        if self.precision > 1e-10:  # in float32 a film that is lost in its bed's round-off cannot flow either
-            thinnest = greater(self.precision * cell.bed, thinnest)
-        inverse = where(cell.depth > thinnest, 1 / cell.depth, 0)
-        # Where a cell has all but drained, its momentum over its depth is round-off. No water outruns its source.
+    def _slowed(self, given: Given, velocity: Given, inverse: Any, dt: Any) -> dict[str, Any]:
+        """By backward Euler, solved exactly, so that a step of any length ends where friction balances the rest."""
+        if (friction := self.friction(given, inverse)) is None:
+            return dict(velocity)
+        start = 1 + dt * friction[0]
+        kept = 2 / (start + sqrt(start * start + 4 * dt * friction[1] * _speed(velocity)))
+        return {axis: value * kept for axis, value in velocity.items()}
+
+    def _speed_limit(self, given: Given, cell: Water, celerity: Any, slopes: Mapping[str, Slopes]) -> Any:
+        """No water outruns its source, except by falling from it or with the wind.
+
+        Where a cell has all but drained, its momentum over its depth is round-off, and needs this limit.
+        """
+        pace = abs(given["u"]) + abs(given["v"]) + celerity
         for neighbour in [at(pace, axis, offset) for axis in self.axes for offset in (-1, 1)]:
             pace = greater(pace, neighbour)
-        velocity = {axis: _clamp(value * inverse, -pace, pace) for axis, value in momentum.items()}
-        if self.rough or "drag" in given or "linear_drag" in given:
-            linear, quadratic = self._friction(given, cell.depth)
-            start = 1 + dt * linear  # backward Euler, solved exactly
-            kept = 2 / (start + sqrt(start * start + 4 * dt * quadratic * _speed(velocity)))
-            velocity = {axis: value * kept for axis, value in velocity.items()}
+        square = pace * pace
+        for axis, slope in slopes.items():
+            flow = given[VELOCITY[axis]]
+            uphill = where(slope.surface < 0, at(flow, axis, -1), at(flow, axis, 1))
+            square = greater(square, uphill * uphill + 4 * given["gravity"] * abs(slope.surface))
+        return _total([sqrt(square), *(given[STEP] * abs(push) for push in self.wind(given, cell.depth).values())])
+
+    def flows(self, given: Given, cell: Water) -> Any:
+        """Whether the water is deep enough to move. In float32 a film that is lost in its bed's round-off is not."""
+        thinnest = given["dry_depth"]
+        return cell.depth > (greater(self.precision * cell.bed, thinnest) if self.precision > 1e-10 else thinnest)
+
+    def _finish(self, given: Given, water: Any, momentum: Given, limit: Any) -> dict[str, Any]:
+        dt, cell = given[STEP], water_of({**given, "water": water})
+        wet, inverse = self.flows(given, cell), 1 / greater(cell.depth, given["dry_depth"])
+        velocity = {axis: where(wet, value * inverse, 0) for axis, value in momentum.items()}
+        # Friction comes before the limit, for on a rough slope it takes back nearly all that a step's fall gives.
+        velocity = self._slowed(given, velocity, inverse, dt)
+        velocity = {axis: clamp(value, -limit, limit) for axis, value in velocity.items()}
         if (rate := self.outside.edges.sponge_rate(given, -cell.bed, given["gravity"])) is not None:
             kept = 1 / (1 + dt * rate)
             water, velocity = water * kept, {axis: value * kept for axis, value in velocity.items()}
+            if (set_up := self.outside.set_up(given)) is not None:
+                water = greater(water + (1 - kept) * set_up, lesser(cell.bed, 0))
         return {"water": water, "u": velocity["x"], "v": velocity["y"]}
-
-
-def _slopes(cell: Water, velocity: Given, axis: str) -> _Slopes:
-    # A wave that is low for its depth makes no bore, and a limiter would only wear its crest down across an ocean.
-    low_wave = abs(_behind(cell.surface, axis)) < _LOW_WAVE * lesser(cell.depth, at(cell.depth, axis, -1))
-    gentle = low_wave & at(low_wave, axis, 1)
-    # The surface stops short of its neighbour's, so that water above a dry sill can spill.
-    surface = where(gentle, _central(cell.surface, axis), _limited(cell.surface, axis, reach=0.75))
-    depth = _clamp(surface - _limited(cell.bed, axis), -cell.depth, cell.depth)
-    flows = {name: _limited(value, axis) for name, value in velocity.items()}
-    flows[axis] = where(gentle, _central(velocity[axis], axis), flows[axis])
-    return _Slopes(surface, depth, flows["x"], flows["y"])
 
 
 def _tilt(depth: Any, slope: Any, flux: _Flux, axis: str) -> Any:
     """Depth times slope. Water that a sill holds back feels less of it, or it would speed up for ever on the spot."""
     most = greater(4 * abs(slope), depth)
-    return _clamp(depth * slope, -most * at(flux.depths[0], axis, 1), most * flux.depths[1])
+    return clamp(depth * slope, -most * at(flux.depths[0], axis, 1), most * flux.depths[1])
 
 
-def _behind(value: Any, axis: str) -> Any:
-    return value - at(value, axis, -1)
-
-
-def _central(value: Any, axis: str) -> Any:
-    """Half the slope."""
-    return (_behind(value, axis) + at(_behind(value, axis), axis, 1)) * 0.25
-
-
-def _limited(value: Any, axis: str, reach: float = 1.0) -> Any:
-    """Likewise, but at most this share of the way to either neighbour, and none at an extremum."""
-    behind, ahead = _behind(value, axis), at(_behind(value, axis), axis, 1)
-    low, high = lesser(greater(behind, ahead), 0), greater(lesser(behind, ahead), 0)
-    return _clamp(_central(value, axis), *((low, high) if reach == 1 else (low * reach, high * reach)))
-
-
-def _hll(low: _Side, high: _Side, gravity: Any) -> tuple[Any, Any, Any, tuple[Any, Any]]:
+def _hll(low: Side, high: Side, jump: Any, gravity: Any) -> tuple[Any, Any, Any, tuple[Any, Any]]:
     """The fluxes of mass, and of momentum less the low side's pressure; the rise in pressure; and the depths.
 
-    Pressures enter only by their difference, which is taken from the surfaces, so a deep sea loses no precision.
+    Pressures enter only by their difference, which comes of the surface's jump, so a deep sea loses no precision.
     """
-    bed = greater(low.bed, high.bed)
-    top_low, top_high = greater(low.surface, bed), greater(high.surface, bed)
-    depth_low, depth_high, jump = top_low - bed, top_high - bed, top_high - top_low
+    depth_low = greater(lesser(low.depth, high.depth - jump), 0)
+    depth_high = greater(lesser(high.depth, low.depth + jump), 0)
+    jump = clamp(jump, -depth_low, depth_high)
     celerity_low, celerity_high = sqrt(gravity * depth_low), sqrt(gravity * depth_high)
     back = lesser(lesser(low.normal - celerity_low, high.normal - celerity_high), 0)
     forth = greater(greater(low.normal + celerity_low, high.normal + celerity_high), _TINY)
