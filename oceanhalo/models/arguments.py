@@ -1,28 +1,73 @@
 """Checking what a user gives a Model. Most of these mistakes would otherwise run, to a wrong answer."""
 
+import functools
 import inspect
+import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from oceanhalo.errors import InputError, require_takes, suggest
+from oceanhalo.notices import warn_once
+from oceanhalo.readers.series import Series
 from oceanhalo.stencils.stencil import Stencil
 
 _REMEDIES = {
     "t": "For the time, name it time.",
     "dt": "A model's stencil returns rates of change, and the stepper multiplies them by dt.",
 }
+_PLACE = re.compile(r"([xyz]|lon|long|longitude|lat|latitude|easting|northing)s?(_.*|\d*)", re.IGNORECASE)
 
 
-def require_of_time(name: str, function: Callable[..., Any]) -> None:
-    if not inspect.isfunction(function):  # np.cos and a spline call their argument x, whatever it is
-        return
-    first = next(iter(inspect.signature(function).parameters), "")
+def _first_parameter(function: Any) -> str:
+    """Of a function that the user wrote. np.cos and a spline call their argument x, whatever it is."""
+    written = inspect.isfunction(function) or inspect.ismethod(function) or isinstance(function, functools.partial)
+    inner = getattr(function, "func", function)
+    if not written or str(getattr(inner, "__module__", "")).partition(".")[0] in ("numpy", "scipy", "math"):
+        return ""
+    try:
+        return next(iter(inspect.signature(function).parameters), "")
+    except ValueError:  # a part of a built-in whose signature is not known
+        return ""
+
+
+def require_takes_time(what: str, value: Any) -> None:
+    if callable(value):
+        try:
+            require_takes(what, value, "the time alone")
+        except InputError as error:
+            raise InputError(f"{error} Give a function of one parameter, as in lambda time: ...") from None
+
+
+def warn_if_of_place(what: str, value: Any, why_not: str, rank: int) -> None:
+    """For a value that is called with the time, whatever its parameter is named."""
+    if rank == 0 and _PLACE.fullmatch(name := _first_parameter(value)):
+        warn_once(
+            f"{what} is a function of {name}, but is called with the time in seconds, not with a place. "
+            f"{why_not}. If the time is meant, name the parameter time."
+        )
+
+
+def warn_of_misses(series: Mapping[str, Series], began: float, until: float, *, may_go_on: bool) -> None:
+    """Of series that lie wholly outside a run. If it may go on, one that is less far ahead than it is long may not."""
+    for name, each in series.items():
+        first, last = each.times[0], each.times[-1]
+        if began < until and (last <= began or first >= until + may_go_on * (last - first)):
+            warn_once(
+                f"the series of {name} covers {first:g} to {last:g} s, and so misses the whole run, which starts at "
+                f"{began:g} s. Check the units of its times, and where they count from."
+            )
+
+
+def require_of_time(name: str, function: Callable[..., Any], rank: int = 0) -> None:
+    first = next(iter(inspect.signature(function).parameters), "") if inspect.isfunction(function) else ""
     if first in ("x", "y", "z"):
         raise InputError(
             f"The scalar {name} is a function of {first}, but would be called with the time. Make values that vary "
             f"in space a field, as in domain.field({name!r}, function), or name the parameter t."
         )
-    require_takes(f"The function for scalar {name}", function, "the time")
+    if inspect.isfunction(function):
+        require_takes(f"The function for scalar {name}", function, "the time")
+    warn_if_of_place(f"the scalar {name}", function, "Values that vary in space make a field", rank)
 
 
 def require_bound(tendencies: Stencil, offered: Collection[str]) -> None:

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from oceanhalo.models import drying
 from oceanhalo.models.edges import Edges
-from oceanhalo.models.sea import Surroundings
+from oceanhalo.models.surroundings import Surroundings
 from oceanhalo.stencils.functions import maximum, sqrt, where
 from oceanhalo.stencils.staggered import average, by_latitude, curl, derivative, divergence, inverse_spacing, spacing
 from oceanhalo.stencils.stencil import Stencil, taking
@@ -34,6 +35,7 @@ class Equations(NamedTuple):
     def _tendencies(self, **given: Any) -> dict[str, Any]:
         eta, u, v, gravity, wet = given["eta"], given["u"], given["v"], given["gravity"], given.get("wet")
         h = eta - given["bed"]
+        dry = (h * wet if self.land else h) < 0
         flux_x, flux_y = average(h, "x") * u, average(h, "y") * v
         spin, h_corner = given["coriolis"], average(average(h, "x"), "y")
         if self.land:
@@ -42,6 +44,7 @@ class Equations(NamedTuple):
         bernoulli = gravity * eta + kinetic(u, v)
         if (pressure := self.outside.weather.value(given, "pressure")) is not None:
             bernoulli = bernoulli + pressure
+        bernoulli = drying.marked_head(dry, bernoulli)
         turned = by_latitude(average(potential_vorticity * average(by_latitude(flux_y, "cos"), "x"), "y"), "1/cos")
         rates = {
             "eta": -divergence(flux_x, flux_y),
@@ -55,7 +58,7 @@ class Equations(NamedTuple):
             rates["eta"] = rates["eta"] + self.outside.inflows.rise(given)
         if self.land:
             rates |= {"u": rates["u"] * open_face(wet, "x"), "v": rates["v"] * open_face(wet, "y")}
-        return rates
+        return rates | {"eta": drying.marked_rise(dry, rates["eta"])}
 
     def _vorticity(self, u: Any, v: Any, wet: Any) -> Any:
         """A corner on a coast is partly wet. Its circulation is then all in the wet part, or with free slip none."""

@@ -15,12 +15,14 @@ import numpy as np
 from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import InputError, one_of, whole_number
 from oceanhalo.grid.grid import Grid
-from oceanhalo.models import in_time
+from oceanhalo.models import arguments, in_time
 from oceanhalo.readers.series import Series
 from oceanhalo.stencils.functions import maximum, where
 from oceanhalo.stencils.staggered import inverse_spacing
 
 SIDES = {"x": ("west", "east"), "y": ("south", "north")}
+_LEVEL = "A driven edge's level"
+_SAME_ALL_ALONG = "A level is the same all along its side"
 _SPONGE_STRENGTH = 10.0
 """A wave that crosses the sponge and comes back keeps exp(-2/3 of this)."""
 
@@ -50,7 +52,8 @@ class Driven:
     measured: bool = False
 
     def __post_init__(self) -> None:
-        in_time.checked("A driven edge's level", self.level, "length")
+        in_time.checked(_LEVEL, self.level, "length")
+        arguments.require_takes_time(_LEVEL, self.level)
 
     def _is_on(self, time: float) -> bool:
         return not isinstance(self.level, Series) or self.level.times[0] <= time <= self.level.times[-1]
@@ -79,6 +82,7 @@ class Edges:
             if isinstance(edge, Driven):
                 self.scalars |= {f"{side}_level": edge._level, f"{side}_held": edge._held}
                 self.scalars |= {f"{side}_measured": edge._holds_set_up} if edge.measured else {}
+                arguments.warn_if_of_place(f"the {side} edge's level", edge.level, _SAME_ALL_ALONG, domain.rank)
         fields = [self._make(kind, axis) for axis in SIDES for kind in ("inward", "sponge") if self._has(kind, axis)]
         self.names = [*fields, *self.scalars]
 
@@ -97,11 +101,23 @@ class Edges:
         """On faces: 1 on an open low side, -1 on an open high side, else 0. None where neither is open."""
         return given.get(f"inward_{axis}")
 
+    def beside(self, given: Mapping[str, Any], side: str) -> Any:
+        """At centres: true in the cells along this side if it is open, or else in the sponges of its axis."""
+        axis = next(axis for axis, pair in SIDES.items() if side in pair)
+        if not self.is_open(side):
+            return given[f"sponge_{axis}"] > 0
+        inward = self.inward(given, axis)
+        return (inward > 0 if side == SIDES[axis][0] else inward.at(**{axis: 1}) < 0).located("")
+
+    def holds_set_up(self, given: Mapping[str, Any], side: str) -> Any:
+        """1 while a measured level drives the side, else 0."""
+        return given.get(f"{side}_measured", 0.0)
+
     def drive(self, given: Mapping[str, Any], side: str, set_up: Any = None) -> tuple[Any, Any]:
         """The level above the set-up, and 1 if it is held or 0 if it is that of the incoming wave."""
         level = given.get(f"{side}_level", 0.0)
         if set_up is not None and f"{side}_measured" in given:
-            level = level - given[f"{side}_measured"] * set_up
+            level = level - self.holds_set_up(given, side) * set_up
         return level, given.get(f"{side}_held", 0.0)
 
     def either_drive(self, given: Mapping[str, Any], axis: str, set_up: Any) -> tuple[Any, ...]:
@@ -120,8 +136,11 @@ class Edges:
         return max([0.0, *(in_time.peak(edge.level, time) for edge in driven)])
 
     def series(self) -> dict[str, Series]:
-        levels = {side: edge.level for side, edge in self.sides.items() if isinstance(edge, Driven)}
-        return {f"the {side} edge": level for side, level in levels.items() if isinstance(level, Series)}
+        return series_of(self.sides)
+
+    def not_yet_driven(self, time: float) -> list[str]:
+        """The names of the series that are still to begin."""
+        return [name for name, series in self.series().items() if time < series.times[0]]
 
     def settings(self) -> dict[str, Any]:
         return {
@@ -148,6 +167,11 @@ class Edges:
 def _sponge_profile(cells: int) -> Any:
     """The share of a wave that is lost in each cell, from the wall inward."""
     return _SPONGE_STRENGTH / cells * (1 - (np.arange(cells) + 0.5) / cells) ** 2
+
+
+def series_of(sides: Mapping[str, Edge]) -> dict[str, Series]:
+    levels = {side: edge.level for side, edge in sides.items() if isinstance(edge, Driven)}
+    return {f"the {side} edge": level for side, level in levels.items() if isinstance(level, Series)}
 
 
 def sides_of(grid: Grid, choices: EdgeChoices) -> dict[str, Edge]:

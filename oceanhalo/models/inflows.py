@@ -11,7 +11,7 @@ import numpy as np
 from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import InputError, finite_number
 from oceanhalo.grid.grid import Grid
-from oceanhalo.models import in_time
+from oceanhalo.models import arguments, in_time
 from oceanhalo.readers.series import Series
 from oceanhalo.stencils.functions import where
 
@@ -28,6 +28,7 @@ class Inflow:
 
     def __post_init__(self) -> None:
         in_time.checked("An inflow's rate", self.rate, "flow")
+        arguments.require_takes_time("An inflow's rate", self.rate)
         if not callable(self.rate):
             self._rate(0.0)
 
@@ -48,7 +49,10 @@ class Inflows:
             raise InputError(f"inflows is a list, as in [oh.Inflow(x=0, y=0, rate=10)]; got {inflows!r}.")
         self._grid, self.all = domain.grid, list(inflows)
         self._by_cell: dict[tuple[int, ...], list[Inflow]] = {}
-        for each in inflows:
+        for number, each in enumerate(inflows, 1):
+            arguments.warn_if_of_place(
+                f"the rate of inflow {number}", each.rate, "An inflow fills one cell", domain.rank
+            )
             self._by_cell.setdefault(cell_of(domain.grid, each), []).append(each)
         self.scalars = {f"inflow_{n}": functools.partial(self._rise, cell) for n, cell in enumerate(self._by_cell, 1)}
         self.names = [domain.field(CELLS, self._numbers, constant=True).name, *self.scalars] if inflows else []

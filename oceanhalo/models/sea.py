@@ -11,18 +11,20 @@ import numpy as np
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.quantity import Quantity, ranges
 from oceanhalo.errors import InputError, finite_number, positive_number
-from oceanhalo.grid.grid import Grid
-from oceanhalo.models import in_time
-from oceanhalo.models.edges import EdgeChoices, Edges
-from oceanhalo.models.inflows import Inflow, Inflows
+from oceanhalo.models import arguments, felt, in_time
 from oceanhalo.models.model import Model
 from oceanhalo.models.stepping import STEP_END
-from oceanhalo.models.weather import Weather
+from oceanhalo.models.surroundings import Surroundings as Surroundings
+from oceanhalo.models.tide import Tide
+from oceanhalo.models.weather import ATMOSPHERE
+from oceanhalo.notices import warn_once
 from oceanhalo.readers.series import Series
 from oceanhalo.stencils.functions import maximum, where
+from oceanhalo.stencils.scalars import PerStep
 from oceanhalo.stencils.stencil import Stencil, taking
 
-_EARTH_SPIN = 7.292115e-5
+_CLEARLY_OFF = 0.02
+"""Metres out of balance with the barometer, which 2 hPa make."""
 _ATTRIBUTES = {
     "eta": {"units": "m", "long_name": "surface elevation"},
     "h": {"units": "m", "long_name": "water depth"},
@@ -41,49 +43,15 @@ NO_WATER = "The bed is an elevation, positive up, so 4000 m of depth is bed=-400
 Given = Mapping[str, Any]
 
 
-class Surroundings:
-    """All that acts on the water from outside, with the scalars and stencil parameters that it needs."""
-
-    def __init__(
-        self,
-        domain: Domain,
-        *,
-        coriolis: Any,
-        beta: float,
-        wind_stress: Any,
-        pressure: Any,
-        density: float,
-        edges: EdgeChoices,
-        inflows: Sequence[Inflow],
-        stagger: str,
-        reference_pressure: float | None = None,
-        **drags: float,
-    ) -> None:
-        self.edges, self.inflows = Edges(domain, edges), Inflows(domain, inflows)
-        self.weather = Weather(domain, wind_stress, pressure, density, reference_pressure)
-        self.scalars: dict[str, Any] = {
-            name: size for name, size in drags.items() if positive_number(name, size, or_zero=True)
-        }
-        self.names = [*self.scalars, *self.edges.names, *self.inflows.names, *self.weather.names, "coriolis"]
-        self.scalars |= self.edges.scalars | self.inflows.scalars | self.weather.scalars
-        self.scalars |= _coriolis(domain, coriolis, finite_number("beta", beta), stagger)
-
-    @property
-    def has_set_up(self) -> bool:
-        """Whether the air pressure lifts a sea beyond some side."""
-        return self.weather.has_pressure and any(edge != "wall" for edge in self.edges.sides.values())
-
-    def set_up(self, given: Given) -> Any:
-        """The height above sea level of the sea outside, at rest under each cell's air pressure. Or None."""
-        return self.weather.set_up(given) if self.has_set_up else None
-
-
 class Sea(Model, ABC):
     _attributes = _ATTRIBUTES
     _sea_level: float
     _outside: Surroundings
     _surface_names: Sequence[str]
     """The stencil parameters that `_surface` needs."""
+    _began, _horizon = 0.0, -math.inf
+    """The time of the first step, and the latest that the model has been asked to reach."""
+    _advancing = False
 
     @abstractmethod
     def _cell_volumes(self) -> Quantity: ...
@@ -162,7 +130,11 @@ class Sea(Model, ABC):
             self.domain.apply(record, steps=1, **(self._scalars_for(record) | {STEP_END: self.time}))
 
     def _scalars_for(self, stencil: Stencil) -> dict[str, Any]:
-        return {name: in_time.at(v, self.time) for name, v in self.scalars.items() if name in stencil._parameters}
+        return {name: self._scalar_now(name) for name in self.scalars if name in stencil._parameters}
+
+    def _scalar_now(self, name: str) -> Any:
+        value = self.scalars[name]
+        return float(value._values[0]) if isinstance(value, PerStep) else in_time.at(value, self.time)
 
     def _now(self, stencil: Stencil, **more: Any) -> Quantity:
         """A derived quantity, with the scalars and the weather as they are at present."""
@@ -195,26 +167,79 @@ class Sea(Model, ABC):
         outside = self._outside
         return super()._series() | outside.weather.series | outside.inflows.series() | outside.edges.series()
 
+    def advance(self, dt: float, steps: int = 1) -> None:
+        self._advancing = True
+        try:
+            self._take_steps(dt, steps)
+        finally:
+            self._advancing = False
+
+    def _take_steps(self, dt: float, steps: int) -> None:
+        super().advance(dt, steps)
+
     def _require_forcing(self, until: float) -> None:
         super()._require_forcing(until)
         for series in (self._outside.weather.series | self._outside.inflows.series()).values():
             series._require(self.time, until)
+        if self.steps == 0:
+            self._check_the_start(until)
+        self._horizon = max(self._horizon, until)
+        if self.domain.rank == 0:
+            # A Simulation asks for the whole run. After a plain advance there may be any number of others.
+            arguments.warn_of_misses(self._series(), self._began, self._horizon, may_go_on=self._advancing)
+
+    def _check_the_start(self, until: float) -> None:
+        self._began = self.time
+        if not self._outside.has_set_up or until <= self.time:
+            return
+        if "reference_pressure" in self.scalars:
+            if self._imbalance() > ATMOSPHERE / 2 / (self._scalar_now("gravity") * self._scalar_now("density")):
+                raise InputError(
+                    "reference_pressure is over half an atmosphere from the pressure at the sides. "
+                    "Give both in pascals, and both absolute or both as anomalies."
+                )
+        elif self._advancing and (off := self._imbalance()) > _CLEARLY_OFF and self.domain.rank == 0:
+            warn_once(
+                f"along an open side the sea starts up to {off:.2g} m out of balance with the air pressure, and will "
+                "flow. Start eta at sea_level + (reference_pressure - pressure) / (density * gravity), or give "
+                f"reference_pressure, which is {ATMOSPHERE:g} Pa by default, or 0 for anomalies."
+            )
+
+    def _imbalance(self) -> float:
+        outside = self._outside
+
+        def imbalance(**given: Any) -> Any:
+            eta, depth = self._surface(given)
+            return where(depth > 0, outside.imbalance(given, eta - given["sea_level"]), 0).located("")
+
+        names = [*self._surface_names, "gravity", *outside.weather.names, *outside.edges.names]
+        return self._now(taking(names, imbalance, "imbalance")).max()
 
     def _clock(self) -> dict[str, Any]:
-        return super()._clock() | {"forcing": self._forcing_so_far(), "has_datum": True}
+        maps = {window.name: window.felt_maps(self._began, self.time) for window in self._windows}
+        so_far = {"began": self._began, "digests": self._felt(), "maps": maps}
+        return super()._clock() | {"felt": so_far, "has_datum": True}
 
     def _restore(self, clock: Mapping[str, Any]) -> None:
         super()._restore(clock)
         if self._records and not clock.get("has_datum"):  # an older run goes on measuring from sea level
             self.domain[_DATUM].set(0.0)
-        for name, digest in self._forcing_so_far().items():
-            if clock["forcing"].get(name) != digest:
-                raise InputError(
-                    f"The run cannot resume: the data of {name} up to time {self.time:g} has changed. "
-                    "Put it back, or start a new run."
-                )
+        if "felt" not in clock:
+            felt.require_same(clock["forcing"], self._felt_as_first_released(), self.time)
+            return
+        self._began = clock["felt"]["began"]
+        felt.require_same(clock["felt"]["digests"], self._felt(), self.time)
+        for window in self._windows:
+            window.require_maps(clock["felt"]["maps"][window.name], self.time)
 
-    def _forcing_so_far(self) -> dict[str, str]:
+    def _felt(self) -> dict[str, str]:
+        span, waiting = (self._began, self.time), self._outside.edges.not_yet_driven(self.time)
+        digests = {name: felt.of_series(each, *span) for name, each in self._series().items() if name not in waiting}
+        tides = {name: repr(each) for name, each in self.scalars.items() if isinstance(each, Tide)}
+        return digests | tides | {window.name: window.felt_times(*span) for window in self._windows}
+
+    def _felt_as_first_released(self) -> dict[str, str]:
+        """An older checkpoint knows only the records up to its time, and of maps only the last."""
         series = self._outside.weather.series | self._outside.inflows.series() | self._outside.edges.series()
         maps = {window.name: window.digest(self.time) for window in self._windows}
         return maps | {name: each._digest(self.time) for name, each in series.items()}
@@ -229,25 +254,6 @@ class Sea(Model, ABC):
             | outside.inflows.settings()
             | outside.weather.settings
         )
-
-
-def check_beta(grid: Grid, coriolis: Any, beta: float) -> None:
-    if beta and (callable(coriolis) or grid.radius is not None):
-        raise InputError("beta is for a plane, with a number as coriolis. Give coriolis as a function of y instead.")
-
-
-def _coriolis(domain: Domain, coriolis: Any, beta: float, stagger: str) -> dict[str, Any]:
-    """A scalar, or else a field along y."""
-    check_beta(domain.grid, coriolis, beta)
-    if coriolis is None:
-        sphere = domain.grid.radius is not None
-        coriolis = (lambda y: 2 * _EARTH_SPIN * np.sin(np.radians(y))) if sphere else 0.0
-    if not callable(coriolis):
-        f0 = finite_number("coriolis", coriolis)
-        if not beta:
-            return {"coriolis": f0}
-    domain.field("coriolis", coriolis if callable(coriolis) else lambda y: f0 + beta * y, along="y", stagger=stagger)
-    return {}
 
 
 def scalar_or_field(domain: Domain, name: str, values: Any) -> dict[str, float]:

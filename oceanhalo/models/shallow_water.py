@@ -6,17 +6,26 @@ from typing import Any
 
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.quantity import Quantity
-from oceanhalo.errors import InputError, finite_number, one_of, positive_number
+from oceanhalo.errors import InputError, finite_number, one_of, positive_number, whole_number
+from oceanhalo.models import drying
+from oceanhalo.models.blow_up import BlowUpError, fault_at, worst
 from oceanhalo.models.c_grid import Equations, kinetic, open_face
 from oceanhalo.models.edges import EdgeChoices
 from oceanhalo.models.inflows import Inflow
 from oceanhalo.models.model import builds_on_domain
-from oceanhalo.models.sea import NO_WATER, Given, Sea, Surroundings, scalar_or_field
+from oceanhalo.models.sea import NO_WATER, Given, Sea, scalar_or_field
+from oceanhalo.models.surroundings import Surroundings
+from oceanhalo.notices import warn_once
 from oceanhalo.stencils.functions import where
+from oceanhalo.stencils.scalars import PerStep
 from oceanhalo.stencils.staggered import average, spacing
 
 _COURANT = 0.9
-_NO_DRYING = "which ShallowWater cannot follow. Use a shorter step, deepen the shallowest cells, or use Inundation."
+_STEPS_UNCHECKED = 100
+"""After these `advance` looks for a dry cell. A Simulation looks sooner by itself, and so does not pay twice."""
+_STEPS_UNMEASURED = 480
+"""After these it finds the stable limit anew, to tell a dry cell from too long a step."""
+_LIMITING = ("gravity", "viscosity", "biharmonic", "drag", "linear_drag", "coriolis")
 
 
 class ShallowWater(Sea):
@@ -37,6 +46,11 @@ class ShallowWater(Sea):
     _surface_names = ("eta", "bed", "sea_level")
     _shown_by_step = ("eta", "u", "v")
     _built_in_rates = 1
+    _sound: drying.Sound | None = None
+    """None until the first step from a state that was set."""
+    _checked_at = 0
+    _watched = True
+    """False from when the benchmark steps with stale ghosts, whose numbers mean nothing."""
 
     @builds_on_domain
     def __init__(
@@ -104,18 +118,73 @@ class ShallowWater(Sea):
     def displace(self, *sources: Any) -> None:
         """Lift the surface at once by the sum of these: faults, grids, or values as a field starts."""
         self._notice_sets()
+        self._require_water()
         self._uplift(sources, lambda uplift: self.eta.set(self.domain.derived(_lifted, uplift=uplift)))
+        if (emptied := self.domain.derived(drying.fallen, **self._bed)).max():
+            place = worst(emptied)[1]
+            if self.domain.rank == 0:
+                warn_once(
+                    f"the displacement leaves cells with no water, as at {place}, and they are land from now on. "
+                    "Deepen them, or use Inundation, whose bed moves too."
+                )
         self._notice_sets()
 
     def stable_step(self) -> float:
         self._notice_sets()
-        rate = self._now(self._rate, waves=self._scheme.wave_limit, decay=self._scheme.decay_limit).max()
-        if not math.isfinite(rate):
-            raise InputError(f"At time {self.time:g} the state is not finite, or the water has run dry, {_NO_DRYING}")
+        if not math.isfinite(rate := self._measure_rate()):
+            for fault in self._faults():
+                raise InputError(fault_at(self, *fault))
+            raise InputError(f"At time {self.time:g} the state is not finite. Check the forcing, or shorten the step.")
         return _COURANT / rate
 
+    def _measure_rate(self) -> float:
+        """1 / the longest stable step. Not finite unless the state is sound."""
+        rate = self._now(self._rate, waves=self._scheme.wave_limit, decay=self._scheme.decay_limit).max()
+        if math.isfinite(rate):
+            self._sound, self._checked_at = drying.Sound(self.steps, self.time, 1 / rate, self._limiting()), self.steps
+        return rate
+
+    def _limiting(self) -> tuple[Any, ...]:
+        return tuple(map(self.scalars.get, _LIMITING))
+
+    def _take_steps(self, dt: float, steps: int) -> None:
+        """A long call goes in parts, so that the stable limit is known to the end. That changes no bit."""
+        dt, steps = positive_number("dt", dt), whole_number("steps", steps, least=0)
+        self._notice_sets()
+        self._watched &= not self.domain._context.isolated
+        if not (steps and self._watched):
+            super()._take_steps(dt, steps)
+        elif steps <= _STEPS_UNMEASURED or any(isinstance(each, PerStep) for each in self.scalars.values()):
+            self._take_watched_steps(dt, steps)
+        else:
+            self._require_forcing(self.time + steps * dt)
+            for done in range(0, steps, _STEPS_UNMEASURED):
+                self._take_watched_steps(dt, min(_STEPS_UNMEASURED, steps - done))
+
+    def _take_watched_steps(self, dt: float, steps: int) -> None:
+        sound = self._sound
+        if sound is None or sound.scalars != self._limiting() or self.steps + steps - sound.steps > _STEPS_UNMEASURED:
+            self._measure_rate()
+        if self._sound and dt > self._sound.longest:
+            self._sound = self._sound._replace(longest=dt)
+        super()._take_steps(dt, steps)
+        if self.steps - self._checked_at >= _STEPS_UNCHECKED:
+            self._require_water()
+
+    def _require_water(self) -> None:
+        """A run that blew up of too long a step is left to `stable_step` and to a Simulation to report."""
+        if self._sound is None or self._sound.overstepped or self._checked_at == self.steps:
+            return
+        for fault in self._faults():
+            raise BlowUpError(fault_at(self, *fault))
+
     def _faults(self) -> list[tuple[Quantity, str]]:
-        return [(self.domain.derived(_dried, **self._bed), f"the water has run dry, {_NO_DRYING}")]
+        fallen = self.domain.derived(drying.fallen, **self._bed)
+        if not (most := fallen.max()):
+            self._checked_at = self.steps
+            return []
+        sound = self._sound or drying.Sound(self.steps, self.time, math.inf, ())
+        return [(fallen, sound.cause(self.time, most))]
 
     def _surface(self, given: Given) -> tuple[Any, Any]:
         return given["eta"], given["eta"] - given["bed"]
@@ -142,13 +211,17 @@ class ShallowWater(Sea):
             )
         self._change(viscous=self.scalars["viscosity"] != 0, biharmonic=self.scalars["biharmonic"] != 0)
         sets = self._count_sets()
-        if self._equations.land and sets.get("bed") != self._sets.get("bed") and sets["eta"] == self._sets["eta"]:
-            self.eta.set(self.domain.derived(_masked_eta))  # land that sinks stays dry until eta is set there
+        if sets != self._sets and sets["eta"] == self._sets["eta"]:
+            if sets.get("bed") == self._sets.get("bed"):
+                self._require_water()  # or a cell that has just run dry would pass for land
+            elif self._equations.land:
+                self.eta.set(self.domain.derived(_masked_eta))  # land that sinks stays dry until eta is set there
         super()._notice_sets()
 
     def _restore(self, clock: Any) -> None:
         if "wet" in self.domain:
             self._change(land=True)
+        self._sound = None
         super()._restore(clock)
 
     def _after_set(self) -> None:
@@ -169,6 +242,7 @@ class ShallowWater(Sea):
             self._change(land=True)
             if self._outside.inflows.names and domain.derived(_inflow_on_land).max():
                 raise InputError("An inflow lies on land, where ShallowWater has no water. Move it into the sea.")
+        self._sound = None
         self._record_the_present()
 
 
@@ -194,10 +268,6 @@ def _lifted(eta: Any, uplift: Any, wet: Any = 1) -> Any:
 
 def _wet(eta: Any, bed: Any, level: Any) -> Any:
     return (bed < level) & (eta > bed)
-
-
-def _dried(eta: Any, bed: Any, wet: Any = 1) -> Any:
-    return wet * (eta <= bed)
 
 
 def _inflow_on_land(inflow_cells: Any, wet: Any) -> Any:

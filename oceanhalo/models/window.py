@@ -1,13 +1,18 @@
 """Forcing from a series of maps: two constant fields hold the records on either side of the present."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from oceanhalo.domain.domain import Domain
+from oceanhalo.domain.quantity import checksums
+from oceanhalo.models import felt
 from oceanhalo.readers.forcing import Forcing
 from oceanhalo.readers.series import require_covered
+
+_MOST_REMEMBERED = 32
+"""Maps that a resumed run reads again, to compare. A long run keeps a sample, which thins toward its start."""
 
 
 class Window:
@@ -16,6 +21,8 @@ class Window:
         self.fields = [domain.field(f"{name}_{when}", constant=True) for when in ("before", "after")]
         self.share_name = f"{name}_share"
         self._loaded: int | None = None
+        self._checksums: dict[float, int] = {}
+        """Of maps that have been loaded, by their times."""
         self.load(int(self.record(0.0)))
 
     def record(self, times: Any) -> Any:
@@ -37,6 +44,32 @@ class Window:
             self.fields[0].set(self.fields[1] if follows else self._series._map(record))
             self.fields[1].set(self._series._map(record + 1))
             self._loaded = record
+            self._remember(record)
+
+    def _remember(self, record: int) -> None:
+        if len(self._checksums) + 2 > _MOST_REMEMBERED:
+            self._checksums = dict(sorted(self._checksums.items())[::2])
+        found = checksums({field.name: field for field in self.fields}).values()
+        self._checksums.update(zip(self._times[record : record + 2].tolist(), found, strict=True))
+
+    def felt_times(self, began: float, now: float) -> str:
+        return felt.digest(self._times[felt.records(self._times, began, now)])
+
+    def felt_maps(self, began: float, now: float) -> list[tuple[float, int]]:
+        """Times and checksums. Collective."""
+        self.load(int(self.record(now)))
+        times = self._times[felt.records(self._times, began, now)]
+        return [(time, found) for time, found in sorted(self._checksums.items()) if times[0] <= time <= times[-1]]
+
+    def require_maps(self, stored: Sequence[tuple[float, int]], now: float) -> None:
+        """That they are what `felt_maps` gave. Their times are known to be. Collective."""
+        self._loaded = None
+        for time, checksum in stored:
+            self.fields[0].set(self._series._map(int(np.searchsorted(self._times, time))))
+            if self.fields[0].checksum() != checksum:
+                raise felt.changed(self.name, now)
+        self._checksums = dict(stored)
+        self.load(int(self.record(now)))
 
     def digest(self, time: float) -> str:
         """Of the last map at or before this time. Collective."""

@@ -17,9 +17,10 @@ from oceanhalo.grid.box import ZERO, Box, strided_shape
 from oceanhalo.grid.grid import Grid
 from oceanhalo.grid.layout import make_layout
 from oceanhalo.grid.metrics import finest
-from oceanhalo.models.edges import sides_of
+from oceanhalo.models.arguments import warn_of_misses
+from oceanhalo.models.edges import series_of, sides_of
 from oceanhalo.models.inflows import cell_of
-from oceanhalo.models.sea import check_beta
+from oceanhalo.models.surroundings import check_beta
 from oceanhalo.readers.forcing import Forcing
 from oceanhalo.readers.series import Series, require_covered
 from oceanhalo.run.case import output_of
@@ -75,7 +76,7 @@ def _small_model(case: RunFile, grid: Grid) -> tuple[Any, list[str]]:
         options, start, maps = inputs.options(), inputs.start(), []
         inputs.sources()
         check_beta(grid, options.get("coriolis"), options.get("beta", 0.0))
-        sides_of(grid, options.pop("edges", "wall"))
+        warn_of_misses(series_of(sides_of(grid, options.pop("edges", "wall"))), 0.0, case.run.until, may_go_on=False)
         inflows = options.pop("inflows", [])
         for inflow in inflows:
             cell_of(grid, inflow)
