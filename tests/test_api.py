@@ -71,7 +71,9 @@ def test_the_manual_lists_every_name():
 
 
 def test_importing_is_light():
-    heavy = "{'mpi4py', 'numba', 'h5py', 'scipy', 'matplotlib', 'xarray', 'pydantic', 'cupy'}"
+    heavy = (
+        "{'mpi4py', 'numba', 'h5py', 'scipy', 'matplotlib', 'xarray', 'pydantic', 'cupy', 'pandas', 'pint', 'pyproj'}"
+    )
     launch.succeed("-c", f"import sys, oceanhalo; assert not {heavy} & set(sys.modules), {heavy} & set(sys.modules)")
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.util
+import itertools
 import tempfile
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import oceanhalo as oh
-from benchmarks.validation import against_clawpack, exact, measured
+from benchmarks.validation import against_clawpack, channels, exact, measured, slopes
 
 
 def dams(figure, data, scratch):
@@ -37,6 +38,27 @@ def bowls(figure, data, scratch):
 def lakes(figure, data, scratch):
     speeds = (exact.lake(), exact.lake(level=1000.0), exact.lake(sphere=True))
     yield "lake at rest: {:.1e} m/s; raised by 1,000 m: {:.1e}; on the sphere: {:.1e}".format(*speeds)
+
+
+def macdonald(figure, data, scratch):
+    for axes, name in zip(figure.subplots(1, 4, sharey=True), channels.CHANNELS, strict=True):
+        runs = [channels.macdonald(name, cells) for cells in (100, 200, 400)]
+        x, depth, truth = runs[0]
+        axes.plot(x, depth, ".", x, truth, "k", markersize=3, linewidth=0.8)
+        axes.set(title=name, xlabel="x (m)")
+        errors = [exact.relative_l1(*each[1:]) for each in runs]
+        order = np.log2(errors[0] / errors[-1]) / 2
+        yield f"MacDonald, {name}: relative L1 error of depth {errors[-1]:.1e}, order {order:.2f}"
+    figure.axes[0].set_ylabel("depth (m)")
+    figure.axes[0].legend(["model, 100 cells", "exact"], fontsize=8)
+
+
+def sheets(figure, data, scratch):
+    cases = itertools.product((1e-4, 1e-3, 0.01, 0.1, 0.3), (0.001, 0.01, 0.1, 1.0), (1.0, 100.0), ("east", "north"))
+    worst, case = max((slopes.error_of_sheet(*case), case) for case in cases)
+    yield "sheets: depth and speed within {:.2%} of Manning's, worst at slope {:g}, depth {:g}, dx {:g}, {}".format(
+        worst, *case
+    )
 
 
 def gyre(figure, data, scratch):
@@ -95,7 +117,7 @@ def clawpack(figure, data, scratch):
     )
 
 
-CASES = {case.__name__: case for case in (dams, bowls, lakes, gyre, beach, monai, chile, clawpack)}
+CASES = {case.__name__: case for case in (dams, bowls, lakes, sheets, macdonald, gyre, beach, monai, chile, clawpack)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -94,7 +94,7 @@ def plot(
     cut: Annotated[str | None, Option("--slice", help="A plane, as z=100; by default the middle.")] = None,
     out: Annotated[Path | None, Option("--out", "-o", help="A .png, or a .gif for all the frames.")] = None,
     gauge: Annotated[str | None, Option(help="Draw this gauge's record; --field gauges draws them all.")] = None,
-    observed: Annotated[Path | None, Option(help="A table of times and levels to lay over the gauge.")] = None,
+    observed: Annotated[Path | None, Option(help="A table of levels, by time or date, to lay over the gauge.")] = None,
 ) -> None:
     """Draw a frame, an animation or the budgets."""
     print(api.plot(path, out, field=field, frame=frame, slice=cut, gauge=gauge, observed=observed))

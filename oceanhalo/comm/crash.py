@@ -26,7 +26,6 @@ def reported(report: Callable[[str], None]) -> Iterator[None]:
         for number, action in before.items():
             _libc.sigaction(number, action, None)
 
-    @_HANDLER
     def on_crash(number: int) -> None:
         restore()
         signal.alarm(20)  # the crash may have left a lock held
@@ -35,9 +34,10 @@ def reported(report: Callable[[str], None]) -> Iterator[None]:
         finally:
             signal.raise_signal(number)
 
+    handler = _HANDLER(on_crash)
     for number, action in before.items():
         _libc.sigaction(number, None, action)
-        _libc.signal(number, on_crash)
+        _libc.signal(number, handler)
     try:
         yield
     finally:

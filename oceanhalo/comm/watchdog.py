@@ -69,6 +69,7 @@ _watchdogs: list["Watchdog"] = []
 _busy: list[tuple["Watchdog", str, float]] = []
 """The busy blocks that this process is in: whose, for what, and since when."""
 _answering = threading.RLock()
+os.register_at_fork(after_in_child=_watchdogs.clear)  # a forked child is no rank, and must not say goodbye as one
 
 
 class Watchdog:

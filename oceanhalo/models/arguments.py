@@ -58,7 +58,7 @@ def warn_of_misses(series: Mapping[str, Series], began: float, until: float, *, 
             )
 
 
-def require_of_time(name: str, function: Callable[..., Any], rank: int = 0) -> None:
+def require_of_time(name: str, function: Callable[..., Any], rank: int) -> None:
     first = next(iter(inspect.signature(function).parameters), "") if inspect.isfunction(function) else ""
     if first in ("x", "y", "z"):
         raise InputError(

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from oceanhalo.errors import InputError, finite_number, one_of, positive_number
 from oceanhalo.grid.axis import Floats
+from oceanhalo.guards import Settled
 from oceanhalo.notices import warn_once
 
 EARLIEST, LATEST = 1e-5, 100.0
@@ -21,7 +22,7 @@ _SIGMA8_NEEDS = (0.005, 2.0)
 """The wavenumbers that hold all but a thousandth of sigma8."""
 
 
-class Cosmology:
+class Cosmology(Settled):
     """Lengths are comoving Mpc/h. Radiation is left out.
 
     spectrum  a CAMB or CLASS table of the linear P(k), in place of the fit of Eisenstein and Hu. With it `n_s`

@@ -31,8 +31,9 @@ from oceanhalo.models.reconstruction import (
     surface_jump,
     water_of,
 )
-from oceanhalo.models.sea import Given, Surroundings
+from oceanhalo.models.sea import Given
 from oceanhalo.models.stepping import STEP
+from oceanhalo.models.surroundings import Surroundings
 from oceanhalo.stencils.expression import current_scope
 from oceanhalo.stencils.functions import sqrt, where
 from oceanhalo.stencils.staggered import by_latitude, inverse_spacing

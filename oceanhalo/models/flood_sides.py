@@ -6,7 +6,8 @@ import numpy as np
 
 from oceanhalo.models.edges import SIDES
 from oceanhalo.models.reconstruction import Rise, Side, at, greater, lesser, water_of
-from oceanhalo.models.sea import Given, Surroundings
+from oceanhalo.models.sea import Given
+from oceanhalo.models.surroundings import Surroundings
 from oceanhalo.stencils.functions import sqrt, where
 
 

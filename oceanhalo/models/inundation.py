@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from oceanhalo.domain.context import in_turn
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import InputError, finite_number, positive_number, suggest
@@ -16,9 +17,10 @@ from oceanhalo.models.finite_volumes import Scheme
 from oceanhalo.models.flood_step import COURANT, rate_stencil
 from oceanhalo.models.inflows import Inflow
 from oceanhalo.models.model import builds_on_domain
-from oceanhalo.models.sea import NO_WATER, Given, Sea, Surroundings, scalar_or_field
+from oceanhalo.models.sea import NO_WATER, Given, Sea, scalar_or_field
 from oceanhalo.models.steppers import Midpoint
 from oceanhalo.models.stepping import Parts
+from oceanhalo.models.surroundings import Surroundings
 from oceanhalo.stencils.expression import current_scope
 from oceanhalo.stencils.functions import maximum, minimum, sqrt, where
 from oceanhalo.stencils.staggered import inverse_spacing, spacing
@@ -100,6 +102,7 @@ class Inundation(Sea):
             passable[[0, -1]] = [edges.is_open(side) for side in SIDES[axis]]
             domain.field(f"passable_{axis}", passable, along=axis, stagger=axis)
 
+    @in_turn
     def set(self, **values: Any) -> None:
         """Set eta or h, u and v, each as a field starts. Where eta is below the bed there is dry land."""
         choices = ["eta", "h", *(name for name in self._fields if name != "water")]
@@ -113,6 +116,7 @@ class Inundation(Sea):
                 self._uplift([values.pop(name)], functools.partial(self._set_water, convert), name)
         super().set(**values)
 
+    @in_turn
     def displace(self, *sources: Any) -> None:
         """Lift the bed and its water at once by the sum of these: faults, grids, or values as a field starts."""
 
@@ -132,6 +136,7 @@ class Inundation(Sea):
     def _cell_energies(self) -> Quantity:
         return self.domain.derived(_energy, sea_level=self._sea_level, gravity=self.scalars["gravity"])
 
+    @in_turn
     def stable_step(self) -> float:
         """With room for the speeds that a standing jump, a slope, an open side or an inflow is about to give."""
         self._notice_sets()
@@ -145,6 +150,7 @@ class Inundation(Sea):
         self._safe = (1 / rate, self.steps) if rate else (0.0, 0)
         return COURANT / rate if rate else math.inf
 
+    @in_turn
     def advance(self, dt: float, steps: int = 1) -> None:
         """Too long a step would give a wrong answer and no NaN, so it is refused."""
         self._notice_sets()

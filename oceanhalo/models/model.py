@@ -75,6 +75,9 @@ class Model(Settled, Unpicklable):
     _cfl_every = 96
     _built_in_rates = 0
 
+    _began, _horizon = 0.0, -math.inf
+    """The time of the first step, and the latest that the model has been asked to reach."""
+
     @builds_on_domain
     def __init__(
         self,
@@ -164,7 +167,7 @@ class Model(Settled, Unpicklable):
             if not callable(value):
                 varying[name] = scalar_value(name, value, steps)
             elif self._checked.get(name) is not value:
-                arguments.require_of_time(name, value)
+                arguments.require_of_time(name, value, self.domain.rank)
                 self._checked[name] = value
         done = 0
         while done < steps:
@@ -299,9 +302,15 @@ class Model(Settled, Unpicklable):
         """All that drive the model, by what each drives."""
         return {name: value for name, value in self.scalars.items() if isinstance(value, Series)}
 
-    def _require_forcing(self, until: float) -> None:
+    def _require_forcing(self, until: float, *, whole_run: bool = False) -> None:
+        """A Simulation asks for the whole run. After a plain advance there may be any number of others."""
         for window in self._windows:
             window.require(self.time, until)
+        if self.steps == 0:
+            self._began = self.time
+        self._horizon = max(self._horizon, until)
+        if self.domain.rank == 0 and (series := self._series()):
+            arguments.warn_of_misses(series, self._began, self._horizon, may_go_on=not whole_run)
 
     def _settings(self) -> dict[str, Any]:
         """What a resumed run must share, besides scalars and constant fields."""

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from oceanhalo.domain.context import in_turn
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.quantity import Quantity, ranges
 from oceanhalo.errors import InputError, finite_number, positive_number
-from oceanhalo.models import arguments, felt, in_time
+from oceanhalo.models import felt, in_time
 from oceanhalo.models.model import Model
 from oceanhalo.models.stepping import STEP_END
-from oceanhalo.models.surroundings import Surroundings as Surroundings
+from oceanhalo.models.surroundings import Surroundings
 from oceanhalo.models.tide import Tide
 from oceanhalo.models.weather import ATMOSPHERE
 from oceanhalo.notices import warn_once
@@ -49,9 +50,6 @@ class Sea(Model, ABC):
     _outside: Surroundings
     _surface_names: Sequence[str]
     """The stencil parameters that `_surface` needs."""
-    _began, _horizon = 0.0, -math.inf
-    """The time of the first step, and the latest that the model has been asked to reach."""
-    _advancing = False
 
     @abstractmethod
     def _cell_volumes(self) -> Quantity: ...
@@ -59,20 +57,24 @@ class Sea(Model, ABC):
     @abstractmethod
     def _cell_energies(self) -> Quantity: ...
 
+    @in_turn
     def volume(self) -> float:
         """Of all the water, in cubic metres."""
         return self._cell_volumes().sum()
 
+    @in_turn
     def energy(self) -> float:
         """Kinetic, and potential above the state of rest, for a density of 1."""
         return self._cell_energies().sum()
 
+    @in_turn
     def budgets(self) -> dict[str, float]:
         if [getattr(each, "__func__", None) for each in (self.volume, self.energy)] != [Sea.volume, Sea.energy]:
             return {"volume": self.volume(), "energy": self.energy()}  # a user has replaced one
         volume, energy = self.domain.reduce(self._cell_volumes().sum, self._cell_energies().sum)
         return {"volume": volume, "energy": energy}
 
+    @in_turn
     def track(self, *, arrival_height: float = 0.01, wet_depth: float = 0.001) -> None:
         """From now on keep two fields, at every step, in the cells that are deeper than `wet_depth`.
 
@@ -167,38 +169,22 @@ class Sea(Model, ABC):
         outside = self._outside
         return super()._series() | outside.weather.series | outside.inflows.series() | outside.edges.series()
 
-    def advance(self, dt: float, steps: int = 1) -> None:
-        self._advancing = True
-        try:
-            self._take_steps(dt, steps)
-        finally:
-            self._advancing = False
-
-    def _take_steps(self, dt: float, steps: int) -> None:
-        super().advance(dt, steps)
-
-    def _require_forcing(self, until: float) -> None:
-        super()._require_forcing(until)
+    def _require_forcing(self, until: float, *, whole_run: bool = False) -> None:
         for series in (self._outside.weather.series | self._outside.inflows.series()).values():
             series._require(self.time, until)
-        if self.steps == 0:
-            self._check_the_start(until)
-        self._horizon = max(self._horizon, until)
-        if self.domain.rank == 0:
-            # A Simulation asks for the whole run. After a plain advance there may be any number of others.
-            arguments.warn_of_misses(self._series(), self._began, self._horizon, may_go_on=self._advancing)
+        super()._require_forcing(until, whole_run=whole_run)
+        if self.steps == 0 and until > self.time and self._outside.has_set_up:
+            self._check_balance(may_resume=whole_run)
 
-    def _check_the_start(self, until: float) -> None:
-        self._began = self.time
-        if not self._outside.has_set_up or until <= self.time:
-            return
+    def _check_balance(self, may_resume: bool) -> None:
+        """With the air pressure along the sides. A checkpoint may yet replace the state that a run begins with."""
         if "reference_pressure" in self.scalars:
             if self._imbalance() > ATMOSPHERE / 2 / (self._scalar_now("gravity") * self._scalar_now("density")):
                 raise InputError(
                     "reference_pressure is over half an atmosphere from the pressure at the sides. "
                     "Give both in pascals, and both absolute or both as anomalies."
                 )
-        elif self._advancing and (off := self._imbalance()) > _CLEARLY_OFF and self.domain.rank == 0:
+        elif not may_resume and (off := self._imbalance()) > _CLEARLY_OFF and self.domain.rank == 0:
             warn_once(
                 f"along an open side the sea starts up to {off:.2g} m out of balance with the air pressure, and will "
                 "flow. Start eta at sea_level + (reference_pressure - pressure) / (density * gravity), or give "

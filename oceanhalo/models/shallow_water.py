@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from oceanhalo.domain.context import in_turn
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import InputError, finite_number, one_of, positive_number, whole_number
@@ -115,6 +116,7 @@ class ShallowWater(Sea):
         level, gravity = self._sea_level, self.scalars["gravity"]
         return self.domain.derived(_energy, gravity=gravity, level=level, **self._bed)
 
+    @in_turn
     def displace(self, *sources: Any) -> None:
         """Lift the surface at once by the sum of these: faults, grids, or values as a field starts."""
         self._notice_sets()
@@ -129,6 +131,7 @@ class ShallowWater(Sea):
                 )
         self._notice_sets()
 
+    @in_turn
     def stable_step(self) -> float:
         self._notice_sets()
         if not math.isfinite(rate := self._measure_rate()):
@@ -147,13 +150,14 @@ class ShallowWater(Sea):
     def _limiting(self) -> tuple[Any, ...]:
         return tuple(map(self.scalars.get, _LIMITING))
 
-    def _take_steps(self, dt: float, steps: int) -> None:
+    @in_turn
+    def advance(self, dt: float, steps: int = 1) -> None:
         """A long call goes in parts, so that the stable limit is known to the end. That changes no bit."""
         dt, steps = positive_number("dt", dt), whole_number("steps", steps, least=0)
         self._notice_sets()
         self._watched &= not self.domain._context.isolated
         if not (steps and self._watched):
-            super()._take_steps(dt, steps)
+            super().advance(dt, steps)
         elif steps <= _STEPS_UNMEASURED or any(isinstance(each, PerStep) for each in self.scalars.values()):
             self._take_watched_steps(dt, steps)
         else:
@@ -167,7 +171,7 @@ class ShallowWater(Sea):
             self._measure_rate()
         if self._sound and dt > self._sound.longest:
             self._sound = self._sound._replace(longest=dt)
-        super()._take_steps(dt, steps)
+        super().advance(dt, steps)
         if self.steps - self._checked_at >= _STEPS_UNCHECKED:
             self._require_water()
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from oceanhalo.errors import InputError, finite_number, one_of, positive_number
+from oceanhalo.guards import Settled
 
 _DEGREES_AN_HOUR = {
     "M2": 28.9841042,
@@ -23,7 +24,7 @@ _DEGREES_AN_HOUR = {
 }
 
 
-class Tide:
+class Tide(Settled):
     """The sum of amplitude * cos(2 pi time / period - phase), as in `Tide({"M2": (1.2, 30.0)})`.
 
     A key is a constituent's name or a period in seconds. Phases are lags in degrees, from the model's time 0.

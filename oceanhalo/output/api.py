@@ -6,6 +6,7 @@ from typing import Any
 from oceanhalo.errors import InputError, SetupError
 from oceanhalo.files import PathLike, require_writable
 from oceanhalo.models.particle_mesh import ParticleMesh
+from oceanhalo.readers.series import Series
 
 
 def inspect(path: PathLike) -> dict[str, Any]:
@@ -43,11 +44,11 @@ def plot(
     frame: int = -1,
     slice: str | None = None,
     gauge: str | None = None,
-    observed: PathLike | None = None,
+    observed: PathLike | Series | None = None,
 ) -> Path:
     """Draw a field, "speed", "vorticity", "budgets" or "gauges"; to a .gif, all the frames.
 
-    `slice` is as in "z=100". `gauge` picks one gauge, and `observed` is a table of times and levels to lay over it.
+    `slice` is as in "z=100". `gauge` picks one gauge, and `observed` is a table of levels, or a Series, to lay over it.
     An N-body run's files have the fields "density" and "power".
     """
     from oceanhalo.output import pictures, universe, universe_pictures

@@ -16,7 +16,7 @@ from oceanhalo.files import PathLike, refusal, require_writable
 from oceanhalo.output import dates, drawing, reading
 from oceanhalo.output.drawing import Picture, label
 from oceanhalo.output.layout import attribute, opened, text
-from oceanhalo.readers.series import read_series
+from oceanhalo.readers.series import Series, read_series
 
 _MOST_GIF_FRAMES, _MOST_GAUGES = 200, 12
 _LEAST_MARGIN = 1e8
@@ -30,7 +30,7 @@ def plot(
     frame: int,
     cut: str | None,
     gauge: str | None,
-    observed: PathLike | None,
+    observed: PathLike | Series | None,
 ) -> Path:
     with opened(Path(path), "output") as file:
         times, names = reading.finished_times(file), reading.field_names(file)
@@ -162,7 +162,7 @@ def _budgets(file: h5py.File, times: list[float]) -> Figure:
     return figure
 
 
-def _gauges(file: h5py.File, field: str | None, gauge: str | None, observed: PathLike | None) -> Figure:
+def _gauges(file: h5py.File, field: str | None, gauge: str | None, observed: PathLike | Series | None) -> Figure:
     names, fields = reading.gauge_names(file), reading.gauge_fields(file)
     chosen = names if gauge is None else [one_of("The gauge", gauge, names)]
     if not chosen:
@@ -176,11 +176,25 @@ def _gauges(file: h5py.File, field: str | None, gauge: str | None, observed: Pat
         axes.plot(_along(start, times), array[: len(times), names.index(name)], label="model")
         axes.set(ylabel=label(field, text(array.attrs.get("units", ""))), title=label(name, ""))
     if observed is not None:
-        series = read_series(observed)
-        during = (series.times >= min(times, default=0)) & (series.times <= max(times, default=0))
-        if not during.any():
-            raise InputError(f"{observed} has no time within the run. Give its times in seconds from the model's 0.")
-        places = _along(start, series.times[during])
-        panels[0].plot(places, series.values[during], "k.-", linewidth=0.5, ms=3, label="observed")
+        seconds, values = _observed(observed, times, reading.start_date(file))
+        panels[0].plot(_along(start, seconds), values, "k.-", linewidth=0.5, ms=3, label="observed")
         panels[0].legend()
     return figure
+
+
+def _observed(observed: PathLike | Series, times: list[float], start: datetime.datetime | None) -> tuple[Any, Any]:
+    """The times and values of a record that lie within the run."""
+    series = observed if isinstance(observed, Series) else read_series(observed)
+    if start is None and series._start is None and series._dates is not None:
+        raise InputError(
+            f"{observed} has dates, but the run had no start_date. Give its times in seconds from the model's 0, or "
+            "in Python pass observed=oh.read_series(path, start_date=...)."
+        )
+    seconds = series._times_from(start)
+    during = (seconds >= min(times, default=0)) & (seconds <= max(times, default=0))
+    if not during.any():
+        raise InputError(
+            f"{observed} has no time within the run: it covers {seconds[0]:g} to {seconds[-1]:g} s after the "
+            "model's 0. Check its dates and their zone, or where its times count from."
+        )
+    return seconds[during], series.values[during]

@@ -13,8 +13,10 @@ _FLAG = re.compile(
     r"(?i:.*(flag|qual|kwaliteit|_cd$|_code$|_id$|_no$|(?<![a-z])(qc|id|status|sigma)(?![a-z])|identificatie).*"
     r"|(station|site|record|cycle|index|lat|latitude|lon|longitude|epsg)\b.*)|[TOFRLIXY]|O or I.*"
 )
-_MARKERS = (9999, 99999, 999999, 9999999, 999999999, -99, -99.9, -99.99, -99.999, -999, -999.9, -999.99, -9999)
-_MARKERS += (-9999.9, -99999, -999999, -32767, -32768)
+_MARKERS = (
+    *(9999, 99999, 999999, 9999999, 999999999, -32767, -32768),
+    *(-99, -99.9, -99.99, -99.999, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999),
+)
 _NDBC_MARKERS = (99, 999)
 _APART = 1.25
 """A marker is this many times the largest true value, or more. A river may really carry 9999 ft3/s."""
@@ -49,7 +51,8 @@ def markers(values: NDArray[np.float64], more: tuple[float, ...] = ()) -> NDArra
     """Where a number such as -9999 stands for a gap."""
     suspect = np.isin(values, (*_MARKERS, *more))
     others = values[~suspect & np.isfinite(values)]
-    return suspect & ((values > _APART * others.max(initial=0)) | (values < _APART * others.min(initial=0)))
+    apart: NDArray[np.bool_] = (values > _APART * others.max(initial=0)) | (values < _APART * others.min(initial=0))
+    return suspect & apart
 
 
 def unit_of(sheet: Sheet, at: int) -> str | None:

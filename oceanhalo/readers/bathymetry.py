@@ -2,12 +2,14 @@
 
 import functools
 import os
+import zlib
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from oceanhalo.domain.values import Source
 from oceanhalo.errors import InputError, finite_number, one_of, positive_number
 from oceanhalo.grid.axis import Axis
 from oceanhalo.grid.grid import EARTH_RADIUS, Grid
@@ -17,7 +19,8 @@ from oceanhalo.readers.heights import sample, sign_of, to_metres
 from oceanhalo.readers.placing import placed
 from oceanhalo.readers.raster import Fill, Raster
 from oceanhalo.readers.resampling import Floats, Line
-from oceanhalo.readers.stored import Stored
+from oceanhalo.readers.stored import Read, Stored, reader_of
+from oceanhalo.stencils.graph import FieldType
 
 _LARGEST_UPLIFT = 100.0
 """In metres, and well beyond any earthquake's."""
@@ -28,6 +31,9 @@ Range = tuple[float, float] | None
 
 class Bathymetry(Raster):
     """A map of elevations. As a model's `bed`, or any field's values, it is resampled to the grid."""
+
+    _as_read: int | None = None
+    """The CRC of `elevation` before the user had it."""
 
     @staticmethod
     def from_arrays(
@@ -40,7 +46,7 @@ class Bathymetry(Raster):
             raise InputError(
                 f"x and y must be flat, and elevation [y, x]; got shapes {x.shape}, {y.shape}, {values.shape}."
             )
-        stored = Stored("the array of elevations", x, y, lambda rows, columns: values[rows, columns])
+        stored = Stored("the array of elevations", x, y, reader_of(values))
         return Bathymetry(placed(stored, coordinates), 1.0, fill)
 
     @property
@@ -54,14 +60,26 @@ class Bathymetry(Raster):
 
     @functools.cached_property
     def elevation(self) -> Floats:
-        """[y, x], in metres, positive up. This reads all of the map, or of the crop."""
+        """[y, x], in metres, positive up. This reads all of the map, or of the crop. Edits to it reach later fields."""
         lines, rows, columns = (self._y, self._x), np.arange(len(self.y)), np.arange(len(self.x))
         values = np.empty((len(rows), len(columns)))
         for part, block in self._blocks(lines, rows, columns):
             values[part] = block
         if np.isnan(values).any():
             raise self._holes(lines, rows, columns)
+        self._as_read = zlib.crc32(values.data)
         return values
+
+    def _source(self, grid: Grid, kind: FieldType) -> Source:
+        if "elevation" not in vars(self):
+            return super()._source(grid, kind)
+        values: Floats = np.ascontiguousarray(np.ma.filled(np.ma.array(self.elevation, float), np.nan))
+        if values.shape != (shape := (len(self.y), len(self.x))):
+            raise InputError(f"elevation must keep its shape {shape}, not {values.shape}. Use Bathymetry.from_arrays.")
+        if zlib.crc32(values.data) == self._as_read:
+            return super()._source(grid, kind)
+        edited = self._stored._replace(x=self.x, y=self.y, read=reader_of(values))
+        return Raster(edited, 1.0, self._fill)._source(grid, kind)
 
     def grid(self, *, spacing: float | None = None) -> Grid:
         """A uniform grid over the map, with its own spacing or this one, in degrees or metres."""
@@ -174,10 +192,9 @@ def _usable(raster: Map) -> Map:
 def _masked(stored: Stored, missing: float | None) -> Stored:
     if missing is None:
         return stored
-    marker, read = finite_number("missing", missing), stored.read
+    return stored._replace(read=functools.partial(_without, finite_number("missing", missing), stored.read))
 
-    def masked(rows: slice, columns: slice) -> Any:
-        values = read(rows, columns)
-        return np.where(np.isclose(values, marker, rtol=1e-6, atol=0), np.nan, values)
 
-    return stored._replace(read=masked)
+def _without(marker: float, read: Read, rows: slice, columns: slice) -> Any:
+    values = read(rows, columns)
+    return np.where(np.isclose(values, marker, rtol=1e-6, atol=0), np.nan, values)

@@ -313,7 +313,7 @@ def _seconds_after(sheet: Sheet, roles: dict[str, int], local: Dates) -> Floats:
 
     def numbers(role: str, least: float, beyond: Floats | float) -> Floats:
         values = floats(sheet.columns[roles[role]])
-        for row in np.flatnonzero(~((values >= least) & (values < beyond))):
+        for row in np.flatnonzero(~((values >= least) & (values < beyond))).tolist():
             raise InputError(f"{sheet.where(row)}: {sheet.columns[roles[role]][row]!r} is no date's {role}. Mend it.")
         return values
 

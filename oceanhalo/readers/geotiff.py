@@ -1,6 +1,7 @@
 """Maps in GeoTIFF, read a window at a time."""
 
 import contextlib
+import functools
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -46,14 +47,16 @@ def read_map(path: Path, variable: str | None) -> Stored:
             each[band - 1] for each in (file.scales, file.offsets, file.units, file.descriptions)
         )
 
-    def read(rows: slice, columns: slice) -> NDArray[Any]:
-        with _opened(path) as file:
-            window = file.read(band, window=((rows.start, rows.stop), (columns.start, columns.stop)), masked=True)
-        values: NDArray[Any] = window.astype(float).filled(np.nan) * scale + offset
-        return values
-
+    read = functools.partial(_window, path, band, scale, offset)
     degrees = False if planar else True if crs and not system else None  # the system converts angles
     return Stored(str(path), x, y, read, degrees, unit or None, name=name or "", system=system, length=metres)
+
+
+def _window(path: Path, band: int, scale: float, offset: float, rows: slice, columns: slice) -> NDArray[Any]:
+    with _opened(path) as file:
+        window = file.read(band, window=((rows.start, rows.stop), (columns.start, columns.stop)), masked=True)
+    values: NDArray[Any] = window.astype(float).filled(np.nan) * scale + offset
+    return values
 
 
 def _band(path: Path, file: Any, variable: str | None) -> int:

@@ -1,10 +1,11 @@
 """Maps in NetCDF 3 and 4, read a window at a time."""
 
 import contextlib
+import functools
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray
@@ -83,18 +84,9 @@ def _as_stored(path: Path, data: Any, name: str, fixed: dict[str, int]) -> Store
     index = {dim: 0 for dim, length in array.sizes.items() if length == 1} | fixed
     if extra := set(array.dims) - {*x.dims, *y.dims, *index}:
         raise InputError(f"{label} also varies along {', '.join(extra)}. Save one map of it, or name another variable.")
-    across, up, (lowest, highest) = x.dims[0], y.dims[0], _valid(array)
     if x.attrs.get("standard_name") == "grid_longitude":
         raise InputError(f"{label} is on a grid with a rotated pole. Regrid it to longitude and latitude first.")
-
-    def read(rows: slice, columns: slice) -> NDArray[Any]:
-        with dataset(path) as again:
-            try:
-                window = again[name].isel(index | {up: rows, across: columns}).load().transpose(up, across).values
-            except (OSError, RuntimeError) as error:
-                raise InputError(f"{label} is damaged ({error}). Download or copy it again.") from error
-        return np.where((window > lowest) & (window < highest), window, np.nan)
-
+    read = _Window(path, name, index, y.dims[0], x.dims[0], *_valid(array))
     degrees, scales = zip(*(_horizontal(each, label) for each in (x, y)), strict=True)
     along_x, along_y = (np.asarray(each.values, float) * scale for each, scale in zip((x, y), scales, strict=True))
     unit, positive = array.attrs.get("units") or None, str(array.attrs.get("positive", "")).lower()
@@ -105,6 +97,29 @@ def _as_stored(path: Path, data: Any, name: str, fixed: dict[str, int]) -> Store
         label, along_x, along_y, read, degrees[0], unit, positive if positive in ("up", "down") else None, words
     )
     return stored._replace(system=_system(data, array, x, label), length=scales[0])
+
+
+class _Window(NamedTuple):
+    """Reads some rows and columns of a variable. Values outside `lowest` and `highest` are holes."""
+
+    path: Path
+    name: str
+    fixed: dict[str, int]
+    up: str
+    across: str
+    lowest: float
+    highest: float
+
+    def __call__(self, rows: slice, columns: slice) -> NDArray[Any]:
+        with dataset(self.path) as data:
+            try:
+                window = data[self.name].isel(self.fixed | {self.up: rows, self.across: columns}).load()
+            except (OSError, RuntimeError) as error:
+                raise InputError(
+                    f"{self.name} in {self.path} is damaged ({error}). Download or copy it again."
+                ) from error
+        values = window.transpose(self.up, self.across).values
+        return np.where((values > self.lowest) & (values < self.highest), values, np.nan)
 
 
 def _system(data: Any, array: Any, x: Any, label: str) -> System | None:
@@ -175,13 +190,14 @@ def _old_gmt(path: Path, data: Any) -> Stored:
         ]
         for axis, count in (("x", width), ("y", height))
     )
-
-    def read(rows: slice, columns: slice) -> NDArray[Any]:
-        with dataset(path) as again:
-            starts = (row * width for row in range(rows.start, rows.stop))
-            return np.array([again["z"][at + columns.start : at + columns.stop].values for at in starts])
-
+    read = functools.partial(_old_gmt_window, path, width)
     unit = str(data["z_range"].attrs.get("units", "")) if "z_range" in data else ""
     degrees, length = _horizontal(data["x_range"], str(path))
     known = unit if units.factor(unit, "length") else None
     return Stored(str(path), x * length, y[::-1] * length, read, degrees, known, length=length)
+
+
+def _old_gmt_window(path: Path, width: int, rows: slice, columns: slice) -> NDArray[Any]:
+    with dataset(path) as data:
+        starts = (row * width for row in range(rows.start, rows.stop))
+        return np.array([data["z"][at + columns.start : at + columns.stop].values for at in starts])

@@ -71,8 +71,8 @@ def _dated(sheet: Sheet, when: Dates, used: list[int], asked: Asked) -> Record:
     if counter is None:
         return record
     seconds, _ = _times(sheet.path, floats(columns[counter]), names[counter], asked)
-    in_step = np.ptp(dates.seconds_since(when[0], when) - seconds) <= 1
-    return record._replace(seconds=seconds, dates=when if in_step else None)
+    in_step = seconds is not None and np.ptp(dates.seconds_since(when[0], when) - seconds) <= 1
+    return record._replace(seconds=seconds, dates=when if in_step or seconds is None else None)
 
 
 def _numbered(path: Path, table: tables.Table, asked: Asked) -> Record:

@@ -37,7 +37,9 @@ class Series:
         self.values = np.add.reduceat(values[order].astype(float), starts) / counts
         self._peak = float(self.values.max())
         self._dates = distinct if given.dtype.kind == "M" else None
-        self.times = distinct if self._dates is None else dates.seconds_since(distinct[0], distinct)
+        self.times: NDArray[np.float64] = (
+            distinct if self._dates is None else dates.seconds_since(distinct[0], distinct)
+        )
         """In the model's seconds. Dates that have no start yet count from the first."""
         self._start: np.datetime64 | None = None
         """The date at time 0, if it is known."""
@@ -55,7 +57,15 @@ class Series:
 
     def _count_from(self, start: np.datetime64) -> None:
         assert self._dates is not None
-        self._start, self.times = start, dates.seconds_since(start, self._dates)
+        shift = self.times - dates.seconds_since(self._dates[0], self._dates)  # 0, unless the user has edited them
+        self._start, self.times = start, dates.seconds_since(start, self._dates) + shift
+
+    def _times_from(self, start: DateLike | None) -> NDArray[np.float64]:
+        """The times, counted from this date if both it and the series's dates are known."""
+        zero = self._dates[0] if self._start is None and self._dates is not None else self._start
+        if start is None or zero is None:
+            return self.times
+        return self.times + float((zero - dates.instant(start)) / np.timedelta64(1, "s"))
 
     def _require_start(self) -> None:
         if self._start is None and self._dates is not None:
@@ -81,7 +91,9 @@ def _seconds_or_dates(times: NDArray[Any]) -> NDArray[Any]:
         return np.array([dates.instant(each, "A series's time, if no number,") for each in times.tolist()])
     if times.dtype.kind == "m":
         return np.asarray(times / np.timedelta64(1, "s"))
-    return times.astype({"M": "datetime64[us]", "i": float, "u": float, "f": float}.get(times.dtype.kind, times.dtype))
+    if times.dtype.kind == "M":
+        return times.astype("datetime64[us]")
+    return times.astype(float) if times.dtype.kind in "iuf" else times
 
 
 def require_covered(series: object, first: float, last: float, start: float, until: float) -> None:
@@ -121,12 +133,12 @@ def read_series(
     start = None if start_date is None else dates.instant(start_date)
     record = read_record(path := Path(path), Asked(column, time_units, start is not None, day_first, time_zone))
     kind, scale = _measure(path, record, units)
-    times: Any = record.dates if record.seconds is None or start is not None else None
-    times = record.seconds if times is None else times
+    by_dates = record.dates is not None and (record.seconds is None or start is not None)
+    times: Any = record.dates if by_dates else record.seconds
     kept = _kept(path, record, times, missing)
     series = Series(times[kept], record.values[kept] * scale, start_date=start)
     series._source, series._kind = path.name, kind
-    if record.dates is not None and times is record.seconds:
+    if record.dates is not None and not by_dates:
         series._start = record.dates[kept][0] - stamps.duration(times[kept])[0]
     if 2 * len(series.times) <= kept.sum():
         warn_once(
@@ -157,11 +169,11 @@ def _kept(path: Path, record: Record, times: NDArray[Any], missing: float | None
     kept = np.isfinite(record.values)
     if missing is not None:
         kept &= record.values != finite_number("missing", missing)
-    for row in np.flatnonzero(~np.isfinite(times) & kept):
+    for row in np.flatnonzero(~np.isfinite(times) & kept).tolist():
         raise InputError(f"{path}, line {record.lines[row]}, has a value and no time. Mend the line.")
     if not kept.any() or times[kept].min() == times[kept].max():
         raise InputError(f"{path} has values at fewer than two times. A series needs two or more.")
-    for row in np.flatnonzero(agencies.markers(record.values) & kept)[:1]:
+    for row in np.flatnonzero(agencies.markers(record.values) & kept)[:1].tolist():
         marker = f"{record.values[row]:.10g}"
         warn_once(
             f"{path}, line {record.lines[row]}: {marker} is taken as a value. If it is a gap, give missing={marker}."

@@ -113,7 +113,7 @@ def _likelier(readings: dict[bool, Dates], days: list[str], where: Where) -> Dat
     fewest = min(np.isnat(each).sum() for each in readings.values())
     best, *others = (each for each in readings.values() if np.isnat(each).sum() == fewest)
     for other in others if not fewest else ():
-        for at in np.flatnonzero(best != other):
+        for at in np.flatnonzero(best != other).tolist():
             if "." not in days[at]:
                 first, second = (np.datetime_as_string(each[at], "D") for each in (best, other))
                 raise InputError(

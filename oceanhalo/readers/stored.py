@@ -1,5 +1,6 @@
 """A map as a file holds it, whatever the format."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,13 +13,16 @@ from oceanhalo.readers.systems import System
 BLANK = 1e20
 """From here on a number marks a hole, declared or not: GeoClaw writes 1e20 for one, and Surfer 1.70141e38."""
 
+Read = Callable[[slice, slice], NDArray[Any]]
+"""From rows and columns to their values. It is never a closure, so that a map can be pickled."""
+
 
 class Stored(NamedTuple):
     label: str
     x: NDArray[Any]
     y: NDArray[Any]
     """Where the samples are, in the file's order."""
-    read: Callable[[slice, slice], NDArray[Any]]
+    read: Read
     """Rows and columns, unpacked, with NaN for what is missing."""
     degrees: bool | None = None
     units: str | None = None
@@ -33,8 +37,13 @@ class Stored(NamedTuple):
 
 
 def of_array(path: Path, x: Any, y: Any, values: NDArray[Any], **known: Any) -> Stored:
-    def read(rows: slice, columns: slice) -> NDArray[Any]:
-        window = values[rows, columns]
-        return np.where(abs(window) < BLANK, window, np.nan)
+    return Stored(str(path), x, y, reader_of(values), **known)
 
-    return Stored(str(path), x, y, read, **known)
+
+def reader_of(values: NDArray[Any]) -> Read:
+    return functools.partial(_window, values)
+
+
+def _window(values: NDArray[Any], rows: slice, columns: slice) -> NDArray[Any]:
+    window = values[rows, columns]
+    return np.where(abs(window) < BLANK, window, np.nan)

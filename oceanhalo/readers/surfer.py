@@ -1,5 +1,6 @@
 """Surfer's grids: text (DSAA), and the binary ones of Surfer 6 (DSBB) and 7 (DSRB). Rows run from south to north."""
 
+import functools
 import re
 import struct
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError
 from oceanhalo.readers.ascii_grids import numbers
-from oceanhalo.readers.stored import BLANK, Stored, of_array
+from oceanhalo.readers.stored import BLANK, Read, Stored, of_array
 
 _TAG = re.compile(r"""(?:[#\s].*\n)*?[\s"]*DSAA\b[",;]*""", re.IGNORECASE)
 
@@ -72,12 +73,12 @@ def _take(file: BinaryIO, layout: str) -> tuple[Any, ...]:
     return struct.unpack(layout, file.read(struct.calcsize(layout)))
 
 
-def _reader(path: Path, dtype: str, start: int, shape: tuple[int, int], blank: float) -> Callable[[slice, slice], Any]:
+def _reader(path: Path, dtype: str, start: int, shape: tuple[int, int], blank: float) -> Read:
     if min(shape) < 1 or path.stat().st_size < start + shape[0] * shape[1] * np.dtype(dtype).itemsize:
         raise ValueError(shape)
+    return functools.partial(_window, functools.partial(np.memmap, path, dtype, "r", start, shape), blank)
 
-    def read(rows: slice, columns: slice) -> NDArray[Any]:
-        window = np.memmap(path, dtype, "r", start, shape)[rows, columns]
-        return np.where((abs(window) < BLANK) & (window != blank), window, np.nan)
 
-    return read
+def _window(opened: Callable[[], NDArray[Any]], blank: float, rows: slice, columns: slice) -> NDArray[Any]:
+    window = opened()[rows, columns]
+    return np.where((abs(window) < BLANK) & (window != blank), window, np.nan)

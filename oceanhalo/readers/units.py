@@ -84,9 +84,9 @@ def usual(unit: str, *kinds: str) -> float | None:
 @functools.lru_cache(maxsize=256)
 def _measure(unit: str) -> tuple[str, float] | None:
     """The kind, and the factor to SI."""
-    for kind in _USUAL:
-        if known := usual(unit, kind):
-            return kind, known
+    for each in _USUAL:
+        if known := usual(unit, each):
+            return each, known
     found = _in_base_units(unit)
     if found is None or found.dimensionless:
         return None

@@ -101,17 +101,18 @@ class Inputs(NamedTuple):
             case schema.EdgesTable():
                 return {side: self._value(edge, side) for side, edge in spec if edge is not None}
             case schema.SeriesEdge():
-                return Driven(self._series(spec), incoming=spec.incoming)
+                return Driven(self._series(spec), incoming=spec.incoming, measured=spec.measured)
             case schema.SeriesFile():
                 return in_time.checked(name, self._series(spec), "flow" if name == "inflows" else "stress")
             case schema.TideEdge():
-                return Driven(Tide(_constituents(spec), ramp=spec.ramp), incoming=spec.incoming)
+                return Driven(Tide(_constituents(spec), ramp=spec.ramp), incoming=spec.incoming, measured=spec.measured)
             case schema.InflowTable():
                 return Inflow(x=spec.x, y=spec.y, rate=self._value(spec.rate, name))
         return _PLAIN[type(spec)](**_keys(spec)) if isinstance(spec, Table) else spec
 
     def _series(self, spec: schema.SeriesFile) -> Series:
-        series = read_series(**_keys(spec, "incoming") | {"start_date": spec.start_date or self.case.run.start_date})
+        keys = _keys(spec, "incoming", "measured", "start_date")
+        series = read_series(**keys, start_date=spec.start_date or self.case.run.start_date)
         series._require_start()
         return series
 

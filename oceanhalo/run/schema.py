@@ -141,6 +141,7 @@ class SpongeEdge(Table):
 
 class SeriesEdge(SeriesFile):
     incoming: bool = False
+    measured: bool = False
 
 
 class TideEdge(Table):
@@ -148,6 +149,7 @@ class TideEdge(Table):
     constituents: dict[str, Pair]
     ramp: NotNegative = 0.0
     incoming: bool = False
+    measured: bool = False
 
 
 Values = Annotated[
@@ -185,6 +187,7 @@ class SeaTable(Table):
     linear_drag: NotNegative = 0.0
     wind_stress: Annotated[list[Weather], Field(min_length=2, max_length=2)] | None = None
     pressure: Weather | None = None
+    reference_pressure: float | None = None
     density: Positive = 1025.0
     edges: Annotated[_EdgeName | Annotated[EdgesTable, Tag("table")], _PLAIN_OR_TABLE] = "wall"
     inflows: list[InflowTable] = Field(default_factory=list)

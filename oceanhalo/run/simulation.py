@@ -127,7 +127,7 @@ class Simulation(Settled, Unpicklable):
         with self._turn:
             model._notice_sets()
             line_up(model, self._output)
-            model._require_forcing(until)
+            model._require_forcing(until, whole_run=True)
             health.require_finite(model)
             if self._output is not None:
                 self._resume(stack.enter_context(self._open_recorder(self._output).opened(until)))

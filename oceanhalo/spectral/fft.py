@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.devices.device import Array
+from oceanhalo.domain.context import in_turn
 from oceanhalo.domain.cubes import cube_view, padded
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field
@@ -16,11 +17,12 @@ from oceanhalo.errors import InputError, one_of
 from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.box import ZERO, Box
 from oceanhalo.grid.grid import Grid
+from oceanhalo.guards import Settled, Unpicklable
 from oceanhalo.spectral.plan import DECOMPOSITIONS
 from oceanhalo.spectral.transform import Transform
 
 
-class FFT:
+class FFT(Settled, Unpicklable):
     """As NumPy's `rfftn` and `irfftn`, on a periodic domain. Every method is collective.
 
     decomposition  how a 3-D array is cut while it is transformed: "slabs", "pencils", or "auto" for the one
@@ -74,19 +76,23 @@ class FFT:
             found[name] = self._uploaded(line).reshape((*[1] * (len(names) - 1 - number), len(line), *[1] * number))
         return found
 
+    @in_turn
     def forward(self, field: str | Quantity) -> Array:
         """Fill `spectrum` from a field, and return it."""
         quantity = self._own(field)
-        with quantity._held() as buffer:
+        with self._context.calling(quantity._fingerprint()), quantity._held() as buffer:
             self._transform.forward(cube_view(self.domain.grid, buffer, self._context.tile.cells))
         return self.spectrum
 
+    @in_turn
     def inverse(self, field: str | Field) -> None:
         """Set a field from `spectrum`, which is used up: a second inverse of it gives NaN."""
         target = self._target(field)
-        self._transform.inverse(cube_view(self.domain.grid, target._buffer, self._context.tile.cells))
+        with self._context.calling(target._fingerprint()):
+            self._transform.inverse(cube_view(self.domain.grid, target._buffer, self._context.tile.cells))
         target._sets += 1
 
+    @in_turn
     def solve_poisson(self, source: str | Quantity, solution: str | Field) -> None:
         """Solve laplacian(solution) = source - mean(source), with mean 0, by the Green's function -1 / |k|^2.
 
@@ -100,6 +106,7 @@ class FFT:
         self._filter(self._poisson)
         self.inverse(solution)
 
+    @in_turn
     def gather(self) -> NDArray[Any] | None:
         """The whole spectrum on rank 0, and None elsewhere."""
         comm, block = self._context.comm, self._transform.spectrum

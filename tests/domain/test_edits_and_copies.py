@@ -68,12 +68,13 @@ def test_a_reloaded_helper_reaches_models_and_derived_quantities():
         ("sea.domain.grid.radius", 6e6, "new Grid with radius="),
         ("sea.domain.grid.x.periodic", False, "new Axis with periodic="),
         ("run.cfl", 0.5, "new Simulation with cfl="),
+        ("tide.ramp", 60.0, "new Tide with ramp="),
         ("floats.age", 0.0, "particles['age']"),
     ],
 )
 def test_an_attribute_that_would_be_ignored_is_refused_with_the_remedy(path, value, remedy):
     sea = oh.ShallowWater(plane(), bed=lambda x: -10 - x)
-    things = {"sea": sea, "run": oh.Simulation(sea)}
+    things = {"sea": sea, "run": oh.Simulation(sea), "tide": oh.Tide({"M2": (1, 0)})}
     things |= {"floats": oh.Particles(sea.domain, attributes={"age": 0.0})} if "floats" in path else {}
     with pytest.raises(oh.Error, match=f"no effect.*{re.escape(remedy)}"):
         exec(f"{path} = value", things | {"value": value})
@@ -139,3 +140,26 @@ def test_coordinates_that_are_too_coarse_get_a_warning(monkeypatch, capsys, dtyp
     assert "rounded" not in capsys.readouterr().err
     domain.derived(lambda y: y).max()
     assert bool(re.search(r"stencil's y near 5\d+.* is rounded to 0.5", capsys.readouterr().err)) == warned
+
+
+def test_edits_to_a_map_reach_the_fields_that_are_made_of_it():
+    centres = np.arange(8) + 0.5
+    sea, domain = oh.Bathymetry.from_arrays(centres, centres, np.full((8, 8), -7.0)), plane()
+    sea.elevation[2, 3] = 5
+    assert np.argwhere(domain.field("dike", sea).gather() == 5).tolist() == [[2, 3]]
+    sea.elevation = np.full((8, 8), -2)
+    assert domain.field("dredged", pickle.loads(pickle.dumps(sea))).max() == -2
+    sea.elevation = np.zeros((4, 4))
+    with pytest.raises(oh.Error, match=r"must keep its shape \(8, 8\)"):
+        domain.field("cut", sea)
+
+
+def test_edits_to_a_dated_series_outlast_its_lining_up(tmp_path):
+    heat, domain = oh.Series(["2030-01-01 01:00", "2030-01-01 02:00"], [1, 1]), plane()
+    heat.times -= 3600
+    heat.values *= 2
+    T = domain.field("T")
+    model = oh.Model(domain, lambda heat: {"T": heat}, scalars={"heat": heat})
+    output = oh.Output(tmp_path / "a.h5", every=4, start_date="2030-01-01")
+    oh.Simulation(model, dt=1.0, output=output, progress=False).run(4)
+    assert (heat.times.tolist(), T.max()) == ([0, 3600], pytest.approx(8))

@@ -76,3 +76,12 @@ def test_a_series_that_the_run_reaches_late_or_has_left_behind_is_no_miss(tmp_pa
     first.run(5000)
     simulation().run(6000)
     assert not warnings()
+
+
+def test_a_series_that_is_a_scalar_of_your_own_model_gets_it_too(warnings):
+    domain = oh.Domain(oh.Grid(x=oh.Axis(8)), device="cpu")
+    domain.field("T")
+    model = oh.Model(domain, lambda heat: {"T": heat}, scalars={"heat": oh.Series([3600, 7200], [1, 2])})
+    oh.Simulation(model, dt=1.0, progress=False).run(10)
+    (line,) = warnings()
+    assert "heat covers 3600 to 7200 s, and so misses the whole run" in line

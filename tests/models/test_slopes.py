@@ -5,40 +5,14 @@ import pytest
 
 import oceanhalo as oh
 from benchmarks.validation import channels, exact
+from benchmarks.validation.slopes import CELLS, error_of_sheet, hillside, lower_half, manning_speed
 from tests.support.checks import assert_same_bits
 
 G, run = exact.G, exact.run
-CELLS = 30
-OUTLETS = {"east": ("x", 1), "west": ("x", -1), "north": ("y", 1), "south": ("y", -1)}
 
 
-def manning_speed(depth, slope, roughness=0.05):
-    return depth ** (2 / 3) * np.sqrt(slope) / roughness
-
-
-def hillside(fall, dx, discharge, outlet="east", dtype="float64", **options):
-    """`fall` is the bed's height above the outlet, of the distance to it. The stream enters at the top."""
-    (name, sign), along = OUTLETS[outlet], oh.Axis(CELLS, bounds=(0, CELLS * dx))
-    bed = (10 + fall(along.centres))[::-sign]
-    axes = {"x": along} if name == "x" else {"x": oh.Axis(1, bounds=(0, 1), periodic=True), "y": along}
-    source = oh.Inflow(**{"x": 0.5, name: along.centres[::sign][0]}, rate=discharge)
-    return oh.Inundation(
-        oh.Domain(oh.Grid(**axes), dtype=dtype),
-        bed=bed if name == "x" else bed[:, None],
-        inflows=[source],
-        **{"edges": {outlet: "open"}} | options,
-    )
-
-
-def lower_half(model, outlet="east"):
-    """The depth and the speed downhill, to the very last cell."""
-    name, sign = OUTLETS[outlet]
-    depth, speed = model.h.gather(), sign * (model.u if name == "x" else model.v).gather()
-    return np.array([each.ravel()[::sign][CELLS // 2 :] for each in (depth, speed)], dtype=float)
-
-
-def assert_uniform(model, depth, speed, outlet="east", within=0.005):
-    assert abs(lower_half(model, outlet) / [[depth], [speed]] - 1).max() < within
+def assert_uniform(model, depth, speed):
+    assert abs(lower_half(model) / [[depth], [speed]] - 1).max() < 0.005
 
 
 def slow(*values):
@@ -60,11 +34,7 @@ def slow(*values):
     ],
 )
 def test_a_steady_sheet_follows_mannings_formula(slope, depth, dx, outlet, dtype, start):
-    speed, (name, sign) = manning_speed(depth, slope), OUTLETS[outlet]
-    model = hillside(lambda distance: slope * distance, dx, depth * speed, outlet, dtype, manning=0.05)
-    model.set(h=depth * (start != "dry"), **{"u" if name == "x" else "v": sign * speed * (start == "exact")})
-    run(model, (2.5 * CELLS * dx + 3 * depth / slope) / speed)
-    assert_uniform(model, depth, speed, outlet)
+    assert error_of_sheet(slope, depth, dx, outlet, dtype, start) < 0.005
 
 
 @pytest.mark.parametrize(

@@ -162,3 +162,27 @@ def test_inspect_and_plots_show_dates(tmp_path, capsys, monkeypatch):
     for axes in (drawn[1][-1], drawn[2][-1]):
         ends = {num2date(line.get_xydata()[-1, 0]).isoformat() for line in axes.lines}
         assert (axes.get_xlabel(), ends) == ("date (UTC)", {"2032-02-29T00:00:02+00:00"})
+
+
+def test_a_dated_record_lies_over_the_gauge_at_its_dates(tmp_path, monkeypatch):
+    drawn, seen = [], tmp_path / "seen.csv"
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: drawn.append(figure.axes[0].lines[-1].get_xydata()))
+    seen.write_text("time,level (cm)\n2032-02-29 00:59:00+01:00,5\n2032-02-29 01:00:01+01:00,7\n2032-03-01T00:00Z,9\n")
+    for name, start in (("dated", START), ("plain", None)):
+        (tmp_path / name).mkdir()
+        simulation(tmp_path / name, start_date=start).run(4)
+    for observed in (seen, oh.read_series(seen), oh.read_series(seen, start_date="2000-01-01")):
+        oh.plot(tmp_path / "dated/a.h5", gauge="g0", observed=observed)
+        ((when, level),) = drawn.pop()
+        assert (num2date(when).isoformat(timespec="seconds"), level) == ("2032-02-29T00:00:01+00:00", 0.07)
+    with pytest.raises(oh.Error, match="has dates, but the run had no start_date"):
+        oh.plot(tmp_path / "plain/a.h5", gauge="g0", observed=seen)
+    oh.plot(tmp_path / "plain/a.h5", gauge="g0", observed=oh.read_series(seen, start_date=START))
+    assert drawn.pop().tolist() == [[3, 0.07]]
+
+
+def test_it_reads_back_by_its_seconds_or_by_its_dates(tmp_path):
+    simulation(tmp_path, start_date=START).run(2)
+    path, seconds = tmp_path / "a.gauges.csv", np.arange(9) / 4
+    assert oh.read_series(path, column="a at g1").times.tolist() == seconds.tolist()
+    assert oh.read_series(path, column="a at g1", start_date="2032-02-29").times.tolist() == (seconds - 2).tolist()

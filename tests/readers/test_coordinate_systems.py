@@ -1,5 +1,7 @@
 """Units, scale and direction from a map's coordinate system. Expected scales are closed forms on WGS 84."""
 
+import pickle
+
 import numpy as np
 import pyproj
 import pytest
@@ -355,3 +357,11 @@ def test_a_map_with_no_system_does_not_load_pyproj(tmp_path):
     (tmp_path / "a.prj").unlink()
     reading = f"[oh.read_bathymetry(path, coordinates='metres').grid() for path in {paths}]"
     launch.succeed("-c", f"import sys, oceanhalo as oh; {reading}; assert 'pyproj' not in sys.modules")
+
+
+def test_a_map_of_any_form_can_go_to_a_pools_worker(tmp_path):
+    place = ("EPSG:32631", 5e5, 5e6)
+    paths = [save(tmp_path, *place) for save in (geotiff, wkt2, xyz)]
+    for path in (*paths, netcdf(tmp_path, pyproj.CRS(place[0]).to_cf(), *place[1:])):
+        sea = pickle.loads(pickle.dumps(oh.read_bathymetry(path, missing=-9999)))
+        assert sea.elevation.tolist() == BED.tolist()
