@@ -138,3 +138,10 @@ def test_a_field_from_a_file_is_converted_or_refused_for_what_it_measures(tmp_pa
     for label, phrase in (("m s-1", "a speed.*drag law"), ("ft", "no stress but a length")):
         with pytest.raises(oh.Error, match=phrase):
             pressure(label)
+
+
+def test_the_reference_pressure_and_a_measured_level_reach_the_model(tmp_path):
+    (tmp_path / "a.csv").write_text("0,1\n60,2\n")
+    edges = 'west={kind="series", path="a.csv", measured=true}, east={kind="tide", constituents={M2=[1, 0]}}'
+    options = options_from(tmp_path, f"model.edges={{{edges}}}", "model.reference_pressure=9e4")
+    assert (options["reference_pressure"], *(edge.measured for edge in options["edges"].values())) == (9e4, True, False)
