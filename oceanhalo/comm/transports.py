@@ -86,8 +86,8 @@ class _HostChannel:
                 self._arrived = self._too_long = True
         return self._arrived
 
-    def wait(self) -> None:
-        self._comm.watchdog.wait(self.poll, self._what, self._awaited)
+    def wait(self, counted: bool = True) -> None:
+        self._comm.watchdog.wait(self.poll, self._what, self._awaited, counted)
         if self._too_long:
             raise self._comm.mismatch(self._what, "a neighbour")
         for number in range(self._receives):
@@ -175,7 +175,7 @@ class _NcclChannel:
         return True
 
     def wait(self) -> None:
-        self._stamps.wait()  # for the data, the stream itself waits
+        self._stamps.wait(counted=False)  # NCCL has counted the exchange. For the data, the stream itself waits.
 
 
 class Transport:

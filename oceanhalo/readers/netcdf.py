@@ -4,8 +4,9 @@ import contextlib
 import functools
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xarray
@@ -99,7 +100,8 @@ def _as_stored(path: Path, data: Any, name: str, fixed: dict[str, int]) -> Store
     return stored._replace(system=_system(data, array, x, label), length=scales[0])
 
 
-class _Window(NamedTuple):
+@dataclass(frozen=True)
+class _Window:
     """Reads some rows and columns of a variable. Values outside `lowest` and `highest` are holes."""
 
     path: Path

@@ -81,7 +81,8 @@ def test_slow_first_calls_are_left_out(monkeypatch):
 @pytest.mark.ranks(2)
 @pytest.mark.backends("cpu")
 def test_the_exchange_check_catches_messages_that_do_not_arrive(job):
-    job.patch.setattr(transports._HostChannel, "post", lambda self: None)
+    for name in ("post", "wait"):
+        job.patch.setattr(transports._HostChannel, name, lambda self: None)
     with pytest.raises(oh.Error, match="wrong ghost"):
         check_exchange(job.domain(grid(8, 8)))
 

@@ -51,8 +51,8 @@ exchange(10**5)
     ],
 )
 def test_other_failures_name_it_too_and_still_reach_the_handler_from_before(fault, how, then):
-    body = f"import faulthandler; from mpi4py import MPI; faulthandler.enable()\ndef post(*_): {fault}\n"
-    result = run(body + "transports._HostChannel.post = post; exchange(8)")
+    body = f"import faulthandler; from mpi4py import MPI; faulthandler.enable()\ndef start(*_): {fault}\n"
+    result = run(body + "transports._HostChannel.start = start; exchange(8)")
     assert result.returncode != 0
     assert f"MPI {how} in its first exchange" in result.stderr and ADVICE in result.stderr and then in result.stderr
 
@@ -62,7 +62,7 @@ def test_a_crash_in_a_later_exchange_is_not_blamed_on_device_buffers():
 domain = oh.Domain(oh.Grid(x=oh.Axis(8)))
 domain.field("T", 1.0, halo=1)
 domain.exchange("T")
-transports._HostChannel.post = lambda *_: (print("later", flush=True), os.abort())
+transports._HostChannel.start = lambda *_: (print("later", flush=True), os.abort())
 domain["T"].set(2.0)
 domain.exchange("T")
 """)

@@ -119,7 +119,7 @@ def test_forcing_that_does_not_fit_is_refused(tmp_path):
     with pytest.raises(oh.Error, match=r"'N m\*\*-2 s', which is no stress"):
         oh.read_forcing(weather_file(tmp_path / "b.nc", units="N m**-2 s"))
     early = oh.read_forcing(tmp_path / "a.nc", start_date=datetime.date(2030, 1, 1))
-    with pytest.raises(oh.Error, match="covers 7200 to 18000 s, but the run goes from 0"):
+    with pytest.raises(oh.Error, match="covers 7200 to 18000 s after 2030-01-01 00:00:00 UTC, but the run goes from 0"):
         run(channel(oh.ShallowWater, periodic=True, cells=8, wind_stress=(early, 0.0)), 10.0)
 
 

@@ -69,8 +69,10 @@ def as_a_gpu_once_wrote_them(job, folder, arrays):
     with h5py.File(folder / "a.h5", "r+") as file:
         file.attrs["settings"] = swapped(file.attrs["settings"].decode())
     with h5py.File(folder / "a.checkpoint.h5", "r+") as file:
-        before = file["state"][()].decode()
-        state = swapped(before)
+        released = json.loads(file["state"][()])
+        del released["model"]["felt"]
+        released["model"]["forcing"] = {"wind_x": f"{cpu_checksum(job, arrays[1]):016x}"}
+        state = swapped(before := json.dumps(released))
         assert all(json.loads(state)[key] != json.loads(before)[key] for key in ("checksums", "settings", "model"))
         del file["state"], file.attrs[damage.SUMS]
         file["state"] = state

@@ -15,7 +15,7 @@ from tests.support.checks import assert_same_bits, grid, layouts, noise, on
 
 
 def check(job, shape, dtype="float64", decomposition="auto", **options):
-    """Against NumPy, and on a CPU against one rank bit for bit."""
+    """Against NumPy, and against one rank bit for bit where the library is scipy."""
     values = noise(shape.shape).astype(dtype)
     domain, alone = job.domain(shape, dtype=dtype, **options), job.alone(shape, dtype=dtype)
     results, tolerance = [], 4 * np.finfo(dtype).eps
@@ -32,7 +32,7 @@ def check(job, shape, dtype="float64", decomposition="auto", **options):
     if job.rank == 0:
         np.testing.assert_allclose(whole, expected, rtol=0, atol=tolerance * abs(expected).max())
         np.testing.assert_allclose(back, values, rtol=0, atol=tolerance)
-        if job.backend == "cpu":
+        if not job.backend.startswith("real"):
             np.testing.assert_array_equal(whole, one_whole, strict=True)
             assert_same_bits(back, one_back)
 

@@ -102,9 +102,9 @@ def test_the_layout_changes_only_cuffts_rounding(job):
             transform.forward(domain.field("f", values))
             yield transform.gather()
 
-    one, other, on_cpu = spectra()
-    job.patch.setattr("cupy.cuda.cufft.rounds_by_batch", False)
     without_cuffts_rounding = list(spectra())
+    job.patch.setattr("cupy.cuda.cufft.rounds_by_batch", True)
+    one, other, on_cpu = spectra()
     if job.rank == 0:
         assert 0 < abs(one - other).max() < 8 * np.finfo(float).eps * abs(on_cpu).max()
         np.testing.assert_array_equal(without_cuffts_rounding, [on_cpu] * 3)

@@ -14,8 +14,8 @@ if os.environ.get("STANDIN_FAULT") == "no-cufft":
     raise ImportError("libcufft.so.11: cannot open shared object file")
 
 CUFFT_FORWARD, CUFFT_INVERSE = -1, 1
-rounds_by_batch = True
-"""A test switches this off to get the CPU's bits, and so to compare the kernels around a transform exactly."""
+rounds_by_batch = False
+"""Off, a transform has the CPU's bits, so that the kernels around it can be compared exactly."""
 _TYPES = {"fFF", "FfF", "FFF", "dDD", "DdD", "DDD"}
 """Of the input, the output and the arithmetic."""
 
