@@ -16,6 +16,8 @@ class Settled:
 
     _own_options: tuple[str, ...] = ()
     """Those that the class keeps as attributes itself, so that they are no subclass's."""
+    _changing: tuple[str, ...] = ()
+    """Properties that change by themselves, which a stencil that has captured the object must watch."""
 
     def _why_fixed(self, name: str, value: Any) -> str | None:
         """The remedy, if setting this attribute would have no effect."""

@@ -5,6 +5,7 @@ Python raises KeyboardInterrupt between any two bytecodes, as between a kernel a
 
 import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enums, which take longer than a small step
 import contextlib
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -61,7 +62,8 @@ def hold() -> bool:
 def release() -> None:
     """The outermost release passes on what was held."""
     global _hold
-    assert _hold is not None
+    if _hold is None:  # the process has forked since
+        return
     _hold.depth -= 1
     if _hold.depth:
         return
@@ -93,3 +95,14 @@ def deliver() -> None:
 
 def _in_main_thread() -> bool:
     return threading.get_ident() == threading.main_thread().ident
+
+
+def _after_fork() -> None:
+    """A worker never comes to the end of the call that it was forked in."""
+    global _hold
+    if _hold is not None:
+        _hold.step_aside()
+    _hold = None
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -54,7 +54,9 @@ def macdonald(figure, data, scratch):
 
 
 def sheets(figure, data, scratch):
-    cases = itertools.product((1e-4, 1e-3, 0.01, 0.1, 0.3), (0.001, 0.01, 0.1, 1.0), (1.0, 100.0), ("east", "north"))
+    """A cell is 20 depths long or more, so that the stream has forgotten its source by the channel's middle."""
+    kinds = itertools.product((1e-4, 1e-3, 0.01, 0.1, 0.3), (0.001, 0.01, 0.1, 1.0), (1.0, 100.0), ("east", "north"))
+    cases = [(slope, depth, max(dx, 20 * depth), outlet) for slope, depth, dx, outlet in kinds]
     worst, case = max((slopes.error_of_sheet(*case), case) for case in cases)
     yield "sheets: depth and speed within {:.2%} of Manning's, worst at slope {:g}, depth {:g}, dx {:g}, {}".format(
         worst, *case

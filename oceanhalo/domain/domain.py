@@ -178,6 +178,11 @@ class Domain(Settled, Unpicklable):
             steps = whole_number("steps", steps, least=0)
         self._apply(stencils, steps, keywords)
 
+    def _why_fixed(self, name: str, value: Any) -> str | None:
+        if "_catalogue" in vars(self) and name in self and value is not self[name]:
+            return f"Call domain[{name!r}].set(...)."
+        return super()._why_fixed(name, value)
+
     def _apply(
         self, stencils: Stencils, steps: int, keywords: Mapping[str, Any], stops: Sequence[int] | None = None
     ) -> None:

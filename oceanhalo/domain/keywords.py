@@ -1,5 +1,7 @@
 """Keywords that are arrays of scalars or lists of fields. Each entry becomes a keyword of its own, as `w[0,1]`."""
 
+import gc
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -46,3 +48,16 @@ def gathered(name: str, keywords: Mapping[str, Any], bind: Callable[[str], Any])
     for at, key in enumerate(keys):
         array[at] = bind(key)
     return array.reshape([int(last) + 1 for last in keys[-1][len(name) + 1 : -1].split(",")])
+
+
+def is_entry_in_use(thing: object) -> bool:
+    """Whether a running call holds a list or a tuple that has this in it.
+
+    np.array([u, v]) makes a keyword, and np.asarray(u) is a mistake, but NumPy asks u the same in both. In the first
+    it holds the list, and a call's references are those that the garbage collector does not see. A list in a function's
+    local variable counts too, so this errs toward yes.
+    """
+    holders = [each for each in gc.get_referrers(thing) if isinstance(each, list | tuple)]
+    holders.append([])  # one that no call holds, to compare with
+    *unseen, idle = [sys.getrefcount(each) - len(gc.get_referrers(each)) for each in holders]
+    return max(unseen, default=idle) > idle

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from oceanhalo.devices import host, summary
 from oceanhalo.domain.context import Context
+from oceanhalo.domain.keywords import is_entry_in_use
 from oceanhalo.domain.reduction import Reduction, Term, summarise
 from oceanhalo.domain.storage import Buffer
 from oceanhalo.domain.values import visible_shape, whole_shape
@@ -107,10 +108,10 @@ class Quantity(Settled, Unpicklable, ABC):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         """Only as an object, as in an array of fields for a stencil."""
-        if dtype is None or np.dtype(dtype) != object:
+        if not (is_entry_in_use(self) if dtype is None else np.dtype(dtype) == object):
             raise InputError(
                 f"{self.name} is split over the ranks, and is no array. Use gather() for the whole of it on rank 0, or "
-                "interior for this rank's part. To pass several fields as one keyword, give a list of them."
+                "interior for this rank's part."
             )
         holder = np.empty((), object)
         holder.fill(self)

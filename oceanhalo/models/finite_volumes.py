@@ -128,14 +128,15 @@ class Scheme(NamedTuple):
         changes = {
             name: (difference(each, axis), at(difference(each, axis), axis, 1)) for name, each in velocity.items()
         }
-        flows = {name: limited(*pair) for name, pair in changes.items()}
-        flows[axis] = where(gentle, central(*changes[axis]), flows[axis])
+        flows = {name: limited(*pair, axis) for name, pair in changes.items()}
+        flows[axis] = where(gentle, central(*changes[axis], axis), flows[axis])
         inside = flood_sides.inside(self.outside, given, axis)
         if self.outside.weather.has_pressure and inside is not None:
             gentle = gentle & (inside * at(inside, axis, 1) > 0)  # the pressure beyond a wall may be no mirror image
         # The surface stops short of its neighbour's, so that water above a dry sill can spill.
-        surface = where(gentle, central(behind.surface, ahead.surface), limited(behind.surface, ahead.surface, 0.75))
-        bed = limited(behind.bed, ahead.bed)
+        rises = (behind.surface, ahead.surface, axis)
+        surface = where(gentle, central(*rises), limited(*rises, 0.75))
+        bed = limited(behind.bed, ahead.bed, axis)
         return Slopes(surface, clamp(surface - bed, -cell.depth, cell.depth), bed, flows["x"], flows["y"])
 
     def _rise(self, given: Given, axis: str) -> Rise:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from oceanhalo.models.edges import SIDES
-from oceanhalo.models.reconstruction import Rise, Side, at, greater, lesser, water_of
+from oceanhalo.models.reconstruction import Rise, Side, at, carried_across, greater, lesser, water_of
 from oceanhalo.models.sea import Given
 from oceanhalo.models.surroundings import Surroundings
 from oceanhalo.stencils.functions import sqrt, where
@@ -22,12 +22,12 @@ def continued(outside: Surroundings, given: Given, axis: str, sign: int, outer: 
     edges, side = outside.edges, SIDES[axis][sign < 0]
     if not edges.is_open(side):
         return outer
-    surface = inner.bed
+    surface = bed = carried_across(inner.bed, axis, sign)
     if edges.is_driven(side):
         level, held = edges.drive(given, side, outside.set_up(given))
         surface = 2 * sign * held * (_over_sea(outside, given, water_of(given).surface) - level)
     falls = _falls_to_side(outside, given, axis, sign)
-    return Rise(where(falls, surface, outer.surface), where(falls, inner.bed, outer.bed))
+    return Rise(where(falls, surface, outer.surface), where(falls, bed, outer.bed))
 
 
 def _falls_to_side(outside: Surroundings, given: Given, axis: str, sign: int) -> Any:

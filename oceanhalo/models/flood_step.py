@@ -57,13 +57,13 @@ def _gathered_rate(scheme: Scheme, steps: int, given: Given) -> Any:
         resistance = linear / 2 + sqrt(linear**2 / 4 + quadratic * sqrt(sum(each**2 for each in pull.values())))
         terminal = where(quickening < resistance * (rate - waves), quickening / resistance, rate - waves)
         # Where friction holds a stream back, a change in depth travels faster than the water: at 5/3 of its speed
-        # by Manning's law, and at twice by a linear one.
-        kinematic = (2 if "linear_drag" in given else 5 / 3) * terminal / COURANT
+        # by Manning's law, and at twice by a linear one, which at a Courant number of 0.9 still ripples.
+        kinematic = (2.25 if "linear_drag" in given else 5 / 3) * terminal / COURANT
         rate = maximum(terminal + waves, where(quickening > 0, kinematic, 0))
     return where(scheme.flows(given, water_of(given)), COURANT * rate, 0)
 
 
 def _fall(given: Given, axis: str) -> Any:
     """How far both the surface and the bed fall across a cell."""
-    surface, bed = (limited(rise, at(rise, axis, 1)) for rise in rise_of(given, axis))
+    surface, bed = (limited(rise, at(rise, axis, 1), axis) for rise in rise_of(given, axis))
     return 2 * where(surface * bed > 0, minimum(abs(surface), abs(bed)), 0)

@@ -19,9 +19,10 @@ from oceanhalo.domain.keywords import is_array
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import Error, InputError, one_of, positive_number, require_takes, suggest, whole_number
 from oceanhalo.guards import Settled, Unpicklable
-from oceanhalo.models import arguments
+from oceanhalo.models import arguments, felt
 from oceanhalo.models.steppers import STEPPERS, Evaluation, Gaps
 from oceanhalo.models.stepping import STEP_END, WEIGHT, Parts, stepping
+from oceanhalo.models.tide import Tide
 from oceanhalo.models.window import Window
 from oceanhalo.readers.series import Series
 from oceanhalo.stencils.scalars import PerStep, per_step, scalar_value
@@ -61,6 +62,7 @@ class Model(Settled, Unpicklable):
 
     _context: Context
     _own_options = ("stepper",)
+    _changing = ("time",)
 
     # What a built-in model tells a Simulation and its output.
     _attributes: Mapping[str, Mapping[str, str]] = {}
@@ -291,12 +293,27 @@ class Model(Settled, Unpicklable):
         """With the fields, all that a checkpoint needs."""
         scalars = {name: float(value) for name, value in self.scalars.items() if isinstance(value, numbers.Real)}
         clock = {"start": self._start, "count": self._count, "dt": self._dt, "steps": self.steps}
-        return clock | {"gaps": self._gaps, "scalars": scalars}
+        maps = {window.name: window.felt_maps(self._began, self.time) for window in self._windows}
+        so_far = {"began": self._began, "digests": self._felt(self._began, self.time), "maps": maps}
+        return clock | {"gaps": self._gaps, "scalars": scalars, "felt": so_far}
+
+    def _require_same_forcing(self, clock: Mapping[str, Any], now: float) -> None:
+        """As the run of a checkpoint had felt by its time. This leaves the state as it is."""
+        if "felt" in clock:
+            felt.require_same(clock["felt"]["digests"], self._felt(clock["felt"]["began"], now), now)
+            for window in self._windows:
+                window.require_maps(clock["felt"]["maps"][window.name], now)
+
+    def _felt(self, began: float, now: float) -> dict[str, str]:
+        digests = {name: felt.of_series(each, began, now) for name, each in self._series().items()}
+        tides = {name: repr(each) for name, each in self.scalars.items() if isinstance(each, Tide)}
+        return digests | tides | {window.name: window.felt_times(began, now) for window in self._windows}
 
     def _restore(self, clock: Mapping[str, Any]) -> None:
         self._start, self._count, self._dt, self.steps = (clock[key] for key in ("start", "count", "dt", "steps"))
         self._gaps, self._sets = tuple(clock["gaps"]), self._count_sets()
         self.scalars |= clock["scalars"]
+        self._began = clock["felt"]["began"] if "felt" in clock else 0.0
 
     def _series(self) -> dict[str, Series]:
         """All that drive the model, by what each drives."""

@@ -6,6 +6,7 @@ Neighbours are compared by differences, never by heights, so a film on a mountai
 from typing import Any, NamedTuple
 
 from oceanhalo.models.sea import Given
+from oceanhalo.stencils.expression import current_scope
 from oceanhalo.stencils.functions import where
 
 
@@ -81,15 +82,32 @@ def difference(value: Any, axis: str) -> Any:
     return value - at(value, axis, -1)
 
 
-def central(behind: Any, ahead: Any) -> Any:
+def central(behind: Any, ahead: Any, axis: str) -> Any:
     """Half the slope, from the differences across a cell's two faces."""
-    return (behind + ahead) * 0.25
+    if current_scope().grid.axes[axis].uniform:
+        return (behind + ahead) * 0.25
+    low, high = _inverse_distances(axis)
+    return (behind * low + ahead * high) * (0.25 * current_scope().metric(f"d{axis}"))
 
 
-def limited(behind: Any, ahead: Any, reach: float = 1.0) -> Any:
+def limited(behind: Any, ahead: Any, axis: str, reach: float = 1.0) -> Any:
     """Likewise, but at most this share of the way to either neighbour, and none at an extremum."""
     low, high = lesser(greater(behind, ahead), 0), greater(lesser(behind, ahead), 0)
-    return clamp(central(behind, ahead), *((low, high) if reach == 1 else (low * reach, high * reach)))
+    return clamp(central(behind, ahead, axis), *((low, high) if reach == 1 else (low * reach, high * reach)))
+
+
+def carried_across(rise: Any, axis: str, sign: int) -> Any:
+    """The rise across a cell's high face (for a sign of 1) or its low one, as the same slope gives it at the other."""
+    if current_scope().grid.axes[axis].uniform:
+        return rise
+    low, high = _inverse_distances(axis)
+    return rise * (high / low if sign > 0 else low / high)
+
+
+def _inverse_distances(axis: str) -> tuple[Any, Any]:
+    """From a cell's centre to its two neighbours'."""
+    inverse = current_scope().metric(f"1/d{axis}_face")
+    return inverse, at(inverse, axis, 1)
 
 
 def surface_jump(across: Rise, cell: Water, slope: Slopes, axis: str, low: Side, high: Side) -> Any:

@@ -16,7 +16,6 @@ from oceanhalo.models import felt, in_time
 from oceanhalo.models.model import Model
 from oceanhalo.models.stepping import STEP_END
 from oceanhalo.models.surroundings import Surroundings
-from oceanhalo.models.tide import Tide
 from oceanhalo.models.weather import ATMOSPHERE
 from oceanhalo.notices import warn_once
 from oceanhalo.readers.series import Series
@@ -202,33 +201,30 @@ class Sea(Model, ABC):
         return self._now(taking(names, imbalance, "imbalance")).max()
 
     def _clock(self) -> dict[str, Any]:
-        maps = {window.name: window.felt_maps(self._began, self.time) for window in self._windows}
-        so_far = {"began": self._began, "digests": self._felt(), "maps": maps}
-        return super()._clock() | {"felt": so_far, "has_datum": True}
+        return super()._clock() | {"has_datum": True}
 
     def _restore(self, clock: Mapping[str, Any]) -> None:
         super()._restore(clock)
         if self._records and not clock.get("has_datum"):  # an older run goes on measuring from sea level
             self.domain[_DATUM].set(0.0)
-        if "felt" not in clock:
-            felt.require_same(clock["forcing"], self._felt_as_first_released(), self.time)
+
+    def _require_same_forcing(self, clock: Mapping[str, Any], now: float) -> None:
+        if "felt" in clock:
+            super()._require_same_forcing(clock, now)
             return
-        self._began = clock["felt"]["began"]
-        felt.require_same(clock["felt"]["digests"], self._felt(), self.time)
-        for window in self._windows:
-            window.require_maps(clock["felt"]["maps"][window.name], self.time)
-
-    def _felt(self) -> dict[str, str]:
-        span, waiting = (self._began, self.time), self._outside.edges.not_yet_driven(self.time)
-        digests = {name: felt.of_series(each, *span) for name, each in self._series().items() if name not in waiting}
-        tides = {name: repr(each) for name, each in self.scalars.items() if isinstance(each, Tide)}
-        return digests | tides | {window.name: window.felt_times(*span) for window in self._windows}
-
-    def _felt_as_first_released(self) -> dict[str, str]:
-        """An older checkpoint knows only the records up to its time, and of maps only the last."""
+        # An older checkpoint knows only the records up to its time, and of maps only the last.
         series = self._outside.weather.series | self._outside.inflows.series() | self._outside.edges.series()
-        maps = {window.name: window.digest(self.time) for window in self._windows}
-        return maps | {name: each._digest(self.time) for name, each in series.items()}
+        maps = {window.name: window.digest(now) for window in self._windows}
+        felt.require_same(clock["forcing"], maps | {name: each._digest(now) for name, each in series.items()}, now)
+
+    def _felt(self, began: float, now: float) -> dict[str, str]:
+        waiting = self._outside.edges.not_yet_driven(now)
+        return {name: digest for name, digest in super()._felt(began, now).items() if name not in waiting}
+
+    def _why_fixed(self, name: str, value: Any) -> str | None:
+        remedy = super()._why_fixed(name, value)
+        is_level = name == "sea_level" or (name == "bed" and "bed" in vars(self).get("scalars", ()))
+        return remedy and (f"Make a new {type(self).__name__} with {name}= instead." if is_level else remedy)
 
     def _settings(self) -> dict[str, Any]:
         outside = self._outside

@@ -24,7 +24,7 @@ class Claim:
 
     def __init__(self, comm: Communicator, path: Path) -> None:
         self._comm, self.path = comm, path
-        self._tag = _PREFIX + uuid.uuid4().hex.encode()
+        self._tag = _new_tag()
         self._tagged_at: int | None = None
         self.kept = False
         """Whether the output was still this job's when it let go."""
@@ -73,6 +73,12 @@ class Claim:
         layout.publish(draft, self.path, self.require)
         self._tagged_at = place
 
+    def renew(self, descriptor: int) -> None:
+        """After a write to the output, so that a copy from before it cannot pass for the file."""
+        assert self._tagged_at is not None
+        os.pwrite(descriptor, tag := _new_tag(), self._tagged_at)
+        self._tag = tag
+
     def _tag_file(self, path: Path) -> int:
         try:
             with open(path, "r+b") as file:
@@ -103,6 +109,10 @@ class Claim:
                 if self._has_tag(file.fileno()):
                     self.kept = True
                     file.truncate(self._tagged_at)
+
+
+def _new_tag() -> bytes:
+    return _PREFIX + uuid.uuid4().hex.encode()
 
 
 def lost(path: Path, when: str) -> SetupError:

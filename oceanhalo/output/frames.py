@@ -125,6 +125,7 @@ class Frames:
             with own_file(self.path, self.claim.require) as descriptor:
                 for name, values in arrays.items():
                     write_at(descriptor, self._offsets[name] + row * values.nbytes, values)
+                self.claim.renew(descriptor)
             return word_sum(np.concatenate([*arrays.values()]))
 
         return self._comm.on_root(write, f"writing {self.path.name}")

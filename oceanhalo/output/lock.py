@@ -48,4 +48,6 @@ class Lock:
         if self._is_marker and self.is_held():
             with contextlib.suppress(OSError):
                 self.path.unlink()
+        with contextlib.suppress(OSError):  # closing is not enough while a forked worker lives
+            fcntl.flock(self._descriptor, fcntl.LOCK_UN)
         os.close(self._descriptor)

@@ -13,10 +13,12 @@ from PIL import Image
 
 from oceanhalo.errors import InputError, one_of
 from oceanhalo.files import PathLike, refusal, require_writable
+from oceanhalo.notices import warn_once
 from oceanhalo.output import dates, drawing, reading
 from oceanhalo.output.drawing import Picture, label
 from oceanhalo.output.layout import attribute, opened, text
 from oceanhalo.readers.series import Series, read_series
+from oceanhalo.readers.units import kind_of
 
 _MOST_GIF_FRAMES, _MOST_GAUGES = 200, 12
 _LEAST_MARGIN = 1e8
@@ -176,25 +178,36 @@ def _gauges(file: h5py.File, field: str | None, gauge: str | None, observed: Pat
         axes.plot(_along(start, times), array[: len(times), names.index(name)], label="model")
         axes.set(ylabel=label(field, text(array.attrs.get("units", ""))), title=label(name, ""))
     if observed is not None:
-        seconds, values = _observed(observed, times, reading.start_date(file))
+        seconds, values = _observed(_record(observed, field, array), times, reading.start_date(file))
         panels[0].plot(_along(start, seconds), values, "k.-", linewidth=0.5, ms=3, label="observed")
         panels[0].legend()
     return figure
 
 
-def _observed(observed: PathLike | Series, times: list[float], start: datetime.datetime | None) -> tuple[Any, Any]:
+def _record(observed: PathLike | Series, field: str, array: h5py.Dataset) -> Series:
+    try:
+        series = observed if isinstance(observed, Series) else read_series(observed)
+    except InputError as error:
+        if "=" not in str(error):
+            raise
+        raise InputError(f"{error} For that, call oh.plot with observed=oh.read_series(path, ...).") from None
+    if series._kind and (kind := kind_of(text(array.attrs.get("units", "")))) not in (series._kind, None):
+        warn_once(f"{series} is a {series._kind}, and is drawn in SI over {field}, which is a {kind}.")
+    return series
+
+
+def _observed(series: Series, times: list[float], start: datetime.datetime | None) -> tuple[Any, Any]:
     """The times and values of a record that lie within the run."""
-    series = observed if isinstance(observed, Series) else read_series(observed)
     if start is None and series._start is None and series._dates is not None:
         raise InputError(
-            f"{observed} has dates, but the run had no start_date. Give its times in seconds from the model's 0, or "
+            f"{series} has dates, but the run had no start_date. Give its times in seconds from the model's 0, or "
             "in Python pass observed=oh.read_series(path, start_date=...)."
         )
     seconds = series._times_from(start)
     during = (seconds >= min(times, default=0)) & (seconds <= max(times, default=0))
     if not during.any():
         raise InputError(
-            f"{observed} has no time within the run: it covers {seconds[0]:g} to {seconds[-1]:g} s after the "
+            f"{series} has no time within the run: it covers {seconds[0]:g} to {seconds[-1]:g} s after the "
             "model's 0. Check its dates and their zone, or where its times count from."
         )
     return seconds[during], series.values[during]

@@ -8,25 +8,32 @@ from numpy.typing import NDArray
 from oceanhalo.errors import InputError
 from oceanhalo.readers import tables
 from oceanhalo.readers.sheets import Sheet
+from oceanhalo.readers.stored import BLANK
 
 _FLAG = re.compile(
-    r"(?i:.*(flag|qual|kwaliteit|_cd$|_code$|_id$|_no$|(?<![a-z])(qc|id|status|sigma)(?![a-z])|identificatie).*"
-    r"|(station|site|record|cycle|index|lat|latitude|lon|longitude|epsg)\b.*)|[TOFRLIXY]|O or I.*"
+    r".*(flag|(?<![a-z])(qual|kwaliteit|identificatie)|_(cd|code|id|no)$|(?<![a-z])(qc|id|status|sigma)(?![a-z])).*"
+    r"|(station|site|record|cycle|index|lat|latitude|lon|longitude|epsg)([ _.]*(no|number|name|code)\.?)?( *[(\[].*)?"
+    r"|O or I.*",
+    re.IGNORECASE,
 )
 _MARKERS = (
     *(9999, 99999, 999999, 9999999, 999999999, -32767, -32768),
-    *(-99, -99.9, -99.99, -99.999, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999),
+    *(-999, -999.9, -999.99, -9999, -9999.9, -99999, -999999),
 )
 _NDBC_MARKERS = (99, 999)
-_APART = 1.25
-"""A marker is this many times the largest true value, or more. A river may really carry 9999 ft3/s."""
+_NINES = re.compile(r"-99+(\.9+)?|999+(\.9+)?|99\.99+")
+_APART, _FAR_APART = 1.25, 5.0
+"""A usual marker is so many times the largest true value, and any other row of nines so many. A river may really
+carry 9999 ft3/s, and a tide fall to -99 cm."""
 _USGS_UNITS = {"00060": "cfs", "72137": "cfs", "00065": "ft", "30208": "m3/s", "30207": "m"}
 _UNIT_WORD = re.compile(r"units?|unit_of_measure|eenheid(_code)?|einheit|unit[eé]", re.IGNORECASE)
 
 
-def is_flag(name: str) -> bool:
+def is_flag(name: str, cells: list[str]) -> bool:
     """Or anything else that stands beside the values, such as a station's number."""
-    return bool(_FLAG.fullmatch(name))
+    if name in tuple("TOFRLI"):  # DART's and NOAA's
+        return all(re.fullmatch(r"\d?", cell) for cell in cells)
+    return len(set(cells)) == 1 if name in ("X", "Y") else bool(_FLAG.fullmatch(name))
 
 
 def has_numbers(cells: list[str]) -> bool:
@@ -49,10 +56,21 @@ def values_of(sheet: Sheet, at: int, beside: list[int]) -> NDArray[np.float64]:
 
 def markers(values: NDArray[np.float64], more: tuple[float, ...] = ()) -> NDArray[np.bool_]:
     """Where a number such as -9999 stands for a gap."""
-    suspect = np.isin(values, (*_MARKERS, *more))
+    usual = np.isin(values, (*_MARKERS, *more)) | (abs(values) > BLANK)
+    return (usual & _beyond(values, usual, _APART)) | suspects(values, _FAR_APART)
+
+
+def suspects(values: NDArray[np.float64], times: float = _APART) -> NDArray[np.bool_]:
+    """Where a number that looks like a marker is so many times the largest of the others."""
+    large = np.unique(values[np.floor(abs(np.nan_to_num(values))) % 100 == 99]).tolist()
+    alike = np.isin(values, [*_MARKERS, *(each for each in large if _NINES.fullmatch(f"{each:.10g}"))])
+    alike |= abs(values) > BLANK
+    return alike & _beyond(values, alike, times)
+
+
+def _beyond(values: NDArray[np.float64], suspect: NDArray[np.bool_], times: float) -> NDArray[np.bool_]:
     others = values[~suspect & np.isfinite(values)]
-    apart: NDArray[np.bool_] = (values > _APART * others.max(initial=0)) | (values < _APART * others.min(initial=0))
-    return suspect & apart
+    return np.asarray((values > times * others.max(initial=0)) | (values < times * others.min(initial=0)))
 
 
 def unit_of(sheet: Sheet, at: int) -> str | None:
@@ -66,11 +84,3 @@ def unit_of(sheet: Sheet, at: int) -> str | None:
                 raise InputError(f"{sheet.path} has rows in {' and '.join(found[:3])}. Keep the rows of one quantity.")
             return found[0]
     return None
-
-
-def unit_remarked(sheet: Sheet) -> str | None:
-    """One that is not SI, anywhere above the table. It may be of something else, such as the station's height."""
-    found = re.search(
-        r"(?<![a-z])(ft|feet|cfs|cm|(centi|milli)met\w+|(?<=[(\[])mm(?=[)\]])|hPa|mbar)\b", sheet.comments
-    )
-    return found and found[0]

@@ -110,7 +110,9 @@ def _written(sheet: Sheet) -> dict[str, int]:
     found = [at for at, cells in enumerate(sheet.columns) if mostly(DAY.search, cells)]
     timed = [at for at in found if len(set(sheet.columns[at])) > 1 and mostly(_has_clock, sheet.columns[at])]
     varying = [at for at in found if len(set(sheet.columns[at])) > 1]
-    return {"date": (timed or varying or found)[0]} if found else {}
+    if len(likely := timed or varying or found) > 1:
+        note_once(f"{sheet.path} has dates in several columns, of which column {likely[0] + 1} is taken")
+    return {"date": likely[0]} if likely else {}
 
 
 def _bare(name: str) -> str:
@@ -250,6 +252,7 @@ def _time_of_day(sheet: Sheet, roles: dict[str, int], days: list[str], asked: As
     free = [
         at for at, name in enumerate(sheet.names) if at not in roles.values() and asked.column not in (name, at + 1)
     ]
+    repeating, last = len(set(days)) < len(days), len(sheet.columns) - 1
     if "hour" in roles:
         return _as_clock(sheet, roles)
     for at in free:
@@ -264,8 +267,19 @@ def _time_of_day(sheet: Sheet, roles: dict[str, int], days: list[str], asked: As
             if not counts_on and (unit * floats(sheet.columns[at]) <= 86400).all():
                 return {"since midnight": at}
         elif _CLOCK_WORD.match(sheet.names[at]) and mostly(re.compile(r"\d\d?[.h]\d\d|\d+Z?").match, sheet.columns[at]):
-            return {"clock": at}
-    return _unnamed_time_of_day(sheet, roles, free, len(set(days)) < len(days))
+            return {"hour" if _is_decimal_hours(sheet, at) else "clock": at}
+        elif sheet.names[at] == "H" and repeating and _within(floats(sheet.columns[at]), 0, 24) and at < last:
+            return {"hour": at}
+    return _unnamed_time_of_day(sheet, roles, free, repeating)
+
+
+def _is_decimal_hours(sheet: Sheet, at: int) -> bool:
+    """0.50 is ten to one on a clock, but beside 1.00 or 1.75 it is half past."""
+    parts = {cell.partition(".")[2] for cell in sheet.columns[at]}
+    decimal = max(parts) >= "60" or {"00", "50"} <= parts <= {"00", "25", "50"}
+    if decimal:
+        note_once(f"{sheet.path}: column {at + 1} is taken as hours with decimals, and not as hours and minutes")
+    return decimal
 
 
 def _as_clock(sheet: Sheet, roles: dict[str, int]) -> dict[str, int]:
@@ -292,7 +306,7 @@ def _unnamed_time_of_day(sheet: Sheet, roles: dict[str, int], free: list[int], r
 
 
 def _clocks(sheet: Sheet, at: int) -> list[str]:
-    """A spreadsheet drops the zeros from 0005. A column of AM and PM may follow."""
+    """A spreadsheet drops the zeros from 0005. AM and PM may have a column of their own."""
     cells = sheet.columns[at]
     if all(map(str.isdecimal, cells)):
         hours = max(map(len, cells)) < 3 and max(map(int, cells)) <= 24 and "mm" not in sheet.names[at].lower()
@@ -300,7 +314,7 @@ def _clocks(sheet: Sheet, at: int) -> list[str]:
         cells = [cell.zfill(digits) for cell in cells]
     if "" in cells:
         raise InputError(f"{sheet.where(cells.index(''))}: this date has no time of day. Mend the line.")
-    for halves in sheet.columns[at + 1 : at + 2]:
+    for halves in sheet.columns:
         if mostly(re.compile(r"[ap]\.?m\.?", re.IGNORECASE).fullmatch, halves):
             return list(map(" ".join, zip(cells, halves, strict=True)))
     return cells
@@ -338,8 +352,9 @@ def _day_first(headings: str, asked: Asked) -> bool | None:
 
 
 def _is_zone_column(sheet: Sheet, at: int, roles: dict[str, int]) -> bool:
-    follows = at - 1 in roles.values() and not sheet.names[at] and mostly(zones.NAMED.fullmatch, sheet.columns[at])
-    return follows or bool(_ZONE_WORD.fullmatch(sheet.names[at]))
+    name = sheet.names[at]
+    may_be = name.lower() == "zone" or (not name and at - 1 in roles.values())
+    return bool(_ZONE_WORD.fullmatch(name)) or (may_be and mostly(zones.NAMED.fullmatch, sheet.columns[at]))
 
 
 def _with_stated_zone(sheet: Sheet, headings: str, named: list[str], asked: Asked) -> list[str]:
@@ -349,4 +364,9 @@ def _with_stated_zone(sheet: Sheet, headings: str, named: list[str], asked: Aske
             warn_once(f"{sheet.path}: the dates have zones of their own, so time_zone={asked.time_zone!r} is not used.")
         return named
     stated = zones.stated(headings, sheet.comments)
+    if not stated and not any(named) and (hint := zones.hinted(headings, sheet.comments)):
+        warn_once(
+            f"{sheet.path}: the dates are taken as UTC, though the text above them has {hint!r}. "
+            "Say which zone they are in with time_zone=."
+        )
     return [name or stated for name in named]

@@ -13,6 +13,8 @@ _FORMS = (
     "The forms that are read are NetCDF, GeoTIFF, ESRI's ASCII grid, Surfer's grids, GeoClaw's topo and dtopo types 1 "
     "to 3, and a table of x, y and z. Convert it to one, as with gdal_translate; unzip an archive first."
 )
+_SETTING = re.compile(r"^\w+ *[:=] *-?[\d.]+ *$", re.MULTILINE)
+"""A line of some program's header, such as GRASS's."""
 
 
 def read_map(path: Path, variable: str | None) -> Stored:
@@ -44,14 +46,15 @@ def _from_text(path: Path) -> Stored:
     )
     if stored := surfer.from_text(path, text) or ascii_grids.from_text(path, text):
         return stored
-    text = text[:65536]
+    text, table = text[:65536], None
     try:
         table = read_table(path)
+        stored = xyz.from_table(path, table)
     except InputError:
-        if _lists_points(text):  # then the fault is a slip in a line, which the message names
-            raise
+        if (table or _lists_points(text)) and len(_SETTING.findall(text)) < 4:
+            raise  # the fault is in the points, and the message names it
         raise InputError(f"{path} is in an unknown form. {_FORMS}") from None
-    if stored := xyz.from_table(path, table):
+    if stored:
         return stored
     raise InputError(f"{path} is in an unknown form, with {table.values.shape[1]} column(s) of numbers. {_FORMS}")
 

@@ -42,8 +42,8 @@ class Record(NamedTuple):
     heading: str
     unit: str | None
     """As the file states it."""
-    remarked: str | None = None
-    """A unit that the text above the table mentions."""
+    comments: str = ""
+    """The text above a dated table."""
 
 
 def read_record(path: Path, asked: Asked) -> Record:
@@ -63,16 +63,26 @@ def _dated(sheet: Sheet, when: Dates, used: list[int], asked: Asked) -> Record:
     empty = [name for at, name in enumerate(names) if name and at not in (*used, *free, counter)]
     if asked.column in [*empty, *map(_bare, empty)]:
         raise InputError(f"{sheet.path} has no numbers under {asked.column}. Choose another column.")
-    likely = [at for at in free if not (agencies.is_flag(names[at]) or (at == 0 and is_index(names[0], columns[0])))]
+    likely = [at for at in free if not _is_aside(sheet, at)]
+    if not likely and asked.column is None and (lacking := [name for name in empty if not agencies.is_flag(name, [])]):
+        raise InputError(f"{sheet.path} has no numbers under {', '.join(lacking)}. Choose the values with column=.")
     at = _choose(sheet.path, {at + 1: names[at] for at in free}, [at + 1 for at in likely or free], asked.column) - 1
     unit = units.in_heading(names[at], *KINDS) or agencies.unit_of(sheet, at)
     values = agencies.values_of(sheet, at, free)
-    record = Record(None, when, values, sheet.lines, at + 1, names[at], unit, agencies.unit_remarked(sheet))
+    record = Record(None, when, values, sheet.lines, at + 1, names[at], unit, sheet.comments)
     if counter is None:
         return record
     seconds, _ = _times(sheet.path, floats(columns[counter]), names[counter], asked)
     in_step = seconds is not None and np.ptp(dates.seconds_since(when[0], when) - seconds) <= 1
     return record._replace(seconds=seconds, dates=when if in_step or seconds is None else None)
+
+
+def _is_aside(sheet: Sheet, at: int) -> bool:
+    """Whether a column holds flags or row numbers. One whose heading states a usual unit does not."""
+    name, cells = sheet.names[at], sheet.columns[at]
+    if at == 0 and is_index(name, cells):
+        return True
+    return agencies.is_flag(name, cells) and not units.usual(units.in_heading(name, *KINDS) or "", *KINDS)
 
 
 def _numbered(path: Path, table: tables.Table, asked: Asked) -> Record:
@@ -128,12 +138,23 @@ def _doubt_seconds(path: Path, numbers: Floats, heading: str) -> None:
     close = (np.diff(np.sort(numbers)) <= 1).all()
     years, days = (close and ((numbers >= low) & (numbers < high)).all() for low, high in (_YEARS, _SERIAL_DAYS))
     if years or days or CALENDAR_WORD.search(heading) or (numbers > 1e9).all():
-        origin = "seconds since 1970-01-01" if numbers[0] > 1e9 else "days since 1899-12-30"
-        remedy = 'head the column "year"' if years else f'give their origin, as time_units="{origin}"'
+        origin = _origin(numbers, heading)
+        remedy = f'give their origin, as time_units="{origin}"' if origin else "write them as in 2030-01-31"
+        remedy = 'head the column "year"' if years else remedy
         warn_once(
             f"{path}: times such as {numbers[0]:.12g} are taken as seconds from the model's 0. "
             f'If so, give time_units="s". If they are dates, {remedy}.'
         )
+
+
+def _origin(numbers: Floats, heading: str) -> str | None:
+    """The unit that such numbers most likely have, if they are dates."""
+    first = numbers[0]
+    if "mjd" in heading.lower():
+        return "days since 1858-11-17"
+    if first > 1e8:
+        return f"{'milliseconds' if first > 1e11 else 'seconds'} since 1970-01-01"
+    return "days since 1899-12-30" if _SERIAL_DAYS[0] <= first < _SERIAL_DAYS[1] else None
 
 
 def _bare(name: str) -> str:

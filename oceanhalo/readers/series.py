@@ -24,6 +24,8 @@ class Series:
     """
 
     def __init__(self, times: ArrayLike, values: ArrayLike, *, start_date: DateLike | None = None) -> None:
+        if np.ma.is_masked(values) and np.shape(times) == np.shape(values):  # as netCDF4 gives gaps
+            times, values = np.asarray(times)[~np.ma.getmaskarray(values)], np.ma.compressed(values)
         given, values = _seconds_or_dates(np.asarray(times)), np.asarray(values)
         finite = given.dtype.kind in "fM" and values.dtype.kind in "fiu" and np.isfinite(given).all()
         if given.ndim != 1 or given.shape != values.shape or not (finite and np.isfinite(values).all()):
@@ -145,6 +147,8 @@ def read_series(
             f"{path} has {kept.sum()} rows at only {len(series.times)} times, and those at one time are averaged. "
             "Check that it holds one station, and that its dates or times are whole and headed."
         )
+    elif record.dates is not None and (repeats := kept.sum() - len(series.times)):
+        note_once(f"{path}: {repeats} row(s) repeat the date and time of another, and are averaged with it")
     return series
 
 
@@ -154,10 +158,8 @@ def _measure(path: Path, record: Record, given: str | None) -> tuple[str | None,
     found = unit.chosen(record.unit, given, what)
     if not found and (unit.names_a_wind(record.heading) or unit.in_heading(record.heading, "speed")):
         return "speed", 1.0
-    if not found and record.remarked:
-        warn_once(
-            f"{what} is taken to be in SI, though the text above it has {record.remarked!r}. Say which with units=."
-        )
+    if not found and (word := unit.mentioned(record.heading) or unit.mentioned(record.comments)):
+        warn_once(f"{what} is taken to be in SI, though the text above it has {word!r}. Say which with units=.")
     elif not found and record.seconds is None:
         note_once(f"{what} states no unit, and is taken to be in SI. If it is not, give units=.")
     speed = given and unit.factor(given, "speed")
@@ -173,7 +175,7 @@ def _kept(path: Path, record: Record, times: NDArray[Any], missing: float | None
         raise InputError(f"{path}, line {record.lines[row]}, has a value and no time. Mend the line.")
     if not kept.any() or times[kept].min() == times[kept].max():
         raise InputError(f"{path} has values at fewer than two times. A series needs two or more.")
-    for row in np.flatnonzero(agencies.markers(record.values) & kept)[:1].tolist():
+    for row in np.flatnonzero(agencies.suspects(record.values) & kept)[:1].tolist():
         marker = f"{record.values[row]:.10g}"
         warn_once(
             f"{path}, line {record.lines[row]}: {marker} is taken as a value. If it is a gap, give missing={marker}."

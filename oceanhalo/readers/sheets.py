@@ -98,9 +98,18 @@ def _cut(page: Page, separator: str, width: int, anchor: int) -> Sheet | None:
     while len(rows) > 1 and _is_note(rows[-1][1], separator, width, anchor):
         rows.pop()
     split = [_cells(line, separator) for _, line in rows]
-    columns = tables.columns_of(split, width := tables.usual_width(split))
+    width = tables.usual_width(split)
+    if separator != " " and _is_ragged(split, width):
+        width = max(map(len, split))
+        split = [cells + [""] * (width - len(cells)) for cells in split]
+    columns = tables.columns_of(split, width)
     names = _names(above, separator, columns, min(anchor, width - 1))
     return Sheet(page.path, split, columns, names, "\n".join(above), [number for number, _ in rows])
+
+
+def _is_ragged(split: list[list[str]], width: int) -> bool:
+    """A wide table, such as a storm's track, may leave the last cells out of many rows. In a few, that is a slip."""
+    return min(map(len, split)) >= 8 and sum(len(cells) != width for cells in split) > max(2, len(split) / 50)
 
 
 def _is_data(cells: list[str], width: int, anchor: int) -> bool:
@@ -113,6 +122,7 @@ def _is_data(cells: list[str], width: int, anchor: int) -> bool:
         return fits or (numbers and not re.search(r"[^\W\d_]{3}", "".join(others)))
     if fits and re.match(PACKED_DAY, own):
         return True
+    fits = fits or any(re.fullmatch(rf"{PACKED_DAY}\d*", cell) for cell in cells)
     return own[:1].isdecimal() and numbers and (fits or all(map(NUMBER.fullmatch, filter(None, others))))
 
 

@@ -23,6 +23,7 @@ PACKED_DAY = r"(?:1[89]|2[01])\d\d(?:0[1-9]|1[012])(?:0[1-9]|[12]\d|3[01])"
 DAY = re.compile(
     rf"""(?<![\w.+/-])(?:
       \d{{4}}(?:-\d\d?-|/\d\d?/|\.\d\d?\.|[-/ ]{_MONTH}[-/ ])\d\d?{_END}
+    | (?:1[89]|2[01])\d\d-(?:0[1-9]|1[012])(?![\w/.:-])
     | \d\d?(?:-\d\d?-|/\d\d?/|\.\d\d?\.){_YEAR}{_END}
     | {_NTH}[-/. ]*{_MONTH}[-/., ]*{_YEAR}{_END}
     | {_MONTH}[-/. ]+{_NTH}[-/, ]+{_YEAR}{_END}
@@ -92,7 +93,7 @@ def _days(days: list[str], where: Where, day_first: bool | None) -> Dates:
             dates = np.where(np.isnat(dates), read(form, dashed), dates)
         return dates
 
-    plain = by("%Y-%m-%d", "%Y%m%d", "%d-%b-%y", "%d-%b-%Y", "%b-%d-%y", "%b-%d-%Y", "%Y-%b-%d")
+    plain = by("%Y-%m-%d", "%Y%m%d", "%Y-%m", "%d-%b-%y", "%d-%b-%Y", "%b-%d-%y", "%b-%d-%Y", "%Y-%b-%d")
     readings = {
         first: np.where(np.isnat(plain), by(f"{order}-%y", f"{order}-%Y"), plain)
         for first, order in ((True, "%d-%m"), (False, "%m-%d"))

@@ -56,17 +56,23 @@ _USUAL = {
     },
 }
 """In any case, and without pint, to which "mb" is an area. Checkpoints depend on the last bit of these factors."""
-_BELIEVABLE = {"length": (1e-3, 2e3), "time": (1e-9, 86400.0)}
-"""A heading's "nm" or "pm" is not nano- or picometres, and months and years have no one length."""
+_BELIEVABLE = {"length": (1e-3, 2e3), "time": (1e-9, 86400.0), "flow": (1e-9, 1e7)}
+"""A heading's "nm" is not nanometres, nor its "Mm3/d" cubic megametres, and months and years have no one length."""
 _POWER = re.compile(r"(?<=[a-zA-Z])(?:\^|\*\*)?\(?([+-]?\d)\)?(?!\d)")
 _PRODUCT = re.compile(r"[^\W\d]+(\*\*[+-]?\d)?([ */]+[^\W\d]+(\*\*[+-]?\d)?)*")
 _SUPERSCRIPTS = str.maketrans("⁻¹²³·.", "-123  ")
+_DATUM = re.compile(r"((?<=\w)[ +]+|(?<=[a-z]))(MSL|M[LH]+W|NA[VP]\w*|NGVD\w*|NH?N|AHD|[AC]?[CO]DN?|LAT)$")
+_NOT_SI = re.compile(
+    r"(?<![a-z])(ft|feet|cfs|cm|(centi|milli)met[a-z]+|(?<=[(\[])mm(?=[)\]])|hpa|mbar|inhg"
+    r"|(m3|ml|l)[ _/]+(per[ _])?(min|h|hr|hour|d|day))(?![a-z])",
+    re.IGNORECASE,
+)
 _WIND = re.compile(
     r"\b([uv]10[mn]?|10[uv]|[uv]wnd|wspd|wind.?(speed|velocity)|(east|north)ward_wind|[xy]_wind|beaufort|bft)\b",
     re.IGNORECASE,
 )
 _TO_STRESS = {
-    "speed": "A wind must be turned into its stress first, by a drag law such as 1.2 * 1.3e-3 * |U| * U for the "
+    "speed": "If it is a wind, turn it into its stress first, by a drag law such as 1.2 * 1.3e-3 * |U| * U for the "
     "wind at 10 m. ERA5 has the stress as iews and inss.",
     "stress summed over time": "It is accumulated: divide it by the seconds that each value sums, 3600 in hourly "
     "ERA5, or read the instantaneous stress, iews and inss there.",
@@ -110,12 +116,11 @@ def _in_base_units(unit: str) -> Any:
     text = _POWER.sub(r"**\1", unit.translate(_SUPERSCRIPTS).replace("°", "deg").strip())
     if len(text) > 60 or not _PRODUCT.fullmatch(text) or text.lower() == "dam" or text.lower().startswith("degree"):
         return None
-    for spelling in (text, text.lower()):
-        try:
-            return _registry().Quantity(1.0, spelling).to_base_units()
-        except Exception:  # pint's parser raises errors of many kinds
-            continue
-    return None
+    try:  # a word keeps its capitals if it has a meaning with them, or the mega in "ML/Day" would be milli
+        spelled = re.sub(r"[^\W\d]+", lambda word: word[0] if word[0] in _registry() else word[0].lower(), text)
+        return _registry().Quantity(1.0, spelled).to_base_units()
+    except Exception:  # pint's parser raises errors of many kinds
+        return None
 
 
 def kind_of(unit: str) -> str | None:
@@ -177,11 +182,17 @@ def of_variable(array: Any, given: str | None, what: str, kind: str | None) -> s
     return unit
 
 
+def mentioned(text: str) -> str | None:
+    """A unit that is not SI, anywhere in the text. It may be of something else, or be no unit, as in "Ft Myers"."""
+    found = _NOT_SI.search(re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", text))
+    return found and found[0]
+
+
 def in_heading(heading: str, *kinds: str) -> str | None:
     """The unit in "level (cm)", "level [cm]", "level_cm" or "level / cm". Brackets must hold one, known or not."""
     bracketed = re.search(r"[(\[]([^)\]]*)[)\]]", heading)
     inside = re.split(r"[,;]| (?:above|below|after|since|from|rel)", bracketed[1])[0].strip() if bracketed else None
-    inside = inside and re.sub(r"(?<=\w)[ +]+(MSL|M[LH]+W|NA[VP]\w*|NGVD\w*|NH?N|[AC]?[CO]DN?|LAT)$", "", inside)
+    inside = inside and _DATUM.sub("", inside)
     slashed = heading.partition("/")[2]
     bare = re.sub(r"[(\[].*", "", heading).strip()
     tail, word = re.split(r"[_ ,]+", bare)[-1], re.split(r"[_ ,/]+", bare)[-1]

@@ -20,10 +20,10 @@ _HOURS_AHEAD |= {"EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -
 _HOURS_AHEAD |= {"AKDT": -8, "AKST": -9, "HST": -10}
 """No library lists these. Those with several meanings in common use, as CST, IST and BST have, are left out."""
 IN_THE_USA = {"CST": "-06:00", "AST": "-04:00", "SST": "-11:00", "GST": "+10:00", "ChST": "+10:00"}
-_OFFSET = re.compile(r"(?:UTC|GMT)?\s*([+-])\s*(0?\d|1[0-4])(?::?([0-5]\d))?", re.IGNORECASE)
+_OFFSET = re.compile(r"(?:UTC|GMT)?\s*([+-])\s*(0?\d|1[0-4])(?:[:.]?([0-5]\d)|(\.5|\.75))?", re.IGNORECASE)
 NAMED = re.compile(
     r"""(?<![A-Za-z])(?:
-      (?i:UTC|GMT)(?:\s*[+-]\s*[\d:]+)? | (?<=[(\[\ ])[+-]\d\d:?\d\d
+      (?i:UTC|GMT)(?:\s*[+-]\s*[\d:]+(?:\.\d+)?)? | (?<=[(\[\ ])[+-]\d\d:?\d\d | Etc/[\w+-]+
     | (?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific|US)/[\w/]+
     | MET/CET | LST/LDT | (?i:local|lokal\w*|ortszeit|NL.tijd) | [A-Z]{1,3}[SD]T | [CEMW]ET | MES?Z
     | (?<=[_(\[])(?:[a-z]{1,2}[sd]t|cet)(?<!last)(?<!list)
@@ -32,6 +32,12 @@ NAMED = re.compile(
     re.VERBOSE,
 )
 """What in a heading names a zone, known or not."""
+_STATING = r"time.?zone|zeitzone|fuseau horaire|\btz\b|utc.?offset"
+_HINT = re.compile(
+    rf"""(?i:{_STATING} | (standard|daylight|summer|local)\ time | \((eastern|central|mountain|pacific)\)
+    | (UTC|GMT)\s*[+-]\s*0*[1-9] | \([+-]\d\d?\))""",
+    re.VERBOSE,
+)
 _REMEDY = 'Give read_series the zone, as time_zone="Europe/Paris" or time_zone="+01:00".'
 
 
@@ -39,7 +45,7 @@ def zone(name: str) -> datetime.tzinfo | None:
     if name.upper() in _HOURS_AHEAD:
         return datetime.timezone(datetime.timedelta(hours=_HOURS_AHEAD[name.upper()]))
     if offset := _OFFSET.fullmatch(name):
-        ahead = datetime.timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        ahead = datetime.timedelta(hours=int(offset[2]) + float(offset[4] or 0), minutes=int(offset[3] or 0))
         return datetime.timezone(ahead if offset[1] == "+" else -ahead)
     try:
         return zoneinfo.ZoneInfo(name) if "/" in name else None
@@ -49,10 +55,16 @@ def zone(name: str) -> datetime.tzinfo | None:
 
 def stated(headings: str, comments: str) -> str:
     """The zone in the headings of the dates, or in the text above them, or ""."""
-    remarks = re.findall(r"(?:time.?zone|zeitzone|\btimes? (?:are|is|in)\b)(.*)", comments, re.IGNORECASE)
+    remarks = re.findall(rf"(?:{_STATING}|\b(?:times?|dates) (?:are|is|in)\b)(.*)", comments, re.IGNORECASE)
     named = next(filter(None, map(NAMED.search, [headings, *remarks])), None)
-    unknown = re.search(r"(?:time.?zone|zeitzone) *[:=] *([^\s,;]+)", comments, re.IGNORECASE)
+    unknown = re.search(rf"(?:{_STATING}) *[:=] *([^\s,;]+)", comments, re.IGNORECASE)
     return named[0] if named else unknown[1] if unknown else ""
+
+
+def hinted(headings: str, comments: str) -> str:
+    """Words that suggest a zone, where `stated` finds none."""
+    found = re.search(r"(?<![A-Za-z])([A-Z]{1,3}T|WIB|WITA)(?![A-Za-z])", headings) or _HINT.search(comments)
+    return found[0] if found else ""
 
 
 def to_utc(local: Dates, names: Sequence[str], otherwise: str | None, where: Where) -> Dates:

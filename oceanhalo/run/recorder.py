@@ -158,7 +158,7 @@ class Recorder:
             )
 
     def _restore(self, state: Mapping[str, Any], frames: Frames) -> None:
-        """Both files are checked before the model is changed."""
+        """Both files and the forcing are checked before the model is changed."""
         model, domain = self._model, self._domain
         checkpoint.verify(self._checkpoint, domain, state)
         frames.total = frames.total_in_file(state["frames"], state["gauge_rows"] or 0)
@@ -167,11 +167,13 @@ class Recorder:
                 f"{self._path} is damaged, or is not the output that {self._checkpoint} was written with. "
                 "Put back a copy of it, or delete the checkpoint to compute the run again."
             )
-        checkpoint.restore(self._checkpoint, domain, state)
         try:
-            model._restore(state["model"])
+            model._require_same_forcing(state["model"], state["time"])
         except InputError:  # only now are the maps loaded whose checksums the clock holds
-            model._restore(unflushed(state["model"], [domain[name] for name in self._reloaded]))
+            clock = unflushed(state["model"], [domain[name] for name in self._reloaded])
+            model._require_same_forcing(clock, state["time"])
+        checkpoint.restore(self._checkpoint, domain, state)
+        model._restore(state["model"])
         self.written = state["frames"]
         if self.gauges:
             self.gauges.written = state["gauge_rows"]

@@ -78,6 +78,10 @@ class Simulation(Settled, Unpicklable):
         """The step in use, or 0 before the first."""
         return self._dt
 
+    @dt.setter
+    def dt(self, _: float) -> None:
+        raise AttributeError("A Simulation's dt cannot be set. Make a new Simulation with dt= instead.")
+
     def every(
         self, function: Callable[["Simulation"], object], *, steps: int | None = None, time: float | None = None
     ) -> None:

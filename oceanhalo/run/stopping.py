@@ -1,6 +1,7 @@
 """Signals and the wall clock, as a request to stop that all ranks act on together."""
 
 import contextlib
+import os
 import signal
 import threading
 import time
@@ -10,6 +11,10 @@ from typing import Any
 import psutil
 
 STOPPING = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT)
+
+_replaced: list[dict[signal.Signals, Any]] = []
+"""The handlers from before each run that is listening."""
+_forking = threading.local()
 
 
 class Stopper:
@@ -27,13 +32,37 @@ class Stopper:
         self._signal = ""
         heard = signals if threading.current_thread() is threading.main_thread() else ()
         before = {number: signal.signal(number, self._note) for number in heard}
+        _replaced.append(before)
         try:
             yield
         finally:
-            for number, handler in before.items():
-                signal.signal(number, signal.SIG_DFL if handler is None else handler)
+            _replaced.remove(before)
+            _put_back(before)
 
     def _note(self, number: int, _: Any) -> None:
         if self._signal == "SIGINT" and number == signal.SIGINT:
             raise KeyboardInterrupt
         self._signal = signal.Signals(number).name
+
+
+def _put_back(handlers: dict[signal.Signals, Any]) -> None:
+    for number, handler in handlers.items():
+        signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+def _block() -> None:
+    """A pool ends its workers by SIGTERM, which our handler would swallow. So it waits until that is gone."""
+    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOPPING if _replaced else ())
+
+
+def _unblock() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
+
+
+def _in_child() -> None:
+    for handlers in reversed(_replaced):
+        _put_back(handlers)
+    _unblock()
+
+
+os.register_at_fork(before=_block, after_in_parent=_unblock, after_in_child=_in_child)

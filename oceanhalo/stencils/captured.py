@@ -5,6 +5,7 @@ a loop would silently leave the old value at work.
 """
 
 import argparse
+import collections
 import functools
 import sys
 import types
@@ -13,12 +14,16 @@ from typing import Any
 
 import numpy as np
 
+from oceanhalo.guards import Settled
 from oceanhalo.stencils.stencil import Stencil
 
 Probe = Callable[[], Any]
 _LIBRARIES = {"oceanhalo", "numpy", "scipy", *sys.stdlib_module_names}
 _MOST_ITEMS = 4096
 _FUNCTION_PARTS = ("__code__", "__defaults__", "__kwdefaults__")
+_WRAPPERS = (collections.UserDict, collections.UserList, collections.ChainMap)
+_HOLDERS = (types.SimpleNamespace, argparse.Namespace, Settled, *_WRAPPERS)
+"""The libraries' classes, and ours, in which users keep values."""
 
 
 class Captured:
@@ -92,7 +97,9 @@ def _probes(thing: Any, names: set[str]) -> list[Probe]:
         return cells + own + _entries(thing.__globals__, set(_names(thing.__code__)))
     if isinstance(thing, np.ndarray):
         return [thing.tobytes] if thing.size <= _MOST_ITEMS else []
-    if isinstance(thing, list | dict) and len(thing) <= _MOST_ITEMS:
+    if isinstance(thing, set) and len(thing) <= _MOST_ITEMS:
+        return [lambda: repr(thing).encode()]
+    if isinstance(thing, list | dict | collections.deque) and len(thing) <= _MOST_ITEMS:
         keys = thing if isinstance(thing, dict) else range(len(thing))
         return [thing.__len__, *(functools.partial(_item, thing, key) for key in keys)]
     if isinstance(thing, types.ModuleType):
@@ -104,14 +111,21 @@ def _attributes(thing: Any, names: set[str]) -> list[Probe]:
     kinds = [
         kind for kind in (thing if isinstance(thing, type) else type(thing)).__mro__ if not _is_library(kind.__module__)
     ]
-    if not kinds and not isinstance(thing, types.SimpleNamespace | argparse.Namespace):
+    if not kinds and not isinstance(thing, _HOLDERS):
         return []
+    names = names | {"data", "maps"} if isinstance(thing, _WRAPPERS) else names
     own = getattr(thing, "__dict__", {})
     # In every namespace, a name that any of them has: the object may come to hide its class's value.
     present = [name for name in names if name in own or any(name in vars(kind) for kind in kinds)]
     probes: list[Probe] = [functools.partial(space.get, name) for space in (own, *map(vars, kinds)) for name in present]
     slots = (name for name in present if isinstance(getattr(type(thing), name, None), types.MemberDescriptorType))
+    changing = names.intersection(thing._changing) if isinstance(thing, Settled) else ()
+    probes += [functools.partial(_spelled, thing, name) for name in changing]
     return probes + [functools.partial(getattr, thing, name, None) for name in slots]
+
+
+def _spelled(thing: Any, name: str) -> bytes:
+    return repr(getattr(thing, name, None)).encode()
 
 
 def _entries(namespace: Any, names: set[str]) -> list[Probe]:

@@ -1,6 +1,8 @@
 """An edit takes effect or is refused, and so does a copy."""
 
+import collections
 import copy
+import io
 import pickle
 import re
 
@@ -68,6 +70,8 @@ def test_a_reloaded_helper_reaches_models_and_derived_quantities():
         ("sea.domain.grid.radius", 6e6, "new Grid with radius="),
         ("sea.domain.grid.x.periodic", False, "new Axis with periodic="),
         ("run.cfl", 0.5, "new Simulation with cfl="),
+        ("sea.sea_level", 1.0, "new ShallowWater with sea_level="),
+        ("sea.domain.eta", 1.0, "domain['eta'].set"),
         ("tide.ramp", 60.0, "new Tide with ramp="),
         ("floats.age", 0.0, "particles['age']"),
     ],
@@ -123,9 +127,14 @@ def test_a_field_is_not_taken_for_an_array(convert):
 def test_an_array_of_fields_is_still_a_keyword():
     domain = plane()
     T, pair = domain.field("T"), [domain.field("a", 2.0), domain.field("b", 3.0)]
-    for given in (pair, np.array(pair, dtype=object)):
+    arrays = (np.array(pair), np.array([domain["a"], domain["b"]]), np.array([[each] for each in pair])[:, 0])
+    for given in (pair, np.array(pair, dtype=object), np.reshape(tuple(pair), 2), *arrays):
         domain.apply(lambda T, c: {"T": T + c[0] * c[1]}, c=given)
-    assert T.max() == 12
+    assert T.max() == 36
+    with pytest.raises(oh.Error, match=r"Use gather\(\)"):
+        np.asarray(T)
+    with pytest.raises(oh.Error, match=r"gather\(\)"):
+        np.save(io.BytesIO(), np.asarray(pair[0]))
 
 
 @pytest.mark.parametrize(
@@ -163,3 +172,26 @@ def test_edits_to_a_dated_series_outlast_its_lining_up(tmp_path):
     output = oh.Output(tmp_path / "a.h5", every=4, start_date="2030-01-01")
     oh.Simulation(model, dt=1.0, output=output, progress=False).run(4)
     assert (heat.times.tolist(), T.max()) == ([0, 3600], pytest.approx(8))
+
+
+def test_a_stencil_sees_edits_to_a_model_and_to_any_container():
+    model = oh.Diffusion(domain := plane())
+    model.gain, chosen, queue = 1.0, {1.0}, collections.deque([1.0])
+    chained, wrapped = collections.ChainMap({"a": 1.0}), collections.UserDict(a=1.0)
+
+    def total(T):
+        own = model.scalars["diffusivity"] + model.time + model.gain
+        return T + own + max(chosen) + queue[-1] + chained["a"] + wrapped["a"]
+
+    edits = [
+        lambda: model.scalars.update(diffusivity=2.0),
+        lambda: model.advance(0.125, 8),
+        lambda: setattr(model, "gain", 2.0),
+        lambda: chosen.add(2.0),
+        lambda: queue.append(2.0),
+        lambda: chained.update(a=2.0),
+        lambda: wrapped.update(a=2.0),
+    ]
+    for expected, edit in enumerate([lambda: None, *edits], 6):
+        edit()
+        assert domain.derived(total).max() == expected

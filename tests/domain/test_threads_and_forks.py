@@ -119,3 +119,25 @@ def test_a_forked_pool_runs_new_models_and_inherited_ones():
 def test_a_forked_pool_is_told_what_it_cannot_inherit(options):
     lines = launch.succeed("-c", FORK.format(threads=1), **options).stdout
     assert lines.count("A forked process cannot use") == lines.count("'spawn'") == 2 * options.get("ranks", 1)
+
+
+def test_a_worker_forked_in_a_callback_takes_signals_and_keeps_no_lock(tmp_path):
+    code = """
+import multiprocessing, os, signal, time, oceanhalo as oh
+ends, workers = [], []
+def fork(*_):
+    workers.append(multiprocessing.get_context("fork").Process(target=time.sleep, args=(60,), daemon=True))
+    workers[-1].start()
+def end_one(number):
+    fork()
+    time.sleep(0.5 * (number == signal.SIGINT))  # SIGTERM comes at once, as from a pool that closes
+    os.kill(workers[-1].pid, number)
+    workers[-1].join(20)
+    ends.append(workers[-1].exitcode)
+for output in (None, oh.Output("a.h5", every=1)):
+    simulation = oh.Simulation(oh.Diffusion(oh.Domain(oh.Grid(x=oh.Axis(8)))), dt=0.25, output=output)
+    simulation.every(lambda _: (end_one(signal.SIGTERM), end_one(signal.SIGINT), fork()), steps=4)
+    simulation.run(1)
+print(ends, simulation.run(1.5))
+"""
+    assert launch.succeed("-c", code, cwd=tmp_path).stdout == "[-15, 1, -15, 1] True\n"

@@ -5,7 +5,7 @@ import pytest
 
 import oceanhalo as oh
 from benchmarks.validation import channels, exact
-from benchmarks.validation.slopes import CELLS, error_of_sheet, hillside, lower_half, manning_speed
+from benchmarks.validation.slopes import CELLS, OUTLETS, error_of_sheet, hillside, lower_half, manning_speed
 from tests.support.checks import assert_same_bits
 
 G, run = exact.G, exact.run
@@ -114,16 +114,22 @@ def test_a_diagonal_sheet_follows_mannings_formula_with_the_same_bits_on_any_lay
     if job.rank == 0:
         for values, alone, truth in zip(ours, settled(job.alone(grid)), (depth, u, v), strict=True):
             assert_same_bits(values, alone)
-            assert abs(values[:8, 8:] / truth - 1).max() < 0.03
+            for beside in (values[:4, 2:5], values[7:11, 13:]):  # the wake of the corner, where the sources meet
+                assert abs(beside / truth - 1).max() < 0.01
 
 
 @pytest.mark.parametrize(
-    ("name", "limit", "order"),
-    [("subcritical", 1e-4, 1.8), ("supercritical", 1.5e-4, 1.8), ("transcritical", 5e-5, 1.8), ("jump", 1e-3, 0.8)],
+    ("name", "cells", "limit", "order"),
+    [
+        ("subcritical", 100, 1e-4, 1.8),
+        ("supercritical", 100, 1.5e-4, 1.8),
+        ("transcritical", 100, 5e-5, 1.8),
+        ("jump", 200, 4e-4, 0.8),
+    ],
 )
 @pytest.mark.slow
-def test_macdonalds_channels_converge(name, limit, order):
-    coarse, fine = (exact.relative_l1(*channels.macdonald(name, cells, 2000.0)[1:]) for cells in (50, 100))
+def test_macdonalds_channels_converge(name, cells, limit, order):
+    coarse, fine = (exact.relative_l1(*channels.macdonald(name, each, 2000.0)[1:]) for each in (cells // 2, cells))
     assert fine < limit and np.log2(coarse / fine) > order
 
 
@@ -141,3 +147,15 @@ def test_the_channels_are_those_of_swashes(name, depth, fall):
     channel = channels.CHANNELS[name]
     assert channel.depth(250.05) == pytest.approx(depth, abs=1e-6)
     assert np.subtract(*channel.bed(np.array([0.05, 750.05]))) == pytest.approx(fall, abs=2e-3)
+
+
+@pytest.mark.parametrize("outlet", ["east", slow("south")])
+def test_a_sheet_follows_mannings_formula_over_uneven_cells(outlet):
+    faces = np.cumsum([0, *np.random.default_rng(0).uniform(15, 45, CELLS)])
+    (name, sign), along, speed = OUTLETS[outlet], oh.Axis(faces=faces), manning_speed(0.1, 0.01)
+    grid = oh.Grid(x=along) if name == "x" else oh.Grid(x=oh.Axis(1, bounds=(0, 1), periodic=True), y=along)
+    source = oh.Inflow(**{"x": 0.5, name: along.centres[::sign][0]}, rate=0.1 * speed)
+    options = {"manning": 0.05, "edges": {outlet: "open"}, "inflows": [source]}
+    model = oh.Inundation(oh.Domain(grid), bed=lambda **at: 50 - sign * 0.01 * at[name], **options)
+    run(model, 4 * faces[-1] / speed)
+    assert abs(lower_half(model, outlet) / [[0.1], [speed]] - 1).max() < 0.005

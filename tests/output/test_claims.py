@@ -174,3 +174,11 @@ def test_a_checkpoint_whose_output_is_gone_is_named_and_kept(tmp_path, resume):
     (tmp_path / "moved.h5").rename(tmp_path / "a.h5")
     (again := alone(tmp_path, 7.0, resume=True)).run(3)
     assert again.model.T.max() == 1
+
+
+def test_a_job_does_not_go_on_in_an_older_copy_of_its_own_output(tmp_path):
+    simulation, path, copy = alone(tmp_path, 1.0), tmp_path / "a.h5", tmp_path / "copy"
+    simulation.every(lambda run: shutil.copyfile(*((path, copy) if run.model.steps == 12 else (copy, path))), steps=12)
+    with pytest.raises(oh.Error, match="replaced during the run"):
+        simulation.run(6)
+    assert path.read_bytes() == copy.read_bytes()

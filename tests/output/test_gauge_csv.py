@@ -159,6 +159,9 @@ def test_inspect_and_plots_show_dates(tmp_path, capsys, monkeypatch):
     (tmp_path / "seen.csv").write_text("0,1\n4,2\n")
     oh.plot(path, frame=1), oh.plot(path, field="budgets"), oh.plot(path, observed=tmp_path / "seen.csv")
     assert drawn[0][0].get_title() == "T at 2032-02-29 00:00:00 UTC (2 s)"
+    (tmp_path / "flow.csv").write_text("t,q (cfs)\n0,1\n4,2\n")
+    oh.plot(path, observed=tmp_path / "flow.csv")
+    assert "is a flow, and is drawn in SI over T, which is a temperature" in capsys.readouterr().err
     for axes in (drawn[1][-1], drawn[2][-1]):
         ends = {num2date(line.get_xydata()[-1, 0]).isoformat() for line in axes.lines}
         assert (axes.get_xlabel(), ends) == ("date (UTC)", {"2032-02-29T00:00:02+00:00"})

@@ -161,6 +161,15 @@ def test_what_pandas_writes(read, write):
         ("2031010100 1\n2031010112 2\n", {}, [0, 0.5]),
         ("2.031010100e+09 1\n2.031010112e+09 2\n", {}, [0, 0.5]),
         ("2031,1,1,0,1263\n2031,1,1,6,-32767\n2031,1,1,12,1411\n", {}, [0, 0.5]),
+        ("month,level\n2031-02,1\n2031-03,2\n", {}, [31, 59]),
+        ("date,time,q\n2031-01-01,6.00,1\n2031-01-01,7.50,2\n", {}, [0.25, 7.5 / 24]),
+        ("date,time,q\n2031-01-01,6.50,1\n2031-01-01,7.50,2\n", {}, [410 / 1440, 470 / 1440]),
+        ("date,time,q,half\n2031-01-01,6:00,1,AM\n2031-01-01,6:00,2,PM\n", {}, [0.25, 0.75]),
+        ("# STN,YYYYMMDD,H,P\n235,20310101,6,1\n235,20310101,24,2\n", {"column": "P"}, [0.25, 1]),
+        ("# Time zone: Etc/GMT+6\nt,q\n2031-01-01 00:00,1\n2031-01-01 06:00,2\n", {}, [0.25, 0.5]),
+        ("# TZ: UTC-6\nt,q\n2031-01-01 00:00,1\n2031-01-01 06:00,2\n", {}, [0.25, 0.5]),
+        ("Time (UTC+5.5),q\n2031-01-01 05:30,1\n2031-01-01 11:30,2\n", {}, [0, 0.25]),
+        ("t,zone,q\n2031-01-01 04:00,PST,1\n2031-01-01 10:00,PST,2\n", {}, [0.5, 0.75]),
         ("year,level\n2031,1\n2032,2\n", {}, [0, 365]),
         ("year,level\n2031.2,1\n2032.5,2\n", {}, [73, 365 + 183]),
         ("year,month,level\n2031,2,1\n2031,3,2\n", {}, [31, 59]),
@@ -212,6 +221,9 @@ def test_the_hour_that_comes_twice_is_two_hours(read, zoned, order):
         ("t,q\n2031-02-01,1\n2031-02-02,2\n", {"time_zone": "Paris"}, "time_zone must name one zone"),
         ("t,a,b\n2031-02-01,1,2\n2031-02-02,2,3\n", {}, r"columns \[2, 3\]: a, b.*column="),
         ("t,a,b\n2031-02-01,-,2\n2031-02-02,-,3\n", {"column": "a"}, "no numbers under a"),
+        ("t,value,quality\n2031-02-01,Ice,2\n2031-02-02,,3\n", {}, "no numbers under value"),
+        ("t,Station level (m),temp\n2031-02-01,1,2\n2031-02-02,2,3\n", {}, "column="),
+        ("t,Equalised,L\n2031-02-01,1,2.5\n2031-02-02,2,3.5\n", {}, "column="),
         ("t,a,unit\n2031-02-01,1,cm\n2031-02-02,2,m3/s\n", {}, "rows in cm and m3/s"),
         ("year,q\n0,1\n1,2\n", {}, "'year', which are no dates"),
         ("month,q\n1,1\n2,2\n", {}, "'month', which are no dates"),
@@ -236,6 +248,9 @@ def test_a_doubtful_date_is_refused(read, text, options, phrase):
         ("t,yy,mm,dd,q\n0,31,1,1,5\n60,31,1,1,6\n", {"column": "q"}, [0, 60], ""),
         ("# made on 2031-01-01\n0 1  # 2031-01-01\n1 2  # 2031-01-02\n", {}, [0, 1], ""),
         ("20310110 1\n20310120 2\n20310130 3\n", {}, [20310110, 20310120, 20310130], "may be dates"),
+        ("MJD,q\n62867,1\n62867.5,2\n", {}, [62867, 62867.5], "days since 1858-11-17"),
+        ("time,level_ft_navd88\n0,1\n60,2\n", {}, [0, 60], "'ft'"),
+        ("time,Q m3/h\n0,1\n60,2\n", {}, [0, 60], "'m3/h'"),
         ("2001 1\n2002 2\n", {}, [2001, 2002], 'head the column "year"'),
         ("time,q\n47849,1\n47849.5,2\n", {}, [47849, 47849.5], "days since 1899-12-30"),
         ("31 1 1 0 5\n31 1 1 1 5\n32 1 1 0 6\n32 1 1 1 6\n", {"column": 5}, [31, 32], "4 rows at only 2 times"),
@@ -311,3 +326,28 @@ def test_a_series_takes_durations_and_no_missing_date():
     assert oh.Series(np.array([0, 2], "timedelta64[m]"), [0, 1])(30) == 0.25
     with pytest.raises(oh.Error, match="finite numbers or dates"):
         oh.Series(np.array(["2031-01-01", "2031-01-02", "NaT"], "datetime64[s]"), [0, 1, 2])
+
+
+@pytest.mark.parametrize("marker", ["999", "99.99", "-99", "-9999.99", "-999.999", "9.969e36"])
+def test_a_row_of_nines_far_from_the_values_is_a_gap(read, marker):
+    assert read(f"date,level (m)\n2031-01-01,1\n2031-01-02,{marker}\n2031-01-03,-2\n").values.tolist() == [1, -2]
+
+
+def test_one_that_is_near_them_is_kept_with_a_warning(read, capsys):
+    assert read("date,level (cm)\n2031-01-01,50\n2031-01-02,-99\n2031-01-03,-35\n").values.min() == -0.99
+    assert "missing=-99" in capsys.readouterr().err
+
+
+def test_masked_values_are_gaps():
+    assert oh.Series([0, 1, 2], np.ma.masked_equal([1, -999, 3], -999))(1) == 2
+
+
+@pytest.mark.parametrize("head", ["Time HKT,q", "# Pacific Standard Time\nt,q", "Date (Eastern),q", "Time (+10),q"])
+def test_words_that_suggest_a_zone_are_warned_of(read, capsys, head):
+    read(f"{head}\n2031-01-01 00:00,1\n2031-01-01 06:00,2\n")
+    assert "are taken as UTC, though" in capsys.readouterr().err
+
+
+def test_a_real_storms_track_keeps_its_short_rows():
+    pressure = oh.read_series(outside.data("records/atcf_ike.txt"), column=10, units="mb", start_date="2008-09-01")
+    assert (pressure.times[0], pressure.values[0], pressure.values.min()) == (6 * 3600, 100600, 93500)

@@ -155,3 +155,10 @@ def test_published_files(capsys):
         np.testing.assert_allclose(uplift(folder / name, x, y), np.loadtxt(folder / name, skiprows=9)[::-1][: len(y)])
     assert not uplift(folder / "dtopo3.tt1", [-0.5, 0], [-0.3, 0.3]).any()
     assert "back at rest at its last time" in capsys.readouterr().err
+
+
+def test_a_small_grid_of_grass_is_an_unknown_form(tmp_path):
+    with pytest.raises(oh.Error, match="unknown form"):
+        oh.read_bathymetry(
+            saved(tmp_path, "north: 20\nsouth: 0\neast: 30\nwest: 0\nrows: 2\ncols: 3\n" + rows(Z[0], 3))
+        )

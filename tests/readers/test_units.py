@@ -30,6 +30,7 @@ def nothing_said_yet(monkeypatch):
         ("flow", 1.0, ["m3 s-1", "m³/s", "m**3 s**-1", "cumecs", "cubic meters per second", "m3/sec"]),
         ("flow", 0.3048**3, ["cfs", "ft3/s"]),
         ("flow", 1e6, ["Sv"]),
+        ("flow", 0.0115740740740741, ["ML/day", "ML/Day", "Ml/DAY"]),
         ("speed", 1.0, ["m s-1", "m s**-1", "ms-1", "m/sec", "Meters per second"]),
         ("speed", 0.01, ["cm/s", "cm s^-1"]),
     ],
@@ -39,7 +40,9 @@ def test_spellings(kind, factor, spellings):
     assert {units.kind_of(each) for each in spellings} == {kind}
 
 
-@pytest.mark.parametrize("word", ["", "1", "months", "nm", "dam", "point", "degrees_east", "9**9**9", "m**99", "m/"])
+@pytest.mark.parametrize(
+    "word", ["", "1", "months", "nm", "dam", "point", "degrees_east", "9**9**9", "m**99", "m/", "Mm3/d"]
+)
 def test_what_is_no_unit_of_ours(word):
     assert units.factor(word, "length", "time", "stress", "flow") is None
 

@@ -32,6 +32,9 @@ def sea(use, times, values, folder):
         stress.to_dataset(name="tau").to_netcdf(folder / "wind.nc")
         return channel(oh.ShallowWater, cells=8, wind_stress=(oh.read_forcing(folder / "wind.nc"), 0.0))
     series = oh.Series(times, values)
+    if use == "own model":
+        (domain := oh.Domain(oh.Grid(x=oh.Axis(8)), device="cpu")).field("eta")
+        return oh.Model(domain, lambda rain: {"eta": rain}, scalars={"rain": series})
     options = {
         "wind": {"wind_stress": (series, 0.0)},
         "edge": {"edges": {"east": oh.Driven(series)}},
@@ -45,15 +48,16 @@ def sea(use, times, values, folder):
 
 def run(model, path, until):
     oh.Simulation(model, dt=10.0, output=oh.Output(path, every=100, resume=True)).run(until)
-    return model.eta.checksum()
+    return model.domain["eta"].checksum()
 
 
-@pytest.mark.parametrize("use", ["maps", "wind", "edge", "inflow", "scalar"])
+@pytest.mark.parametrize("use", ["maps", "wind", "edge", "inflow", "scalar", "own model"])
 def test_forcing_may_grow_but_what_was_felt_may_not_change(use, tmp_path):
     run(sea(use, TIMES[:4], VALUES[:4], tmp_path), tmp_path / "a.h5", STOP)
     for other in OTHERS.values():
         with pytest.raises(oh.Error, match=r"cannot resume: the data of .* up to time 400 has changed"):
-            run(sea(use, *other, tmp_path), tmp_path / "a.h5", END)
+            run(refused := sea(use, *other, tmp_path), tmp_path / "a.h5", END)
+        assert (refused.time, refused.domain["eta"].min(), refused.domain["eta"].max()) == (0, 0, 0)
     grown = (np.insert(TIMES, 0, -250), np.insert(VALUES, 0, 0.09))
     resumed = run(sea(use, *grown, tmp_path), tmp_path / "a.h5", END)
     assert resumed == run(sea(use, *grown, tmp_path), tmp_path / "whole.h5", END)
@@ -90,8 +94,7 @@ def test_a_long_run_remembers_a_few_maps_through_restarts_and_always_the_first(t
 
 
 def test_an_older_checkpoint_is_held_to_what_it_knows(tmp_path):
-    clock = {"start": 0.0, "count": 40, "dt": 10.0, "steps": 40, "gaps": (), "scalars": {}}
-    clock["forcing"] = {"wind_x": oh.Series(TIMES, VALUES)._digest(STOP)}
-    sea("wind", TIMES, VALUES, tmp_path)._restore(clock)
+    clock = {"forcing": {"wind_x": oh.Series(TIMES, VALUES)._digest(STOP)}}
+    sea("wind", TIMES, VALUES, tmp_path)._require_same_forcing(clock, STOP)
     with pytest.raises(oh.Error, match="has changed"):
-        sea("wind", *OTHERS["shifted"], tmp_path)._restore(clock)
+        sea("wind", *OTHERS["shifted"], tmp_path)._require_same_forcing(clock, STOP)
