@@ -25,7 +25,7 @@ class Series:
 
     def __init__(self, times: ArrayLike, values: ArrayLike, *, start_date: DateLike | None = None) -> None:
         if np.ma.is_masked(values) and np.shape(times) == np.shape(values):  # as netCDF4 gives gaps
-            times, values = np.asarray(times)[~np.ma.getmaskarray(values)], np.ma.compressed(values)
+            times, values = np.asarray(times)[~np.ma.array(values).mask], np.ma.compressed(values)
         given, values = _seconds_or_dates(np.asarray(times)), np.asarray(values)
         finite = given.dtype.kind in "fM" and values.dtype.kind in "fiu" and np.isfinite(given).all()
         if given.ndim != 1 or given.shape != values.shape or not (finite and np.isfinite(values).all()):
