@@ -124,6 +124,7 @@ def test_a_forked_pool_is_told_what_it_cannot_inherit(options):
 def test_a_worker_forked_in_a_callback_takes_signals_and_keeps_no_lock(tmp_path):
     code = """
 import multiprocessing, os, signal, time, oceanhalo as oh
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts with it ignored
 ends, workers = [], []
 def fork(*_):
     workers.append(multiprocessing.get_context("fork").Process(target=time.sleep, args=(60,), daemon=True))
