@@ -62,8 +62,9 @@ def test_a_good_job_ends_without_a_word(ending):
 def test_a_stalled_rank_is_named_and_a_script_goes_on(then, what):
     result = run(f"time.sleep(5 * (domain.rank == 1))\n{then}", ranks=4, OCEANHALO_WARN_AFTER=1.5)
     assert result.returncode == 0
-    reports = [line for line in result.stderr.splitlines() if "has waited" in line]
-    assert reports and all(f"in {what}, at step 7, for rank 1, which has not come" in line for line in reports)
+    reports = [line for line in result.stderr.splitlines() if "has waited" in line and "MPI to start" not in line]
+    assert all(f"in {what}, at step " in line and "for rank 1, which has not come" in line for line in reports)
+    assert any("at step 7," in line for line in reports)  # a rank that only sends to it may have run ahead
     assert 'File "<string>", line 10' in result.stderr
 
 
