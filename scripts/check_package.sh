@@ -14,7 +14,7 @@ env/bin/python -m build --outdir dist source >build.log 2>&1 || { cat build.log;
 for package in "$(echo dist/*.whl)[mpich]" "$(echo dist/*.tar.gz)[mpich]" "oceanhalo[mpich] @ git+file://$root"; do
     echo "== $package"
     env/bin/pip install -q "$package"
-    env/bin/mpirun -n 8 env/bin/python -m oceanhalo.bench --layout 1x8 --seconds 0 --json record.json | tail -n 3
+    env/bin/mpirun -n 8 env/bin/python -m oceanhalo.bench --layout 1x8 --steps 4 --seconds 0 --json record.json | tail -n 3
     # Templates and CUDA sources are not Python, so the main job would not miss them.
     diff <(cd source && git ls-files oceanhalo | sort) \
         <(cd env/lib/python*/site-packages && find oceanhalo -type f -not -name '*.pyc' | sort)
