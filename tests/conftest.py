@@ -11,6 +11,7 @@ import re
 import pytest
 from hypothesis import settings
 
+from oceanhalo import notices
 from oceanhalo.devices.choice import why_no_gpu
 from tests.support import launch
 from tests.support.pool import Pool
@@ -24,6 +25,12 @@ settings.load_profile("seeded")
 
 TRANSPORTS = ("staged", "cuda-aware", "nccl")
 _pools = {}
+
+
+@pytest.fixture
+def nothing_said_yet(monkeypatch):
+    """So that a notice that is given once is given again."""
+    monkeypatch.setattr(notices, "_said", set())
 
 
 def pytest_generate_tests(metafunc):

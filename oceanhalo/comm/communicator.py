@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.comm import failure, startup
+from oceanhalo.comm.alarms import alarm
 from oceanhalo.comm.turns import SharedTurn, fork_refusal
-from oceanhalo.comm.watchdog import Watchdog, alarm
+from oceanhalo.comm.watchdog import Watchdog
 from oceanhalo.errors import Error, InputError, SetupError
 
 Value = TypeVar("Value")

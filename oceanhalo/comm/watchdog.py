@@ -20,12 +20,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from oceanhalo.comm.alarms import alarm, note_progress
+from oceanhalo.comm.alarms import note_progress
 from oceanhalo.comm.failure import abort
 from oceanhalo.comm.limits import limits
 from oceanhalo.notices import say
-
-__all__ = ["Watchdog", "alarm"]
 
 _MAIL_TAG = 1
 _MAIL_SECONDS = 0.05

@@ -125,6 +125,7 @@ class Inundation(Sea):
             self.domain["bed"].set(self.domain.derived(lambda bed, uplift: bed + uplift, uplift=uplift))
 
         self._uplift(sources, lift)
+        self._measure_arrival_from_here()
         self._notice_sets()
 
     def _set_water(self, convert: Callable[..., Any], values: Any) -> None:

@@ -145,12 +145,9 @@ class Sea(Model, ABC):
         times = dict.fromkeys(self._times_for(stencil), self.time)
         return self.domain.derived(stencil, **self._scalars_for(stencil), **times, **more)
 
-    def _uplift(self, sources: Sequence[Any], change: Callable[[Any], None], setting: str | None = None) -> None:
-        """Call `change` with a field that holds the sum of the sources. If one is refused, nothing changes.
-
-        The sum is a displacement, or else the new values of the field that `setting` names.
-        """
-        domain, what = self.domain, setting or "The displacement"
+    def _uplift(self, sources: Sequence[Any], change: Callable[[Any], None], what: str = "The displacement") -> None:
+        """Call `change` with a field that holds the sum of the sources. If one is refused, nothing changes."""
+        domain = self.domain
         try:
             total, part = domain.field("the_uplift"), domain.field("a_source")
             for source in sources:
@@ -161,12 +158,9 @@ class Sea(Model, ABC):
             change(total)
         finally:
             domain._forget([name for name in ("the_uplift", "a_source") if name in domain])
-        if setting is None:
-            self._measure_arrival_from_here()
 
     def _series(self) -> dict[str, Series]:
-        outside = self._outside
-        return super()._series() | outside.weather.series | outside.inflows.series() | outside.edges.series()
+        return super()._series() | self._outside.series()
 
     def _require_forcing(self, until: float, *, whole_run: bool = False) -> None:
         for series in (self._outside.weather.series | self._outside.inflows.series()).values():
@@ -213,9 +207,9 @@ class Sea(Model, ABC):
             super()._require_same_forcing(clock, now)
             return
         # An older checkpoint knows only the records up to its time, and of maps only the last.
-        series = self._outside.weather.series | self._outside.inflows.series() | self._outside.edges.series()
+        series = {name: each._digest(now) for name, each in self._outside.series().items()}
         maps = {window.name: window.digest(now) for window in self._windows}
-        felt.require_same(clock["forcing"], maps | {name: each._digest(now) for name, each in series.items()}, now)
+        felt.require_same(clock["forcing"], maps | series, now)
 
     def _felt(self, began: float, now: float) -> dict[str, str]:
         waiting = self._outside.edges.not_yet_driven(now)

@@ -122,6 +122,7 @@ class ShallowWater(Sea):
         self._notice_sets()
         self._require_water()
         self._uplift(sources, lambda uplift: self.eta.set(self.domain.derived(_lifted, uplift=uplift)))
+        self._measure_arrival_from_here()
         if (emptied := self.domain.derived(drying.fallen, **self._bed)).max():
             place = worst(emptied)[1]
             if self.domain.rank == 0:

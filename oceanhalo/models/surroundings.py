@@ -1,7 +1,7 @@
 """All that acts on a sea from outside."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,11 @@ from oceanhalo.errors import InputError, finite_number, positive_number
 from oceanhalo.grid.grid import Grid
 from oceanhalo.models.edges import EdgeChoices, Edges
 from oceanhalo.models.inflows import Inflow, Inflows
-from oceanhalo.models.weather import Weather
+from oceanhalo.models.weather import Given, Weather
+from oceanhalo.readers.series import Series
 from oceanhalo.stencils.functions import maximum, minimum, where
 
 _EARTH_SPIN = 7.292115e-5
-
-Given = Mapping[str, Any]
 
 
 class Surroundings:
@@ -45,6 +44,9 @@ class Surroundings:
         self.names = [*self.scalars, *self.edges.names, *self.inflows.names, *self.weather.names, "coriolis"]
         self.scalars |= self.edges.scalars | self.inflows.scalars | self.weather.scalars
         self.scalars |= _coriolis(domain, coriolis, finite_number("beta", beta), stagger)
+
+    def series(self) -> dict[str, Series]:
+        return self.weather.series | self.inflows.series() | self.edges.series()
 
     @property
     def has_set_up(self) -> bool:

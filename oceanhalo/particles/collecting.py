@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from oceanhalo.comm.communicator import Communicator
 from oceanhalo.devices import host
+from oceanhalo.devices.summary import mixed
 from oceanhalo.errors import InputError, SetupError
 from oceanhalo.particles.store import Store, slabs
 
@@ -50,14 +51,14 @@ def checksum(comm: Communicator, store: Store) -> int:
         hashed = np.zeros(rows.stop - rows.start, np.uint64)
         for name in sorted(store.columns):
             column = store.read(name, rows)
-            hashed = _mixed((hashed + 1) ^ column.view(f"u{column.itemsize}"))
+            hashed = mixed((hashed + 1) ^ column.view(f"u{column.itemsize}"))
         total += int(hashed.sum())
     return sum(comm.allgather(total, "the particles' checksum")) % 2**64
 
 
 def require_distinct(comm: Communicator, ids: NDArray[np.int64]) -> None:
     """Each ID goes to the rank that its hash names, so that no rank has to hold them all."""
-    what, owners = "checking the particles' IDs", (_mixed(ids.view(np.uint64)) % np.uint64(comm.size)).astype(np.int64)
+    what, owners = "checking the particles' IDs", (mixed(ids.view(np.uint64)) % np.uint64(comm.size)).astype(np.int64)
     counts = np.bincount(owners, minlength=comm.size)
     rows = np.zeros((comm.size, 1 + max(comm.allgather(int(counts.max()), what))), np.int64)
     rows[:, 0], places = counts, np.arange(rows.shape[1] - 1)
@@ -70,10 +71,3 @@ def require_distinct(comm: Communicator, ids: NDArray[np.int64]) -> None:
             f"More than one rank gave the ID {min(twice)}, or it is taken. Give each rank IDs of its own, or leave "
             "them out to have the particles numbered."
         )
-
-
-def _mixed(value: NDArray[Any]) -> NDArray[Any]:
-    """splitmix64's finaliser, as for fields."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        value = (value ^ value >> shift) * np.uint64(factor)
-    return np.asarray(value ^ value >> 31)

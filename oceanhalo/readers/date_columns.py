@@ -4,11 +4,11 @@ import re
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError
 from oceanhalo.notices import note_once, warn_once
 from oceanhalo.readers import stamps, tables, units, zones
+from oceanhalo.readers.resampling import Floats
 from oceanhalo.readers.sheets import CLOCK_CELL, DATE_WORD, YEAR_WORD, Sheet, mostly
 from oceanhalo.readers.stamps import DAY, PACKED_DAY, Dates
 
@@ -32,8 +32,6 @@ _CLOCK_WORD = re.compile(r"(time|hh:?mm(:?ss)?|(uhr)?zeit|tijd|utc|gmt)(?![a-z])
 _ZONE_WORD = re.compile(r"tz(_cd)?|time.?zone|zeitzone|utc.?offset", re.IGNORECASE)
 _YEAR = r"[12]\d{3}([.,]\d*)?"
 _PACKED = re.compile(rf"{PACKED_DAY}(([01]\d|2[0-4])([0-5]\d){{0,2}})?")
-
-Floats = NDArray[np.float64]
 
 
 class Asked(NamedTuple):

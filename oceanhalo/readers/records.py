@@ -14,12 +14,12 @@ from oceanhalo.readers.date_columns import (
     CALENDAR_WORD,
     TIME_WORD,
     Asked,
-    Floats,
     dates_of,
     floats,
     is_counter,
     is_index,
 )
+from oceanhalo.readers.resampling import Floats
 from oceanhalo.readers.sheets import Sheet, sheet_of
 from oceanhalo.readers.stamps import Dates
 

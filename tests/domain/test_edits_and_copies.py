@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import oceanhalo as oh
-from oceanhalo import notices
 
 
 def plane(**options):
@@ -141,8 +140,7 @@ def test_an_array_of_fields_is_still_a_keyword():
     ("dtype", "south", "width", "warned"),
     [("float32", 5e6, 1, True), ("float32", 5e6, 4, True), ("float32", 5e6, 6, False), ("float64", 5e6, 1, False)],
 )
-def test_coordinates_that_are_too_coarse_get_a_warning(monkeypatch, capsys, dtype, south, width, warned):
-    monkeypatch.setattr(notices, "_said", set())
+def test_coordinates_that_are_too_coarse_get_a_warning(nothing_said_yet, capsys, dtype, south, width, warned):
     grid = oh.Grid(x=oh.Axis(8), y=oh.Axis(8, bounds=(south, south + 8 * width)))
     domain = oh.Domain(grid, dtype=dtype, device="cpu")
     domain.derived(lambda x, dy: x * dy).max()

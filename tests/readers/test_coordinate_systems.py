@@ -8,7 +8,6 @@ import pytest
 import xarray
 
 import oceanhalo as oh
-from oceanhalo import notices
 from oceanhalo.readers import projections, systems
 from tests.support import launch
 
@@ -17,10 +16,7 @@ BED = -30.0 - np.arange(8) - 10 * np.arange(6)[:, None]
 FEET = 'LOCAL_CS["site",UNIT["foot",0.3048]]'
 ROTATED = "+proj=ob_tran +o_proj=longlat +o_lat_p=40 +lon_0=10 +R=6371000"
 
-
-@pytest.fixture(autouse=True)
-def nothing_said_yet(monkeypatch):
-    monkeypatch.setattr(notices, "_said", set())
+pytestmark = pytest.mark.usefixtures("nothing_said_yet")
 
 
 def geotiff(folder, crs, x, y, step=100, values=BED, unit=None, name=None):

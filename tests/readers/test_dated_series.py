@@ -7,7 +7,6 @@ import pandas
 import pytest
 
 import oceanhalo as oh
-from oceanhalo import notices
 from tests.support import launch, outside
 
 START = "2031-07-13 23:00"
@@ -17,8 +16,7 @@ FOOT = 0.3048
 
 
 @pytest.fixture(autouse=True)
-def nothing_said_yet(monkeypatch):
-    monkeypatch.setattr(notices, "_said", set())
+def with_notes(monkeypatch, nothing_said_yet):
     monkeypatch.delenv("OCEANHALO_QUIET", raising=False)
 
 

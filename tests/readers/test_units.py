@@ -5,14 +5,10 @@ import pytest
 import xarray
 
 import oceanhalo as oh
-from oceanhalo import notices
 from oceanhalo.readers import units
 from tests.support import outside
 
-
-@pytest.fixture(autouse=True)
-def nothing_said_yet(monkeypatch):
-    monkeypatch.setattr(notices, "_said", set())
+pytestmark = pytest.mark.usefixtures("nothing_said_yet")
 
 
 @pytest.mark.parametrize(

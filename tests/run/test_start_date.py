@@ -8,16 +8,12 @@ import pytest
 import xarray
 
 import oceanhalo as oh
-from oceanhalo import notices
 
 START = "2031-07-13 06:00"
 RIVER = "time,q\n2031-07-13 05:59,0\n2031-07-13 06:09,60\n"
 """From START it is 6 + time / 10 m3/s."""
 
-
-@pytest.fixture(autouse=True)
-def nothing_said_yet(monkeypatch):
-    monkeypatch.setattr(notices, "_said", set())
+pytestmark = pytest.mark.usefixtures("nothing_said_yet")
 
 
 @pytest.fixture

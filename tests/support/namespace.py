@@ -43,7 +43,7 @@ def _why_not():
         return f"{', '.join(missing)} not found"
     if subprocess.run(["unshare", "-n", "true"], capture_output=True).returncode:
         return "it needs root"
-    if "HYDRA" not in subprocess.run([launch.mpirun(), "--version"], capture_output=True, text=True).stdout:
+    if not launch.is_mpich():
         return "only MPICH is put on TCP"
     return None
 

@@ -132,7 +132,7 @@ def _why_not():
         return f"{', '.join(missing)} not found; .ci/run installs them"
     if os.geteuid() or subprocess.run(["unshare", "-nm", "true"], capture_output=True).returncode:
         return "it needs root, and namespaces for the network and mounts"
-    if "HYDRA" not in subprocess.run([launch.mpirun(), "--version"], capture_output=True, text=True).stdout:
+    if not launch.is_mpich():
         return "its srun starts only MPICH"
     return None
 
