@@ -103,7 +103,7 @@ def test_a_reference_in_other_terms_than_the_pressure_is_refused(kind, pressure,
 
 
 @pytest.mark.ranks(4)
-@pytest.mark.backends("cpu")
+@pytest.mark.backends("cpu", "staged")
 @pytest.mark.slow
 def test_a_sea_that_adjusts_has_the_same_bits_on_any_layout(job):
     for kind in KINDS:

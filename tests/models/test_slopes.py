@@ -159,3 +159,18 @@ def test_a_sheet_follows_mannings_formula_over_uneven_cells(outlet):
     model = oh.Inundation(oh.Domain(grid), bed=lambda **at: 50 - sign * 0.01 * at[name], **options)
     run(model, 4 * faces[-1] / speed)
     assert abs(lower_half(model, outlet) / [[0.1], [speed]] - 1).max() < 0.005
+
+
+@pytest.mark.ranks(2)
+@pytest.mark.backends("cpu", "staged")
+@pytest.mark.slow
+def test_a_sheet_over_uneven_cells_has_the_same_bits_on_any_layout_and_device(job):
+    axis = oh.Axis(faces=np.cumsum([0, *np.random.default_rng(0).uniform(15, 45, 12)]))
+    grid, options = oh.Grid(x=axis, y=axis), {"bed": lambda x, y: 50 - 0.06 * x + 0.08 * y, "manning": 0.05}
+    split, whole = (oh.Inundation(each, edges="open", **options) for each in (job.domain(grid), job.alone(grid)))
+    for model in (split, whole):
+        model.set(h=0.01)
+        run(model, 300.0)
+    assert whole.u.max() > 0.1
+    for name in ("h", "u", "v"):
+        assert_same_bits(getattr(split, name), getattr(whole, name).gather())
