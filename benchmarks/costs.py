@@ -14,7 +14,7 @@ import numpy as np
 
 import oceanhalo as oh
 from oceanhalo.bench import cases
-from oceanhalo.domain.passes import Pass
+from oceanhalo.domain.halo.passes import Pass
 
 FIRST_STEP = {
     "a user's stencil": "d.field('T', 1.0); d.apply(lambda T: {'T': T + 0.2 * (T.at(x=1) + T.at(y=-1) - 2 * T)})",

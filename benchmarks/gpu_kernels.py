@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import oceanhalo as oh
 from oceanhalo.bench import cases
+from oceanhalo.compiler.emit_marching import MarchingSource
 from oceanhalo.devices.cuda import sources
 from oceanhalo.devices.cuda.stencils import source_of
 from oceanhalo.domain.variants import gpu_variants
-from oceanhalo.stencils.emit_marching import MarchingSource
 
 CASES = {
     "shallow-water": lambda domain: cases.jet(domain((64, 64))).model,

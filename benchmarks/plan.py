@@ -19,12 +19,12 @@ from typer import Option
 from oceanhalo.bench import cases
 from oceanhalo.bench.settings import Settings
 from oceanhalo.comm.communicator import Communicator
-from oceanhalo.domain.exchange import Exchange, Need
-from oceanhalo.domain.pieces import Pieces
+from oceanhalo.compiler.reach import Reach, fused_steps
+from oceanhalo.domain.halo.exchange import Exchange, Need
+from oceanhalo.domain.halo.pieces import Pieces
 from oceanhalo.grid.box import ZERO
 from oceanhalo.grid.grid import parse_size, size_text
 from oceanhalo.grid.layout import make_layout, splits
-from oceanhalo.stencils.reach import Reach, fused_steps
 
 RANKS, GOAL, SIDES = (2, 8, 64, 512, 4096), 0.95, range(16, 2**15, 16)
 

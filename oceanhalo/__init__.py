@@ -1,8 +1,11 @@
 """Halo-exchange stencil simulations on many GPUs or CPUs. Importing this starts neither MPI nor a compiler."""
 
-from oceanhalo.bench.report.api import scaling_table
+from oceanhalo.campaigns.report.api import scaling_table
 from oceanhalo.comm import failure as _failure
 from oceanhalo.comm import launcher as _launcher
+from oceanhalo.cosmology.background import Cosmology
+from oceanhalo.cosmology.particle_mesh import ParticleMesh
+from oceanhalo.diffusion.model import Diffusion
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.noise import noise
@@ -10,17 +13,14 @@ from oceanhalo.errors import Error
 from oceanhalo.grid.axis import Axis
 from oceanhalo.grid.grid import EARTH_RADIUS, Grid
 from oceanhalo.grid.walls import Gradient, Value
-from oceanhalo.models.cosmology import Cosmology
-from oceanhalo.models.diffusion import Diffusion
-from oceanhalo.models.edges import Driven, Sponge
-from oceanhalo.models.inflows import Inflow
-from oceanhalo.models.inundation import Inundation
+from oceanhalo.inspection import first_difference, inspect, plot, restore_snapshot, write_snapshot
 from oceanhalo.models.model import Model
-from oceanhalo.models.okada import Okada
-from oceanhalo.models.particle_mesh import ParticleMesh
-from oceanhalo.models.shallow_water import ShallowWater
-from oceanhalo.models.tide import Tide
-from oceanhalo.output.api import first_difference, inspect, plot, restore_snapshot, write_snapshot
+from oceanhalo.ocean.edges import Driven, Sponge
+from oceanhalo.ocean.inflows import Inflow
+from oceanhalo.ocean.inundation import Inundation
+from oceanhalo.ocean.okada import Okada
+from oceanhalo.ocean.shallow_water import ShallowWater
+from oceanhalo.ocean.tide import Tide
 from oceanhalo.particles.particles import Particles
 from oceanhalo.readers.bathymetry import Bathymetry, read_bathymetry, read_displacement
 from oceanhalo.readers.forcing import Forcing, read_forcing

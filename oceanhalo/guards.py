@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-import sys
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from oceanhalo.errors import InputError
@@ -16,8 +16,12 @@ class Settled:
 
     _own_options: tuple[str, ...] = ()
     """Those that the class keeps as attributes itself, so that they are no subclass's."""
-    _changing: tuple[str, ...] = ()
-    """Properties that change by themselves, which a stencil that has captured the object must watch."""
+    _in_use = False
+    """Set by `take_into_use`, for a class whose options may change until then."""
+
+    def _watched(self, names: Collection[str]) -> list[Callable[[], bytes]]:
+        """Readers of what changes by itself, for a stencil that has captured the object and uses these names."""
+        return []
 
     def _why_fixed(self, name: str, value: Any) -> str | None:
         """The remedy, if setting this attribute would have no effect."""
@@ -32,9 +36,19 @@ class Settled:
 
         def __setattr__(self, name: str, value: Any) -> None:
             remedy = name[0] != "_" and self._why_fixed(name, value)
-            if remedy and sys._getframe(1).f_locals.get("self") is not self and not _is_the_users(self, name):
+            by_others = remedy and inspect.currentframe().f_back.f_locals.get("self") is not self
+            if by_others and (name in self._own_options or not _is_the_users(self, name)):
                 raise InputError(f"Setting {name} on this {type(self).__name__} would have no effect. {remedy}")
             object.__setattr__(self, name, value)
+
+
+def take_into_use(*things: Settled) -> None:
+    for thing in things:
+        thing._in_use = True
+
+
+def watched(thing: Settled, names: Collection[str]) -> list[Callable[[], bytes]]:
+    return thing._watched(names)
 
 
 class Unpicklable:
@@ -50,7 +64,7 @@ class Unpicklable:
 
 def _is_the_users(thing: Settled, name: str) -> bool:
     """Whether a user's subclass keeps a value of its own under this name, which it may well read again."""
-    kept = name in vars(thing) and name not in thing._own_options and not isinstance(vars(thing)[name], Unpicklable)
+    kept = name in vars(thing) and not isinstance(vars(thing)[name], Unpicklable)
     return kept and not _is_ours(type(thing).__module__)
 
 

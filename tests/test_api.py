@@ -9,10 +9,10 @@ import typer
 
 import oceanhalo as oh
 from oceanhalo.cli.main import app
+from oceanhalo.cosmology.run_file import NBodyRunFile
 from oceanhalo.domain.derived import Derived
 from oceanhalo.domain.description import Description
 from oceanhalo.readers.settings import _tables_in
-from oceanhalo.run.nbody_schema import NBodyRunFile
 from oceanhalo.run.schema import RunFile
 from oceanhalo.stencils.expression import Expression
 from tests.support import launch

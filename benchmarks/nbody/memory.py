@@ -6,11 +6,11 @@ import time
 from pathlib import Path
 
 from oceanhalo.bench.spectral_cases import COSMOLOGY, FIRST_A, SEED, box
+from oceanhalo.cosmology.background import Cosmology
+from oceanhalo.cosmology.particle_mesh import ParticleMesh
 from oceanhalo.devices import host
 from oceanhalo.domain.domain import Domain
-from oceanhalo.models.cosmology import Cosmology
-from oceanhalo.models.particle_mesh import ParticleMesh
-from oceanhalo.output.api import restore_snapshot, write_snapshot
+from oceanhalo.inspection import restore_snapshot, write_snapshot
 
 
 def run(cells, options):

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from oceanhalo.diffusion.model import Diffusion
 from oceanhalo.domain.domain import Domain
 from oceanhalo.grid.axis import Axis
 from oceanhalo.grid.grid import Grid
-from oceanhalo.models.diffusion import Diffusion
-from oceanhalo.models.inundation import Inundation
 from oceanhalo.models.model import Model
-from oceanhalo.models.shallow_water import ShallowWater
+from oceanhalo.ocean.inundation import Inundation
+from oceanhalo.ocean.shallow_water import ShallowWater
 
 SPACING = 2000.0
 DEPTH, GRAVITY, CORIOLIS = 1000.0, 9.81, 1e-4

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from oceanhalo.cosmology.background import Cosmology
+from oceanhalo.cosmology.particle_mesh import ParticleMesh
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.noise import noise
 from oceanhalo.errors import SetupError
 from oceanhalo.grid.axis import Axis
 from oceanhalo.grid.grid import Grid
-from oceanhalo.models.cosmology import Cosmology
-from oceanhalo.models.particle_mesh import ParticleMesh
 from oceanhalo.spectral.fft import FFT
 
 SPACING, SEED, FIRST_A = 2.0, 7, 0.1

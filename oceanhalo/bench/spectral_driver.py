@@ -11,9 +11,9 @@ from oceanhalo.bench.spectral_cases import SPECTRAL_CASES, SpectralCase, Univers
 from oceanhalo.bench.verdict import verdict, warnings
 from oceanhalo.comm.communicator import Communicator
 from oceanhalo.devices import summary
-from oceanhalo.domain import tracing
+from oceanhalo.domain import profiling
 from oceanhalo.errors import InputError, SetupError
-from oceanhalo.output.api import write_snapshot
+from oceanhalo.inspection import write_snapshot
 from oceanhalo.run.output import Output
 
 
@@ -63,7 +63,7 @@ def _require_free(settings: Settings, output: Output) -> None:
 def _without_waits(case: SpectralCase, steps: int, splits: list[dict[str, float]]) -> float:
     """Particles that were not delivered would lie outside their tile. So the messages go, and their time comes off."""
     case.reset()
-    with tracing.recording(case.model.domain._context) as timeline:
+    with profiling.recording(case.model.domain._context) as timeline:
         total = timing.seconds_per_step(case, steps)
     spans = timeline.spans()
     splits.append({name: timing.covered([s for s in spans if s.phase == name]) / steps for name in case.phases})

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from oceanhalo.bench.cases import Case
 from oceanhalo.bench.spectral_cases import SpectralCase, Universe
 from oceanhalo.comm.communicator import Communicator
-from oceanhalo.domain import tracing
+from oceanhalo.domain import profiling
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.timeline import Span
 
@@ -72,7 +72,7 @@ def phases(case: Case, steps: int) -> tuple[dict[str, float], float]:
     """Each phase's seconds per step, and the share of the time in which the device computes."""
     runs = []
     for _ in range(3):
-        with tracing.recording(case.model.domain._context) as timeline:
+        with profiling.recording(case.model.domain._context) as timeline:
             total = seconds_per_step(case, steps) * steps
         spans = [span._replace(phase="pack") if span.phase == "post" else span for span in timeline.spans()]
         split = {phase: sum(s.end - s.start for s in spans if s.phase == phase) / steps for phase in PHASES}

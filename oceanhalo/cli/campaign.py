@@ -24,9 +24,9 @@ def campaign(
 
     The flags from --layout on are the benchmark's. In --layout 1xN, N stands for the ranks that are left.
     """
-    from oceanhalo.bench.campaign import plan, running  # pydantic and jinja2 are slow to import
-    from oceanhalo.bench.campaign.shape import parse_shapes
-    from oceanhalo.bench.campaign.site import read_site
+    from oceanhalo.campaigns import plan, running  # pydantic and jinja2 are slow to import
+    from oceanhalo.campaigns.shape import parse_shapes
+    from oceanhalo.campaigns.site import read_site
 
     flags, settings = _flags(context, benchmark), plan.settings_of(benchmark)
     planned = plan.Campaign(out, parse_shapes(shapes), repeats, read_site(site), flags, settings)
@@ -63,7 +63,7 @@ def check_job(
     variables: Annotated[list[str] | None, Option("--variable", help="Record this variable too.")] = None,
 ) -> None:
     """Record a job's environment, and fail unless it got the nodes and GPUs that it asked for."""
-    from oceanhalo.bench.campaign import allocation
-    from oceanhalo.bench.campaign.shape import parse_shape
+    from oceanhalo.campaigns import allocation
+    from oceanhalo.campaigns.shape import parse_shape
 
     allocation.check_job(parse_shape(shape), device, variables or (), json_file)

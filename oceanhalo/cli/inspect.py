@@ -7,10 +7,11 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from oceanhalo import inspection
 from oceanhalo.cli.text import console, table
 from oceanhalo.errors import InputError
 from oceanhalo.grid.grid import size_text
-from oceanhalo.output import api, dates
+from oceanhalo.output import dates
 
 
 def inspect(
@@ -22,13 +23,13 @@ def inspect(
 ) -> None:
     """Say what a run's output holds."""
     if diff is not None:
-        difference = api.first_difference(path, diff)
+        difference = inspection.first_difference(path, diff)
         print(json.dumps({"difference": difference}) if as_json else difference or "The runs are equal.")
         raise typer.Exit(int(difference is not None))
     if finished:
-        print(json.dumps(api.is_finished(path)))
+        print(json.dumps(inspection.is_finished(path)))
         return
-    found = api.inspect(path)
+    found = inspection.inspect(path)
     if run_file and found["run_file"] is None:
         raise InputError(f"{path} was written by a script, so it holds no run file.")
     if run_file:
@@ -97,4 +98,4 @@ def plot(
     observed: Annotated[Path | None, Option(help="A table of levels, by time or date, to lay over the gauge.")] = None,
 ) -> None:
     """Draw a frame, an animation or the budgets."""
-    print(api.plot(path, out, field=field, frame=frame, slice=cut, gauge=gauge, observed=observed))
+    print(inspection.plot(path, out, field=field, frame=frame, slice=cut, gauge=gauge, observed=observed))

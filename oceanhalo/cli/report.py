@@ -14,8 +14,8 @@ def report(
     baseline: Annotated[str, Option(help="The shape that speed-up and efficiency are measured against.")] = "1x1",
 ) -> None:
     """Make one table of a campaign, as Markdown, CSV and HTML, with plots. Several are set side by side."""
-    from oceanhalo.bench.report import columns, pages, rows  # pydantic and matplotlib are slow to import
-    from oceanhalo.bench.report.row import plain
+    from oceanhalo.campaigns.report import columns, pages, rows  # pydantic and matplotlib are slow to import
+    from oceanhalo.campaigns.report.row import plain
 
     found = rows.read_report(folders, baseline)
     screen = console()

@@ -36,9 +36,12 @@ def run(
     tables = comm.on_root(lambda: run_file.read(path, overrides or ()), "reading the run file")
     plan = None
     if tables.model.kind == "nbody":
-        from oceanhalo.run import nbody, nbody_plan  # h5py is slow to import
+        from oceanhalo.cosmology import (
+            running,  # h5py is slow to import
+            timetable,
+        )
 
-        plan = comm.on_root(lambda: nbody_plan.Plan(tables), "reading the run file")
+        plan = comm.on_root(lambda: timetable.Plan(tables), "reading the run file")
     if dry_run:
         os.environ["OCEANHALO_QUIET"] = "1"
         count = comm.size if ranks is None else whole_number("--ranks", ranks)
@@ -54,7 +57,7 @@ def run(
     if plan is None:
         case.simulation(tables, path.parent, domain, resume, overwrite, seconds).run(tables.run.until)
     else:
-        nbody.run(plan, path.parent, domain, resume, overwrite, seconds)
+        running.run(plan, path.parent, domain, resume, overwrite, seconds)
 
 
 def _seconds(text: str) -> float:

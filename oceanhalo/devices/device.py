@@ -7,10 +7,10 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.devices.summary import Summariser, Survey
 from oceanhalo.devices.work import Move, Poll, Sweep
 from oceanhalo.grid.box import Index
-from oceanhalo.stencils.kernel import Kernel
 
 Array = Any
 """A NumPy or a CuPy array."""

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.grid.box import ZERO, Box, Index
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.graph import FieldType
-from oceanhalo.stencils.kernel import Kernel
 
 SUM, RANGE, HASH = 1, 2, 4
 WORDS = 72

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.grid.box import ZERO, Box, Index
 from oceanhalo.grid.layout import Tile
-from oceanhalo.stencils.kernel import Kernel
 
 KEEP, ADD, SUBTRACT_FROM, REPLACE = range(4)
 MOVE_WORDS = 20

@@ -3,20 +3,21 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.keywords import gathered, parameter_of, spelled_out
 from oceanhalo.errors import InputError, suggest
+from oceanhalo.faces import core_of
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.expression import Expression, as_number, of_field, scope
 from oceanhalo.stencils.graph import FieldType
-from oceanhalo.stencils.kernel import Kernel
 from oceanhalo.stencils.staggered import metric
 from oceanhalo.stencils.stencil import Stencil
 
 
 def require_used(stencils: Sequence[Stencil], keywords: Mapping[str, Any]) -> None:
-    names = list(dict.fromkeys(name for stencil in stencils for name in stencil._parameters))
+    names = list(dict.fromkeys(name for stencil in stencils for name in stencil.parameters))
     for keyword in map(parameter_of, keywords):
         if keyword not in names:
             raise InputError(f"No stencil here has a parameter {keyword!r}. {suggest(keyword, [*names, 'steps'])}")
@@ -25,7 +26,7 @@ def require_used(stencils: Sequence[Stencil], keywords: Mapping[str, Any]) -> No
 def trace(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any]) -> Any:
     """A parameter is a keyword; else a field; else left at its default; else a coordinate or a spacing."""
     with scope(catalogue):
-        return stencil._trace(_arguments(catalogue, stencil, keywords))
+        return stencil.trace(_arguments(catalogue, stencil, keywords))
 
 
 def _arguments(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any]) -> dict[str, Expression]:
@@ -35,7 +36,7 @@ def _arguments(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, An
         return of_field(_field(catalogue, name, keywords)._kind)
 
     arguments = {}
-    for name, parameter in stencil._parameters.items():
+    for name, parameter in stencil.parameters.items():
         if (array := gathered(name, keywords, bound)) is not None:
             arguments[name] = array
         elif name in keywords or name in catalogue.fields:
@@ -46,7 +47,7 @@ def _arguments(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, An
             arguments[name] = metric(name)
         else:
             raise InputError(
-                f"Stencil {stencil._name} has a parameter {name!r}, which is no field and was not passed. "
+                f"Stencil {stencil.name} has a parameter {name!r}, which is no field and was not passed. "
                 f"Pass {name}=..., or make the field with domain.field. "
                 + suggest(name, [*catalogue.fields, *keywords, *catalogue.metric_names])
             )
@@ -57,32 +58,32 @@ def kernel_of(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any
     results = trace(catalogue, stencil, keywords)
     if not isinstance(results, Mapping) or not results:
         raise InputError(
-            f"Stencil {stencil._name} must return the new values by field name, as in return {{'T': T + 1}}; "
+            f"Stencil {stencil.name} must return the new values by field name, as in return {{'T': T + 1}}; "
             f"it returned {results!r}."
         )
     by_field: dict[FieldType, Any] = {}
     for name, value in results.items():
         if name not in catalogue.fields and not isinstance(keywords.get(name), Field):
             raise InputError(
-                f"Stencil {stencil._name} returns {name!r}, which is no field. {suggest(name, catalogue.fields)}"
+                f"Stencil {stencil.name} returns {name!r}, which is no field. {suggest(name, catalogue.fields)}"
             )
         kind = _field(catalogue, name, keywords)._kind
         if kind.constant:
-            raise InputError(f"Stencil {stencil._name} returns {name!r}, which is constant. Change it with .set().")
+            raise InputError(f"Stencil {stencil.name} returns {name!r}, which is constant. Change it with .set().")
         if kind in by_field:
-            raise InputError(f"Stencil {stencil._name} returns two values for field {kind.name}. Return one.")
+            raise InputError(f"Stencil {stencil.name} returns two values for field {kind.name}. Return one.")
         by_field[kind] = value
-    return new_kernel(catalogue, stencil._name, by_field)
+    return new_kernel(catalogue, stencil.name, by_field)
 
 
 def fingerprint(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any]) -> str:
     """Of what a stencil computes, with the numbers that it takes from outside."""
     results = trace(catalogue, stencil, spelled_out(keywords))
-    return graph.fingerprint({name: as_number(value)._ref for name, value in results.items()})
+    return graph.fingerprint({name: core_of(as_number(value)).ref for name, value in results.items()})
 
 
 def new_kernel(catalogue: Catalogue, name: str, results: Mapping[FieldType, Any]) -> Kernel:
-    refs = {kind: as_number(value)._ref for kind, value in results.items()}
+    refs = {kind: core_of(as_number(value)).ref for kind, value in results.items()}
     return Kernel(name, refs, march=0 if "z" in catalogue.grid.axes else 1)
 
 

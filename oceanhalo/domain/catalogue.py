@@ -8,7 +8,9 @@ import numpy as np
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.field import Field
 from oceanhalo.errors import InputError, suggest
+from oceanhalo.grid.axis import entry_count
 from oceanhalo.grid.box import ZERO, Index, times
+from oceanhalo.grid.grid import axis_flags
 from oceanhalo.grid.metrics import Metric, metrics
 from oceanhalo.grid.walls import WallChoices, parse_walls
 from oceanhalo.notices import warn_once
@@ -40,8 +42,8 @@ class Catalogue:
 
     def kind(self, name: str, stagger: str, along: str | None, walls: WallChoices | None, constant: bool) -> FieldType:
         grid = self.grid
-        varies: Index = self._context.storage.axes if along is None else grid._flags("along", along)
-        faces = grid._flags("stagger", stagger)
+        varies: Index = self._context.storage.axes if along is None else axis_flags(grid, "along", along)
+        faces = axis_flags(grid, "stagger", stagger)
         if along is not None and (len(along) != 1 or times(faces, varies) != faces):
             raise InputError(f"Field {name}: along names one axis, and only that one can be staggered.")
         return FieldType(
@@ -61,7 +63,9 @@ class Catalogue:
         if label not in self._metric_fields:
             kind = self.kind(label, metric.along * metric.staggered, metric.along, metric.walls, constant=True)
             field = self._metric_fields[label] = Field(self._context, kind, ZERO)
-            field._line = metric.values(0, metric.axis._entries(metric.staggered)).astype(self._context.device.dtype)
+            field._line = metric.values(0, entry_count(metric.axis, metric.staggered)).astype(
+                self._context.device.dtype
+            )
             if metric.kind == "position" and self._context.comm.rank == 0:
                 _warn_if_coarse(metric, self._context.device.dtype)
         return of_field(self._metric_fields[label]._kind)

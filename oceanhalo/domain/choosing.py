@@ -4,11 +4,11 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 
+from oceanhalo.compiler.kernel import Kernel
+from oceanhalo.compiler.reach import Reach, fused_steps
 from oceanhalo.domain import variants
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.variants import Variant
-from oceanhalo.stencils.kernel import Kernel
-from oceanhalo.stencils.reach import Reach, fused_steps
 
 FEWEST_CELLS = 2**18
 """On a smaller tile launches set a GPU's pace, and no kernel is worth a trial."""

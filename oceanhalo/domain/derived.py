@@ -16,6 +16,7 @@ from oceanhalo.domain.reduction import Term
 from oceanhalo.domain.storage import Buffer
 from oceanhalo.domain.widening import through_copies
 from oceanhalo.errors import InputError
+from oceanhalo.faces import core_of
 from oceanhalo.grid.box import Index
 from oceanhalo.stencils.captured import Captured
 from oceanhalo.stencils.expression import as_number
@@ -33,13 +34,15 @@ class Derived(Quantity):
         self._trace()
 
     def _trace(self) -> None:
-        catalogue, name = self._catalogue, self._stencil._name
+        catalogue, name = self._catalogue, self._stencil.name
         value = binding.trace(catalogue, self._stencil, self._keywords)
         if isinstance(value, Mapping) or value is None:
             raise InputError(f"To be derived, {name} must return one expression, as in return u * u.")
         value = as_number(value)
         faces = "".join(
-            axis for axis, place in zip("zyx", value._place, strict=True) if isinstance(place, int) and place % 2
+            axis
+            for axis, place in zip("zyx", core_of(value).place, strict=True)
+            if isinstance(place, int) and place % 2
         )
         self._kind = catalogue.kind(f"derived {name}", faces, None, None, constant=False)
         self._result = Field(self._context, self._kind, allocate=False)

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
+from oceanhalo.compiler.kernel import Kernel
+from oceanhalo.compiler.reach import Reach
 from oceanhalo.domain.context import Context
-from oceanhalo.domain.exchange import Exchange, Need
+from oceanhalo.domain.halo.exchange import Exchange, Need
 from oceanhalo.domain.program import Program
 from oceanhalo.grid.box import Index
-from oceanhalo.stencils.kernel import Kernel
-from oceanhalo.stencils.reach import Reach
+from oceanhalo.grid.grid import own_axes
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Description:
 
 def describe(context: Context, program: Program) -> Description:
     def by_axis(depth: Index) -> dict[str, int]:
-        return dict(zip(context.grid.axes, context.grid._visible(depth)[::-1], strict=True))
+        return dict(zip(context.grid.axes, own_axes(context.grid, depth)[::-1], strict=True))
 
     def source(kernel: Kernel) -> str:
         return "".join(f"{context.device.comment} {line}\n" for line in kernel.legend()) + context.device.source(kernel)

@@ -16,22 +16,22 @@ from oceanhalo.comm import startup
 from oceanhalo.comm.placement import place, sharing
 from oceanhalo.comm.transports import TRANSPORTS, Transport
 from oceanhalo.devices.choice import DEVICES
-from oceanhalo.domain import binding, tracing, variants
+from oceanhalo.domain import binding, profiling, variants
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.context import Context, in_turn
 from oceanhalo.domain.derived import Derived
 from oceanhalo.domain.description import Description, describe
 from oceanhalo.domain.field import Field
+from oceanhalo.domain.halo.passes import Pass
 from oceanhalo.domain.keywords import spelled_out
-from oceanhalo.domain.passes import Pass
 from oceanhalo.domain.program import Program
 from oceanhalo.domain.quantity import REDUCTIONS, Quantity, reduced
 from oceanhalo.errors import InputError, one_of, whole_number
 from oceanhalo.grid.box import times
-from oceanhalo.grid.grid import Grid, size_text
+from oceanhalo.grid.grid import Grid, cell_counts, grid_key, index_text, own_axes, size_text
 from oceanhalo.grid.layout import make_layout
 from oceanhalo.grid.walls import WallChoices
-from oceanhalo.guards import Settled, Unpicklable
+from oceanhalo.guards import Settled, Unpicklable, take_into_use
 from oceanhalo.notices import note_once, warn_once
 from oceanhalo.stencils.captured import Captured
 from oceanhalo.stencils.stencil import stencil
@@ -76,20 +76,20 @@ class Domain(Settled, Unpicklable):
         pinned = variants.pinned()
         placement = place(comm, one_of("device", device, DEVICES), _real_type(dtype), threads)
         ranks = placement.comm
-        options = (grid._key(), layout, dtype, transport, steps_per_exchange, pinned)
+        options = (grid_key(grid), layout, dtype, transport, steps_per_exchange, pinned)
         if len(set(ranks.allgather(hashlib.sha256(repr(options).encode()).digest(), "making a domain"))) > 1:
             raise InputError("The ranks gave different grids or options to Domain. Pass the whole grid on every rank.")
         tile = make_layout(grid, ranks.size, layout).wrapping(placement.device.widest_wrap).tile(ranks.rank)
         self._context = Context(
             tile, placement, Transport(placement, transport), bool(overlap), steps_per_exchange, pinned
         )
-        self._context.timeline = tracing.from_environment(self._context)
+        self._context.timeline = profiling.from_environment(self._context)
         self._context.storage.require_room(1)
         self._catalogue = Catalogue(self._context)
         self._programs: dict[Any, tuple[Program, Captured]] = {}
         self._derived: dict[Any, Derived] = {}
         self._exchanges: dict[Any, Pass] = {}
-        grid._fix()
+        take_into_use(grid, *grid.axes.values())
         self._announce()
 
     @property
@@ -107,7 +107,7 @@ class Domain(Settled, Unpicklable):
     @property
     def layout(self) -> tuple[int, ...]:
         """The ranks along each axis, x first."""
-        return self.grid._visible(self._context.layout.counts)[::-1]
+        return own_axes(self.grid, self._context.layout.counts)[::-1]
 
     @property
     def device(self) -> str:
@@ -249,7 +249,7 @@ class Domain(Settled, Unpicklable):
 
     def trace(self, path: str | os.PathLike[str]) -> contextlib.AbstractContextManager[None]:
         """Write the phases of all ranks in a `with` block as one Chrome trace, which Perfetto opens."""
-        return tracing.trace(self._context, path)
+        return profiling.trace(self._context, path)
 
     @in_turn
     def synchronize(self) -> None:
@@ -318,8 +318,8 @@ class Domain(Settled, Unpicklable):
 
     def __repr__(self) -> str:
         return (
-            f"<Domain of {self.grid._text(self.grid._cells)} cells as {size_text(self.layout)} tiles, {self.dtype} "
-            f"on the {self.device}; fields: {', '.join(self.fields) or 'none'}>"
+            f"<Domain of {index_text(self.grid, cell_counts(self.grid))} cells as {size_text(self.layout)} tiles, "
+            f"{self.dtype} on the {self.device}; fields: {', '.join(self.fields) or 'none'}>"
         )
 
 

@@ -7,20 +7,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oceanhalo.compiler.reach import whole_halo
 from oceanhalo.devices.device import Array
-from oceanhalo.domain import mirror
 from oceanhalo.domain.context import Context, in_turn
-from oceanhalo.domain.exchange import Need
-from oceanhalo.domain.passes import Pass
+from oceanhalo.domain.halo import mirror
+from oceanhalo.domain.halo.exchange import Need
+from oceanhalo.domain.halo.passes import Pass
 from oceanhalo.domain.quantity import SLAB_ENTRIES, Quantity
 from oceanhalo.domain.reduction import Term
 from oceanhalo.domain.storage import Buffer
 from oceanhalo.domain.values import Source, source_of, whole_shape
 from oceanhalo.errors import InputError
 from oceanhalo.grid.box import ZERO, Box, Index, largest, replaced, times
+from oceanhalo.grid.grid import three_axes
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.graph import FieldType
-from oceanhalo.stencils.reach import whole_halo
 
 
 class Field(Quantity):
@@ -80,7 +81,7 @@ class Field(Quantity):
             with context.comm.together(f"setting {self.name}"):
                 values = values.copy() if self._buffer.holds(values) else values  # it is written slab by slab
                 read = context.device.read if context.device.kind == "gpu" else operator.methodcaller("get")
-                self._write(source_of(context.grid, self._kind, values, read))
+                self._write(source_of(values, context.grid, self._kind, read))
         self._sets += 1
         self._filled = None
         context.epoch += self.constant
@@ -164,7 +165,7 @@ class Field(Quantity):
         values = self._line
         box = self._owned(context.tile).grown(depth)
         wanted = np.arange(box.lo[axis], box.hi[axis]) + context.tile.box.lo[axis]
-        line = context.grid._axes[axis]
+        line = three_axes(context.grid)[axis]
         if line.periodic:
             values = values[wanted % line.cells]
         else:

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+from oceanhalo.compiler.reach import whole_halo
 from oceanhalo.domain.context import Context
-from oceanhalo.domain.exchange import Need
 from oceanhalo.domain.field import Field
-from oceanhalo.domain.passes import Pass
+from oceanhalo.domain.halo.exchange import Need
+from oceanhalo.domain.halo.passes import Pass
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.domain.storage import Buffer
 from oceanhalo.grid.box import times
-from oceanhalo.stencils.reach import whole_halo
 
 
 class Ghosts:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError, finite_number, positive_number, whole_number
-from oceanhalo.grid.grid import Grid
+from oceanhalo.grid.axis import entry_count
+from oceanhalo.grid.grid import Grid, axis_flags, own_axes, three_axes
 
 
 def noise(grid: Grid, *, seed: int, mean: float = 0.0, deviation: float = 1.0, stagger: str = "") -> "Noise":
@@ -16,8 +17,10 @@ def noise(grid: Grid, *, seed: int, mean: float = 0.0, deviation: float = 1.0, s
     its own."""
     if not isinstance(grid, Grid):
         raise InputError(f"noise takes the grid, as in oh.noise(domain.grid, seed=7); got {grid!r}.")
-    faces = grid._flags("stagger", stagger)
-    shape = grid._visible(tuple(axis._entries(bool(face)) for axis, face in zip(grid._axes, faces, strict=True)))
+    faces = axis_flags(grid, "stagger", stagger)
+    shape = own_axes(
+        grid, tuple(entry_count(axis, bool(face)) for axis, face in zip(three_axes(grid), faces, strict=True))
+    )
     deviation = positive_number("deviation", deviation, or_zero=True)
     return Noise(shape, whole_number("seed", seed, least=0), finite_number("mean", mean), deviation)
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
+from oceanhalo.compiler.kernel import Buffer, Kernel, Spare
+from oceanhalo.compiler.reach import Reach
 from oceanhalo.devices.work import Stage
 from oceanhalo.domain.context import Context
-from oceanhalo.domain.exchange import Need
-from oceanhalo.domain.mirror import spread
-from oceanhalo.domain.passes import Pass
+from oceanhalo.domain.halo.exchange import Need
+from oceanhalo.domain.halo.mirror import spread
+from oceanhalo.domain.halo.passes import Pass
 from oceanhalo.grid.box import ZERO, Box, largest
 from oceanhalo.stencils.graph import FieldType
-from oceanhalo.stencils.kernel import Buffer, Kernel, Spare
-from oceanhalo.stencils.reach import Reach
 
 
 class Plan:

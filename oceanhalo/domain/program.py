@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo import interrupts
+from oceanhalo.compiler.kernel import Kernel
+from oceanhalo.compiler.reach import Reach
 from oceanhalo.domain import trials
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.choosing import Choice
@@ -20,8 +22,6 @@ from oceanhalo.domain.variants import Variant
 from oceanhalo.grid.box import Index
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.graph import FieldType
-from oceanhalo.stencils.kernel import Kernel
-from oceanhalo.stencils.reach import Reach
 from oceanhalo.stencils.scalars import PerStep, ScalarTable, scalar_value
 
 _Run = tuple[int, int]

@@ -7,10 +7,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from oceanhalo.compiler.kernel import Kernel
+from oceanhalo.compiler.reach import Reach
 from oceanhalo.devices.summary import Summary, Survey, combine
 from oceanhalo.domain.context import Context
-from oceanhalo.domain.exchange import Need
-from oceanhalo.domain.passes import Pass
+from oceanhalo.domain.halo.exchange import Need
+from oceanhalo.domain.halo.passes import Pass
 from oceanhalo.domain.plan import constant_depths
 from oceanhalo.domain.storage import Shape
 from oceanhalo.domain.values import whole_shape
@@ -18,8 +20,6 @@ from oceanhalo.domain.widening import through_copies
 from oceanhalo.grid.box import Box, Index, dot, largest, times
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.graph import FieldType, Ref
-from oceanhalo.stencils.kernel import Kernel
-from oceanhalo.stencils.reach import Reach
 from oceanhalo.stencils.scalars import ScalarTable
 
 if TYPE_CHECKING:

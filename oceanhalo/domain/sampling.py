@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.grid.axis import Axis
 from oceanhalo.grid.box import AXES, Box, plus
+from oceanhalo.grid.grid import three_axes
 
 
 class Sampler:
@@ -19,7 +20,7 @@ class Sampler:
         self._quantity, context, kind = quantity, quantity._context, quantity._kind
         per_axis = [
             _neighbours(axis, bool(faces), [point[name] for point in points]) if along else _only(len(points))
-            for name, axis, faces, along in zip(AXES, context.grid._axes, kind.stagger, kind.varies, strict=True)
+            for name, axis, faces, along in zip(AXES, three_axes(context.grid), kind.stagger, kind.varies, strict=True)
         ]
         corners = list(itertools.product(*per_axis))
         self._weights = np.array([z[1] * y[1] * x[1] for z, y, x in corners])

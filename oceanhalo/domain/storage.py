@@ -7,6 +7,7 @@ from oceanhalo.devices.device import Array
 from oceanhalo.devices.work import Place
 from oceanhalo.errors import SetupError
 from oceanhalo.grid.box import AXES, ZERO, Box, Index, dot, largest, minus, plus, round_up, times
+from oceanhalo.grid.grid import cell_counts, index_text
 from oceanhalo.grid.layout import Tile
 
 
@@ -105,7 +106,7 @@ class Storage:
             if needed > free:
                 grid = self._tile.grid
                 raise SetupError(
-                    f"A grid of {grid._text(grid._cells)} cells does not fit in memory: {buffers} more "
+                    f"A grid of {index_text(grid, cell_counts(grid))} cells does not fit in memory: {buffers} more "
                     f"array(s) need {needed / 2**30:.3g} GiB on {seat.host}"
                     f"{'' if seat.kind == 'cpu' else ', ' + seat.device}, where {free / 2**30:.3g} GiB are free. "
                     "Use more nodes or GPUs, a smaller grid, or float32."

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.devices import cache
 from oceanhalo.devices.work import Stage, Sweep
 from oceanhalo.domain.context import Context
@@ -20,7 +21,6 @@ from oceanhalo.errors import SetupError
 from oceanhalo.files import write_whole
 from oceanhalo.grid.box import ZERO, plus
 from oceanhalo.stencils.graph import FieldType
-from oceanhalo.stencils.kernel import Kernel
 
 _MOST_CELLS = 2**24
 """A larger tile is timed on a slab of about this size, which is still far larger than any cache."""

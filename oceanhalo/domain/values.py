@@ -1,7 +1,7 @@
 """A number, an array or a function as the values of a field."""
 
+import functools
 import inspect
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
@@ -9,34 +9,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError, suggest
+from oceanhalo.grid.axis import entry_count, positions_along
 from oceanhalo.grid.box import AXES, Box, Index
-from oceanhalo.grid.grid import Grid
+from oceanhalo.grid.grid import Grid, three_axes
 from oceanhalo.stencils.graph import FieldType
 
 Source = Callable[[Box], NDArray[Any]]
 """Gives values that broadcast to a box, which is in the grid's indices."""
 
 
-class Mapped(ABC):
-    """Values that put themselves on a grid, as a file of bathymetry does."""
-
-    @abstractmethod
-    def _source(self, grid: Grid, kind: FieldType) -> Source: ...
-
-
 def whole_shape(grid: Grid, kind: FieldType) -> Index:
-    axes = zip(grid._axes, kind.stagger, kind.varies, strict=True)
-    return tuple(axis._entries(bool(faces)) if along else 1 for axis, faces, along in axes)
+    axes = zip(three_axes(grid), kind.stagger, kind.varies, strict=True)
+    return tuple(entry_count(axis, bool(faces)) if along else 1 for axis, faces, along in axes)
 
 
 def visible_shape(shape: Index, kind: FieldType) -> tuple[int, ...]:
     return tuple(length for length, along in zip(shape, kind.varies, strict=True) if along)
 
 
-def source_of(grid: Grid, kind: FieldType, values: Any, read: Callable[[Any], NDArray[Any]] = np.asarray) -> Source:
-    """`read` brings one of the domain's own kind of arrays to the host."""
-    if isinstance(values, Mapped):
-        return values._source(grid, kind)
+@functools.singledispatch
+def source_of(values: Any, grid: Grid, kind: FieldType, read: Callable[[Any], NDArray[Any]] = np.asarray) -> Source:
+    """`read` copies a GPU's array to the host. A class that puts itself on a grid, as a map does, registers here."""
     if callable(values):
         return _from_function(grid, kind, values)
     on_gpu = hasattr(values, "__cuda_array_interface__") and hasattr(values, "get")
@@ -84,7 +77,7 @@ def _from_function(grid: Grid, kind: FieldType, function: Callable[..., Any]) ->
         coordinates = {}
         for name in wanted:
             axis = AXES.index(name)
-            line = grid._axes[axis]._positions(box.lo[axis], box.hi[axis], bool(kind.stagger[axis]))
+            line = positions_along(three_axes(grid)[axis], box.lo[axis], box.hi[axis], bool(kind.stagger[axis]))
             coordinates[name] = line.reshape([-1 if other == name else 1 for other in axes])
         values, shape = _numbers(kind, _called(kind, function, coordinates)), visible_shape(box.shape, kind)
         try:

@@ -5,13 +5,13 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from oceanhalo.domain.mirror import with_images
+from oceanhalo.compiler.emit_marching import marching_source
+from oceanhalo.compiler.kernel import Kernel
+from oceanhalo.compiler.marching import Marching
+from oceanhalo.compiler.reach import wall_ghosts
+from oceanhalo.domain.halo.mirror import with_images
 from oceanhalo.errors import one_of
-from oceanhalo.grid.grid import Grid
-from oceanhalo.stencils.emit_marching import marching_source
-from oceanhalo.stencils.kernel import Kernel
-from oceanhalo.stencils.marching import Marching
-from oceanhalo.stencils.reach import wall_ghosts
+from oceanhalo.grid.grid import Grid, cell_counts, index_from
 
 CELLS, WARPS = "cells", "march-warps"
 STEPS = {CELLS: 1, WARPS: 1, **{f"march-{steps}": steps for steps in (1, 2, 3, 4, 6)}}
@@ -44,7 +44,7 @@ def gpu_variants(grid: Grid, step: Sequence[Kernel], dtype: str, most_steps: int
     yield Variant(CELLS, 1, step)
     if len(grid.axes) == 1:
         return
-    walled = grid._index([int(not axis.periodic) for axis in grid.axes.values()], missing=0)
+    walled = index_from(grid, [int(not axis.periodic) for axis in grid.axes.values()], missing=0)
     mirror = functools.partial(with_images, grid, wall_ghosts(tuple(step)), step[0].march)
     if any(any(kernel.reach(constants=True)) for kernel in step):
         for name in (WARPS, "march-1")[len(grid.axes) < 3 :]:
@@ -54,6 +54,6 @@ def gpu_variants(grid: Grid, step: Sequence[Kernel], dtype: str, most_steps: int
             return
         kernel = Marching(list(step) * steps, mirror, walled)
         source = marching_source(kernel, dtype)
-        if source is None or (walled[kernel.march] and grid._cells[kernel.march] <= source.shape.edges(0)):
+        if source is None or (walled[kernel.march] and cell_counts(grid)[kernel.march] <= source.shape.edges(0)):
             return
         yield Variant(name, steps, [kernel])

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from oceanhalo.errors import InputError, finite_number, whole_number
+from oceanhalo.faces import core_of
 from oceanhalo.guards import Settled
 
 Floats = NDArray[np.float64]
@@ -16,9 +17,6 @@ class Axis(Settled):
 
     Without bounds the cells are one unit wide. An axis that is not periodic has a wall at each end.
     """
-
-    _in_use = False
-    """By a domain."""
 
     def __init__(
         self,
@@ -31,19 +29,20 @@ class Axis(Settled):
         if not isinstance(periodic, bool | np.bool_):
             raise InputError(f"periodic must be True or False, not {periodic!r}.")
         self.periodic = bool(periodic)
-        self._edges = None if faces is None else _checked_faces(faces)
-        if self._edges is None:
+        self._oh_core = edges = None if faces is None else _checked_faces(faces)
+        """The edges of a stretched axis's cells."""
+        if edges is None:
             self.cells = whole_number("An axis's number of cells", cells)
             self.bounds = _checked_bounds((0, self.cells) if bounds is None else bounds)
             return
-        self.cells = len(self._edges) - 1
-        self.bounds = (float(self._edges[0]), float(self._edges[-1]))
+        self.cells = len(edges) - 1
+        self.bounds = (float(edges[0]), float(edges[-1]))
         if bounds is not None or cells not in (None, self.cells):
             raise InputError(f"These faces already fix the bounds and {self.cells} cells. Give faces alone.")
 
     @property
     def uniform(self) -> bool:
-        return self._edges is None
+        return core_of(self) is None
 
     @property
     def length(self) -> float:
@@ -51,53 +50,59 @@ class Axis(Settled):
 
     @property
     def centres(self) -> Floats:
-        return self._positions(0, self.cells, staggered=False)
+        return positions_along(self, 0, self.cells, staggered=False)
 
     @property
     def faces(self) -> Floats:
         """The low face of each cell, and on a walled axis the last wall too."""
-        return self._positions(0, self._entries(staggered=True), staggered=True)
+        return positions_along(self, 0, entry_count(self, staggered=True), staggered=True)
 
     @property
     def widths(self) -> Floats:
-        return self._spacings(0, self.cells, staggered=False)
+        return spacings_along(self, 0, self.cells, staggered=False)
 
     def _why_fixed(self, name: str, value: Any) -> str | None:
         return super()._why_fixed(name, value) if self._in_use else None
 
-    def _entries(self, staggered: bool) -> int:
-        return self.cells + (staggered and not self.periodic)
-
-    def _positions(self, start: int, stop: int, staggered: bool) -> Floats:
-        if self._edges is None:
-            index = np.arange(start, stop, dtype=np.float64) + (0.0 if staggered else 0.5)
-            uniform = self.bounds[0] + index * (self.length / self.cells)
-            return np.where(index == self.cells, self.bounds[1], uniform)
-        low = self._edges[start:stop]
-        return low.copy() if staggered else (low + self._edges[start + 1 : stop + 1]) / 2
-
-    def _spacings(self, start: int, stop: int, staggered: bool) -> Floats:
-        """Cell widths, or at faces the distances between the centres on either side."""
-        if self._edges is None:
-            return np.full(stop - start, self.length / self.cells)
-        widths = np.diff(self._edges)
-        if staggered:
-            around = np.pad(widths, 1, mode="wrap" if self.periodic else "symmetric")
-            widths = (around[:-1] + around[1:]) / 2
-        return widths[start:stop]
-
-    def _key(self) -> tuple[Any, ...]:
-        return (self.cells, self.bounds, self.periodic, None if self._edges is None else self._edges.tobytes())
-
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Axis) and self._key() == other._key()
+        return isinstance(other, Axis) and axis_key(self) == axis_key(other)
 
     def __hash__(self) -> int:
-        return hash(self._key())
+        return hash(axis_key(self))
 
     def __repr__(self) -> str:
         traits = ", periodic=True" * self.periodic + ", stretched" * (not self.uniform)
         return f"Axis({self.cells}, bounds={self.bounds}{traits})"
+
+
+def entry_count(axis: Axis, staggered: bool) -> int:
+    return axis.cells + (staggered and not axis.periodic)
+
+
+def positions_along(axis: Axis, start: int, stop: int, staggered: bool) -> Floats:
+    if (edges := core_of(axis)) is None:
+        index = np.arange(start, stop, dtype=np.float64) + (0.0 if staggered else 0.5)
+        uniform = axis.bounds[0] + index * (axis.length / axis.cells)
+        return np.where(index == axis.cells, axis.bounds[1], uniform)
+    low = edges[start:stop]
+    return low.copy() if staggered else (low + edges[start + 1 : stop + 1]) / 2
+
+
+def spacings_along(axis: Axis, start: int, stop: int, staggered: bool) -> Floats:
+    """Cell widths, or at faces the distances between the centres on either side."""
+    if (edges := core_of(axis)) is None:
+        return np.full(stop - start, axis.length / axis.cells)
+    widths = np.diff(edges)
+    if staggered:
+        around = np.pad(widths, 1, mode="wrap" if axis.periodic else "symmetric")
+        widths = (around[:-1] + around[1:]) / 2
+    return widths[start:stop]
+
+
+def axis_key(axis: Axis) -> tuple[Any, ...]:
+    """Equal for equal axes."""
+    edges = core_of(axis)
+    return (axis.cells, axis.bounds, axis.periodic, None if edges is None else edges.tobytes())
 
 
 def _checked_bounds(bounds: Any) -> tuple[float, float]:

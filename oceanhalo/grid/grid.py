@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from oceanhalo.errors import InputError, positive_number
-from oceanhalo.grid.axis import Axis
+from oceanhalo.grid.axis import Axis, axis_key
 from oceanhalo.grid.box import AXES, Index
 from oceanhalo.guards import Settled
 
 EARTH_RADIUS = 6371e3
+_ABSENT = Axis(1)
 
 
 class Grid(Settled):
@@ -17,9 +18,6 @@ class Grid(Settled):
 
     With a `radius` in metres it lies on a sphere: x is longitude and y latitude, in degrees.
     """
-
-    _in_use = False
-    """By a domain."""
 
     def __init__(self, *, x: Axis, y: Axis | None = None, z: Axis | None = None, radius: float | None = None) -> None:
         given = {"x": x, "y": y, "z": z}
@@ -32,72 +30,83 @@ class Grid(Settled):
             _check_sphere(x, y)
         self.axes = {name: axis for name, axis in given.items() if axis is not None}
         """The axes by name, x first."""
-        self._axes = tuple(given[name] or Axis(1) for name in AXES)
-        self._cells: Index = tuple(axis.cells for axis in self._axes)
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of an array of the cells: [z, y, x]."""
-        return self._visible(self._cells)
+        return own_axes(self, cell_counts(self))
 
     @property
     def cells(self) -> int:
-        return math.prod(self._cells)
-
-    def _fix(self) -> None:
-        self._in_use = True
-        for axis in self._axes:
-            axis._in_use = True
+        return math.prod(cell_counts(self))
 
     def _why_fixed(self, name: str, value: Any) -> str | None:
         return super()._why_fixed(name, value) if self._in_use or name != "radius" else None
 
-    def _visible(self, index: Index) -> tuple[int, ...]:
-        """The entries for the axes that this grid has, in the arrays' order."""
-        return tuple(entry for name, entry in zip(AXES, index, strict=True) if name in self.axes)
-
-    def _index(self, x_first: Sequence[int], missing: int) -> Index:
-        by_name = dict(zip(self.axes, x_first, strict=False))
-        return tuple(by_name.get(name, missing) for name in AXES)
-
-    def _text(self, index: Index) -> str:
-        return size_text(self._visible(index)[::-1])
-
-    def _flags(self, what: str, names: Any) -> Index:
-        """1 for each axis that a string such as "xy" names."""
-        if not isinstance(names, str) or not set(names) <= set(self.axes) or len(set(names)) < len(names):
-            raise InputError(f"{what} must name axes of the grid ({', '.join(self.axes)}), not {names!r}.")
-        return tuple(int(name in names) for name in AXES)
-
-    def _metres(self, axis: str) -> float:
-        """In one unit of an axis; on a sphere, at the equator."""
-        return 1.0 if self.radius is None or axis == "z" else math.radians(self.radius)
-
-    def _within(self, point: Mapping[str, float], what: str) -> dict[str, float]:
-        """The same point inside the bounds, which a periodic axis or a longitude may take a turn to reach."""
-        inside = {}
-        for name, axis in self.axes.items():
-            low, high = axis.bounds
-            turn = 360.0 if self.radius and name == "x" else axis.length if axis.periodic else 0.0
-            inside[name] = low + (point[name] - low) % turn if turn and not low <= point[name] <= high else point[name]
-            if not low <= inside[name] <= high:
-                raise InputError(
-                    f"{what} has {name} = {point[name]:g}, outside the grid's {low:g} to {high:g}. Move it."
-                )
-        return inside
-
-    def _key(self) -> tuple[Any, ...]:
-        return (*((name, axis._key()) for name, axis in self.axes.items()), self.radius)
-
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Grid) and self._key() == other._key()
+        return isinstance(other, Grid) and grid_key(self) == grid_key(other)
 
     def __hash__(self) -> int:
-        return hash(self._key())
+        return hash(grid_key(self))
 
     def __repr__(self) -> str:
         sphere = "" if self.radius is None else f", radius={self.radius}"
         return f"Grid({', '.join(f'{name}={axis}' for name, axis in self.axes.items())}{sphere})"
+
+
+def three_axes(grid: Grid) -> tuple[Axis, ...]:
+    """z, y and x. An axis that the grid lacks has one cell."""
+    return (grid.z or _ABSENT, grid.y or _ABSENT, grid.x)
+
+
+def cell_counts(grid: Grid) -> Index:
+    """Along z, y and x."""
+    return tuple([axis.cells for axis in three_axes(grid)])
+
+
+def own_axes(grid: Grid, index: Index) -> tuple[int, ...]:
+    """The entries for the axes that this grid has, in the arrays' order."""
+    return tuple(entry for name, entry in zip(AXES, index, strict=True) if name in grid.axes)
+
+
+def index_from(grid: Grid, x_first: Sequence[int], missing: int) -> Index:
+    """z, y and x, from a value for each of the grid's own axes."""
+    by_name = dict(zip(grid.axes, x_first, strict=False))
+    return tuple(by_name.get(name, missing) for name in AXES)
+
+
+def index_text(grid: Grid, index: Index) -> str:
+    """As in 4096x256."""
+    return size_text(own_axes(grid, index)[::-1])
+
+
+def axis_flags(grid: Grid, what: str, names: Any) -> Index:
+    """1 for each axis that a string such as "xy" names."""
+    if not isinstance(names, str) or not set(names) <= set(grid.axes) or len(set(names)) < len(names):
+        raise InputError(f"{what} must name axes of the grid ({', '.join(grid.axes)}), not {names!r}.")
+    return tuple(int(name in names) for name in AXES)
+
+
+def metres_per_unit(grid: Grid, axis: str) -> float:
+    """On a sphere, in a degree at the equator."""
+    return 1.0 if grid.radius is None or axis == "z" else math.radians(grid.radius)
+
+
+def point_within(grid: Grid, point: Mapping[str, float], what: str) -> dict[str, float]:
+    """The same point inside the bounds, which a periodic axis or a longitude may take a turn to reach."""
+    inside = {}
+    for name, axis in grid.axes.items():
+        low, high = axis.bounds
+        turn = 360.0 if grid.radius and name == "x" else axis.length if axis.periodic else 0.0
+        inside[name] = low + (point[name] - low) % turn if turn and not low <= point[name] <= high else point[name]
+        if not low <= inside[name] <= high:
+            raise InputError(f"{what} has {name} = {point[name]:g}, outside the grid's {low:g} to {high:g}. Move it.")
+    return inside
+
+
+def grid_key(grid: Grid) -> tuple[Any, ...]:
+    """Equal for equal grids."""
+    return (*((name, axis_key(axis)) for name, axis in grid.axes.items()), grid.radius)
 
 
 def _check_sphere(x: Axis, y: Axis | None) -> None:

@@ -1,40 +1,53 @@
 """How a grid is cut into one tile for each rank."""
 
+import functools
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from oceanhalo.errors import InputError
 from oceanhalo.grid.box import AXES, ZERO, Box, Index, plus
-from oceanhalo.grid.grid import Grid, parse_size, size_text
+from oceanhalo.grid.grid import Grid, cell_counts, index_from, parse_size, size_text, three_axes
 
 _FAR = 2**60
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Tiles differ by one cell at most on an axis, and are numbered with x fastest."""
+    """Where a grid is cut into tiles, which are numbered with x fastest. A tile's number is its rank."""
 
     grid: Grid
-    counts: Index
+    cuts: tuple[tuple[int, ...], ...]
+    """For z, y and x: the first cell of each tile along that axis, and then the axis's number of cells."""
     wraps: bool = False
     """Whether a periodic x that is not cut gets its ghosts as a wall does, from whoever computes the cells. A short
     row then needs no deep halo, whose cells would be computed twice."""
 
-    @property
+    @functools.cached_property
+    def counts(self) -> Index:
+        """The number of tiles along each axis."""
+        return tuple(len(cuts) - 1 for cuts in self.cuts)
+
+    @functools.cached_property
     def thinnest(self) -> Index:
-        return tuple(cells // count for cells, count in zip(self.grid._cells, self.counts, strict=True))
+        """The least width of a tile along each axis."""
+        return tuple(min(map(operator.sub, cuts[1:], cuts)) for cuts in self.cuts)
+
+    @property
+    def widest(self) -> Index:
+        return tuple(max(map(operator.sub, cuts[1:], cuts)) for cuts in self.cuts)
 
     @property
     def seams(self) -> Index:
         """1 for each axis along which tiles have neighbours, be it themselves."""
-        axes = zip(self.grid._axes, self.counts, strict=True)
+        axes = zip(three_axes(self.grid), self.counts, strict=True)
         z, y, x = (int(count > 1 or axis.periodic) for axis, count in axes)
         return z, y, x - self.wraps
 
     def wrapping(self, widest: int) -> "Layout":
         """With `wraps`, if its rows can and are no longer than this."""
-        x = self.grid._axes[2]
+        x = three_axes(self.grid)[2]
         can = x.periodic and self.counts[2] == 1 and len(self.grid.axes) > 1
         return replace(self, wraps=can and x.cells <= widest)
 
@@ -48,7 +61,7 @@ class Layout:
     def require_fit(self, halo: Index, user: str) -> None:
         """Refuse a halo that would reach past the nearest neighbour, or mirror more than a tile."""
         for axis, name in enumerate(AXES):
-            cells, depth = self.grid._cells[axis], halo[axis]
+            cells, depth = cell_counts(self.grid)[axis], halo[axis]
             if depth <= self.thinnest[axis]:
                 continue
             most = cells // depth
@@ -65,22 +78,18 @@ class Tile:
 
     def __init__(self, layout: Layout, place: Index) -> None:
         self.layout, self.grid, self.place = layout, layout.grid, place
-        cuts = list(zip(place, self.grid._cells, layout.counts, strict=True))
-        self.box = Box(
-            tuple(at * cells // count for at, cells, count in cuts),
-            tuple((at + 1) * cells // count for at, cells, count in cuts),
-        )
+        self.box = Box(*zip(*(cuts[at : at + 2] for cuts, at in zip(layout.cuts, place, strict=True)), strict=True))
         self.cells = Box(ZERO, self.box.shape)
-        self.walls = Box(ZERO, self.grid._cells).relative_to(self.box.lo)
+        self.walls = Box(ZERO, cell_counts(self.grid)).relative_to(self.box.lo)
         """What lies between the walls, which is endless on a periodic axis."""
         for axis in range(3):
-            if self.grid._axes[axis].periodic:
+            if three_axes(self.grid)[axis].periodic:
                 self.walls = self.walls.with_range(axis, -_FAR, _FAR)
 
     def neighbour(self, direction: Index) -> int | None:
         """The rank one tile away, or None behind a wall."""
         rank = 0
-        for axis, at, count in zip(self.grid._axes, plus(self.place, direction), self.layout.counts, strict=True):
+        for axis, at, count in zip(three_axes(self.grid), plus(self.place, direction), self.layout.counts, strict=True):
             if not (axis.periodic or 0 <= at < count):
                 return None
             rank = rank * count + at % count
@@ -93,6 +102,16 @@ class Tile:
 
     def owned(self, stagger: Index) -> Box:
         return self.entries(self.cells, stagger)
+
+
+def even_share(length: int, part: int, parts: int) -> range:
+    """One of so many runs of indices, whose lengths differ by one at most. Every even cut is made here."""
+    return range(length * part // parts, length * (part + 1) // parts)
+
+
+def even_layout(grid: Grid, counts: Index) -> Layout:
+    axes = zip(cell_counts(grid), counts, strict=True)
+    return Layout(grid, tuple((0, *(even_share(cells, n, count).stop for n in range(count))) for cells, count in axes))
 
 
 def splits(ranks: int, dimensions: int) -> Iterator[tuple[int, ...]]:
@@ -129,11 +148,11 @@ def make_layout(grid: Grid, ranks: int, layout: str | Sequence[int] | None) -> L
     """The layout that was asked for, or else the one with the least communication."""
     cells = [axis.cells for axis in grid.axes.values()]
     if layout is not None:
-        chosen = Layout(grid, grid._index(parse_layout(layout, ranks, len(cells)), missing=1))
+        chosen = even_layout(grid, index_from(grid, parse_layout(layout, ranks, len(cells)), missing=1))
         chosen.require_fit((1, 1, 1), "Every tile")
         return chosen
     periodic = [axis.periodic for axis in grid.axes.values()]
     fitting = [counts for counts in splits(ranks, len(cells)) if all(map(int.__le__, counts, cells))]
     if not fitting:
         raise InputError(f"A grid of {size_text(cells)} cells cannot be cut into {ranks} tiles. Use fewer ranks.")
-    return Layout(grid, grid._index(min(fitting, key=lambda counts: cut_area(cells, periodic, counts)), 1))
+    return even_layout(grid, index_from(grid, min(fitting, key=lambda counts: cut_area(cells, periodic, counts)), 1))

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oceanhalo.grid.axis import Axis, Floats
-from oceanhalo.grid.grid import Grid
+from oceanhalo.grid.axis import Axis, Floats, positions_along, spacings_along
+from oceanhalo.grid.grid import Grid, metres_per_unit
 from oceanhalo.grid.walls import Value, WallChoices
 
 _OF_LATITUDE: dict[str, Callable[[Floats], Floats]] = {"cos": np.cos, "1/cos": lambda y: 1 / np.cos(y), "tan": np.tan}
@@ -33,9 +33,9 @@ class Metric(NamedTuple):
 
     def values(self, start: int, stop: int) -> Floats:
         if self.kind in ("spacing", "inverse"):
-            spacings = self.axis._spacings(start, stop, self.staggered) * self.metres
+            spacings = spacings_along(self.axis, start, stop, self.staggered) * self.metres
             return np.reciprocal(spacings) if self.kind == "inverse" else spacings
-        positions = self.axis._positions(start, stop, self.staggered)
+        positions = positions_along(self.axis, start, stop, self.staggered)
         return positions if self.kind == "position" else _OF_LATITUDE[self.kind](np.radians(positions))
 
 
@@ -47,7 +47,7 @@ def metrics(grid: Grid) -> dict[str, Metric]:
     plain = (("", "position"), ("d", "spacing"), ("1/d", "inverse"))
     spherical = [(f"{kind} ", kind) for kind in _OF_LATITUDE if grid.radius]
     return {
-        f"{prefix}{name}{'_face' * staggered}": Metric(name, axis, staggered, kind, grid._metres(name))
+        f"{prefix}{name}{'_face' * staggered}": Metric(name, axis, staggered, kind, metres_per_unit(grid, name))
         for name, axis in grid.axes.items()
         for prefix, kind in (*plain, *(spherical if name == "y" else ()))
         for staggered in (False, True)
@@ -56,7 +56,7 @@ def metrics(grid: Grid) -> dict[str, Metric]:
 
 def finest(grid: Grid) -> dict[str, float]:
     """The narrowest cell along each axis, in metres."""
-    widths = {name: float(axis.widths.min()) * grid._metres(name) for name, axis in grid.axes.items()}
+    widths = {name: float(axis.widths.min()) * metres_per_unit(grid, name) for name, axis in grid.axes.items()}
     if grid.radius:
         widths["x"] *= float(np.cos(np.radians(grid.axes["y"].centres)).min())
     return widths

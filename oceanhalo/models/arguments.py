@@ -71,10 +71,10 @@ def require_of_time(name: str, function: Callable[..., Any], rank: int) -> None:
 
 
 def require_bound(tendencies: Stencil, offered: Collection[str]) -> None:
-    for name, parameter in tendencies._parameters.items():
+    for name, parameter in tendencies.parameters.items():
         if name not in offered and parameter.default is parameter.empty:
             raise InputError(
-                f"Stencil {tendencies._name} has a parameter {name!r}, which is no field and no scalar. "
+                f"Stencil {tendencies.name} has a parameter {name!r}, which is no field and no scalar. "
                 + _REMEDIES.get(name, "Give it among the model's scalars, or make the field with domain.field.")
                 + f" {suggest(name, offered)}"
             )

@@ -4,7 +4,9 @@ import numpy as np
 
 from oceanhalo.domain.quantity import SLAB_ENTRIES, Quantity
 from oceanhalo.errors import Error
+from oceanhalo.grid.axis import positions_along
 from oceanhalo.grid.box import plus
+from oceanhalo.grid.grid import three_axes
 from oceanhalo.models.model import Model
 
 
@@ -27,9 +29,9 @@ def worst(field: Quantity) -> tuple[float, str]:
             at = tuple(map(int, np.unravel_index(np.argmax(sizes), sizes.shape)))
             found.append((-float(sizes[at]), plus(at, plus(slab.lo, context.tile.box.lo))))
     size, index = min(context.comm.allgather(min(found), "finding a blow-up"))
-    axes = zip("zyx", context.grid._axes, index, field._kind.stagger, strict=True)
+    axes = zip("zyx", three_axes(context.grid), index, field._kind.stagger, strict=True)
     places = [
-        f"{name} = {axis._positions(n, n + 1, bool(faces))[0]:g} (index {n})"
+        f"{name} = {positions_along(axis, n, n + 1, bool(faces))[0]:g} (index {n})"
         for name, axis, n, faces in axes
         if name in context.grid.axes
     ]

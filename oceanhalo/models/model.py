@@ -22,8 +22,8 @@ from oceanhalo.guards import Settled, Unpicklable
 from oceanhalo.models import arguments, felt
 from oceanhalo.models.steppers import STEPPERS, Evaluation, Gaps
 from oceanhalo.models.stepping import STEP_END, WEIGHT, Parts, stepping
-from oceanhalo.models.tide import Tide
 from oceanhalo.models.window import Window
+from oceanhalo.ocean.tide import Tide
 from oceanhalo.readers.series import Series
 from oceanhalo.stencils.scalars import PerStep, per_step, scalar_value
 from oceanhalo.stencils.stencil import Stencil, stencil
@@ -62,7 +62,6 @@ class Model(Settled, Unpicklable):
 
     _context: Context
     _own_options = ("stepper",)
-    _changing = ("time",)
 
     # What a built-in model tells a Simulation and its output.
     _attributes: Mapping[str, Mapping[str, str]] = {}
@@ -140,7 +139,7 @@ class Model(Settled, Unpicklable):
     def add(self, tendencies: Callable[..., Any], /, **scalars: Any) -> None:
         """More tendencies: for fields that then evolve too, such as a tracer, or to add to the model's own."""
         self._notice_sets()
-        arguments.require_new(scalars, self.scalars, self._step._parameters)
+        arguments.require_new(scalars, self.scalars, self._step.parameters)
         self._add(stencil(tendencies), scalars)
         self._restart_stepper()
 
@@ -242,7 +241,7 @@ class Model(Settled, Unpicklable):
 
     def _add(self, tendencies: Stencil, scalars: Mapping[str, Any]) -> None:
         # The model's own stencil must take all its scalars, so that a mistyped one is refused.
-        known = {name: v for name, v in self.scalars.items() if name in tendencies._parameters or not self._fields}
+        known = {name: v for name, v in self.scalars.items() if name in tendencies.parameters or not self._fields}
         trial = _trial({**known, **scalars}, self._times_for(tendencies))
         arguments.require_bound(tendencies, [*self.domain.fields, *trial, *self.domain._catalogue.metric_names])
         writes = self.domain.describe(tendencies, **trial).writes
@@ -268,7 +267,7 @@ class Model(Settled, Unpicklable):
 
     def _times_for(self, step: Stencil) -> list[str]:
         taken = {*self.scalars, *self.domain.fields}
-        return [name for name in ("time", STEP_END) if name in step._parameters and name not in taken]
+        return [name for name in ("time", STEP_END) if name in step.parameters and name not in taken]
 
     def _count_sets(self) -> dict[str, int]:
         return {name: field._sets for name, field in self._fields.items()}
@@ -356,6 +355,9 @@ class Model(Settled, Unpicklable):
 
     def _after_set(self) -> None:
         """For a model that has to bring a new state into line."""
+
+    def _watched(self, names: Collection[str]) -> list[Callable[[], bytes]]:
+        return [lambda: repr(self.time).encode()] if "time" in names else []
 
     def _why_fixed(self, name: str, value: Any) -> str | None:
         own = vars(self)

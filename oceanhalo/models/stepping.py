@@ -23,10 +23,10 @@ class Parts(NamedTuple):
 
 
 def call(stencil: Stencil, given: Mapping[str, Any]) -> Any:
-    parameters = stencil._parameters
+    parameters = stencil.parameters
     if missing := [name for name, each in parameters.items() if name not in given and each.default is each.empty]:
         raise InputError(
-            f"{stencil._name} has gained the parameter {missing[0]!r} since the model was made. Make a new one."
+            f"{stencil.name} has gained the parameter {missing[0]!r} since the model was made. Make a new one."
         )
     return stencil(**{name: given[name] for name in parameters if name in given})
 
@@ -48,10 +48,10 @@ def stepping(parts: Parts, history: Mapping[str, Sequence[str]], weights: Sequen
         return new | {name: value for record in parts.records for name, value in call(record, given | new).items()}
 
     stencils = [*parts.updates, *parts.rates, *parts.records]
-    own = [parameter for each in stencils for parameter in each._parameters.values()]
+    own = [parameter for each in stencils for parameter in each.parameters.values()]
     needed = [parameter.name for parameter in own if parameter.default is parameter.empty]
     names = [*history, *(older for kept in history.values() for older in kept), *weights]
-    return taking([*names, *own, *needed], step, stencils[0]._name)
+    return taking([*names, *own, *needed], step, stencils[0].name)
 
 
 def _sum_of_rates(stencils: Sequence[Stencil], given: Mapping[str, Any]) -> dict[str, Any]:

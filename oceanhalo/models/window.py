@@ -8,7 +8,7 @@ import numpy as np
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.quantity import checksums
 from oceanhalo.models import felt
-from oceanhalo.readers.forcing import Forcing
+from oceanhalo.readers.forcing import Forcing, map_of
 from oceanhalo.readers.series import require_covered
 
 _MOST_REMEMBERED = 32
@@ -41,8 +41,8 @@ class Window:
         """Collective."""
         if record != self._loaded:
             follows, self._loaded = self._loaded == record - 1, None
-            self.fields[0].set(self.fields[1] if follows else self._series._map(record))
-            self.fields[1].set(self._series._map(record + 1))
+            self.fields[0].set(self.fields[1] if follows else map_of(self._series, record))
+            self.fields[1].set(map_of(self._series, record + 1))
             self._loaded = record
             self._remember(record)
 
@@ -65,7 +65,7 @@ class Window:
         """That they are what `felt_maps` gave. Their times are known to be. Collective."""
         self._loaded = None
         for time, checksum in stored:
-            self.fields[0].set(self._series._map(int(np.searchsorted(self._times, time))))
+            self.fields[0].set(map_of(self._series, int(np.searchsorted(self._times, time))))
             if self.fields[0].checksum() != checksum:
                 raise felt.changed(self.name, now)
         self._checksums = dict(stored)
@@ -77,4 +77,4 @@ class Window:
         return f"{self.fields[int(time >= self._times[record + 1])].checksum():016x}"
 
     def require(self, start: float, until: float) -> None:
-        require_covered(self._series, self._times[0], self._times[-1], start, until)
+        require_covered(self._series, self._times, start, until)

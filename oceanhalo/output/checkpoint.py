@@ -11,7 +11,7 @@ from oceanhalo.comm.parallel_file import ParallelFile
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field
 from oceanhalo.errors import InputError
-from oceanhalo.output import damage, layout
+from oceanhalo.output import damage, hdf5
 from oceanhalo.output.checksums import Extent, checksum_in_file
 from oceanhalo.output.claim import Claim
 
@@ -27,22 +27,22 @@ def write(claim: Claim, domain: Domain, fields: Mapping[str, Field], state: Mapp
     comm, path = domain._context.comm, path_beside(claim.path)
 
     def lay_out() -> dict[str, int]:
-        with layout.new_file(draft, "checkpoint") as file:
+        with hdf5.new_file(draft, "checkpoint") as file:
             file["state"] = np.bytes_(json.dumps(state))
             group = file.create_group("fields")
             return {
-                name: layout.reserve(group, name, f.shape, domain.dtype).id.get_offset() for name, f in fields.items()
+                name: hdf5.reserve(group, name, f.shape, domain.dtype).id.get_offset() for name, f in fields.items()
             }
 
-    with layout.shared_draft(comm, path, claim.require) as draft:
+    with hdf5.shared_draft(comm, path, claim.require) as draft:
         offsets, writer = comm.on_root(lay_out, "writing a checkpoint"), ParallelFile(comm, claim.require)
         for name, field in fields.items():
-            layout.write_quantity(writer, draft, offsets[name], field, domain.dtype)
+            hdf5.write_quantity(writer, draft, offsets[name], field, domain.dtype)
         writer.sync(draft)
 
 
 def read_state(path: Path) -> dict[str, Any]:
-    with layout.opened(path, "checkpoint", REMEDY) as file:
+    with hdf5.opened(path, "checkpoint", REMEDY) as file:
         return dict(json.loads(file["state"][()]))
 
 
@@ -51,7 +51,7 @@ def verify(path: Path, domain: Domain, state: Mapping[str, Any]) -> None:
     comm = domain._context.comm
 
     def extents() -> tuple[dict[str, Extent], bool]:
-        with layout.opened(path, "checkpoint", REMEDY) as file:
+        with hdf5.opened(path, "checkpoint", REMEDY) as file:
             found = {}
             for name in state["checksums"]:
                 if name not in domain:
@@ -59,7 +59,7 @@ def verify(path: Path, domain: Domain, state: Mapping[str, Any]) -> None:
                         f"{path} has a field {name} that this model lacks. Make it before the run resumes."
                     )
                 array = file["fields"][name]
-                found[name] = Extent(layout.offset_of(array, domain[name].shape, domain.dtype), array.size, array.dtype)
+                found[name] = Extent(hdf5.offset_of(array, domain[name].shape, domain.dtype), array.size, array.dtype)
             return found, damage.SUMS not in file.attrs and domain.dtype == np.float32
 
     found, may_be_flushed = comm.on_root(extents, "reading a checkpoint")
@@ -71,6 +71,6 @@ def verify(path: Path, domain: Domain, state: Mapping[str, Any]) -> None:
 
 def restore(path: Path, domain: Domain, state: Mapping[str, Any]) -> None:
     """Each rank reads its own tile. Collective."""
-    with layout.opened(path, "checkpoint", REMEDY) as file:
+    with hdf5.opened(path, "checkpoint", REMEDY) as file:
         for name in sorted(state["checksums"]):
             domain[name].set(file["fields"][name])

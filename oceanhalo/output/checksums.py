@@ -17,6 +17,7 @@ from oceanhalo.devices.summary import hashed
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.values import whole_shape
 from oceanhalo.errors import InputError
+from oceanhalo.grid.layout import even_share
 
 _PIECE_ENTRIES = 2**15
 
@@ -47,12 +48,12 @@ def checksum_in_file(comm: Communicator, path: Path, extent: Extent, flush: bool
 
 def _share(comm: Communicator, path: Path, extent: Extent) -> Iterator[tuple[int, NDArray[Any]]]:
     """This rank's, in pieces, each with the index of its first entry."""
-    start, end = (extent.entries * rank // comm.size for rank in (comm.rank, comm.rank + 1))
+    share = even_share(extent.entries, comm.rank, comm.size)
     try:
         with open(path, "rb") as file:
-            file.seek(extent.offset + start * extent.dtype.itemsize)
-            for first in range(start, end, _PIECE_ENTRIES):
-                yield first, np.fromfile(file, extent.dtype, min(_PIECE_ENTRIES, end - first))
+            file.seek(extent.offset + share.start * extent.dtype.itemsize)
+            for first in share[::_PIECE_ENTRIES]:
+                yield first, np.fromfile(file, extent.dtype, min(_PIECE_ENTRIES, share.stop - first))
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Put back a copy, or start a new run.") from error
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from oceanhalo.comm.communicator import Communicator
 from oceanhalo.errors import Error, SetupError
 from oceanhalo.files import refusal, require_writable
-from oceanhalo.output import layout
+from oceanhalo.output import hdf5
 from oceanhalo.output.lock import Lock
 
 _PREFIX = b"oceanhalo job "
@@ -70,7 +70,7 @@ class Claim:
     def publish(self, draft: Path) -> None:
         """Put a draft in the output's place."""
         place = self._tag_file(draft)
-        layout.publish(draft, self.path, self.require)
+        hdf5.publish(draft, self.path, self.require)
         self._tagged_at = place
 
     def renew(self, descriptor: int) -> None:

@@ -14,7 +14,7 @@ from oceanhalo.comm.parallel_file import ParallelFile, own_file, word_sum, write
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.grid.box import ZERO, Box, strided_shape
-from oceanhalo.output import layout
+from oceanhalo.output import hdf5
 from oceanhalo.output.checksums import Extent, sum_in_file
 from oceanhalo.output.claim import Claim
 from oceanhalo.output.gauges import GROUP, GaugeTable
@@ -50,7 +50,7 @@ class Frames:
     def size(self, count: int) -> int:
         """In bytes, for this many frames."""
         frame, once = ([self._shapes[name] for name in names] for names in (self.fields, self.statics))
-        return count * layout.size_of(frame, self.dtype) + layout.size_of(once, self.dtype)
+        return count * hdf5.size_of(frame, self.dtype) + hdf5.size_of(once, self.dtype)
 
     def lay_out(self, count: int, keep: int = 0) -> None:
         """Make the file anew for this many frames, with the first `keep` of those that it has now."""
@@ -61,9 +61,9 @@ class Frames:
         """To the file as it is, which was laid out for this many frames."""
 
         def offsets() -> dict[str, int]:
-            with layout.opened(self.path, "output", REMEDY) as file:
+            with hdf5.opened(self.path, "output", REMEDY) as file:
                 rows = self.gauges.rows if self.gauges else 0
-                found = {name: layout.offset_of(file[name], *form) for name, form in self._forms(count, rows).items()}
+                found = {name: hdf5.offset_of(file[name], *form) for name, form in self._forms(count, rows).items()}
             self.claim.adopt()
             return found
 
@@ -73,10 +73,10 @@ class Frames:
         """The `total` of so many frames and rows of gauges, as the file has them now."""
 
         def extents() -> list[Extent]:
-            with layout.opened(self.path, "output", REMEDY) as file:
+            with hdf5.opened(self.path, "output", REMEDY) as file:
                 found = []
                 for name, (shape, dtype) in self._forms(frames, rows).items():
-                    offset = layout.offset_of(file[name], (len(file[name]), *shape[1:]), dtype)
+                    offset = hdf5.offset_of(file[name], (len(file[name]), *shape[1:]), dtype)
                     found.append(Extent(offset, math.prod(shape) * bool(frames or name not in self.statics), dtype))
                 return found
 
@@ -96,8 +96,8 @@ class Frames:
     def write(self, frame: int, time: float, numbers: Mapping[str, float]) -> None:
         total = 0
         for name, values in {**(self.statics if frame == 0 else {}), **self.fields}.items():
-            offset = self._offsets[name] + frame * layout.size_of([self._shapes[name]], self.dtype)
-            total += layout.write_quantity(self._writer, self.path, offset, values, self.dtype, self.stride)
+            offset = self._offsets[name] + frame * hdf5.size_of([self._shapes[name]], self.dtype)
+            total += hdf5.write_quantity(self._writer, self.path, offset, values, self.dtype, self.stride)
         self.total += total + self._write_row(frame, {**numbers, "time": time})
 
     def write_gauges(self, row: int, time: float, values: Mapping[str, Any]) -> None:
@@ -132,8 +132,8 @@ class Frames:
 
     def _lay_out(self, count: int, keep: int) -> dict[str, int]:
         """Returns the arrays' offsets."""
-        with layout.new_file(draft := layout.new_draft(self.path), "output") as file:
-            layout.describe(file, {"Conventions": "CF-1.10", **self.attributes[""]})
+        with hdf5.new_file(draft := hdf5.new_draft(self.path), "output") as file:
+            hdf5.describe(file, {"Conventions": "CF-1.10", **self.attributes[""]})
             timed = [self._variable(file, name, (count,)) for name in ("time", *self.series, *self.fields)]
             file["time"].make_scale("time")
             for array in timed[1:]:
@@ -141,9 +141,9 @@ class Frames:
             others = [self._variable(file, name, ()) for name in self.statics]
             others += self.gauges.lay_out(file, self.attributes) if self.gauges else []
             file.flush()
-            layout.fill_with_nan(draft, {array.id.get_offset(): (array.size, array.dtype) for array in timed + others})
+            hdf5.fill_with_nan(draft, {array.id.get_offset(): (array.size, array.dtype) for array in timed + others})
             if keep:
-                with layout.opened(self.path, "output", REMEDY) as old:
+                with hdf5.opened(self.path, "output", REMEDY) as old:
                     for array in timed + others:
                         _copy(array, old[array.name], keep if array in timed else len(array))
             offsets = {array.name.removeprefix("/"): array.id.get_offset() for array in timed + others}
@@ -153,7 +153,7 @@ class Frames:
     def _variable(self, file: h5py.File, name: str, leading: tuple[int, ...]) -> h5py.Dataset:
         values = self.fields.get(name) or self.statics.get(name)
         shape, dtype = ((*leading, *self._shapes[name]), self.dtype) if values else (leading, np.dtype(np.float64))
-        array = layout.variable(file, name, shape, dtype, self.attributes.get(name, {}))
+        array = hdf5.variable(file, name, shape, dtype, self.attributes.get(name, {}))
         for number, scale in enumerate(self._scales(file, values) if values else (), start=len(leading)):
             array.dims[number].attach_scale(scale)
         return array
@@ -167,7 +167,7 @@ class Frames:
                 file[label] = (axis.faces if faces else axis.centres)[:: self.stride]
                 file[label].make_scale(label)
                 described = {"axis": name.upper(), "long_name": f"{name} of cell {'faces' if faces else 'centres'}"}
-                layout.describe(file[label], layout.axis_attributes(grid, name) | described)
+                hdf5.describe(file[label], hdf5.axis_attributes(grid, name) | described)
             scales.append(file[label])
         return scales
 

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 
 from oceanhalo.grid.grid import Grid
-from oceanhalo.output import layout
+from oceanhalo.output import hdf5
 
 GROUP = "gauges"
 
@@ -26,13 +26,13 @@ class GaugeTable(NamedTuple):
         for axis in self.grid.axes:
             group[axis] = [point[axis] for point in self.points.values()]
             group[axis].dims[0].attach_scale(group["gauge"])
-            layout.describe(group[axis], layout.axis_attributes(self.grid, axis))
-        time = layout.variable(group, "time", (self.rows,), np.float64, attributes["time"])
+            hdf5.describe(group[axis], hdf5.axis_attributes(self.grid, axis))
+        time = hdf5.variable(group, "time", (self.rows,), np.float64, attributes["time"])
         time.make_scale("time")
         for name in self.fields:
             described = {**attributes.get(name, {}), "cell_methods": "time: point"}
             described["coordinates"] = " ".join(self.grid.axes)
-            array = layout.variable(group, name, (self.rows, len(self.points)), np.float64, described)
+            array = hdf5.variable(group, name, (self.rows, len(self.points)), np.float64, described)
             for dimension, scale in zip(array.dims, (time, group["gauge"]), strict=True):
                 dimension.attach_scale(scale)
         return [time, *(group[name] for name in self.fields)]

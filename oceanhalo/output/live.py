@@ -6,10 +6,10 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from oceanhalo import drawing
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import one_of
 from oceanhalo.files import refusal
-from oceanhalo.output import drawing
 
 _MOST_ENTRIES = 2**22
 

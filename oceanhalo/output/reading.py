@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from oceanhalo.files import PathLike
 from oceanhalo.output import dates
-from oceanhalo.output.layout import attribute, opened, text
+from oceanhalo.output.hdf5 import attribute, opened, text
 
 
 def finished_times(file: h5py.File) -> list[float]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from oceanhalo.errors import InputError
 from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.box import Index
+from oceanhalo.grid.grid import cell_counts, own_axes
 from oceanhalo.grid.layout import Tile
 
 _BITS = {4: 31, 8: 52}
@@ -58,7 +59,7 @@ class Geometry:
         """The kernels' table of that name."""
         tile, shifts = self._tile, self._shifts()
         ends = [at << shift for end in tile.box for at, shift in zip(self.x_first(end), shifts, strict=True)]
-        return (*shifts, *ends, *self.x_first(tile.grid._cells), *self.x_first(tile.layout.counts))
+        return (*shifts, *ends, *self.x_first(cell_counts(tile.grid)), *self.x_first(tile.layout.counts))
 
     def mesh(self, stagger: Index, strides: Sequence[int], ghosts: int = 0) -> tuple[int, ...]:
         """Likewise, for an array whose entry 0 is this many before the tile's first. `strides` are x first."""
@@ -67,7 +68,7 @@ class Geometry:
         return (*self._shifts(), *origins, *_three(strides))
 
     def x_first(self, index: Index) -> tuple[int, ...]:
-        return _three(self._tile.grid._visible(index)[::-1])
+        return _three(own_axes(self._tile.grid, index)[::-1])
 
     def _shifts(self) -> tuple[int, ...]:
         return _three(list(self.shifts.values()))

@@ -10,6 +10,7 @@ from oceanhalo.devices.device import Array
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.phases import phase
 from oceanhalo.errors import SetupError
+from oceanhalo.grid.grid import own_axes
 from oceanhalo.particles import store
 from oceanhalo.particles.geometry import Geometry
 
@@ -76,7 +77,7 @@ class Mover:
         device, particles, count = self._device, self._store, self._store.count
         if count < 2:
             return
-        shape = self._context.grid._visible(self._context.tile.box.shape)[::-1]
+        shape = own_axes(self._context.grid, self._context.tile.box.shape)[::-1]
         mesh = self._geometry.mesh((1, 1, 1), [math.prod(shape[:axis]) for axis in range(len(shape))])
         merged = (math.prod(shape) // (2 * count)).bit_length()
         # The bins are done with when the columns need the room.

@@ -7,9 +7,9 @@ import numpy as np
 from oceanhalo.comm.transports import Channel, Route, carry
 from oceanhalo.devices.device import Array
 from oceanhalo.domain.context import Context
-from oceanhalo.domain.cubes import cube_box, cube_view, strides_of
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.phases import phase
+from oceanhalo.domain.trailing import strides_of, trailing_box, trailing_view
 from oceanhalo.grid.box import AXES, ZERO, Box, replaced
 from oceanhalo.particles.geometry import Geometry
 from oceanhalo.particles.migration import Mover
@@ -29,7 +29,7 @@ class Painter:
 
     def __init__(self, context: Context, geometry: Geometry, store: Store, mover: Mover) -> None:
         self._context, self._geometry, self._store, self._mover = context, geometry, store, mover
-        self._shape = cube_box(context.grid, context.tile.cells.grown((1, 1, 1))).shape
+        self._shape = trailing_box(context.grid, context.tile.cells.grown((1, 1, 1))).shape
         self._seams: dict[int, _Seams] = {}
 
     def paint(self, field: Field, weights: Array | None, unit: float) -> None:
@@ -37,7 +37,7 @@ class Painter:
         context, stagger = self._context, field._kind.stagger
         sums = self.sums(stagger, weights, unit)
         own = sums[(*[0] * (3 - len(context.grid.axes)), *[slice(1, None)] * len(context.grid.axes))]
-        target = cube_view(context.grid, field._buffer, field._owned(context.tile))
+        target = trailing_view(context.grid, field._buffer, field._owned(context.tile))
         box = (*target.shape[:0:-1], *strides_of(sums)[1::-1], *strides_of(target)[1::-1])
         self._mover.run("to_field", target.size, own, target, box, 1 / unit)
 

@@ -19,6 +19,8 @@ from oceanhalo.domain.quantity import Quantity
 from oceanhalo.domain.storage import Buffer
 from oceanhalo.errors import InputError, finite_number, one_of, suggest
 from oceanhalo.grid.box import ZERO, Box, times
+from oceanhalo.grid.grid import metres_per_unit
+from oceanhalo.grid.layout import even_share
 from oceanhalo.guards import Settled, Unpicklable
 from oceanhalo.particles import collecting, given
 from oceanhalo.particles.geometry import Geometry
@@ -108,8 +110,8 @@ class Particles(Settled, Unpicklable):
         if numbers is None:
             numbers = self._next_id + (sum(counts[: comm.rank]) if local else 0) + np.arange(len(rows))
         self._next_id = max(comm.allgather(int(numbers.max(initial=self._next_id - 1)) + 1, what))
-        ends = (0, len(rows)) if local else (len(rows) * rank // comm.size for rank in (comm.rank, comm.rank + 1))
-        share = slice(*ends)
+        own = range(len(rows)) if local else even_share(len(rows), comm.rank, comm.size)
+        share = slice(own.start, own.stop)
         columns |= {"id": numbers}
         places = zip(self.domain.grid.axes, rows[share].T, strict=True)
         whole = {name: self._geometry.encode(name, values) for name, values in places}
@@ -157,7 +159,7 @@ class Particles(Settled, Unpicklable):
             one_of("An axis to move along", axis, self.domain.grid.axes)
             self._real(velocity) if isinstance(velocity, str) else finite_number(f"The velocity along {axis}", velocity)
         for axis in sorted(velocities):  # x before y, so that it sees the latitude that the step starts from
-            self._drift(axis, velocities[axis], dt / self.domain.grid._metres(axis))
+            self._drift(axis, velocities[axis], dt / metres_per_unit(self.domain.grid, axis))
         given = {axis: v if isinstance(v, str) else float(v) for axis, v in sorted(velocities.items())}
         with self._context.calling(self._number, dt, given):
             faulty = self._mover.migrate()

@@ -1,16 +1,34 @@
 """Maps of wind stress or air pressure in time, from NetCDF."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError
+from oceanhalo.faces import core_of
 from oceanhalo.readers.dates import DateLike, instant, seconds_since
 from oceanhalo.readers.raster import Fill, Raster
 from oceanhalo.readers.resampling import Floats
 from oceanhalo.readers.units import of_variable, to_si
+
+
+@dataclass
+class Records:
+    """Where a forcing's maps are, and how to read them."""
+
+    path: Path
+    name: str
+    along: str
+    """The dimension of time."""
+    order: NDArray[np.intp]
+    start: np.datetime64 | None
+    """The date at time 0, if the file has dates."""
+    scale: float
+    fill: Fill
 
 
 class Forcing:
@@ -19,24 +37,25 @@ class Forcing:
     def __init__(
         self, path: Path, name: str, along: str, times: Floats, start: np.datetime64 | None, scale: float, fill: Fill
     ) -> None:
-        self._path, self._name, self._along, self._scale, self._fill = path, name, along, scale, fill
-        self._start = start
-        """The date at time 0, if the file has dates."""
-        self._order = np.argsort(times)
-        self.times = times[self._order]
+        order = np.argsort(times)
+        self._oh_core = Records(path, name, along, order, start, scale, fill)
+        self.times = times[order]
         """In the model's seconds."""
         if len(times) < 2 or not (np.diff(self.times) > 0).all():
             raise InputError(f"{self} needs two or more records, at different times. Mend the file's {along}.")
 
-    def _map(self, record: int) -> Raster:
-        from oceanhalo.readers import netcdf
-
-        with netcdf.dataset(self._path) as data:
-            stored = netcdf.map_of(self._path, data, self._name, {self._along: int(self._order[record])})
-        return Raster(stored._replace(label=f"{self} at {self.times[record]:g} s"), self._scale, self._fill)
-
     def __repr__(self) -> str:
-        return f"{self._name} in {self._path}"
+        return f"{core_of(self).name} in {core_of(self).path}"
+
+
+def map_of(forcing: Forcing, record: int) -> Raster:
+    """Records count in order of time."""
+    from oceanhalo.readers import netcdf
+
+    file = core_of(forcing)
+    with netcdf.dataset(file.path) as data:
+        stored = netcdf.map_of(file.path, data, file.name, {file.along: int(file.order[record])})
+    return Raster(stored._replace(label=f"{forcing} at {forcing.times[record]:g} s"), file.scale, file.fill)
 
 
 def read_forcing(

@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from oceanhalo.domain.values import Mapped, Source
+from oceanhalo.domain.values import Source, source_of
 from oceanhalo.errors import InputError, finite_number, one_of
+from oceanhalo.grid.axis import entry_count, positions_along, spacings_along
 from oceanhalo.grid.box import Box
 from oceanhalo.grid.grid import Grid
 from oceanhalo.readers import projections
@@ -24,7 +25,7 @@ _REMEDY = 'Choose what goes there with fill="nearest" or a number, or use anothe
 Fill = float | str | None
 
 
-class Raster(Mapped):
+class Raster:
     """`scale` turns the file's numbers into SI. `outside` is the value beyond the map, where that is no error."""
 
     def __init__(self, stored: Stored, scale: float, fill: Fill, outside: float | None = None) -> None:
@@ -78,9 +79,9 @@ class Raster(Mapped):
         lines = (self._y, self._x.turned_to(*grid.axes["x"].bounds) if grid.radius else self._x)
         matrices, inside = [], []
         for name, line, faces in zip("yx", lines, kind.stagger[1:], strict=True):
-            axis, count = grid.axes[name], grid.axes[name]._entries(bool(faces))
+            axis, count = grid.axes[name], entry_count(grid.axes[name], bool(faces))
             self._require_covered(name, line, *axis.bounds, axis.centres)
-            centres, widths = axis._positions(0, count, bool(faces)), axis._spacings(0, count, bool(faces))
+            centres, widths = positions_along(axis, 0, count, bool(faces)), spacings_along(axis, 0, count, bool(faces))
             if grid.radius and name == "x":  # a map may lie across the grid's seam
                 turns = np.round((line.places.mean() - centres) / 360)
                 centres = np.where(line.covers(centres, centres), centres, centres + 360 * turns)
@@ -92,7 +93,7 @@ class Raster(Mapped):
             )
         projections.require_true(self._stored.system, label, *self._spans(grid))
 
-        def source(box: Box) -> NDArray[Any]:
+        def part(box: Box) -> NDArray[Any]:
             rows, columns = box.slices[1:]
             values = self._resampled(lines, matrices[0][rows], matrices[1][columns])
             if np.isnan(values).any():
@@ -101,7 +102,7 @@ class Raster(Mapped):
                 values = np.where(inside[0][rows, None] & inside[1][columns], values, self._outside)
             return values[None]
 
-        return source
+        return part
 
     def _require_covered(self, name: str, line: Line, low: float, high: float, centres: Floats | None = None) -> None:
         if self._outside is None and not line.covers(low, high):
@@ -174,6 +175,11 @@ class Raster(Mapped):
                 place = f"x = {lines[1].places[columns[found[0, 1]]]:.7g}, y = {lines[0].places[part[found[0, 0]]]:.7g}"
             count += len(found)
         return InputError(f"{self._stored.label} lacks {count:,} value(s) that are needed, first at {place}. {_REMEDY}")
+
+
+@source_of.register
+def _on_grid(raster: Raster, grid: Grid, kind: FieldType, read: Any = None) -> Source:
+    return raster._source(grid, kind)
 
 
 def _runs(index: NDArray[np.intp]) -> list[slice]:

@@ -2,19 +2,40 @@
 
 import hashlib
 import os
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from oceanhalo.errors import InputError, finite_number
+from oceanhalo.faces import Face, core_of
 from oceanhalo.notices import note_once, warn_once
 from oceanhalo.readers import agencies, dates, stamps, zones
 from oceanhalo.readers import units as unit
 from oceanhalo.readers.date_columns import Asked
 from oceanhalo.readers.dates import DateLike
 from oceanhalo.readers.records import KINDS, Record, read_record
+
+
+class Dated(Protocol):
+    start: np.datetime64 | None
+
+
+@dataclass
+class About:
+    """What is known of a series besides its times and values."""
+
+    peak: float
+    dates: NDArray[np.datetime64] | None
+    start: np.datetime64 | None = None
+    """The date at time 0, if it is known."""
+    start_is_a_runs: bool = False
+    source: str = ""
+    """The name of its file."""
+    kind: str | None = None
+    """What it measures, if the file or the user said."""
 
 
 class Series:
@@ -37,55 +58,54 @@ class Series:
         if len(distinct) < 2:
             raise InputError("A series takes two flat lists of finite numbers, of one length, with two times or more.")
         self.values = np.add.reduceat(values[order].astype(float), starts) / counts
-        self._peak = float(self.values.max())
-        self._dates = distinct if given.dtype.kind == "M" else None
+        self._oh_core = about = About(float(self.values.max()), distinct if given.dtype.kind == "M" else None)
         self.times: NDArray[np.float64] = (
-            distinct if self._dates is None else dates.seconds_since(distinct[0], distinct)
+            distinct if about.dates is None else dates.seconds_since(distinct[0], distinct)
         )
         """In the model's seconds. Dates that have no start yet count from the first."""
-        self._start: np.datetime64 | None = None
-        """The date at time 0, if it is known."""
-        self._start_is_a_runs = False
-        self._source = ""
-        self._kind: str | None = None
-        """What it measures, if the file or the user said."""
         start = None if start_date is None else dates.instant(start_date)
-        if start is not None and self._dates is not None:
-            self._count_from(start)
+        if start is not None and about.dates is not None:
+            count_from(self, start)
 
     def __call__(self, time: float) -> float:
-        self._require_start()
+        require_start(self)
         return float(np.interp(time, self.times, self.values))
 
-    def _count_from(self, start: np.datetime64) -> None:
-        assert self._dates is not None
-        shift = self.times - dates.seconds_since(self._dates[0], self._dates)  # 0, unless the user has edited them
-        self._start, self.times = start, dates.seconds_since(start, self._dates) + shift
-
-    def _times_from(self, start: DateLike | None) -> NDArray[np.float64]:
-        """The times, counted from this date if both it and the series's dates are known."""
-        zero = self._dates[0] if self._start is None and self._dates is not None else self._start
-        if start is None or zero is None:
-            return self.times
-        return self.times + float((zero - dates.instant(start)) / np.timedelta64(1, "s"))
-
-    def _require_start(self) -> None:
-        if self._start is None and self._dates is not None:
-            raise InputError(
-                f"{self} has dates, from {dates.in_words(self._dates[0])}, but the date at the model's time 0 is not "
-                "known. Give start_date to read_series or Series, or to the run: to its Output, or under [run]."
-            )
-
-    def _require(self, start: float, until: float) -> None:
-        self._require_start()
-        require_covered(self, self.times[0], self.times[-1], start, until)
-
-    def _digest(self, until: float) -> str:
-        past = self.times <= until
-        return hashlib.sha256(self.times[past].tobytes() + self.values[past].tobytes()).hexdigest()[:16]
-
     def __repr__(self) -> str:
-        return f"<Series of {len(self.times)} values{self._source and f' from {self._source}'}>"
+        source = core_of(self).source
+        return f"<Series of {len(self.times)} values{source and f' from {source}'}>"
+
+
+def count_from(series: Series, start: np.datetime64) -> None:
+    """Make this the date at time 0."""
+    about = core_of(series)
+    assert about.dates is not None
+    shift = series.times - dates.seconds_since(about.dates[0], about.dates)  # 0, unless the user has edited them
+    about.start, series.times = start, dates.seconds_since(start, about.dates) + shift
+
+
+def times_from(series: Series, start: DateLike | None) -> NDArray[np.float64]:
+    """The times, counted from this date if both it and the series's dates are known."""
+    about = core_of(series)
+    zero = about.dates[0] if about.start is None and about.dates is not None else about.start
+    if start is None or zero is None:
+        return series.times
+    return series.times + float((zero - dates.instant(start)) / np.timedelta64(1, "s"))
+
+
+def require_start(series: Series) -> None:
+    about = core_of(series)
+    if about.start is None and about.dates is not None:
+        raise InputError(
+            f"{series} has dates, from {dates.in_words(about.dates[0])}, but the date at the model's time 0 is not "
+            "known. Give start_date to read_series or Series, or to the run: to its Output, or under [run]."
+        )
+
+
+def digest(series: Series, until: float) -> str:
+    """Of the values so far, for a resumed run to compare."""
+    past = series.times <= until
+    return hashlib.sha256(series.times[past].tobytes() + series.values[past].tobytes()).hexdigest()[:16]
 
 
 def _seconds_or_dates(times: NDArray[Any]) -> NDArray[Any]:
@@ -98,10 +118,11 @@ def _seconds_or_dates(times: NDArray[Any]) -> NDArray[Any]:
     return times.astype(float) if times.dtype.kind in "iuf" else times
 
 
-def require_covered(series: object, first: float, last: float, start: float, until: float) -> None:
+def require_covered(series: Face[Dated], times: NDArray[Any], start: float, until: float) -> None:
+    first, last = times[0], times[-1]
     slack = 1e-9 * (last - first)
     if start < first - slack or until > last + slack:
-        zero = getattr(series, "_start", None)
+        zero = core_of(series).start
         raise InputError(
             f"{series} covers {first:g} to {last:g} s{'' if zero is None else f' after {dates.in_words(zero)}'}, but "
             f"the run goes from {start:g} to {until:g} s. Extend it, shorten the run, or check the start."
@@ -139,9 +160,10 @@ def read_series(
     times: Any = record.dates if by_dates else record.seconds
     kept = _kept(path, record, times, missing)
     series = Series(times[kept], record.values[kept] * scale, start_date=start)
-    series._source, series._kind = path.name, kind
+    about = core_of(series)
+    about.source, about.kind = path.name, kind
     if record.dates is not None and not by_dates:
-        series._start = record.dates[kept][0] - stamps.duration(times[kept])[0]
+        about.start = record.dates[kept][0] - stamps.duration(times[kept])[0]
     if 2 * len(series.times) <= kept.sum():
         warn_once(
             f"{path} has {kept.sum()} rows at only {len(series.times)} times, and those at one time are averaged. "

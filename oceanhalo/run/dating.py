@@ -5,10 +5,11 @@ import weakref
 import numpy as np
 
 from oceanhalo.errors import InputError
+from oceanhalo.faces import core_of
 from oceanhalo.models.model import Model
 from oceanhalo.notices import warn_once
 from oceanhalo.readers.dates import in_words, instant
-from oceanhalo.readers.series import Series
+from oceanhalo.readers.series import Series, count_from, require_start
 from oceanhalo.run.output import Output
 
 _dated: weakref.WeakSet[Model] = weakref.WeakSet()
@@ -20,19 +21,19 @@ def line_up(model: Model, output: Output | None) -> None:
     start = None if output is None or output.start_date is None else instant(output.start_date)
     series = model._series()
     for name, each in series.items():
-        if each._start_is_a_runs and (model not in _dated if start is None else each._start != start):
+        if core_of(each).start_is_a_runs and (model not in _dated if start is None else core_of(each).start != start):
             raise InputError(_taken(name, each, start))
         if start is None:
-            each._require_start()
+            require_start(each)
     if start is None:
         return
     _dated.add(model)
     for each in series.values():
-        if each._start is None and each._dates is not None:
-            each._count_from(start)
-            each._start_is_a_runs = True
-    sources = {name: each._start for name, each in series.items()}
-    for name, own in (sources | {window.name: window._series._start for window in model._windows}).items():
+        if core_of(each).start is None and core_of(each).dates is not None:
+            count_from(each, start)
+            core_of(each).start_is_a_runs = True
+    sources = {name: core_of(each).start for name, each in series.items()}
+    for name, own in (sources | {window.name: core_of(window._series).start for window in model._windows}).items():
         if own is not None and own != start and model.domain.rank == 0:
             warn_once(
                 f"the data of {name} counts from {in_words(own)}, but the run's start_date is {in_words(start)}. "
@@ -41,9 +42,10 @@ def line_up(model: Model, output: Output | None) -> None:
 
 
 def _taken(name: str, series: Series, start: np.datetime64 | None) -> str:
-    assert series._start is not None
+    earlier = core_of(series).start
+    assert earlier is not None
     this = "has no start_date" if start is None else f"starts at {in_words(start)}"
     return (
-        f"{series}, for {name}, took the start_date of an earlier run, {in_words(series._start)}, and this run {this}. "
+        f"{series}, for {name}, took the start_date of an earlier run, {in_words(earlier)}, and this run {this}. "
         "Read the series again for each start."
     )

@@ -14,13 +14,13 @@ from oceanhalo.domain.values import source_of
 from oceanhalo.errors import one_of
 from oceanhalo.grid.axis import Axis
 from oceanhalo.grid.box import ZERO, Box, strided_shape
-from oceanhalo.grid.grid import Grid
+from oceanhalo.grid.grid import Grid, cell_counts, index_text
 from oceanhalo.grid.layout import make_layout
 from oceanhalo.grid.metrics import finest
 from oceanhalo.models.arguments import warn_of_misses
-from oceanhalo.models.edges import series_of, sides_of
-from oceanhalo.models.inflows import cell_of
-from oceanhalo.models.surroundings import check_beta
+from oceanhalo.ocean.edges import series_of, sides_of
+from oceanhalo.ocean.inflows import cell_of
+from oceanhalo.ocean.surroundings import check_beta
 from oceanhalo.readers.forcing import Forcing
 from oceanhalo.readers.series import Series, require_covered
 from oceanhalo.run.case import output_of
@@ -45,12 +45,12 @@ def estimate(case: RunFile, ranks: int, layout: str | None) -> dict[str, Any]:
             one_of("An output field", name, [*model.domain.fields, *model._derived, *maps])
         arrays += output.mean * len(written)
         frames = 1 + len(frame_times(0, case.run.until, output.every))
-        cells = math.prod(strided_shape(grid._cells, output.stride))
+        cells = math.prod(strided_shape(cell_counts(grid), output.stride))
         frame_bytes = len(written) * cells * np.dtype(output.dtype or case.run.dtype).itemsize
-    largest = [-(-cells // count) for cells, count in zip(grid._cells, tiles.counts, strict=True)]
+    largest = [-(-cells // count) for cells, count in zip(cell_counts(grid), tiles.counts, strict=True)]
     return {
-        "layout": grid._text(tiles.counts),
-        "tile": grid._text(tuple(largest)),
+        "layout": index_text(grid, tiles.counts),
+        "tile": index_text(grid, tuple(largest)),
         "bytes_per_rank": arrays * math.prod(largest) * itemsize,
         "dt": dt,
         "steps": math.ceil(case.run.until / dt),
@@ -68,7 +68,7 @@ def _small_model(case: RunFile, grid: Grid) -> tuple[Any, list[str]]:
     kind = domain._catalogue.kind("values", "", None, None, constant=True)
 
     def extreme(values: Any, pick: Any) -> float:
-        slabs = map(source_of(grid, kind, values), Box(ZERO, grid._cells).slabs(SLAB_ENTRIES))
+        slabs = map(source_of(values, grid, kind), Box(ZERO, cell_counts(grid)).slabs(SLAB_ENTRIES))
         return float(pick(pick(each.min(), each.max()) for each in slabs))
 
     with contextlib.ExitStack() as stack:
@@ -86,7 +86,7 @@ def _small_model(case: RunFile, grid: Grid) -> tuple[Any, list[str]]:
             *(i.rate for i in inflows),
         ):
             if isinstance(each, Series | Forcing):
-                require_covered(each, each.times[0], each.times[-1], 0, case.run.until)
+                require_covered(each, each.times, 0, case.run.until)
             maps += ["forcing"] * (2 if isinstance(each, Forcing) else not isinstance(each, Series | float | None))
         for name in (
             name for name in ("bed", "manning", "diffusivity") if not isinstance(options.get(name, 0.0), float)

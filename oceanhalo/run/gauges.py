@@ -10,7 +10,7 @@ import numpy as np
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.domain.sampling import Sampler
 from oceanhalo.errors import InputError, finite_number
-from oceanhalo.grid.grid import Grid
+from oceanhalo.grid.grid import Grid, point_within
 from oceanhalo.models.model import Model
 from oceanhalo.notices import warn_once
 from oceanhalo.output.gauges import GaugeTable
@@ -27,7 +27,7 @@ def points_of(grid: Grid, gauges: Mapping[str, Any]) -> dict[str, dict[str, floa
         if not isinstance(name, str) or not name.isprintable() or np.shape(point) != (len(grid.axes),):
             raise InputError(f"A gauge is a name and its ({', '.join(grid.axes)}); got {name!r}: {point!r}.")
         places = {axis: finite_number(f"Gauge {name}'s {axis}", at) for axis, at in zip(grid.axes, point, strict=True)}
-        points[name] = grid._within(places, f"Gauge {name}")
+        points[name] = point_within(grid, places, f"Gauge {name}")
     return points
 
 

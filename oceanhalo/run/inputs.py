@@ -5,20 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from oceanhalo.diffusion.model import Diffusion
 from oceanhalo.errors import InputError, one_of
 from oceanhalo.grid.axis import Axis
 from oceanhalo.grid.grid import Grid
-from oceanhalo.models import in_time
-from oceanhalo.models.diffusion import Diffusion
-from oceanhalo.models.edges import Driven, Sponge
-from oceanhalo.models.inflows import Inflow
-from oceanhalo.models.inundation import Inundation
-from oceanhalo.models.okada import Okada
-from oceanhalo.models.shallow_water import ShallowWater
-from oceanhalo.models.tide import Tide
+from oceanhalo.ocean import in_time
+from oceanhalo.ocean.edges import Driven, Sponge
+from oceanhalo.ocean.inflows import Inflow
+from oceanhalo.ocean.inundation import Inundation
+from oceanhalo.ocean.okada import Okada
+from oceanhalo.ocean.shallow_water import ShallowWater
+from oceanhalo.ocean.tide import Tide
 from oceanhalo.readers.bathymetry import read_bathymetry, read_displacement
 from oceanhalo.readers.forcing import read_forcing
-from oceanhalo.readers.series import Series, read_series
+from oceanhalo.readers.series import Series, read_series, require_start
 from oceanhalo.readers.settings import Table
 from oceanhalo.run import schema
 from oceanhalo.run.schema import RunFile
@@ -113,7 +113,7 @@ class Inputs(NamedTuple):
     def _series(self, spec: schema.SeriesFile) -> Series:
         keys = _keys(spec, "incoming", "measured", "start_date")
         series = read_series(**keys, start_date=spec.start_date or self.case.run.start_date)
-        series._require_start()
+        require_start(series)
         return series
 
     def _gaussian(self, spec: schema.Gaussian, name: str) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from oceanhalo.errors import InputError, SetupError
 from oceanhalo.files import Stamp, stamp
-from oceanhalo.output import checkpoint, layout, reading
+from oceanhalo.output import checkpoint, hdf5, reading
 from oceanhalo.output.claim import lost
 from oceanhalo.output.frames import REMEDY
 from oceanhalo.output.gauge_csv import csv_beside
@@ -86,13 +86,13 @@ class Lookout:
             return None
 
     def _read_output(self) -> Found:
-        with layout.opened(self._path, "output", REMEDY) as file:
-            finished, planned = reading.finished_times(file), layout.attribute(file, "run")["until"]
+        with hdf5.opened(self._path, "output", REMEDY) as file:
+            finished, planned = reading.finished_times(file), hdf5.attribute(file, "run")["until"]
             reading.check_axes(file)
             if finished and finished[-1] > planned:
                 raise LookupError("a frame lies past the end")
             self._finished = len(finished)
-            return Found(finished, planned, layout.attribute(file, "settings"))
+            return Found(finished, planned, hdf5.attribute(file, "settings"))
 
     def _orphaned(self) -> InputError:
         try:

@@ -54,7 +54,7 @@ def _adder(values: Quantity, total: str) -> tuple[Stencil, Mapping[str, Any]]:
     def add(**given: Any) -> dict[str, Any]:
         return {total: given[total] + given["time_weight"] * call(inner, given)}
 
-    return taking([*inner._parameters.values(), total, "time_weight"], add, "time_sum"), keywords
+    return taking([*inner.parameters.values(), total, "time_weight"], add, "time_sum"), keywords
 
 
 @stencil

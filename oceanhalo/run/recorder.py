@@ -16,7 +16,7 @@ from oceanhalo.domain.quantity import Quantity, checksums
 from oceanhalo.errors import InputError, one_of
 from oceanhalo.grid.metrics import metrics
 from oceanhalo.models.model import Model
-from oceanhalo.output import checkpoint, layout
+from oceanhalo.output import checkpoint, hdf5
 from oceanhalo.output.checksums import unflushed
 from oceanhalo.output.claim import Claim, lost
 from oceanhalo.output.frames import Frames
@@ -135,7 +135,7 @@ class Recorder:
         self.require_in_step()
         same = planned == until
         size = (not same) * frames.size(len(self.times))
-        size += (1 if state else 2) * layout.size_of([f.shape for f in self._saved().values()], self._domain.dtype)
+        size += (1 if state else 2) * hdf5.size_of([f.shape for f in self._saved().values()], self._domain.dtype)
         comm.on_root(lambda: self._make_room(claim, size, fresh=planned is None), "opening the output")
         frames.attach(len(self.times)) if same else frames.lay_out(len(self.times), keep=len(finished))
         self._opened_before = True
@@ -181,8 +181,8 @@ class Recorder:
     def _make_room(self, claim: Claim, size: int, fresh: bool) -> None:
         claim.require()
         for path in (self._path, self._checkpoint):
-            layout.remove_drafts(path)
-        layout.require_space(self._path, size)
+            hdf5.remove_drafts(path)
+        hdf5.require_space(self._path, size)
         if fresh:  # or a kill could leave the old checkpoint beside the new output
             self._checkpoint.unlink(missing_ok=True)
 

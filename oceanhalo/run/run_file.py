@@ -6,8 +6,8 @@ from typing import Any
 
 import tomli_w
 
+from oceanhalo.cosmology.run_file import NBodyRunFile
 from oceanhalo.readers.settings import SettingsFile, Table
-from oceanhalo.run.nbody_schema import NBodyRunFile
 from oceanhalo.run.schema import InputFile, RunFile
 
 _REMEDY = "Name a run file. To get the one inside an output, use oceanhalo inspect --run-file."

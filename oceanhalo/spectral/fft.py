@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 
 from oceanhalo.devices.device import Array
 from oceanhalo.domain.context import in_turn
-from oceanhalo.domain.cubes import cube_view, padded
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.quantity import SLAB_ENTRIES, Quantity
+from oceanhalo.domain.trailing import padded, trailing_view
 from oceanhalo.errors import InputError, one_of
 from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.box import ZERO, Box
 from oceanhalo.grid.grid import Grid
 from oceanhalo.guards import Settled, Unpicklable
-from oceanhalo.spectral.plan import DECOMPOSITIONS
+from oceanhalo.spectral.decomposition import DECOMPOSITIONS
 from oceanhalo.spectral.transform import Transform
 
 
@@ -81,7 +81,7 @@ class FFT(Settled, Unpicklable):
         """Fill `spectrum` from a field, and return it."""
         quantity = self._own(field)
         with self._context.calling(quantity._fingerprint()), quantity._held() as buffer:
-            self._transform.forward(cube_view(self.domain.grid, buffer, self._context.tile.cells))
+            self._transform.forward(trailing_view(self.domain.grid, buffer, self._context.tile.cells))
         return self.spectrum
 
     @in_turn
@@ -89,7 +89,7 @@ class FFT(Settled, Unpicklable):
         """Set a field from `spectrum`, which is used up: a second inverse of it gives NaN."""
         target = self._target(field)
         with self._context.calling(target._fingerprint()):
-            self._transform.inverse(cube_view(self.domain.grid, target._buffer, self._context.tile.cells))
+            self._transform.inverse(trailing_view(self.domain.grid, target._buffer, self._context.tile.cells))
         target._sets += 1
 
     @in_turn

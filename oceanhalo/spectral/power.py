@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.grid.axis import Floats
-from oceanhalo.grid.grid import Grid
+from oceanhalo.grid.grid import Grid, three_axes
 from oceanhalo.spectral.fft import FFT
 
 
@@ -48,7 +48,7 @@ def colour(fft: FFT, power: Callable[[Floats], Floats], fixed_amplitude: bool) -
 def measure(fft: FFT, most_k: float, scale: float, deconvolve: bool) -> PowerSpectrum:
     """Of `scale` times the field that was last transformed. Bin n has the modes nearest n fundamentals. Collective."""
     grid, unit = fft.domain.grid, fundamental(fft.domain.grid)
-    bins, widths = round(most_k / unit) + 1, [axis.length / axis.cells for axis in grid._axes]
+    bins, widths = round(most_k / unit) + 1, [axis.length / axis.cells for axis in three_axes(grid)]
     sums: Any = np.zeros((3, bins))
     for part, lines in fft._parts():
         modes, k = fft._device.read(part).astype(complex), _magnitude(lines)

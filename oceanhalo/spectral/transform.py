@@ -7,9 +7,10 @@ import numpy as np
 
 from oceanhalo.devices.device import Array, Batched
 from oceanhalo.domain.context import Context
-from oceanhalo.domain.cubes import cube_box, padded, strides_of
 from oceanhalo.domain.phases import phase
-from oceanhalo.spectral.plan import make_plan
+from oceanhalo.domain.trailing import padded, strides_of, trailing_box
+from oceanhalo.grid.grid import own_axes
+from oceanhalo.spectral.decomposition import decompose
 from oceanhalo.spectral.transpose import Side, Transpose, as_reals
 
 
@@ -22,8 +23,8 @@ class Transform:
     def __init__(self, context: Context, decomposition: str) -> None:
         self._context, grid, rank = context, context.grid, context.comm.rank
         self._shape = padded(grid.shape, 1)
-        self.plan = plan = make_plan(self._shape, padded(grid._visible(context.layout.counts), 1), decomposition)
-        self._tiles = [cube_box(grid, context.layout.tile(each).box) for each in range(context.comm.size)]
+        self.plan = plan = decompose(self._shape, padded(own_axes(grid, context.layout.counts), 1), decomposition)
+        self._tiles = [trailing_box(grid, context.layout.tile(each).box) for each in range(context.comm.size)]
         self._moves = [self._tiles != plan.real, *(plan.stages[n - 1] != plan.stages[n] for n in (1, 2))]
         """Whether a transpose comes before each axis."""
         entries = max(self._tiles[rank].size, *(2 * stage[rank].size for stage in plan.stages))

@@ -9,7 +9,7 @@ from oceanhalo.devices.work import Move, Place
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.phases import phase
 from oceanhalo.grid.box import Box, Index, dot, times
-from oceanhalo.spectral.plan import Boxes
+from oceanhalo.spectral.decomposition import Boxes
 
 _SOURCE, _TARGET, _SEND, _RECEIVE = range(4)
 

@@ -1,1 +1,1 @@
-"""From a Python function to kernel source. Nothing here needs a device."""
+"""The language of stencils: expressions, their graph, and the table of operations."""

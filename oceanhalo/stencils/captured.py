@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from oceanhalo.guards import Settled
+from oceanhalo.guards import Settled, watched
 from oceanhalo.stencils.stencil import Stencil
 
 Probe = Callable[[], Any]
@@ -74,7 +74,7 @@ def _is_library(module: object) -> bool:
 def _parts(thing: Any) -> tuple[Any, ...]:
     """What a thing holds for good."""
     if isinstance(thing, Stencil):
-        return (thing._function,)
+        return (thing.function,)
     if isinstance(thing, types.MethodType):
         return (thing.__func__, thing.__self__)
     if isinstance(thing, property | staticmethod | classmethod):
@@ -119,13 +119,8 @@ def _attributes(thing: Any, names: set[str]) -> list[Probe]:
     present = [name for name in names if name in own or any(name in vars(kind) for kind in kinds)]
     probes: list[Probe] = [functools.partial(space.get, name) for space in (own, *map(vars, kinds)) for name in present]
     slots = (name for name in present if isinstance(getattr(type(thing), name, None), types.MemberDescriptorType))
-    changing = names.intersection(thing._changing) if isinstance(thing, Settled) else ()
-    probes += [functools.partial(_spelled, thing, name) for name in changing]
+    probes += watched(thing, names) if isinstance(thing, Settled) else []
     return probes + [functools.partial(getattr, thing, name, None) for name in slots]
-
-
-def _spelled(thing: Any, name: str) -> bytes:
-    return repr(getattr(thing, name, None)).encode()
 
 
 def _entries(namespace: Any, names: set[str]) -> list[Probe]:

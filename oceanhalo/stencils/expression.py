@@ -4,13 +4,14 @@ import contextlib
 import numbers
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any, NoReturn, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
 
 from oceanhalo.errors import InputError, one_of, suggest
+from oceanhalo.faces import core_of
 from oceanhalo.grid.box import AXES, ZERO, replaced
-from oceanhalo.grid.grid import Grid
+from oceanhalo.grid.grid import Grid, axis_flags
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.operations import LIBRARY, TESTS
 
@@ -65,11 +66,18 @@ def _method(op: str, swap: bool = False) -> Callable[..., "Expression"]:
     return method
 
 
+class Located(NamedTuple):
+    """An expression's node in the graph, and where in the cell its value lies."""
+
+    ref: graph.Ref
+    place: tuple[Place, ...]
+
+
 class Expression:
     """A value in every cell. Arithmetic, comparisons and NumPy's functions give new expressions."""
 
     def __init__(self, ref: graph.Ref, place: tuple[Place, ...] = _NOWHERE) -> None:
-        self._ref, self._place = ref, place
+        self._oh_core = Located(ref, place)
 
     def at(self, *unnamed: int, **offsets: int) -> "Expression":
         """The value some indices away, as in `T.at(x=1, y=-1)`."""
@@ -80,12 +88,12 @@ class Expression:
             if not isinstance(offset, numbers.Integral):
                 raise InputError(f"An offset must be a plain whole number, but {name} is {offset!r}.")
             shift = replaced(shift, axis_number(name), int(offset))
-        moved = (p + 2 * by if isinstance(p, int) else p for p, by in zip(self._place, shift, strict=True))
-        return Expression(self._ref.shifted(shift), tuple(moved))
+        moved = (p + 2 * by if isinstance(p, int) else p for p, by in zip(core_of(self).place, shift, strict=True))
+        return Expression(core_of(self).ref.shifted(shift), tuple(moved))
 
     def located(self, stagger: str) -> "Expression":
         """Say where a hand-made difference or mean lies: "" for centres, "x" for x faces, and so on."""
-        return Expression(self._ref, _places(current_scope().grid._flags("stagger", stagger), (1, 1, 1)))
+        return Expression(core_of(self).ref, _places(axis_flags(current_scope().grid, "stagger", stagger), (1, 1, 1)))
 
     __add__, __radd__ = _method("add"), _method("add", swap=True)
     __sub__, __rsub__ = _method("subtract"), _method("subtract", swap=True)
@@ -131,7 +139,7 @@ class Expression:
         raise InputError("A field cannot be indexed in a stencil. Read a neighbour with .at(x=1).")
 
     def __repr__(self) -> str:
-        names = sorted({kind.name for kind, _ in graph.reads(self._ref)})
+        names = sorted({kind.name for kind, _ in graph.reads(core_of(self).ref)})
         return f"<expression of {', '.join(names) or 'scalars'}>"
 
 
@@ -158,18 +166,18 @@ def wrap(value: Any) -> Expression:
 
 def as_number(value: Any) -> Expression:
     value = wrap(value)
-    return _combine("where", value, wrap(1), wrap(0)) if value._ref.node.op in TESTS else value
+    return _combine("where", value, wrap(1), wrap(0)) if core_of(value).ref.node.op in TESTS else value
 
 
 def _as_truth(value: Any) -> Expression:
     value = wrap(value)
-    return value if value._ref.node.op in TESTS else _combine("not_equal", value, wrap(0))
+    return value if core_of(value).ref.node.op in TESTS else _combine("not_equal", value, wrap(0))
 
 
 def _combine(op: str, *args: Expression) -> Expression:
-    found = [{arg._place[axis] for arg in args} - {None} for axis in range(3)]
+    found = [{core_of(arg).place[axis] for arg in args} - {None} for axis in range(3)]
     place = tuple(MIXED if len(places) > 1 else next(iter(places), None) for places in found)
-    return Expression(graph.operation(op, *(arg._ref for arg in args)), place)
+    return Expression(graph.operation(op, *(core_of(arg).ref for arg in args)), place)
 
 
 def _power(base: Any, exponent: Any) -> Expression:
@@ -188,7 +196,7 @@ def _power(base: Any, exponent: Any) -> Expression:
 def _where(condition: Any, a: Any, b: Any) -> Expression:
     if not isinstance(condition, Expression):
         return wrap(a if condition else b)
-    if all(isinstance(each, Expression) and each._ref.node.op in TESTS for each in (a, b)):
+    if all(isinstance(each, Expression) and core_of(each).ref.node.op in TESTS for each in (a, b)):
         return call("logical_or", condition & a, ~condition & b)
     return _combine("where", _as_truth(condition), as_number(a), as_number(b))
 

@@ -19,7 +19,7 @@ class PerStep:
         given = np.asarray(values)
         if given.ndim != 1 or given.dtype.kind not in "fiub":
             raise InputError("per_step takes a flat list or array of numbers, one for each step.")
-        self._values = given.astype(np.float64)
+        self.values = given.astype(np.float64)
 
 
 def per_step(values: ArrayLike) -> PerStep:
@@ -32,9 +32,9 @@ def scalar_value(name: str, value: Any, steps: int) -> Any:
     if type(value) is float:
         return value
     if isinstance(value, PerStep):
-        if len(value._values) != steps:
-            raise InputError(f"{name} has {len(value._values)} values per_step, but there are {steps} steps.")
-        return value._values
+        if len(value.values) != steps:
+            raise InputError(f"{name} has {len(value.values)} values per_step, but there are {steps} steps.")
+        return value.values
     if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
         value = value.item()
     if not isinstance(value, numbers.Real):

@@ -5,6 +5,7 @@ import operator
 from typing import Any, NamedTuple
 
 from oceanhalo.errors import InputError
+from oceanhalo.faces import core_of
 from oceanhalo.stencils.expression import Expression, as_number, axis_number, current_scope
 
 
@@ -25,13 +26,13 @@ class _Pair(NamedTuple):
         return current_scope().metric(name.format(self.axis)).at(**{self.axis: (self.place + 1) // 2})
 
     def placed(self, result: Expression) -> Expression:
-        place = list(result._place)
+        place = list(core_of(result).place)
         place[axis_number(self.axis)] = self.place
-        return Expression(result._ref, tuple(place))
+        return Expression(core_of(result).ref, tuple(place))
 
 
 def _place(value: Expression, axis: str) -> int | None:
-    place = value._place[axis_number(axis)]
+    place = core_of(value).place[axis_number(axis)]
     if isinstance(place, str):
         raise InputError(
             f"This expression mixes values from different places along {axis}, so it is not known whether it "

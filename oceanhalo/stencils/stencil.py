@@ -20,50 +20,48 @@ class Stencil:
         if not callable(function):
             raise InputError(f"A stencil must be a function, not {function!r}.")
         functools.update_wrapper(self, function, updated=())
-        self._function = function
-        self._name: str = getattr(function, "__name__", type(function).__name__)
+        self.function = function
+        self.name: str = getattr(function, "__name__", type(function).__name__)
         self._read_parameters()
 
     @property
-    def _parameters(self) -> dict[str, inspect.Parameter]:
-        if self._code is not getattr(self._function, "__code__", None):  # it was reloaded in place
+    def parameters(self) -> dict[str, inspect.Parameter]:
+        if self._code is not getattr(self.function, "__code__", None):  # it was reloaded in place
             self._read_parameters()
         return self._known_parameters
 
     def _read_parameters(self) -> None:
-        parameters = dict(inspect.signature(self._function).parameters)
+        parameters = dict(inspect.signature(self.function).parameters)
         for name, parameter in parameters.items():
             if parameter.kind not in _NAMED:
-                raise InputError(f"Stencil {self._name}: parameters bind by name, so {parameter} cannot be one.")
+                raise InputError(f"Stencil {self.name}: parameters bind by name, so {parameter} cannot be one.")
             if name == "steps":
-                raise InputError(f"Stencil {self._name}: apply keeps the name 'steps'. Rename the parameter.")
-        self._known_parameters, self._code = parameters, getattr(self._function, "__code__", None)
+                raise InputError(f"Stencil {self.name}: apply keeps the name 'steps'. Rename the parameter.")
+        self._known_parameters, self._code = parameters, getattr(self.function, "__code__", None)
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        return self._function(*args, **keywords)
+        return self.function(*args, **keywords)
 
-    def _trace(self, arguments: Mapping[str, Any]) -> Any:
+    def trace(self, arguments: Mapping[str, Any]) -> Any:
         try:
-            return self._function(**arguments)
+            return self.function(**arguments)
         except (NameError, TypeError, AttributeError) as error:
             if isinstance(error, AttributeError) and isinstance(error.obj, Expression):
-                raise InputError(
-                    f"Stencil {self._name}{_line(error)}: there is no .{error.name}. {ONE_CELL}"
-                ) from error
+                raise InputError(f"Stencil {self.name}{_line(error)}: there is no .{error.name}. {ONE_CELL}") from error
             if not isinstance(error, NameError) and "'Field'" not in str(error):
                 raise
             remedy = "Fields and scalars reach a stencil as its parameters: add the name there."
-            raise InputError(f"Stencil {self._name}{_line(error)}: {error}. {remedy}") from error
+            raise InputError(f"Stencil {self.name}{_line(error)}: {error}. {remedy}") from error
         except InputError as error:
-            raise InputError(f"Stencil {self._name}{_line(error)}: {error}") from error
+            raise InputError(f"Stencil {self.name}{_line(error)}: {error}") from error
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name where `@stencil` has taken the function's own, as pickle does with functions."""
         name = getattr(self, "__qualname__", "")
-        return name if getattr(sys.modules.get(self.__module__), name, None) is self else (Stencil, (self._function,))
+        return name if getattr(sys.modules.get(self.__module__), name, None) is self else (Stencil, (self.function,))
 
     def __repr__(self) -> str:
-        return f"<stencil {self._name}({', '.join(self._parameters)})>"
+        return f"<stencil {self.name}({', '.join(self.parameters)})>"
 
 
 def stencil(function: Callable[..., Any]) -> Stencil:

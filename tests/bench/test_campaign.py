@@ -10,11 +10,11 @@ import pytest
 import typer
 
 import oceanhalo as oh
-from oceanhalo.bench.campaign.allocation import misplaced, relevant_variables
-from oceanhalo.bench.campaign.folder import JobFiles
-from oceanhalo.bench.campaign.shape import Shape
-from oceanhalo.bench.campaign.site import read_site
-from oceanhalo.bench.report.api import scaling_table
+from oceanhalo.campaigns.allocation import misplaced, relevant_variables
+from oceanhalo.campaigns.folder import JobFiles
+from oceanhalo.campaigns.report.api import scaling_table
+from oceanhalo.campaigns.shape import Shape
+from oceanhalo.campaigns.site import read_site
 from oceanhalo.cli.main import app
 from tests.support import launch
 from tests.support.records import record

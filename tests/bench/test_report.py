@@ -6,11 +6,11 @@ import json
 import pytest
 
 import oceanhalo as oh
-from oceanhalo.bench.campaign.folder import Manifest
-from oceanhalo.bench.campaign.shape import Shape
-from oceanhalo.bench.report import columns, pages, plots
-from oceanhalo.bench.report.api import scaling_table
-from oceanhalo.bench.report.rows import read_report
+from oceanhalo.campaigns.folder import Manifest
+from oceanhalo.campaigns.report import columns, pages, plots
+from oceanhalo.campaigns.report.api import scaling_table
+from oceanhalo.campaigns.report.rows import read_report
+from oceanhalo.campaigns.shape import Shape
 from oceanhalo.cli.report import report as report_command
 from tests.support.records import record, save
 

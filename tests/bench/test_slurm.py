@@ -11,7 +11,7 @@ import time
 import pytest
 
 import oceanhalo as oh
-from oceanhalo.bench.report.rows import read_report
+from oceanhalo.campaigns.report.rows import read_report
 from tests.support import launch, slurm
 
 pytestmark = pytest.mark.slow

@@ -5,7 +5,7 @@ import pytest
 
 import oceanhalo as oh
 from oceanhalo.devices.cpu.sweeps import Job
-from oceanhalo.domain import passes
+from oceanhalo.domain.halo import passes
 from tests.support.checks import assert_same_bits, grid, layouts, noise, on
 from tests.support.reference import Reference, padded
 

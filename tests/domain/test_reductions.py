@@ -7,7 +7,7 @@ import pytest
 import oceanhalo as oh
 from oceanhalo.devices import summary
 from oceanhalo.devices.cpu import surveys
-from oceanhalo.domain.passes import Pass
+from oceanhalo.domain.halo.passes import Pass
 from oceanhalo.domain.storage import Storage
 from tests.support.checks import assert_same_bits, grid, layouts, noise, on
 

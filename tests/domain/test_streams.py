@@ -7,7 +7,7 @@ import pytest
 
 import oceanhalo as oh
 from oceanhalo.comm import transports
-from oceanhalo.domain import passes
+from oceanhalo.domain.halo import passes
 from tests.support.checks import assert_same_bits, grid, noise
 from tests.support.reference import Reference
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import oceanhalo as oh
-from oceanhalo.domain.passes import Pass
+from oceanhalo.domain.halo.passes import Pass
 from tests.support import launch
 
 GRID = oh.Grid(x=oh.Axis(48, bounds=(0, 48e3)), y=oh.Axis(24, bounds=(0, 24e3)))

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import oceanhalo as oh
 from oceanhalo.grid.box import Box
+from oceanhalo.grid.grid import cell_counts, three_axes
 from oceanhalo.grid.layout import make_layout
 from tests.support.checks import grid
 
@@ -53,7 +54,10 @@ def test_every_entry_has_one_owner(axes):
     layout = make_layout(grid(*cells, periodic=periodic), int(np.prod(counts)), counts)
     for stagger in itertools.product((0, 1), repeat=3):
         owners = np.zeros(
-            [n + (s and not a.periodic) for n, s, a in zip(layout.grid._cells, stagger, layout.grid._axes, strict=True)]
+            [
+                n + (s and not a.periodic)
+                for n, s, a in zip(cell_counts(layout.grid), stagger, three_axes(layout.grid), strict=True)
+            ]
         )
         for rank in range(np.prod(counts)):
             tile = layout.tile(rank)

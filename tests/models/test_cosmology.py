@@ -3,7 +3,7 @@ import pytest
 from scipy.special import hyp2f1
 
 import oceanhalo as oh
-from oceanhalo.models.cosmology import Cosmology
+from oceanhalo.cosmology.background import Cosmology
 from tests.support import outside
 from tests.support.universes import NUMBERS, box, universe
 

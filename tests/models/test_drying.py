@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import oceanhalo as oh
-from oceanhalo.models import drying
+from oceanhalo.ocean import drying
 from tests.support.checks import layouts, noise
 
 GRID = oh.Grid(x=oh.Axis(24, bounds=(0, 24e3)), y=oh.Axis(18, bounds=(0, 18e3)))

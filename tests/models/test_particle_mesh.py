@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import oceanhalo as oh
+from oceanhalo.cosmology.lpt import lattice_ids
 from oceanhalo.grid.box import Box
-from oceanhalo.models.lpt import lattice_ids
 from oceanhalo.spectral import power
 from oceanhalo.spectral.fft import FFT
 from tests.support import outside

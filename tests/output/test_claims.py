@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 import oceanhalo as oh
-from oceanhalo.models.particle_mesh import ParticleMesh
-from oceanhalo.output import layout
+from oceanhalo.cosmology.particle_mesh import ParticleMesh
+from oceanhalo.output import hdf5
 from tests.run.test_nbody import case_in, command
 from tests.support.checks import grid
 from tests.support.folders import shared_folder
@@ -129,7 +129,7 @@ def test_a_job_that_loses_its_lock_stops_and_leaves_the_next_ones(tmp_path, monk
 
 def test_a_folder_replaced_while_a_checkpoint_is_written_keeps_the_other_jobs(tmp_path, monkeypatch):
     (folder := tmp_path / "run").mkdir()
-    write, left = layout.write_quantity, []
+    write, left = hdf5.write_quantity, []
 
     def interrupted(writer, path, *rest):
         if "checkpoint" in path.name:
@@ -137,7 +137,7 @@ def test_a_folder_replaced_while_a_checkpoint_is_written_keeps_the_other_jobs(tm
             left.append(take_away("folder removed", folder, lambda folder: alone(folder, 50.0).run(2)))
         return write(writer, path, *rest)
 
-    monkeypatch.setattr(layout, "write_quantity", interrupted)
+    monkeypatch.setattr(hdf5, "write_quantity", interrupted)
     with pytest.raises(oh.Error, match="removed, moved or replaced"):
         alone(folder, 1.0).run(2)
     assert [files_in(folder)] == left

@@ -5,6 +5,7 @@ import pytest
 
 import oceanhalo as oh
 from oceanhalo.comm import transports
+from oceanhalo.grid.grid import own_axes
 from oceanhalo.particles import store
 from oceanhalo.particles.painting import unit_for
 from oceanhalo.particles.particles import Particles
@@ -22,7 +23,7 @@ def scattered(domain, count, seed=0):
 def assert_owned(job, particles):
     domain = particles.domain
     assert job.comm.allreduce(particles.local_count) == particles.count
-    box = domain.grid._visible(domain._context.tile.box.slices)[::-1]
+    box = own_axes(domain.grid, domain._context.tile.box.slices)[::-1]
     for axis, part, column in zip(domain.grid.axes.values(), box, particles.local_positions().T, strict=True):
         cells = (column - axis.bounds[0]) / axis.length * axis.cells
         assert ((cells > part.start - 1e-9) & (cells < part.stop + 1e-9)).all()

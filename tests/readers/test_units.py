@@ -6,6 +6,7 @@ import xarray
 
 import oceanhalo as oh
 from oceanhalo.readers import units
+from oceanhalo.readers.forcing import map_of
 from tests.support import outside
 
 pytestmark = pytest.mark.usefixtures("nothing_said_yet")
@@ -77,7 +78,7 @@ def test_a_real_wind_is_no_stress():
 def test_units_overrule_a_label_and_warn_where_it_has_another_dimension(tmp_path, capsys, label, warned):
     stress = oh.read_forcing(weather(tmp_path, units=label), units="hPa")
     grid = oh.Grid(x=oh.Axis(4, bounds=(0, 1e4)), y=oh.Axis(4, bounds=(0, 1e4)))
-    assert oh.Domain(grid, device="cpu").field("stress", stress._map(0)).gather() == pytest.approx(100)
+    assert oh.Domain(grid, device="cpu").field("stress", map_of(stress, 0)).gather() == pytest.approx(100)
     assert ("only relabels it" in capsys.readouterr().err) == warned
 
 

@@ -10,7 +10,7 @@ import xarray as xr
 
 import oceanhalo as oh
 from oceanhalo import interrupts
-from oceanhalo.domain.passes import Pass
+from oceanhalo.domain.halo.passes import Pass
 from tests.support import launch
 
 GRID = oh.Grid(x=oh.Axis(24, bounds=(0, 24e3)), y=oh.Axis(12, bounds=(0, 12e3)))

@@ -10,8 +10,8 @@ import typer.main
 
 import oceanhalo as oh
 from oceanhalo.cli.main import app
-from oceanhalo.models.particle_mesh import ParticleMesh
-from oceanhalo.output.api import restore_snapshot
+from oceanhalo.cosmology.particle_mesh import ParticleMesh
+from oceanhalo.inspection import restore_snapshot
 from tests.support import launch
 from tests.support.universes import box, universe
 

@@ -6,6 +6,7 @@ import xarray
 
 import oceanhalo as oh
 from oceanhalo.models import window
+from oceanhalo.readers.series import digest
 from tests.models.test_forcing import channel
 
 TIMES, VALUES = np.array([-50.0, 150, 350, 550, 750]), np.array([0.0, 0.01, 0.07, 0.03, 0.02])
@@ -94,7 +95,7 @@ def test_a_long_run_remembers_a_few_maps_through_restarts_and_always_the_first(t
 
 
 def test_an_older_checkpoint_is_held_to_what_it_knows(tmp_path):
-    clock = {"forcing": {"wind_x": oh.Series(TIMES, VALUES)._digest(STOP)}}
+    clock = {"forcing": {"wind_x": digest(oh.Series(TIMES, VALUES), STOP)}}
     sea("wind", TIMES, VALUES, tmp_path)._require_same_forcing(clock, STOP)
     with pytest.raises(oh.Error, match="has changed"):
         sea("wind", *OTHERS["shifted"], tmp_path)._require_same_forcing(clock, STOP)

@@ -8,8 +8,8 @@ import oceanhalo as oh
 from oceanhalo.comm import transports
 from oceanhalo.devices.cpu import fourier
 from oceanhalo.spectral import fft as fft_module
+from oceanhalo.spectral.decomposition import decompose
 from oceanhalo.spectral.fft import FFT
-from oceanhalo.spectral.plan import make_plan
 from oceanhalo.spectral.transpose import Traffic, as_reals
 from tests.support.checks import assert_same_bits, grid, layouts, noise, on
 
@@ -136,7 +136,7 @@ def test_a_missing_cufft_is_named(job):
 
 @pytest.mark.parametrize("layout", [(2, 1, 1), (1, 2, 4), (16, 16, 16)])
 def test_a_plan_for_2048_cubed_does_not_wrap(layout):
-    plan, reals = make_plan((2048,) * 3, layout, "auto"), 2048 * 2048 * 2050
+    plan, reals = decompose((2048,) * 3, layout, "auto"), 2048 * 2048 * 2050
     sides = [as_reals(stage) for stage in plan.stages]
     assert all(sum(box.size for box in side.boxes) == reals and min(box.size for box in side.boxes) for side in sides)
     for old, new in itertools.pairwise(sides):

@@ -12,11 +12,11 @@ import pytest
 
 import oceanhalo as oh
 from benchmarks.functions import hard_arguments, near_quarter_turns, ulps, without_subnormals
+from oceanhalo.compiler.body import Array, new_body
+from oceanhalo.compiler.emit_llvm import LlvmSource
 from oceanhalo.devices.cpu import jit
 from oceanhalo.errors import InputError
 from oceanhalo.stencils import graph
-from oceanhalo.stencils.body import Array, new_body
-from oceanhalo.stencils.emit_llvm import LlvmSource
 from oceanhalo.stencils.maths import constants
 from oceanhalo.stencils.operations import LIBRARY, OPERATIONS
 from tests.support.checks import assert_same_bits, grid, noise

@@ -3,8 +3,8 @@
 import numpy as np
 
 import oceanhalo as oh
-from oceanhalo.models.cosmology import Cosmology
-from oceanhalo.models.particle_mesh import ParticleMesh
+from oceanhalo.cosmology.background import Cosmology
+from oceanhalo.cosmology.particle_mesh import ParticleMesh
 
 NUMBERS = {"omega_m": 0.3, "omega_b": 0.05, "h": 0.7, "n_s": 0.96, "sigma8": 0.8}
 

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from oceanhalo.compiler.emit_llvm import SLACK
+from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.devices import host
 from oceanhalo.devices.cpu import compiler, jit, tuning
 from oceanhalo.devices.cpu.routines import CpuRoutine
@@ -19,8 +21,6 @@ from oceanhalo.devices.cpu.sweeps import CpuBindings
 from oceanhalo.devices.device import Fourier
 from oceanhalo.devices.summary import Survey
 from oceanhalo.grid.box import Index
-from oceanhalo.stencils.emit_llvm import SLACK
-from oceanhalo.stencils.kernel import Kernel
 
 _LINE, _PAGE = 64, 4096
 _allocations = itertools.count()

@@ -3,8 +3,8 @@
 import functools
 from typing import Any, NamedTuple
 
-from oceanhalo.stencils.body import Body
-from oceanhalo.stencils.emit_llvm import LlvmSource
+from oceanhalo.compiler.body import Body
+from oceanhalo.compiler.emit_llvm import LlvmSource
 
 
 class Target(NamedTuple):

@@ -14,15 +14,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oceanhalo.compiler.body import sweep_order
+from oceanhalo.compiler.emit_llvm import FRAME
+from oceanhalo.compiler.kernel import Kernel
+from oceanhalo.compiler.rings import WIDEST
 from oceanhalo.devices import summary
 from oceanhalo.devices.cpu import jit, tuning
 from oceanhalo.devices.cpu.sweeps import run_rounds
 from oceanhalo.devices.summary import CHUNK, Summary, Survey
 from oceanhalo.grid.box import ZERO, Box, Index, dot, minus, round_up
-from oceanhalo.stencils.body import sweep_order
-from oceanhalo.stencils.emit_llvm import FRAME
-from oceanhalo.stencils.kernel import Kernel
-from oceanhalo.stencils.rings import WIDEST
 
 if TYPE_CHECKING:
     from oceanhalo.devices.cpu.device import Cpu

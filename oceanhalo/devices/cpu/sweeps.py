@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oceanhalo.compiler.body import sweep_order
+from oceanhalo.compiler.emit_llvm import FRAME
+from oceanhalo.compiler.kernel import Kernel
+from oceanhalo.compiler.rings import WIDEST, Rings
 from oceanhalo.devices.cpu import jit, tables, tuning
 from oceanhalo.devices.cpu.tables import Blocks, Entry
 from oceanhalo.devices.work import Move, Poll, Stage, Sweep, encode
 from oceanhalo.grid.box import Box, Index, dot, largest, minus, plus
-from oceanhalo.stencils.body import sweep_order
-from oceanhalo.stencils.emit_llvm import FRAME
-from oceanhalo.stencils.kernel import Kernel
-from oceanhalo.stencils.rings import WIDEST, Rings
 
 if TYPE_CHECKING:
     from oceanhalo.devices.cpu.device import Cpu

@@ -6,11 +6,11 @@ Work is counted in `Kernel.cost`, of which a core does some 25 in a nanosecond.
 import math
 from collections.abc import Sequence
 
+from oceanhalo.compiler.emit_llvm import LlvmSource
+from oceanhalo.compiler.kernel import Kernel
+from oceanhalo.compiler.reach import cheapest_steps, fused_steps
+from oceanhalo.compiler.rings import WIDEST
 from oceanhalo.grid.box import Index, round_up
-from oceanhalo.stencils.emit_llvm import LlvmSource
-from oceanhalo.stencils.kernel import Kernel
-from oceanhalo.stencils.reach import cheapest_steps, fused_steps
-from oceanhalo.stencils.rings import WIDEST
 
 _MEMORY_COST = {False: 0.1, True: 0.3}
 """In steps, the least that a sweep loses to memory where the fields fit in the last cache, and where they do not."""

@@ -10,6 +10,8 @@ import cupyx
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from oceanhalo.compiler.kernel import Kernel
+from oceanhalo.compiler.reach import cheapest_steps, fused_steps
 from oceanhalo.devices import summary
 from oceanhalo.devices.cuda import sources
 from oceanhalo.devices.cuda.driver import gpu_identity
@@ -20,8 +22,6 @@ from oceanhalo.devices.cuda.summariser import GpuSummariser
 from oceanhalo.devices.device import Array, Fourier
 from oceanhalo.errors import SetupError
 from oceanhalo.grid.box import Index
-from oceanhalo.stencils.kernel import Kernel
-from oceanhalo.stencils.reach import cheapest_steps, fused_steps
 
 _BYTES_PER_PASS = 2**29
 """What a GPU moves in some 200 microseconds, to cover a message and the Python of a pass. This is modelled."""

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from oceanhalo.compiler.emit_cells import THREADS
 from oceanhalo.devices.cuda.launches import compiled
-from oceanhalo.stencils.emit_cells import THREADS
 
 if TYPE_CHECKING:
     from oceanhalo.devices.cuda.device import Gpu

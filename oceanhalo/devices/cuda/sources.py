@@ -3,8 +3,8 @@
 from importlib import resources
 from types import ModuleType
 
+from oceanhalo.compiler.cuda_text import C_TYPES
 from oceanhalo.devices import summary, work
-from oceanhalo.stencils.cuda_text import C_TYPES
 
 OPTIONS = ("--fmad=false", "--prec-div=true", "--prec-sqrt=true")
 """Each operation is rounded by itself, as on the CPU."""

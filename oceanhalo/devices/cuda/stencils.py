@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from oceanhalo.compiler import emit_cells, emit_marching
+from oceanhalo.compiler.body import sweep_order
+from oceanhalo.compiler.cuda_text import MOST_BOXES
+from oceanhalo.compiler.emit_cells import THREADS, CellSource, cell_source
+from oceanhalo.compiler.emit_marching import MarchingSource, marching_source
+from oceanhalo.compiler.kernel import Kernel
+from oceanhalo.compiler.marching import Marching
 from oceanhalo.devices.work import Sweep
 from oceanhalo.grid.box import Box, Index, minus
-from oceanhalo.stencils import emit_cells, emit_marching
-from oceanhalo.stencils.body import sweep_order
-from oceanhalo.stencils.cuda_text import MOST_BOXES
-from oceanhalo.stencils.emit_cells import THREADS, CellSource, cell_source
-from oceanhalo.stencils.emit_marching import MarchingSource, marching_source
-from oceanhalo.stencils.kernel import Kernel
-from oceanhalo.stencils.marching import Marching
 
 _BLOCK_WIDTH = 64
 _NO_WALL = 2**30

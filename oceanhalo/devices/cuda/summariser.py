@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oceanhalo.compiler.emit_cells import THREADS
 from oceanhalo.devices.cuda.launches import compiled
 from oceanhalo.devices.cuda.surveys import ROWS, cover, survey_source
 from oceanhalo.devices.summary import WORDS, Summary, Survey, read_rows
-from oceanhalo.stencils.emit_cells import THREADS
 
 if TYPE_CHECKING:
     from oceanhalo.devices.cuda.device import Gpu

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from oceanhalo.compiler.body import Body
+from oceanhalo.compiler.cuda_text import Dialect, indented
+from oceanhalo.compiler.emit_cells import THREADS, Cells
 from oceanhalo.devices.cuda import sources
 from oceanhalo.devices.summary import HASH, RANGE, SUM, Survey
 from oceanhalo.grid.box import Index
-from oceanhalo.stencils.body import Body
-from oceanhalo.stencils.cuda_text import Dialect, indented
-from oceanhalo.stencils.emit_cells import THREADS, Cells
 
 ROWS = 32
 """Of the table, for each value. The blocks share them out, so that fewer atomics meet and no limb overflows."""

@@ -1,0 +1,96 @@
+"""Inside a job: what it runs in, and whether it got what it asked for."""
+
+import datetime
+import json
+import os
+import re
+import socket
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from oceanhalo.campaigns.shape import Shape
+from oceanhalo.comm import startup
+from oceanhalo.comm.placement import place
+from oceanhalo.devices.choice import why_no_gpu
+from oceanhalo.devices.cuda.driver import find_driver, version_text
+from oceanhalo.errors import SetupError
+from oceanhalo.files import write_whole
+from oceanhalo.version import versions
+
+FORMAT_VERSION = 1
+# Slurm's are named one by one: SLURM_JWT is a password, and SLURM_EXPORT_ENV can hold any other variable.
+_RELEVANT = re.compile(
+    r"(CUDA|CUPY|FI|GDRCOPY|HDF5|I_MPI|MPI4PY|MPICH|MPIR_CVAR|MV2|MVP|NCCL|NUMBA|OCEANHALO|OMP|OMPI_MCA|PSM[23]|UCX)_.*"
+    r"|SLURM_(CLUSTER_NAME|CPUS_PER_TASK|CPU_BIND|GPUS_ON_NODE|MPI_TYPE|JOB_(ID|GPUS|NODELIST|PARTITION|QOS))"
+    r"|PATH|LD_LIBRARY_PATH|LD_PRELOAD|PYTHONPATH|VIRTUAL_ENV|CONDA_PREFIX"
+)
+_SECRET_NAME = re.compile(r"AUTH|COOKIE|CREDENTIAL|JWT|KEY|LICENSE|PASS|PRIVATE|SECRET|TOKEN|PRECONDITION", re.I)
+_SECRET_VALUE = re.compile(r"://[^/\s]*@|(key|password|secret|token)=", re.I)
+
+
+def relevant_variables(environment: Mapping[str, str], more: Sequence[str] = ()) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in sorted(environment.items())
+        if (name in more or _RELEVANT.fullmatch(name))
+        and not (_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
+    }
+
+
+def check_job(shape: Shape, device: str, variables: Sequence[str], path: Path) -> None:
+    """Collective. The file is written even if the job is not as asked, since it then shows how."""
+    placement = place(None, "cpu" if device == "cpu" else "auto", np.dtype(float), None)
+    comm = placement.comm
+    names = comm.allgather(os.environ.get("SLURMD_NODENAME", socket.gethostname()), "the nodes' names")
+    ranks = [
+        {"rank": rank, "node": name, "host": seat.host, "cores": sorted(seat.cores), "device": seat.device}
+        for rank, (name, seat) in enumerate(zip(names, placement.seats, strict=True))
+    ]
+    problem = misplaced(shape, ranks) or (_gpu_problem(placement.device.kind, ranks) if device == "gpu" else None)
+    found = {"shape": str(shape), "problem": problem, "ranks": ranks}
+    comm.on_root(lambda: write_whole(path, json.dumps(_environment(variables) | found, indent=1) + "\n"), "recording")
+    if problem:
+        raise SetupError(problem)
+
+
+def _environment(variables: Sequence[str]) -> dict[str, Any]:
+    found, driver = relevant_variables(os.environ, variables), find_driver()
+    return {
+        "format_version": FORMAT_VERSION,
+        "date": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        "modules": [name for name in os.environ.get("LOADEDMODULES", "").split(":") if name],
+        "variables": found,
+        "site_variables": {name: found[name] for name in variables if name in found},
+        "mpi": startup.library_name(),
+        "versions": versions() | ({"driver": version_text(driver.version)} if driver.gpus else {}),
+    }
+
+
+def misplaced(shape: Shape, ranks: Sequence[Mapping[str, Any]]) -> str | None:
+    # Both names: several of Slurm's nodes can be one host, and an mpirun can hand all ranks the first node's name.
+    counts = list(Counter((rank["host"], rank["node"]) for rank in ranks).values())
+    if counts == [shape.ranks_per_node] * shape.nodes:
+        return None
+    spread = " to ".join(map(str, sorted({min(counts), max(counts)})))
+    return (
+        f"The job asked for {shape.nodes} node(s) of {shape.ranks_per_node} rank(s), but got {len(counts)} of "
+        f"{spread}. Check the site file's launcher and directives."
+    )
+
+
+def _gpu_problem(kind: str, ranks: Sequence[Mapping[str, Any]]) -> str | None:
+    if kind != "gpu":
+        reason, _ = why_no_gpu() or ("", False)
+        return f"The job asked for GPUs, but {reason}. For a campaign on CPUs, pass --device cpu."
+    gpus = Counter((rank["host"], rank["device"]) for rank in ranks)
+    (host, name), most = gpus.most_common(1)[0]
+    if most == 1:
+        return None
+    return (
+        f"The job asked for {len(ranks)} GPUs, but got {len(gpus)}: {most} ranks share {name} on {host}. "
+        "Check that a node has that many, and that nothing sets CUDA_VISIBLE_DEVICES."
+    )

@@ -1,0 +1,131 @@
+"""Finding and checking the records in a folder. Only the keys that every record has are required."""
+
+import functools
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from oceanhalo.campaigns.folder import MANIFEST, JobFiles, Manifest, read_json, read_manifest, shapes_in
+from oceanhalo.campaigns.record import Keys, Record, record_or_fault
+from oceanhalo.campaigns.shape import Shape
+from oceanhalo.errors import InputError
+
+
+class Environment(Keys):
+    modules: list[str] | None = None
+    site_variables: dict[str, str] | None = None
+
+
+@dataclass
+class Run:
+    """One launch of the benchmark."""
+
+    record: Record
+    shape: Shape
+    scaling: str
+    environment: Environment
+    asked_tile: tuple[int, ...] = ()
+
+    @functools.cached_property
+    def hardware(self) -> tuple[str, ...]:
+        """The kinds of device, without the GPUs' UUIDs."""
+        return tuple(
+            sorted({re.sub(r"\s*\b(GPU|MIG)-\S+$", "", each.device) or "GPU" for each in self.record.per_rank})
+        )
+
+    @functools.cached_property
+    def gpus(self) -> int:
+        return len({(each.host, each.device) for each in self.record.per_rank}) if self.record.device == "gpu" else 0
+
+    @property
+    def sharing(self) -> list[str]:
+        ranks = len(self.record.per_rank)
+        return self.record.sharing or [f"{ranks} ranks share {self.gpus} GPU(s)"] * (0 < self.gpus < ranks)
+
+
+@dataclass
+class Gap:
+    """Results that should be there and are not."""
+
+    shape: Shape | None
+    flag: str
+    reason: str
+
+
+@dataclass
+class Folder:
+    runs: list[Run] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+
+
+def read_folder(path: Path) -> Folder:
+    if not path.is_dir():
+        raise InputError(f"{path} is not a folder. Give a campaign's --out, or a folder of records from bench --json.")
+    folder = Folder()
+    try:
+        manifest = read_manifest(path)
+        planned = manifest.repeats if manifest else {}
+        for shape in sorted({*planned, *shapes_in(path)}):
+            _read_job(folder, JobFiles(path, shape), manifest)
+        for file in sorted(path.glob("*.json")):
+            if file.name != MANIFEST and not file.name.startswith("."):
+                _read_record(folder, file, None, None)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Check its permissions.") from None
+    if not folder.runs and not any(gap.shape for gap in folder.gaps):
+        inner = [str(each.parent) for each in sorted(path.glob(f"*/{MANIFEST}"))]
+        remedy = f"Name the campaigns in it: {' '.join(inner)}" if inner else "Run oceanhalo campaign or bench --json."
+        damaged = "".join(f"{gap.reason}. " for gap in folder.gaps[:1])
+        raise InputError(f"{path} holds no record of the benchmark. {damaged}{remedy}")
+    return folder
+
+
+def _read_job(folder: Folder, job: JobFiles, manifest: Manifest | None) -> None:
+    records, repeats = job.records(), manifest.repeats.get(job.shape, 0) if manifest else 0
+    for file in records:
+        _read_record(folder, file, job.shape, manifest)
+    absent = repeats - len({int(file.stem) for file in records if 1 <= int(file.stem) <= repeats})
+    if (failure := job.failure()) and (absent or not repeats):
+        folder.gaps.append(Gap(job.shape, "failed", failure))
+    elif absent:
+        state = "Its job is waiting or running, or was ended from outside. " * job.may_be_queued()
+        reason = f"{absent} of {repeats} repeat(s) are missing. {state}The campaign's --submit does what is left"
+        folder.gaps.append(Gap(job.shape, "unfinished", reason))
+
+
+def _read_record(folder: Folder, file: Path, shape: Shape | None, manifest: Manifest | None) -> None:
+    found, name = read_json(file), f"{shape}/{file.name}" if shape else file.name
+    if shape is None and found is not None and not {"step_seconds", "per_rank"} & found.keys():
+        return  # a trace, or the doctor's findings
+    record = record_or_fault(found)
+    if isinstance(record, str):
+        folder.gaps.append(Gap(shape, "damaged record", f"{name} is left out ({record})"))
+        return
+    if shape is None or shape.ranks != record.ranks:
+        hosts = Counter(each.host for each in record.per_rank)
+        shape = Shape(len(hosts), max(hosts.values()))
+    environment = _read_environment(file.with_suffix(".environment.json"))
+    if environment is None:
+        folder.gaps.append(Gap(shape, "damaged record", f"the environment of {name} cannot be read"))
+    tile = _tuned_tile(record, manifest)
+    scaling = "weak" if tile else record.scaling or ("strong" if record.efficiency is None else "weak")
+    folder.runs.append(Run(record, shape, scaling, environment or Environment(), tile))
+
+
+def _read_environment(file: Path) -> Environment | None:
+    """None if it is damaged. A record from bench --json has no such file."""
+    try:
+        return Environment.model_validate(read_json(file) if file.exists() else {})
+    except ValidationError:
+        return None
+
+
+def _tuned_tile(record: Record, manifest: Manifest | None) -> tuple[int, ...]:
+    """The tile that was asked for. --tune fixes the grid, so calls a run strong, and may cut it another way."""
+    if manifest is None or manifest.scaling != "weak" or "--tune" not in manifest.flags:
+        return ()
+    return manifest.size if math.prod(record.grid) == record.ranks * math.prod(manifest.size) else ()

@@ -1,0 +1,1 @@
+"""From a traced graph to the source of a kernel. Nothing here needs a device."""

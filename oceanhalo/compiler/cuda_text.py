@@ -1,0 +1,124 @@
+"""Operations as CUDA C, which needs no headers."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from oceanhalo.compiler.body import Body
+from oceanhalo.stencils import graph
+from oceanhalo.stencils.graph import Node
+from oceanhalo.stencils.maths.values import Bits
+from oceanhalo.stencils.operations import OPERATIONS, TESTS, slow_path
+
+C_TYPES = {"float32": "float", "float64": "double"}
+MOST_BOXES = 6
+"""In one launch, which is enough for all the sides of a rim."""
+_CASTS = {
+    "float32": [
+        "__device__ inline unsigned as_word(real x) { return __float_as_uint(x); }",
+        "__device__ inline real as_real(unsigned x) { return __uint_as_float(x); }",
+    ],
+    "float64": [
+        "__device__ inline unsigned long long as_word(real x) { return __double_as_longlong(x); }",
+        "__device__ inline real as_real(unsigned long long x) { return __longlong_as_double(x); }",
+    ],
+}
+
+
+class Dialect:
+    """The text for one type of real number."""
+
+    def __init__(self, dtype: str) -> None:
+        self._dtype, self._suffix = dtype, "f" * (dtype == "float32")
+        self._needs_casts = False
+        self._functions: dict[str, list[str]] = {}
+        """The lines of each slow path that an expression has called."""
+
+    def declarations(self) -> list[str]:
+        """What a source needs before its kernel. Call it after the kernel's text is made."""
+        casts = _CASTS[self._dtype] if self._needs_casts else []
+        return [f"typedef {C_TYPES[self._dtype]} real;", *casts, *itertools.chain(*self._functions.values())]
+
+    def constant(self, node: Node) -> str:
+        """A leaf that is the same in all cells."""
+        if node.op == "scalar":
+            return f"scalars[{node.label}]"
+        if isinstance(node.label, Bits):
+            return self._as_real(f"{node.label.pattern:#x}u")
+        with np.errstate(over="ignore"):
+            rounded = np.array(float(node.label), self._dtype)
+        if not np.isfinite(rounded):
+            return f"(real)__int_as_float({rounded.astype(np.float32).view(np.int32)})"
+        return f"({float(rounded)!r}{self._suffix})"
+
+    def expression(self, node: Node, arguments: Sequence[str]) -> str:
+        operation = OPERATIONS[node.op]
+        if operation.on_words:
+            return self._as_real(operation.c.format(*(f"as_word({argument})" for argument in arguments)))
+        if operation.rare:
+            needed, usual, *rest = arguments
+            if node.op not in self._functions:
+                self._functions[node.op] = self._function(node.op, len(rest))
+            return f"{needed} ? {node.op}({', '.join(rest)}) : {usual}"
+        return operation.c.format(*arguments, f=self._suffix)
+
+    def _as_real(self, word: str) -> str:
+        self._needs_casts = True
+        return f"as_real({word})"
+
+    def _function(self, op: str, arguments: int) -> list[str]:
+        names: dict[Node, str] = {}
+        lines: list[str] = []
+        for node in slow_path(op, arguments, self._dtype):
+            if node.args:
+                names[node] = f"t{len(lines)}"
+                lines.append(declared(names[node], node, self.expression(node, [names[arg.node] for arg in node.args])))
+            else:
+                names[node] = self.constant(node) if node.op == "number" else f"a{node.label}"
+        parameters = ", ".join(f"const real a{place}" for place in range(arguments))
+        return [
+            f"__device__ __noinline__ real {op}({parameters})",
+            "{",
+            *indented([*lines, f"return {names[node]};"]),
+            "}",
+        ]
+
+
+def declared(name: str, node: Node, text: str) -> str:
+    return f"const {'bool' if node.op in TESTS else 'real'} {name} = {text};"
+
+
+def buffer_parameters(*bodies: Body) -> str:
+    """b0, b1 and so on, of which those that are only read are const."""
+    nodes = graph.nodes_in_order(ref.node for body in bodies for ref in body.results)
+    homes = bodies[0].homes
+    count = 1 + max(*homes, *(node.label.number for node in nodes if node.op == "field"), 0)
+    return ",\n    ".join(f"{'const ' * (number not in homes)}real* __restrict__ b{number}" for number in range(count))
+
+
+def picking_patch(patch: np.dtype[Any]) -> tuple[list[str], list[str]]:
+    """The types of a launch's boxes, and the lines by which a block finds its own, `p`."""
+    types = [
+        f"struct Patch {{ int {', '.join(patch.names or ())}; }};",
+        f"struct Patches {{ Patch box[{MOST_BOXES}]; }};",
+    ]
+    return types, [
+        "Patch p = patches.box[0];",
+        "#pragma unroll",
+        f"for (int n = 1; n < {MOST_BOXES}; n++)",
+        "    if ((int)blockIdx.x >= patches.box[n].first) p = patches.box[n];",
+    ]
+
+
+def signed(number: int, unit: str = "") -> str:
+    """A term to add to an index, such as " - 2 * row"."""
+    if number == 0:
+        return ""
+    size = str(abs(number)) if not unit else unit if abs(number) == 1 else f"{abs(number)} * {unit}"
+    return f" {'+' if number > 0 else '-'} {size}"
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]

@@ -1,0 +1,119 @@
+"""A traced stencil, and the buffers that it reads and writes."""
+
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from oceanhalo.compiler.body import Body, new_body
+from oceanhalo.grid.box import ZERO, Index, largest
+from oceanhalo.stencils import graph
+from oceanhalo.stencils.graph import FieldType, Node, Ref
+from oceanhalo.stencils.operations import OPERATIONS
+
+
+class Spare(NamedTuple):
+    """A buffer that holds no field when the kernel starts."""
+
+    number: int
+
+
+Buffer = FieldType | Spare
+"""A field stands for the buffer that holds it when the kernel starts."""
+
+
+class Kernel:
+    """Results go where they cost least.
+
+    A result that is just another replaced field, as in a stepper's history, takes over that field's buffer with
+    no copy. One that is computed overwrites a replaced field that is read only in the same cell, or else a spare.
+    """
+
+    def __init__(self, name: str, results: Mapping[FieldType, Ref], march: int) -> None:
+        self.name, self.results = name, dict(results)
+        self.march = march
+        """The slowest axis of the grid, along which a device sweeps."""
+        self.renamed = _renames(results)
+        self.computed = {result: ref for result, ref in results.items() if result not in self.renamed}
+        self.homes: dict[FieldType, Buffer] = {**self.renamed, **self._find_homes()}
+        """The buffer that holds each result afterwards."""
+        nodes = graph.nodes_in_order(ref.node for ref in self.computed.values())
+        self.fields: list[FieldType] = [node.label for node in nodes if node.op == "field"]
+        """Those that it loads."""
+        self.buffers: list[Buffer] = list(dict.fromkeys([*self.fields, *(self.homes[r] for r in self.computed)]))
+        self.scalars = _scalars(nodes, [ref.node for ref in self.computed.values()])
+        self.spares = sum(isinstance(buffer, Spare) for buffer in self.buffers)
+        self.stagger = largest(*(result.stagger for result in self.computed))
+        self.streams = sum(not kind.one_axis for kind in self.fields) + len(self.computed)
+        """The whole arrays that it reads, plus those that it writes."""
+        self.cost = sum(OPERATIONS[node.op].cost for node in nodes if any(node.varies))
+        """Roughly, the work for each cell, in additions."""
+        self._bodies: dict[str, Body] = {}
+
+    @property
+    def parts(self) -> Sequence["Kernel"]:
+        """The stencils' own kernels that this one runs in turn."""
+        return (self,)
+
+    @functools.cached_property
+    def reads(self) -> dict[FieldType, list[tuple[FieldType, Index]]]:
+        """For each result, each field that it depends on, at each offset."""
+        return {result: graph.reads(ref) for result, ref in self.results.items()}
+
+    @functools.cached_property
+    def _farthest(self) -> dict[FieldType, Index]:
+        found: dict[FieldType, list[Index]] = defaultdict(list)
+        for kind, offset in itertools.chain(*self.reads.values()):
+            found[kind].append(tuple(map(abs, offset)))
+        return {kind: largest(*offsets) for kind, offsets in found.items()}
+
+    def reach(self, *, constants: bool) -> Index:
+        """The farthest that any read goes, either way."""
+        return largest(*(far for kind, far in self._farthest.items() if constants or not kind.constant))
+
+    def body(self, dtype: str) -> Body:
+        if dtype not in self._bodies:
+            self._bodies[dtype] = self._body(self.computed, self.scalars, dtype)
+        return self._bodies[dtype]
+
+    def _body(self, results: Mapping[FieldType, Ref], scalars: Sequence[Node], dtype: str) -> Body:
+        numbers = {buffer: number for number, buffer in enumerate(self.buffers)}
+        homes = {numbers[self.homes[result]]: results[result] for result in self.computed}
+        return new_body(homes, {kind: numbers[kind] for kind in self.fields}, scalars, self.march, dtype)
+
+    def legend(self) -> list[str]:
+        """Comment lines that say what each buffer is. Names are quoted, so that none can end a comment."""
+
+        def role(buffer: Buffer) -> str:
+            new = "".join(f", gets the new {r.name!a}" for r in self.computed if self.homes[r] == buffer)
+            return ("a spare" if isinstance(buffer, Spare) else ascii(buffer.name)) + new
+
+        return [f"Stencil {self.name!a}", *(f"b{n}: {role(buffer)}" for n, buffer in enumerate(self.buffers))]
+
+    def _find_homes(self) -> dict[FieldType, Buffer]:
+        read_afar = graph.read_afar(list(self.results.values()))
+        free = [kind for kind in self.results if kind not in read_afar and kind not in self.renamed.values()]
+        homes: dict[FieldType, Buffer] = {result: result for result in self.computed if result in free}
+        others: list[Buffer] = [kind for kind in free if kind not in homes]
+        others += map(Spare, range(len(self.computed)))
+        # Results that later steps read only in place are the ones to keep in such buffers.
+        homeless = sorted((result for result in self.computed if result not in homes), key=read_afar.__contains__)
+        return homes | dict(zip(homeless, others, strict=False))
+
+
+def _renames(results: Mapping[FieldType, Ref]) -> dict[FieldType, FieldType]:
+    renamed: dict[FieldType, FieldType] = {}
+    for result, (node, offset) in results.items():
+        source = node.label
+        if node.op != "field" or offset != ZERO or source not in results or source in renamed.values():
+            continue
+        if (source.stagger, source.walls) == (result.stagger, result.walls):
+            renamed[result] = source
+    return renamed if len(renamed) < len(results) else {}
+
+
+def _scalars(nodes: list[Node], roots: list[Node]) -> list[Node]:
+    """The values that are alike in all cells. The host computes them, in float64, and passes them in."""
+    used = [*(arg.node for node in nodes if any(node.varies) for arg in node.args), *roots]
+    return list(dict.fromkeys(node for node in used if not any(node.varies) and node.op != "number"))

@@ -1,0 +1,61 @@
+"""Kernels in turn as one graph, for a GPU that marches through the grid and keeps the steps between in registers."""
+
+from collections.abc import Callable, Sequence
+
+from oceanhalo.compiler.body import Body, by_place
+from oceanhalo.compiler.kernel import Kernel
+from oceanhalo.grid.box import ZERO, Index, plus
+from oceanhalo.stencils import graph
+from oceanhalo.stencils.graph import FieldType, Ref
+
+Mirror = Callable[[FieldType, Ref, Sequence[bool]], Ref]
+"""Gives a field's values with their images beyond the walls. Of the march's two walls it takes those named, by
+whether they are the last."""
+
+
+class Marching(Kernel):
+    """Each part's results stand in for the fields that the next parts read.
+
+    No step between is stored, so near a wall the graph itself must make the ghosts. A thread that marches toward a
+    wall has already computed what those mirror, so there is one such graph for each way.
+    """
+
+    def __init__(self, parts: Sequence[Kernel], mirror: Mirror, walled: Index, across_warps: bool = True) -> None:
+        self._parts, self._mirror = tuple(parts), mirror
+        self.walled = walled if len(parts) > 1 else ZERO
+        """Flags the axes whose walls it must know of."""
+        self.across_warps = across_warps
+        """In three dimensions, whether it may share values through a block's memory."""
+        super().__init__(parts[0].name, self._composed((False, True)), parts[0].march)
+        self.scalars = [node for part in parts for node in part.scalars]
+        self._marches: dict[str, tuple[Body, ...]] = {}
+
+    @property
+    def parts(self) -> Sequence[Kernel]:
+        return self._parts
+
+    def reach(self, *, constants: bool) -> Index:
+        total = ZERO
+        for part in self._parts:
+            total = plus(total, part.reach(constants=constants))
+        return total
+
+    def bodies(self, dtype: str) -> tuple[Body, ...]:
+        """For cells far from all walls; those that may be near any but the march's first; and those near that."""
+        if dtype not in self._marches:
+            walls = [None, (True,), (False,)][: 1 + any(self.walled) + self.walled[self.march]]
+            places = [graph.scalar(place).node for place in range(len(self.scalars))]
+            self._marches[dtype] = tuple(self._body(self._composed(ends), places, dtype) for ends in walls)
+        return self._marches[dtype]
+
+    def _composed(self, ends: Sequence[bool] | None) -> dict[FieldType, Ref]:
+        values: dict[FieldType, Ref] = {}
+        first_scalar = 0
+        for number, part in enumerate(self._parts, 1):
+            known = {graph.field(kind).node: value for kind, value in values.items()}
+            new = graph.rewritten(list(part.results.values()), known | by_place(part.scalars, first_scalar))
+            first_scalar += len(part.scalars)
+            values |= zip(part.results, new, strict=True)
+            if ends and number < len(self._parts):  # the last part's images are made by moves, as for any kernel
+                values |= {kind: self._mirror(kind, values[kind], ends) for kind in part.computed}
+        return values

@@ -1,0 +1,1 @@
+"""The particle-mesh N-body model, with its run files, snapshots, benchmark and pictures."""

@@ -1,0 +1,79 @@
+"""What an N-body run file asks for, checked before anything is computed."""
+
+import math
+from typing import Any, cast
+
+import numpy as np
+
+from oceanhalo.cosmology import particle_mesh, snapshots
+from oceanhalo.cosmology.background import Cosmology
+from oceanhalo.cosmology.run_file import NBodyRunFile
+from oceanhalo.errors import InputError
+from oceanhalo.grid.grid import cell_counts, index_text
+from oceanhalo.grid.layout import make_layout
+from oceanhalo.run.inputs import grid_of
+from oceanhalo.run.schema import RunFile
+
+_SAME = 1e-9
+
+
+class Plan:
+    def __init__(self, case: NBodyRunFile) -> None:
+        self.case, self.grid, start = case, grid_of(cast(RunFile, case)), case.initial
+        particle_mesh.require_box(self.grid)
+        table = case.cosmology.spectrum
+        numbers: dict[str, Any] = {name: value for name, value in case.cosmology if name != "spectrum"}
+        self.cosmology = Cosmology(**numbers, spectrum=None if table is None else table.path)
+        if (start.seed is None) == (start.delta is None) or (start.fixed_amplitude and start.seed is None):
+            raise InputError("[initial] needs either a seed or a delta, and fixed_amplitude needs a seed.")
+        if start.seed is not None:
+            particle_mesh.require_spectrum(self.cosmology, self.grid)
+        if case.run.redshift >= start.redshift:
+            raise InputError(
+                f"run.redshift, where the run ends, must be below initial.redshift, {start.redshift:g}; "
+                f"got {case.run.redshift:g}."
+            )
+        self.edges: list[float] = np.linspace(
+            _scale(start.redshift), _scale(case.run.redshift), case.run.steps + 1
+        ).tolist()
+        """The scale factors at the start, and after each step. A snapshot that falls within a step splits it."""
+        self.cosmology.growth(self.edges)
+        wanted = [] if case.output is None else case.output.redshifts
+        chosen = [self._edge_at(redshift) for redshift in ([case.run.redshift] if wanted is None else wanted)]
+        self.snapshots = sorted(set(chosen))
+
+    def _edge_at(self, redshift: float) -> float:
+        first, last = self.case.initial.redshift, self.case.run.redshift
+        if not last <= redshift <= first:
+            raise InputError(
+                f"output.redshifts has {redshift:g}, but the run goes from {first:g} to {last:g}. Leave it out."
+            )
+        a = _scale(redshift)
+        nearest = min(self.edges, key=lambda edge: abs(edge - a))
+        if math.isclose(nearest, a, rel_tol=_SAME):
+            return nearest
+        self.edges = sorted([*self.edges, a])
+        return a
+
+    def file_bytes(self, restart: bool) -> int:
+        return self.grid.cells * snapshots.bytes_per_particle(np.dtype(self.case.run.dtype).itemsize, restart)
+
+    def estimate(self, ranks: int, layout: str | None) -> dict[str, Any]:
+        grid, case = self.grid, self.case
+        tiles = make_layout(grid, ranks, layout)
+        largest = [-(-cells // count) for cells, count in zip(cell_counts(grid), tiles.counts, strict=True)]
+        each = particle_mesh.bytes_per_particle(np.dtype(case.run.dtype).itemsize, case.model.mesh, ranks)
+        return {
+            "layout": index_text(grid, tiles.counts),
+            "tile": index_text(grid, tuple(largest)),
+            "bytes_per_rank": int(each * math.prod(largest)),
+            "da": (self.edges[-1] - self.edges[0]) / case.run.steps,
+            "steps": len(self.edges) - 1,
+            "frames": len(self.snapshots),
+            "output_bytes": len(self.snapshots) * self.file_bytes(restart=False),
+            "checkpoint_bytes": (case.output is not None) * self.file_bytes(restart=True),
+        }
+
+
+def _scale(redshift: float) -> float:
+    return 1 / (1 + redshift)

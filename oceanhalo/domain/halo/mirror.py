@@ -1,0 +1,112 @@
+"""The moves that fill ghosts beyond walls.
+
+A value is passed to its mirror images by whoever produces it: a kernel, or the unpacking of a message. A corner's
+image is made straight from its source, with the edits of x, y and z in turn. So no move reads what another
+writes, they need no order, and a wall's ghosts are fresh exactly when the cells that they mirror are.
+"""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from oceanhalo.devices.work import ADD, KEEP, REPLACE, SUBTRACT_FROM, Edit, Move, Place
+from oceanhalo.grid.axis import Axis, positions_along
+from oceanhalo.grid.box import ZERO, Box, Index, dot, replaced
+from oceanhalo.grid.grid import Grid, three_axes
+from oceanhalo.grid.layout import Tile
+from oceanhalo.grid.walls import Condition, Value
+from oceanhalo.stencils import graph
+from oceanhalo.stencils.graph import FieldType, Position, Ref
+
+
+class Image(NamedTuple):
+    """Along one axis: entries from lo to hi, edited, go `shift` further on."""
+
+    lo: int
+    hi: int
+    shift: int = 0
+    edit: Edit = Edit()
+
+
+def spread(
+    tile: Tile, kind: FieldType, ghosts: Index, stored: Box, box: Box, source: Place, target: Place
+) -> list[Move]:
+    """Put a box of values in a field, and their images as deep as `ghosts`, as far as it has entries `stored`."""
+    per_axis = [list(_within(tile, kind, axis, ghosts[axis], box, stored)) for axis in range(3)]
+    moves = []
+    for images in itertools.product(*per_axis):
+        lo, hi, shift, edits = zip(*images, strict=True)
+        place = target._replace(origin=target.origin + dot(shift, target.strides))
+        if place != source or any(edit.mode != KEEP for edit in edits):
+            moves.append(Move(Box(lo, hi), source, place, edits))
+    return moves
+
+
+def _within(tile: Tile, kind: FieldType, axis: int, depth: int, box: Box, stored: Box) -> Iterator[Image]:
+    line, start = three_axes(tile.grid)[axis], tile.box.lo[axis]
+    if not line.periodic:
+        found = list(images(line, bool(kind.stagger[axis]), kind.walls[axis], depth))
+    elif axis == 2 and tile.layout.wraps:
+        found = [Image(0, line.cells), Image(0, depth, line.cells), Image(line.cells - depth, line.cells, -line.cells)]
+    else:
+        yield Image(box.lo[axis], box.hi[axis])
+        return
+    for image in found:
+        lo = max(image.lo - start, box.lo[axis], stored.lo[axis] - image.shift)
+        hi = min(image.hi - start, box.hi[axis], stored.hi[axis] - image.shift)
+        if lo < hi:
+            yield image._replace(lo=lo, hi=hi)
+
+
+def images(line: Axis, faces: bool, sides: tuple[Condition, ...], depth: int) -> Iterator[Image]:
+    """For a whole walled axis, in the grid's indices."""
+    last = line.cells - 1 + faces
+    held = {end: side.value for end, side in zip((0, last), sides, strict=True) if faces and isinstance(side, Value)}
+    yield Image(int(0 in held), last + (last not in held))
+    yield from (Image(end, end + 1, 0, Edit(REPLACE, value)) for end, value in held.items())
+    for layer in range(1, depth + 1):
+        for side, wall, end, outward in zip(sides, line.bounds, (0, last), (-1, 1), strict=True):
+            source = end - outward * (layer - 1 + faces)
+            edit = _edit(side, wall - float(positions_along(line, source, source + 1, faces)[0]))
+            if source in held:  # the ghost mirrors the opposite wall itself
+                edit = Edit(REPLACE, float(edited(np.float64(held[source]), edit)))
+            yield Image(source, source + 1, end + outward * layer - source, edit)
+
+
+def _edit(side: Condition, to_wall: float) -> Edit:
+    if isinstance(side, Value):
+        return Edit(SUBTRACT_FROM, 2 * side.value or -0.0)  # -0 - v is -v, even for a zero
+    return Edit(ADD, 2 * to_wall * side.slope) if side.slope else Edit()
+
+
+def with_images(
+    grid: Grid, ghosts: Mapping[FieldType, Index], march: int, kind: FieldType, value: Ref, ends: Sequence[bool]
+) -> Ref:
+    """The same rules as a part of a graph, for a step whose results are never stored. Along the march it takes only
+    the walls in `ends`, where True is the last."""
+    for axis in (2, 1, 0):
+        line, plain = three_axes(grid)[axis], value
+        if line.periodic or not kind.varies[axis]:
+            continue
+        for lo, _, shift, edit in images(
+            line, bool(kind.stagger[axis]), kind.walls[axis], ghosts.get(kind, ZERO)[axis]
+        ):
+            target, last = lo + shift, lo + shift > 0
+            if (shift or edit.mode != KEEP) and (axis != march or last in ends):
+                here = graph.leaf("position", Position(replaced(ZERO, axis, 1), last, target - last * line.cells))
+                image = _edited_value(plain.shifted(replaced(ZERO, axis, -shift)), edit)
+                value = graph.operation("where", here, image, value)
+    return value
+
+
+def _edited_value(value: Ref, edit: Edit) -> Ref:
+    number = graph.number(edit.number)
+    return (value, graph.operation("add", value, number), graph.operation("subtract", number, value), number)[edit.mode]
+
+
+def edited(values: np.ndarray | np.floating, edit: Edit) -> np.ndarray | np.floating:
+    """On the host, what the devices' move kernels do."""
+    number = values.dtype.type(edit.number)
+    return (values, values + number, number - values, np.full_like(values, number))[edit.mode]

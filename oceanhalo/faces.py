@@ -1,0 +1,37 @@
+"""Public classes are faces on internal ones, their cores.
+
+Every member of a public class that has no underscore is kept for good, and a user's subclass may use any other name
+for itself. So a face holds its state in one attribute, and the rest of the package reaches that through `core_of`.
+"""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
+
+Core = TypeVar("Core", covariant=True)
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+class Face(Protocol[Core]):
+    @property
+    def _oh_core(self) -> Core: ...
+
+
+if TYPE_CHECKING:
+
+    def core_of(face: Face[Core]) -> Core: ...
+
+else:
+    core_of = operator.attrgetter("_oh_core")
+
+
+def in_turn(method: Method) -> Method:
+    """For a public method: it holds the lock of its domain, which the core has as `turn`."""
+
+    @functools.wraps(method)
+    def call(self: Any, /, *args: Any, **keywords: Any) -> Any:
+        with self._oh_core.turn:
+            return method(self, *args, **keywords)
+
+    return cast(Method, call)

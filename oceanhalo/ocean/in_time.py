@@ -1,0 +1,36 @@
+"""A number that may change in time: a constant, a function, a series or a tide."""
+
+from collections.abc import Callable
+from typing import Any
+
+from oceanhalo.errors import InputError, finite_number
+from oceanhalo.faces import core_of
+from oceanhalo.ocean.tide import Tide
+from oceanhalo.readers import units
+from oceanhalo.readers.series import Series
+
+InTime = float | Callable[[float], float]
+
+
+def checked(what: str, value: Any, kind: str) -> InTime:
+    """`kind` is what a series must measure: "length", "flow" or "stress"."""
+    if isinstance(value, Series) and (measured := core_of(value).kind) and measured != kind:
+        remedy = (kind == "stress" and units.to_stress(measured)) or f"Read a column that holds a {kind}."
+        raise InputError(f"{what} must be a {kind}, but by its unit or heading {value} is a {measured}. {remedy}")
+    return value if callable(value) else finite_number(f"{what}, if it is no function of time,", value)
+
+
+def at(value: InTime, time: float) -> float:
+    return finite_number(f"The forcing at time {time:g}", float(value(time))) if callable(value) else value
+
+
+def peak(value: InTime, time: float) -> float:
+    """The most that it can reach. Of a function, only the present is known."""
+    if isinstance(value, Series):
+        return core_of(value).peak
+    return core_of(value).peak if isinstance(value, Tide) else at(value, time)
+
+
+def fingerprint(value: InTime) -> str:
+    """For a resumed run to compare. Functions cannot be compared, and a series may grow."""
+    return "a function" if callable(value) and not isinstance(value, Tide) else repr(value)

@@ -1,0 +1,242 @@
+"""What the two models of shallow water share: forcing, edges, and the records of a wave."""
+
+import math
+import numbers
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from oceanhalo.domain.context import in_turn
+from oceanhalo.domain.domain import Domain
+from oceanhalo.domain.quantity import Quantity, ranges
+from oceanhalo.errors import InputError, finite_number, positive_number
+from oceanhalo.models import felt
+from oceanhalo.models.model import Model
+from oceanhalo.models.stepping import STEP_END
+from oceanhalo.notices import warn_once
+from oceanhalo.ocean import in_time
+from oceanhalo.ocean.surroundings import Surroundings
+from oceanhalo.ocean.weather import ATMOSPHERE
+from oceanhalo.readers.series import Series, digest, require_covered, require_start
+from oceanhalo.stencils.functions import maximum, where
+from oceanhalo.stencils.scalars import PerStep
+from oceanhalo.stencils.stencil import Stencil, taking
+
+_CLEARLY_OFF = 0.02
+"""Metres out of balance with the barometer, which 2 hPa make."""
+_ATTRIBUTES = {
+    "eta": {"units": "m", "long_name": "surface elevation"},
+    "h": {"units": "m", "long_name": "water depth"},
+    "bed": {"units": "m", "long_name": "bed elevation"},
+    "u": {"units": "m s-1", "long_name": "velocity along x"},
+    "v": {"units": "m s-1", "long_name": "velocity along y"},
+    "highest": {"units": "m", "long_name": "greatest surface elevation so far"},
+    "arrival": {"units": "s", "long_name": "time at which the wave arrived"},
+    "volume": {"units": "m3", "long_name": "volume of water"},
+    "energy": {"units": "m5 s-2", "long_name": "energy over density"},
+}
+_DATUM = "arrival_datum"
+"""The field that holds the surface from which arrival is measured, as a height above sea level or land."""
+NO_WATER = "The bed is an elevation, positive up, so 4000 m of depth is bed=-4000"
+
+Given = Mapping[str, Any]
+
+
+class Sea(Model, ABC):
+    _attributes = _ATTRIBUTES
+    _sea_level: float
+    _outside: Surroundings
+    _surface_names: Sequence[str]
+    """The stencil parameters that `_surface` needs."""
+
+    @abstractmethod
+    def _cell_volumes(self) -> Quantity: ...
+
+    @abstractmethod
+    def _cell_energies(self) -> Quantity: ...
+
+    @in_turn
+    def volume(self) -> float:
+        """Of all the water, in cubic metres."""
+        return self._cell_volumes().sum()
+
+    @in_turn
+    def energy(self) -> float:
+        """Kinetic, and potential above the state of rest, for a density of 1."""
+        return self._cell_energies().sum()
+
+    @in_turn
+    def budgets(self) -> dict[str, float]:
+        if [getattr(each, "__func__", None) for each in (self.volume, self.energy)] != [Sea.volume, Sea.energy]:
+            return {"volume": self.volume(), "energy": self.energy()}  # a user has replaced one
+        volume, energy = self.domain.reduce(self._cell_volumes().sum, self._cell_energies().sum)
+        return {"volume": volume, "energy": energy}
+
+    @in_turn
+    def track(self, *, arrival_height: float = 0.01, wet_depth: float = 0.001) -> None:
+        """From now on keep two fields, at every step, in the cells that are deeper than `wet_depth`.
+
+        highest  the greatest elevation of the surface
+        arrival  the time at which it first stood `arrival_height` off where it is now, or was last displaced to
+        """
+        if self._records:
+            raise InputError("The model is already tracking. Call track once.")
+        limits = {"arrival_height": positive_number("arrival_height", arrival_height)}
+        self.scalars |= limits | {"wet_depth": positive_number("wet_depth", wet_depth, or_zero=True)}
+        self.highest, self.arrival = (self.domain.field(name, math.nan) for name in ("highest", "arrival"))
+        self._records = ("highest", "arrival")
+        # Not constant, or a run could resume only after its script had made the same start again.
+        self.domain.field(_DATUM)
+        self._measure_arrival_from_here()
+        names = [*self._surface_names, *self._records, _DATUM, "arrival_height", "wet_depth", STEP_END]
+        self._use(self._parts._replace(records=(taking(names, self._record, "track"),)))
+        self._record_the_present()
+
+    @abstractmethod
+    def _surface(self, given: Given) -> tuple[Any, Any]:
+        """Its elevation, and the depth."""
+
+    def _record(self, **given: Any) -> dict[str, Any]:
+        (eta, depth), end = self._surface(given), given[STEP_END]
+        highest, arrival = given["highest"], given["arrival"]
+        counts = (depth > given["wet_depth"]) & (end == end)
+        stirred = abs(self._height(**given) - given[_DATUM]) > given["arrival_height"]
+        return {
+            "highest": where(counts & ~(eta <= highest), eta, highest),
+            "arrival": where(counts & stirred & np.isnan(arrival), end, arrival),
+        }
+
+    def _height(self, **given: Any) -> Any:
+        """Of the surface, above sea level or land."""
+        return self._surface(given)[0] - maximum(given["bed"], given["sea_level"])
+
+    def _measure_arrival_from_here(self) -> None:
+        if self._records:
+            self.domain[_DATUM].set(self._now(taking(self._surface_names, self._height, "height")))
+
+    def _is_still(self) -> bool:
+        return not any(any(ends) for ends in ranges({name: self.domain[name] for name in "uv"}).values())
+
+    def _record_the_present(self) -> None:
+        """Before the first step a new state replaces the old one, in the records too.
+
+        Still water has then only been displaced. Moving water is a wave, which has arrived where it stands.
+        """
+        if self._records and self.steps == 0 and self._is_still():
+            self._measure_arrival_from_here()
+        for record in self._parts.records:
+            for name in self._records if self.steps == 0 else ():
+                self.domain[name].set(math.nan)
+            self.domain.apply(record, steps=1, **(self._scalars_for(record) | {STEP_END: self.time}))
+
+    def _scalars_for(self, stencil: Stencil) -> dict[str, Any]:
+        return {name: self._scalar_now(name) for name in self.scalars if name in stencil.parameters}
+
+    def _scalar_now(self, name: str) -> Any:
+        value = self.scalars[name]
+        return float(value.values[0]) if isinstance(value, PerStep) else in_time.at(value, self.time)
+
+    def _now(self, stencil: Stencil, **more: Any) -> Quantity:
+        """A derived quantity, with the scalars and the weather as they are at present."""
+        for window in self._windows:
+            if window.share_name in stencil.parameters:
+                window.load(int(window.record(self.time)))
+        times = dict.fromkeys(self._times_for(stencil), self.time)
+        return self.domain.derived(stencil, **self._scalars_for(stencil), **times, **more)
+
+    def _uplift(self, sources: Sequence[Any], change: Callable[[Any], None], what: str = "The displacement") -> None:
+        """Call `change` with a field that holds the sum of the sources. If one is refused, nothing changes."""
+        domain = self.domain
+        try:
+            total, part = domain.field("the_uplift"), domain.field("a_source")
+            for source in sources:
+                part.set(source)
+                total.set(domain.derived(lambda a_source, the_uplift: the_uplift + a_source))
+            if not math.isfinite(total.sum()):
+                raise InputError(f"{what} holds NaN or infinity. Give every cell a value, land too.")
+            change(total)
+        finally:
+            domain._forget([name for name in ("the_uplift", "a_source") if name in domain])
+
+    def _series(self) -> dict[str, Series]:
+        return super()._series() | self._outside.series()
+
+    def _require_forcing(self, until: float, *, whole_run: bool = False) -> None:
+        for series in (self._outside.weather.series | self._outside.inflows.series()).values():
+            require_start(series)
+            require_covered(series, series.times, self.time, until)
+        super()._require_forcing(until, whole_run=whole_run)
+        if self.steps == 0 and until > self.time and self._outside.has_set_up:
+            self._check_balance(may_resume=whole_run)
+
+    def _check_balance(self, may_resume: bool) -> None:
+        """With the air pressure along the sides. A checkpoint may yet replace the state that a run begins with."""
+        if "reference_pressure" in self.scalars:
+            if self._imbalance() > ATMOSPHERE / 2 / (self._scalar_now("gravity") * self._scalar_now("density")):
+                raise InputError(
+                    "reference_pressure is over half an atmosphere from the pressure at the sides. "
+                    "Give both in pascals, and both absolute or both as anomalies."
+                )
+        elif not may_resume and (off := self._imbalance()) > _CLEARLY_OFF and self.domain.rank == 0:
+            warn_once(
+                f"along an open side the sea starts up to {off:.2g} m out of balance with the air pressure, and will "
+                "flow. Start eta at sea_level + (reference_pressure - pressure) / (density * gravity), or give "
+                f"reference_pressure, which is {ATMOSPHERE:g} Pa by default, or 0 for anomalies."
+            )
+
+    def _imbalance(self) -> float:
+        outside = self._outside
+
+        def imbalance(**given: Any) -> Any:
+            eta, depth = self._surface(given)
+            return where(depth > 0, outside.imbalance(given, eta - given["sea_level"]), 0).located("")
+
+        names = [*self._surface_names, "gravity", *outside.weather.names, *outside.edges.names]
+        return self._now(taking(names, imbalance, "imbalance")).max()
+
+    def _clock(self) -> dict[str, Any]:
+        return super()._clock() | {"has_datum": True}
+
+    def _restore(self, clock: Mapping[str, Any]) -> None:
+        super()._restore(clock)
+        if self._records and not clock.get("has_datum"):  # an older run goes on measuring from sea level
+            self.domain[_DATUM].set(0.0)
+
+    def _require_same_forcing(self, clock: Mapping[str, Any], now: float) -> None:
+        if "felt" in clock:
+            super()._require_same_forcing(clock, now)
+            return
+        # An older checkpoint knows only the records up to its time, and of maps only the last.
+        series = {name: digest(each, now) for name, each in self._outside.series().items()}
+        maps = {window.name: window.digest(now) for window in self._windows}
+        felt.require_same(clock["forcing"], maps | series, now)
+
+    def _felt(self, began: float, now: float) -> dict[str, str]:
+        waiting = self._outside.edges.not_yet_driven(now)
+        return {name: digest for name, digest in super()._felt(began, now).items() if name not in waiting}
+
+    def _why_fixed(self, name: str, value: Any) -> str | None:
+        remedy = super()._why_fixed(name, value)
+        is_level = name == "sea_level" or (name == "bed" and "bed" in vars(self).get("scalars", ()))
+        return remedy and (f"Make a new {type(self).__name__} with {name}= instead." if is_level else remedy)
+
+    def _settings(self) -> dict[str, Any]:
+        outside = self._outside
+        forcing = {"the forcing": sorted(outside.names), "the tracked fields": list(self._records)}
+        return (
+            super()._settings()
+            | forcing
+            | outside.edges.settings()
+            | outside.inflows.settings()
+            | outside.weather.settings
+        )
+
+
+def scalar_or_field(domain: Domain, name: str, values: Any) -> dict[str, float]:
+    """A number is passed as a scalar, which spares the kernel a field to read."""
+    if isinstance(values, numbers.Real):
+        return {name: finite_number(name, values)}
+    domain.field(name, values, constant=True)
+    return {}

@@ -1,0 +1,88 @@
+"""All that acts on a sea from outside."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from oceanhalo.domain.domain import Domain
+from oceanhalo.errors import InputError, finite_number, positive_number
+from oceanhalo.grid.grid import Grid
+from oceanhalo.ocean.edges import EdgeChoices, Edges
+from oceanhalo.ocean.inflows import Inflow, Inflows
+from oceanhalo.ocean.weather import Given, Weather
+from oceanhalo.readers.series import Series
+from oceanhalo.stencils.functions import maximum, minimum, where
+
+_EARTH_SPIN = 7.292115e-5
+
+
+class Surroundings:
+    """All that acts on the water from outside, with the scalars and stencil parameters that it needs."""
+
+    def __init__(
+        self,
+        domain: Domain,
+        *,
+        coriolis: Any,
+        beta: float,
+        wind_stress: Any,
+        pressure: Any,
+        density: float,
+        edges: EdgeChoices,
+        inflows: Sequence[Inflow],
+        stagger: str,
+        reference_pressure: float | None = None,
+        **drags: float,
+    ) -> None:
+        self.edges, self.inflows = Edges(domain, edges), Inflows(domain, inflows)
+        self.weather = Weather(domain, wind_stress, pressure, density, reference_pressure)
+        self.scalars: dict[str, Any] = {
+            name: size for name, size in drags.items() if positive_number(name, size, or_zero=True)
+        }
+        self.names = [*self.scalars, *self.edges.names, *self.inflows.names, *self.weather.names, "coriolis"]
+        self.scalars |= self.edges.scalars | self.inflows.scalars | self.weather.scalars
+        self.scalars |= _coriolis(domain, coriolis, finite_number("beta", beta), stagger)
+
+    def series(self) -> dict[str, Series]:
+        return self.weather.series | self.inflows.series() | self.edges.series()
+
+    @property
+    def has_set_up(self) -> bool:
+        """Whether the air pressure lifts a sea beyond some side."""
+        return self.weather.has_pressure and any(edge != "wall" for edge in self.edges.sides.values())
+
+    def set_up(self, given: Given) -> Any:
+        """The height above sea level of the sea outside, at rest under each cell's air pressure. Or None."""
+        return self.weather.set_up(given) if self.has_set_up else None
+
+    def imbalance(self, given: Given, rise: Any) -> Any:
+        """How far a surface that is `rise` above sea level stands off the sea outside, beside the sides and in sponges.
+
+        A sea may start with a driven side's level or without it. A measured level needs no reference pressure.
+        """
+        set_up, edges, terms = self.weather.set_up(given), self.edges, []
+        for side in (side for side, edge in edges.sides.items() if edge != "wall"):
+            off = minimum(abs(rise - set_up), abs(rise - set_up - edges.drive(given, side)[0]))
+            terms.append(where(edges.beside(given, side), off * (1 - edges.holds_set_up(given, side)), 0))
+        return functools.reduce(maximum, terms)
+
+
+def check_beta(grid: Grid, coriolis: Any, beta: float) -> None:
+    if beta and (callable(coriolis) or grid.radius is not None):
+        raise InputError("beta is for a plane, with a number as coriolis. Give coriolis as a function of y instead.")
+
+
+def _coriolis(domain: Domain, coriolis: Any, beta: float, stagger: str) -> dict[str, Any]:
+    """A scalar, or else a field along y."""
+    check_beta(domain.grid, coriolis, beta)
+    if coriolis is None:
+        sphere = domain.grid.radius is not None
+        coriolis = (lambda y: 2 * _EARTH_SPIN * np.sin(np.radians(y))) if sphere else 0.0
+    if not callable(coriolis):
+        f0 = finite_number("coriolis", coriolis)
+        if not beta:
+            return {"coriolis": f0}
+    domain.field("coriolis", coriolis if callable(coriolis) else lambda y: f0 + beta * y, along="y", stagger=stagger)
+    return {}
