@@ -86,7 +86,7 @@ def _where() -> tuple[Call | None, object]:
 
 
 def _frame(call: Call) -> FrameType | None:
-    return sys._current_frames().get(call.thread)
+    return sys._current_frames().get(call.thread)  # noqa: SLF001, RUF100
 
 
 def _report(call: Call, seconds: float, ending: str = "") -> str:

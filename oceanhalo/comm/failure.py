@@ -76,9 +76,9 @@ def guard_job() -> None:
 
 
 def _uncaught(
-    previous: Callable[..., Any], kind: type[BaseException], error: BaseException, trace: TracebackType | None
+    previous: Callable[..., Any], kind: type[BaseException], error: BaseException, stack: TracebackType | None
 ) -> None:
     # Another exception before MPI starts is left to the launcher: starting MPI for it could block.
     if isinstance(error, Error) or (startup.has_started() and startup.world_size() > 1):
         end_job(describe(error), 130 if isinstance(error, KeyboardInterrupt) else 1)
-    previous(kind, error, trace)
+    previous(kind, error, stack)

@@ -4,18 +4,15 @@ import contextlib
 import itertools
 import weakref
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from oceanhalo.comm import cuda_support
+from oceanhalo.comm import cuda_support, nccl
 from oceanhalo.comm.communicator import Communicator, stamp_of
 from oceanhalo.comm.placement import Placement
-from oceanhalo.devices.device import Array, Signal
+from oceanhalo.devices.device import Accelerator, Array, Device, Parts, Signal
 from oceanhalo.errors import SetupError
-
-if TYPE_CHECKING:
-    from oceanhalo.devices.cuda.device import Gpu
 
 TRANSPORTS = ("auto", "host", "cuda-aware", "staged", "nccl")
 MOST_ENTRIES = 2**31 - 1
@@ -28,10 +25,6 @@ class Route(NamedTuple):
     peer: int
     send: slice
     receive: slice
-
-
-Parts = list[tuple[int, Array]]
-"""Messages: each a peer and a part of a buffer."""
 
 
 class Channel(Protocol):
@@ -109,7 +102,7 @@ class _CudaAwareChannel:
     That one wait is enough for the receive buffer too: whatever read it last was queued earlier.
     """
 
-    def __init__(self, messages: _HostChannel, gpu: "Gpu") -> None:
+    def __init__(self, messages: _HostChannel, gpu: Accelerator) -> None:
         self._messages, self.ready = messages, gpu.signal()
         self._tried = False
 
@@ -133,7 +126,7 @@ class _StagedChannel(_CudaAwareChannel):
     """MPI sees only pinned host memory."""
 
     def __init__(
-        self, comm: Communicator, gpu: "Gpu", send: Array, receive: Array, routes: Sequence[Route], what: str
+        self, comm: Communicator, gpu: Accelerator, send: Array, receive: Array, routes: Sequence[Route], what: str
     ) -> None:
         self._gpu, self._send, self._receive = gpu, send, receive
         self._outbox, self._inbox = gpu.pinned_like(send), gpu.pinned_like(receive)
@@ -160,16 +153,16 @@ class _NcclChannel:
     """
 
     def __init__(
-        self, comm: Communicator, nccl: Any, send: Array, receive: Array, routes: Sequence[Route], what: str
+        self, connection: nccl.Connection, send: Array, receive: Array, routes: Sequence[Route], what: str
     ) -> None:
-        self._comm, self._nccl, self._what = comm, nccl, what
+        self._connection, self._what = connection, what
         self._incoming, self._outgoing = _messages(send, receive, routes)
         empty = [(route.peer, np.empty(0, np.uint8)) for route in routes]
-        self._stamps = _HostChannel(comm, empty, empty, what)
+        self._stamps = _HostChannel(connection.comm, empty, empty, what)
 
     def post(self) -> None:
         self._stamps.post()
-        self._nccl.exchange(self._outgoing, self._incoming, self._what)
+        self._connection.exchange(self._outgoing, self._incoming, self._what)
 
     def poll(self) -> bool:
         return True
@@ -185,20 +178,17 @@ class Transport:
         self._comm, self._device = placement.comm, placement.device
         self.wanted = wanted
         self.name, self.reason = _choose(placement, wanted)
-        if self.name == "nccl":
-            from oceanhalo.comm.nccl import connect
-
-            self._nccl = connect(placement)
+        self._gpu = self._device if isinstance(self._device, Accelerator) else None
+        self._nccl = nccl.connect(placement, self._gpu) if self._gpu and self.name == "nccl" else None
 
     def channel(self, send: Array, receive: Array, routes: Sequence[Route], what: str) -> Channel:
         """Routes go to other ranks, one to each at most."""
-        comm, gpu = self._comm, cast("Gpu", self._device)
-        if self.name == "staged":
-            return _StagedChannel(comm, gpu, send, receive, routes, what)
-        if self.name == "nccl":
-            return _NcclChannel(comm, self._nccl, send, receive, routes, what)
-        messages = _HostChannel(comm, *_messages(send, receive, routes), what)
-        return messages if self.name == "host" else _CudaAwareChannel(messages, gpu)
+        if self._nccl:
+            return _NcclChannel(self._nccl, send, receive, routes, what)
+        if self._gpu and self.name == "staged":
+            return _StagedChannel(self._comm, self._gpu, send, receive, routes, what)
+        messages = _HostChannel(self._comm, *_messages(send, receive, routes), what)
+        return _CudaAwareChannel(messages, self._gpu) if self._gpu else messages
 
     def all_to_all(self, send: Array, sent: Sequence[int], receive: Array, received: Sequence[int]) -> "AllToAll":
         """Each buffer is flat and holds one part for each rank in turn, with these numbers of entries."""
@@ -212,7 +202,7 @@ class AllToAll(NamedTuple):
     """Call it to run it, on the current stream."""
 
     channel: Channel | None
-    device: Any
+    device: Device
     own_sent: Array
     own_received: Array
 

@@ -37,13 +37,13 @@ class Turn:
             raise
         self._holds.append(holding)
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         holding = self._holds.pop()
         self._lock.release()
         if holding:
             interrupts.release()
 
-    def _after_fork(self) -> None:
+    def after_fork(self) -> None:
         if self._not_forkable:
             self._refusal = fork_refusal(self._not_forkable)
         elif self._lock.acquire(blocking=False):
@@ -71,7 +71,7 @@ class SharedTurn(Turn):
                 "all calls from one thread, as from a callback of Simulation.every, and hand the others the results."
             )
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         self._lock.release()
         if isinstance(error, KeyboardInterrupt):
             _end_interrupted()
@@ -94,7 +94,7 @@ def fork_refusal(what: str) -> str:
 
 def _after_fork() -> None:
     for turn in list(_turns):
-        turn._after_fork()
+        turn.after_fork()
 
 
 os.register_at_fork(after_in_child=_after_fork)

@@ -16,7 +16,7 @@ import os
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -207,7 +207,7 @@ class Watchdog:
         self._sent = [request for request in self._sent if not request.Test()]
         self._sent.append(self._comm.isend((kind, content), rank, _MAIL_TAG))
 
-    def _read_mail(self, status: Status) -> None:
+    def read_mail(self, status: Status) -> None:
         envelope = self._mpi.Status()
         while message := self._comm.improbe(tag=_MAIL_TAG, status=envelope):
             kind, content = message.recv()
@@ -217,6 +217,20 @@ class Watchdog:
                 self._answers[envelope.source] = content
             else:
                 self._left_after = content
+
+    def say_goodbye(self) -> None:
+        """Tell the next rank how far this one got, so that a rank that exits early cannot leave the others hanging."""
+        self._send(self._after, "goodbye", self.operations)
+
+    def may_exit(self) -> bool:
+        """Whether the rank before this one has said goodbye, and this one's mail has gone."""
+        return self._left_after is not None and self._mpi.Request.Testall(self._sent)
+
+    def watch_exit(self, waited: float) -> None:
+        rank, before = self._rank, self._before
+        note_progress(rank, "its exit", self._allowance)
+        if waited > self._limits.exit:
+            abort(f"rank {rank} has waited {waited:.0f} s at its exit for {_silent(before)}. Ending the job.")
 
     @contextlib.contextmanager
     def busy(self, what: str) -> Iterator[None]:
@@ -249,23 +263,21 @@ def _start_answering() -> None:
 def _read_all_mail(active: Watchdog, status: Status) -> None:
     """To the ranks of another communicator, one that is waiting here is simply behind."""
     for watchdog in _watchdogs:
-        watchdog._read_mail(status if watchdog is active else status._replace(operation=_ELSEWHERE))
+        watchdog.read_mail(status if watchdog is active else status._replace(operation=_ELSEWHERE))
 
 
 def _leave(mpi: Any) -> None:
-    """Tell the next rank how far this one got, so that a rank that exits early cannot leave the others hanging."""
-    leaving: Sequence[Watchdog] = [] if mpi.Is_finalized() else list(_watchdogs)
+    """Exchange goodbyes on every communicator, and answer questions meanwhile."""
+    leaving = [] if mpi.Is_finalized() else list(_watchdogs)
     _watchdogs.clear()
     for watchdog in leaving:
-        watchdog._send(watchdog._after, "goodbye", watchdog.operations)
+        watchdog.say_goodbye()
     began = time.monotonic()
-    while any(each._left_after is None or not mpi.Request.Testall(each._sent) for each in leaving):
-        rank, before, waited = leaving[0]._rank, leaving[0]._before, time.monotonic() - began
-        note_progress(rank, "its exit", leaving[0]._allowance)
+    while not all(watchdog.may_exit() for watchdog in leaving):
+        waited = time.monotonic() - began
         for watchdog in leaving:
-            watchdog._read_mail(Status(watchdog.operations + 1, "its exit", waited=waited))
-        if waited > limits().exit:
-            abort(f"rank {rank} has waited {waited:.0f} s at its exit for {_silent(before)}. Ending the job.")
+            watchdog.read_mail(Status(watchdog.operations + 1, "its exit", waited=waited))
+        leaving[0].watch_exit(waited)
         time.sleep(0.002)
 
 

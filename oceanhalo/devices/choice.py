@@ -3,16 +3,14 @@
 import importlib.util
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from oceanhalo.devices import cache
 from oceanhalo.devices.cuda.driver import find_driver, version_text
+from oceanhalo.devices.device import Accelerator
 from oceanhalo.errors import SetupError
-
-if TYPE_CHECKING:
-    from oceanhalo.devices.cuda.device import Gpu
 
 DEVICES = ("auto", "cpu", "gpu")
 
@@ -27,7 +25,7 @@ def why_no_gpu() -> tuple[str, bool] | None:
     return None
 
 
-def open_gpu(dtype: np.dtype[Any], local_rank: int) -> "Gpu":
+def open_gpu(dtype: np.dtype[Any], local_rank: int) -> Accelerator:
     """Bind this rank's GPU, and prove that it runs a kernel."""
     try:
         from oceanhalo.devices.cuda.device import Gpu

@@ -14,6 +14,8 @@ from oceanhalo.grid.box import Index
 
 Array = Any
 """A NumPy or a CuPy array."""
+Parts = list[tuple[int, Array]]
+"""Messages, each as a peer's rank and a part of a buffer."""
 
 
 class Signal(Protocol):
@@ -148,3 +150,36 @@ class Device(Protocol):
 
     def annotate(self, name: str | None) -> None:
         """Open a named range for a profiler, or with None close one."""
+
+
+class PeerLibrary(Protocol):
+    """A library such as NCCL, which sends device buffers between ranks as work on the current stream."""
+
+    def unique_id(self) -> bytes: ...
+
+    def join(self, size: int, unique_id: bytes, rank: int) -> None:
+        """Form a communicator with the other ranks that give this ID. Collective."""
+
+    def exchange(self, outgoing: Parts, incoming: Parts) -> object:
+        """Queue the messages, and return an event that follows them."""
+
+    def is_done(self, event: Any) -> bool: ...
+
+
+@runtime_checkable
+class Accelerator(Device, Protocol):
+    """A device with memory of its own, and what the transports need to move it."""
+
+    before_blocking: Callable[[], None]
+    """Called before the host waits for the device. A transport whose messages are on the stream sets it, to wait for
+    them first in a way that can report a hang."""
+
+    def pinned_like(self, array: Array) -> NDArray[Any]:
+        """Page-locked host memory for a flat array."""
+
+    def start_download(self, pinned: NDArray[Any], array: Array) -> None: ...
+
+    def start_upload(self, array: Array, pinned: NDArray[Any]) -> None: ...
+
+    def peer_library(self) -> PeerLibrary:
+        """Raises SetupError if none is installed."""

@@ -16,6 +16,7 @@ from oceanhalo.devices import summary
 from oceanhalo.devices.cuda import sources
 from oceanhalo.devices.cuda.driver import gpu_identity
 from oceanhalo.devices.cuda.launches import GpuBindings, Launch, compiled
+from oceanhalo.devices.cuda.nccl import Nccl
 from oceanhalo.devices.cuda.routines import GpuRoutine
 from oceanhalo.devices.cuda.stencils import source_of
 from oceanhalo.devices.cuda.summariser import GpuSummariser
@@ -74,7 +75,6 @@ class Gpu:
         self._last = cupy.cuda.get_current_stream()
         self._peak = 0
         self.before_blocking: Callable[[], None] = lambda: None
-        """Lets a transport whose messages are on the stream wait for them where a hang can be reported."""
 
     def check(self) -> None:
         """Compile and run a real kernel, which is the only proof that this CuPy works."""
@@ -151,6 +151,9 @@ class Gpu:
             raise SetupError(
                 f"CuPy cannot load cuFFT ({error}). Load the CUDA module, or install CuPy's [ctk] extra."
             ) from error
+
+    def peer_library(self) -> Nccl:
+        return Nccl()
 
     def start_download(self, pinned: NDArray[Any], array: Array) -> None:
         if array.size:

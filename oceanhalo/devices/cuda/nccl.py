@@ -1,40 +1,37 @@
 """NCCL's point-to-point calls, through CuPy."""
 
 import warnings
-from collections.abc import Sequence
 from typing import Any
 
 import cupy
 
-from oceanhalo.devices.device import Array
+from oceanhalo.devices.device import Parts
 from oceanhalo.errors import SetupError
 
 _SUCCESS, _NOT_READY = 0, 600
 """Of cudaError_t."""
 
 
-def library() -> Any:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # CuPy's own advice would be printed by every rank
-        from cupy.cuda import nccl
-    if not getattr(nccl, "available", False):
-        package = f"nvidia-nccl-cu{cupy.cuda.runtime.runtimeGetVersion() // 1000}"
-        raise SetupError(f"Transport nccl needs the NCCL library. Load its module, or run pip install {package}.")
-    return nccl
+class Nccl:
+    def __init__(self) -> None:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # CuPy's own advice would be printed by every rank
+            from cupy.cuda import nccl
+        if not getattr(nccl, "available", False):
+            package = f"nvidia-nccl-cu{cupy.cuda.runtime.runtimeGetVersion() // 1000}"
+            raise SetupError(f"Transport nccl needs the NCCL library. Load its module, or run pip install {package}.")
+        self._nccl = nccl
 
+    def unique_id(self) -> Any:
+        return self._nccl.get_unique_id()
 
-class Group:
-    """One NCCL communicator. Making it is collective."""
-
-    def __init__(self, size: int, identifier: bytes, rank: int) -> None:
-        self._nccl = library()
+    def join(self, size: int, unique_id: bytes, rank: int) -> None:
         try:
-            self._comm = self._nccl.NcclCommunicator(size, identifier, rank)
+            self._comm = self._nccl.NcclCommunicator(size, unique_id, rank)
         except self._nccl.NcclError as error:
             raise SetupError(f"NCCL did not start ({error}). NCCL_DEBUG=WARN says why; or use staged.") from error
 
-    def exchange(self, outgoing: Sequence[tuple[int, Array]], incoming: Sequence[tuple[int, Array]]) -> Any:
-        """Queue the messages on the current stream, and return an event that follows them."""
+    def exchange(self, outgoing: Parts, incoming: Parts) -> Any:
         nccl, stream = self._nccl, cupy.cuda.get_current_stream()
         nccl.groupStart()
         for call, parts in ((self._comm.send, outgoing), (self._comm.recv, incoming)):
