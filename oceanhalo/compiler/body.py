@@ -8,7 +8,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from oceanhalo.grid.box import Index
+from oceanhalo.grid.box import Box, Index
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.graph import FieldType, Node, Ref
 from oceanhalo.stencils.maths.values import expanded
@@ -37,6 +37,10 @@ class Body(NamedTuple):
 def sweep_order(index: Index, march: int) -> Index:
     """From z, y, x to k, j, i, and back."""
     return index if march == 0 else (index[1], index[0], index[2])
+
+
+def sweep_box(box: Box, march: int) -> Box:
+    return Box(sweep_order(box.lo, march), sweep_order(box.hi, march))
 
 
 def new_body(

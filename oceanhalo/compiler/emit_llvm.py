@@ -8,6 +8,11 @@ later rows through a ring in `scratch`. The loops start early to compute those t
 the rest of the work meanwhile.
 """
 
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
 from oceanhalo.compiler.body import Array, Body
 from oceanhalo.compiler.llvm_text import Vectors
 from oceanhalo.compiler.rings import Rings
@@ -17,8 +22,7 @@ from oceanhalo.stencils import graph
 from oceanhalo.stencils.graph import Ref
 from oceanhalo.stencils.operations import OPERATIONS
 
-_FETCH = ("fetch_slot", "fetch_offset", "fetch_step")
-FRAME = ("k0", "j0", "i0", "k1", "j1", "i1", "cold", "plane", "row", "unit", *_FETCH)
+FRAME = ("k0", "j0", "i0", "k1", "j1", "i1", "cold", "plane", "row", "unit", "fetch_slot", "fetch_offset", "fetch_step")
 """The box; whether the rings are still to be filled for k0; the fields' strides; 1, which the
 compiler must not know; and what to prefetch for a later call: the buffer, how many entries on from each row's
 start, and how many bytes for each vector."""
@@ -263,6 +267,11 @@ class LlvmSource:
             self._define("start", "%unit.real", f"sitofp i64 %unit to {self._vectors.entry}")
             self._lines["start"] += self._vectors.spread("%one", "%unit.real")
         return self._define("results", f"{name}.flushed", f"fmul %real {name}, %one")
+
+
+def new_frame(strides: Index, slots: Iterable[int], fetch: Index = ZERO) -> NDArray[np.int64]:
+    """A kernel's `frame`. The box and `cold` are left for the caller to set before each call."""
+    return np.array([*[0] * FRAME.index("plane"), *strides[:2], 1, *fetch, *slots], np.int64)
 
 
 def _schedule(results: list[Ref], side: int) -> Schedule:

@@ -4,15 +4,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.grid.box import ZERO, Box, Index
 from oceanhalo.grid.layout import Tile
 
 KEEP, ADD, SUBTRACT_FROM, REPLACE = range(4)
-MOVE_WORDS = 20
 
 
 class Place(NamedTuple):
@@ -62,20 +58,6 @@ class Sweep(NamedTuple):
 
 Poll = Callable[[], bool]
 """Lets messages move, and says whether all have arrived."""
-
-
-def encode(moves: Sequence[Move], order: Callable[[Index], Index] = tuple) -> NDArray[np.int64]:
-    """Moves as the rows of integers that both devices' kernels read.
-
-    0-2 lo, 3-5 hi; 6-9 the source's slot, origin and two strides; 10-13 the target's; 14-16 the edits' modes
-    in the order of use, and 17-19 their numbers as float64.
-    """
-    table = np.zeros((len(moves), MOVE_WORDS), np.int64)
-    for row, (box, source, target, edits) in zip(table, moves, strict=True):
-        places = [word for at in (source, target) for word in (at.slot, at.origin, *order(at.strides)[:2])]
-        row[:17] = [*order(box.lo), *order(box.hi), *places, *(edit.mode for edit in edits[::-1])]
-        row[17:].view(np.float64)[:] = [edit.number for edit in edits[::-1]]
-    return table
 
 
 def batches(shape: Index, whole: Sequence[int], most: int) -> list[tuple[slice, ...]]:

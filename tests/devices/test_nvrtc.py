@@ -81,9 +81,9 @@ def assert_no_spills(source, architecture):
 def test_every_kernel_compiles_with_no_spills(dtype, architecture):
     if architecture not in nvrtc.getSupportedArchs():
         pytest.skip(f"this NVRTC does not build sm_{architecture}")
-    routines = [("spectra", 3), ("particles", 1), ("particles", 2), ("particles", 3)]
-    for source in (sources.native_source(dtype), *(sources.routine_source(file, dtype, n) for file, n in routines)):
-        assert_no_spills(source, architecture)
+    routines = [("moves", 3), ("spectra", 3), ("particles", 1), ("particles", 2), ("particles", 3)]
+    for file, dimensions in routines:
+        assert_no_spills(sources.routine_source(file, dtype, dimensions), architecture)
     for source in surveys(dtype):
         assert_no_spills(source, architecture)
     for source, kernel in {source_of(kernel, dtype).text: kernel for kernel in kernels(dtype)}.items():

@@ -38,11 +38,11 @@ def test_the_models_give_the_cpus_bits_on_every_variant(job, model, cells, name)
 @pytest.mark.standin_only
 @pytest.mark.parametrize("needed", ["__syncthreads();", "bank ^= 1;", "offered[bank][0][threadIdx.x] ="])
 def test_taking_a_barrier_or_a_write_out_of_a_marching_kernel_is_caught(job, needed):
-    launches = importlib.import_module("oceanhalo.devices.cuda.launches")
-    whole, cells = launches.compiled, grid(30, 20, 21, periodic="xyz")
+    runtime = importlib.import_module("oceanhalo.devices.cuda.runtime")
+    whole, cells = runtime._compiled, grid(30, 20, 21, periodic="xyz")
     job.patch.setenv("OCEANHALO_GPU_KERNEL", "march-2")
     right = state_after(job.domain(cells), "diffusion")
-    job.patch.setattr(launches, "compiled", lambda source, *rest: whole(source.replace(needed, ""), *rest))
+    job.patch.setattr(runtime, "_compiled", lambda source, *rest: whole(source.replace(needed, ""), *rest))
     assert right[1] == state_after(job.alone(cells), "diffusion")[1] != state_after(job.domain(cells), "diffusion")[1]
 
 

@@ -3,6 +3,7 @@
 Importing Numba takes most of a second on every rank, so a process that finds the code never does.
 """
 
+import ctypes
 import functools
 import hashlib
 import os
@@ -10,51 +11,67 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from oceanhalo.devices import cache
 from oceanhalo.devices.cpu import jit
 from oceanhalo.errors import SetupError
 
 _HERE = Path(__file__).parent
+_IMPORTED = (
+    *("devices/cpu/intrinsics", "devices/cpu/tables", "devices/records", "devices/summary", "devices/work"),
+    *("compiler/emit_llvm", "grid/box"),
+)
+"""The modules from which the kernels take functions, records and constants."""
+_C_TYPES: dict[object, Any] = {int: ctypes.c_int64, float: ctypes.c_double}
+
+
+def type_of(argument: Any) -> object:
+    """An argument's type as `native` takes it: int, float, a record's class, or "int32*" and so on for an array."""
+    if isinstance(argument, np.ndarray):
+        return f"{argument.dtype.name}*"
+    return type(argument) if isinstance(argument, tuple) else float if isinstance(argument, float) else int
 
 
 @functools.cache
-def compiled(source: str) -> jit.Function:
-    """The source's cfunc, which is named `kernel`.
+def native(file: str, name: str, types: tuple[object, ...], dtype: str, dimensions: int = 3) -> Any:
+    """A function of `native/<file>.py`, compiled for arguments of these types. A record is passed by its address.
 
-    The file is named by a hash of all that decides the machine code. So it is never stale, and ranks that race
-    can only write the same thing.
+    ctypes releases the GIL for the call, so threads run at once.
     """
-    path = cache.folder() / f"k{hashlib.sha256((_toolchain() + source).encode()).hexdigest()[:32]}.o"
+    source = (_HERE / "native" / f"{file}.py").read_text(encoding="utf-8")
+    code = jit.Function(_cached_object_code(source, name, types, dtype, dimensions), jit.this_processor())
+    function: Any = ctypes.CFUNCTYPE(None, *(_C_TYPES.get(each, ctypes.c_void_p) for each in types))(code.address)
+    function.code = code  # keeps the machine code in memory
+    return function
+
+
+def _cached_object_code(*recipe: Any) -> bytes:
+    """The file is named by a hash of all that decides the machine code. So it is never stale, and ranks that race
+    can only write the same thing."""
+    path = cache.folder() / f"k{hashlib.sha256((_toolchain() + repr(recipe)).encode()).hexdigest()[:32]}.o"
     try:
         if (code := cache.read_checked(path)) is None:
             with cache.locked(path.with_suffix(".lock")):
                 if (code := cache.read_checked(path)) is None:
-                    cache.write_checked(path, code := _object_code(source))
+                    cache.write_checked(path, code := _object_code(*recipe))
     except OSError as error:
         raise SetupError(
             f"A kernel could not be saved in {path.parent}: {error}. Make room, or set OCEANHALO_CACHE."
         ) from error
-    return jit.Function(code, jit.this_processor())
+    return code
 
 
-@functools.cache
-def native(name: str, dtype: str) -> jit.Function:
-    return compiled(native_source(name, dtype))
-
-
-def native_source(name: str, dtype: str) -> str:
-    source = (_HERE / "native" / f"{name}.py").read_text(encoding="utf-8")
-    return source.replace("import float64 as real", f"import {dtype} as real")
-
-
-def _object_code(source: str) -> bytes:
+def _object_code(source: str, name: str, types: tuple[object, ...], dtype: str, dimensions: int) -> bytes:
     import numba
+
+    from oceanhalo.devices.cpu.intrinsics import entry
 
     if numba.config.DISABLE_JIT:
         raise SetupError("NUMBA_DISABLE_JIT is set, and kernels cannot run uncompiled. Unset it.")
-    names: dict[str, Any] = {"__name__": __name__}
+    names: dict[str, Any] = {"__name__": __name__, "real": getattr(np, dtype), "DIMENSIONS": dimensions}
     exec(source, names)
-    cfunc, target = names["kernel"], jit.this_processor()
+    cfunc, target = entry(names[name], types), jit.this_processor()
     module = jit.parsed(cfunc.inspect_llvm(), target)
     module.get_function(cfunc.native_name).name = "kernel"
     # Numba's own library is there to report exceptions. These kernels raise none, so it need not be loaded.
@@ -70,6 +87,5 @@ def _toolchain() -> str:
 
     versions = [importlib.metadata.version(name) for name in ("numba", "llvmlite")]
     settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_") and "THREAD" not in item[0])
-    imported = [_HERE / "intrinsics.py", _HERE / "tables.py", _HERE.parent / "work.py", _HERE.parent / "summary.py"]
-    texts = [path.read_text(encoding="utf-8") for path in imported]
+    texts = [(_HERE.parents[1] / f"{name}.py").read_text(encoding="utf-8") for name in _IMPORTED]
     return repr((sys.version, versions, jit.this_processor(), settings, texts))

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.fft
 from numpy.typing import NDArray
 
-from oceanhalo.devices.cpu.routines import on_threads
+from oceanhalo.devices.cpu.runtime import on_threads
 from oceanhalo.devices.work import batches
 
 _BATCH_BYTES = 2**18

@@ -4,13 +4,16 @@ Kernels work on bare pointers: an array's index is tested for wrap-around, which
 """
 
 import platform
-from typing import Any
+from collections.abc import Sequence
+from typing import Annotated, Any, get_args, get_origin
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils
 from numba.core.compiler import Compiler
 from numba.extending import intrinsic
+
+from oceanhalo.devices.records import fields_of
 
 types: Any = numba.types
 _EXACT = {"sqrt", "fabs", "floor", "ceil", "rint", "copysign"}
@@ -20,7 +23,7 @@ _MACHINE = platform.machine().lower()
 
 
 class _NoAlias(Compiler):
-    """Promises LLVM that no two pointer arguments overlap. The flag is not public; a test guards it."""
+    """Promises LLVM that no two pointer arguments overlap. Numba's flag for that is not public."""
 
     def define_pipelines(self) -> Any:
         self.state.flags.noalias = True
@@ -31,11 +34,34 @@ inner = numba.njit(pipeline_class=_NoAlias, **_OPTIONS)
 helper = numba.njit(forceinline=True, **_OPTIONS)
 
 
-def entry(*arguments: str) -> Any:
-    """A C function. An argument is a type's name, with a star for a pointer."""
-    plain = [getattr(types, name.rstrip("*")) for name in arguments]
-    kinds = [types.CPointer(kind) if "*" in name else kind for kind, name in zip(plain, arguments, strict=True)]
-    return numba.cfunc(types.void(*kinds), error_model="numpy", _nrt=False)
+def entry(function: Any, kinds: Sequence[Any]) -> Any:
+    """A function as a cfunc, for arguments of the types in `compiler.type_of`. It gets each record by value."""
+    given = [_numba_type(kind) for kind in kinds]
+    is_record = [isinstance(kind, types.BaseTuple) for kind in given]
+    parameters = ", ".join(f"a{number}" for number in range(len(given)))
+    arguments = ", ".join(f"a{number}{'[0]' * record}" for number, record in enumerate(is_record))
+    loading = eval(f"lambda {parameters}: function({arguments})", {"function": helper(function), "__name__": __name__})
+    signature = [types.CPointer(kind) if record else kind for kind, record in zip(given, is_record, strict=True)]
+    return numba.cfunc(types.void(*signature), error_model="numpy", _nrt=False)(loading)
+
+
+def _numba_type(kind: Any) -> Any:
+    if isinstance(kind, str):
+        return types.CPointer(getattr(types, kind.rstrip("*")))
+    if kind in (int, float, Any):
+        return types.float64 if kind is float else types.int64
+    if get_origin(kind) is tuple:
+        return types.UniTuple(_numba_type(get_args(kind)[0]), 3)
+    if get_origin(kind) is Annotated:
+        return types.CPointer(_numba_type(get_args(kind)[1]))
+    return types.BaseTuple.from_types([_numba_type(each) for each in fields_of(kind).values()], kind)
+
+
+@helper
+def block_corner(blocks: Any, number: int) -> Any:
+    """The first cell of one of `tables.Blocks`, which are numbered with k fastest, then i, then j."""
+    column, (k, j, i), size, counts = number // blocks.counts[0], blocks.corner, blocks.size, blocks.counts
+    return k + number % counts[0] * size[0], j + column // counts[2] * size[1], i + column % counts[2] * size[2]
 
 
 def _call(builder: Any, name: str, result: Any, args: Any, *attributes: str) -> Any:
@@ -146,7 +172,6 @@ def _generate_maths(context: Any, builder: Any, signature: Any, args: Any) -> An
     name, values, single = signature.args[0].literal_value, args[1:], signature.return_type == types.float32
     if name in _EXACT:
         return _call(builder, f"llvm.{name}.{'f32' if single else 'f64'}", values[0].type, values)
-    # nobuiltin: a vector library's version would give other bits than the remainder loop gets.
     return _call(builder, name + "f" * single, values[0].type, values, "nobuiltin", "readnone", "nounwind")
 
 

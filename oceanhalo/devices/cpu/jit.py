@@ -65,6 +65,10 @@ class Function:
         self._engine.finalize_object()
         self.address: int = self._engine.get_function_address("kernel")
 
+    def __index__(self) -> int:
+        """In a record, a function is its address."""
+        return self.address
+
 
 @functools.lru_cache(256)
 def source_of(body: Body, target: Target, side: int) -> LlvmSource:

@@ -1,31 +1,24 @@
 """Surveys on the CPU. The stencil's own function computes a block into a scratch that stays in the cache, and
-`native.summarise` reduces it from there. A plain field is reduced where it lies. Axes are k, j, i.
-
-    table    0-5 the box; 6-8 a block's size; 9, 10 the fields' strides; 11-13 the grid's flat index of the tile's
-             first cell, and its strides; 14-16 the number of blocks; 17 the function, or 0; 18 the number of values;
-             19, 20 the slots of two fields to prefetch
-    values   for each: its modes, its slot, and the address of its scratch or 0
-"""
+`native.summarise` reduces it from there. A plain field is reduced where it lies."""
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oceanhalo.compiler.body import sweep_order
-from oceanhalo.compiler.emit_llvm import FRAME
+from oceanhalo.compiler.body import sweep_box, sweep_order
+from oceanhalo.compiler.emit_llvm import new_frame
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.rings import WIDEST
 from oceanhalo.devices import summary
-from oceanhalo.devices.cpu import jit, tuning
-from oceanhalo.devices.cpu.sweeps import run_rounds
+from oceanhalo.devices.cpu import compiler, jit, tuning
+from oceanhalo.devices.cpu.runtime import CpuRuntime, run_rounds
+from oceanhalo.devices.cpu.tables import Blocks, SurveyRecord, ValueRecord
+from oceanhalo.devices.records import packed
 from oceanhalo.devices.summary import CHUNK, Summary, Survey
 from oceanhalo.grid.box import ZERO, Box, Index, dot, minus, round_up
-
-if TYPE_CHECKING:
-    from oceanhalo.devices.cpu.device import Cpu
 
 _ENTRIES_PER_THREAD = 2**19
 """Reducing fewer than these takes about as long as waking a thread."""
@@ -34,7 +27,7 @@ _TALLER = 8
 
 
 class CpuSummariser:
-    def __init__(self, device: "Cpu", surveys: Sequence[Survey]) -> None:
+    def __init__(self, device: CpuRuntime, surveys: Sequence[Survey]) -> None:
         self._threads = device.threads
         self._surveys = [_Survey(device, survey) for survey in surveys]
 
@@ -52,7 +45,7 @@ class CpuSummariser:
 class _Survey:
     """Cut into jobs, each with rows of its own."""
 
-    def __init__(self, device: "Cpu", survey: Survey) -> None:
+    def __init__(self, device: CpuRuntime, survey: Survey) -> None:
         box, kernel = survey.box, _computing(survey.kernel)
         useful = max(tuning.useful_threads([survey.kernel], box.shape), box.size // _ENTRIES_PER_THREAD)
         threads = min(device.threads, useful)
@@ -66,36 +59,33 @@ class _Survey:
 class _Job:
     """One thread's part. Its addresses begin with a slot for each result that is computed."""
 
-    def __init__(self, device: "Cpu", survey: Survey, kernel: Kernel | None, box: Box, rows: NDArray[np.int64]) -> None:
+    def __init__(self, device: CpuRuntime, survey: Survey, kernel: Kernel | None, box: Box, rows: NDArray[Any]) -> None:
         order = functools.partial(sweep_order, march=survey.kernel.march)
-        box, strides = Box(order(box.lo), order(box.hi)), order(survey.strides)
+        box, strides = sweep_box(box, survey.kernel.march), order(survey.strides)
         size = _block(box.shape, strides, bool(kernel and order(kernel.reach(constants=True))[1]))
+        blocks = Blocks(box.lo, size, tuple(-(-length // step) for length, step in zip(box.shape, size, strict=True)))
         computed = list(kernel.results) if kernel else []
-        slots = {kind: len(computed) + slot for kind, slot in survey.slots.items()}
+        slots: dict[Any, int] = {kind: len(computed) + slot for kind, slot in survey.slots.items()}
         slots |= {result: slot for slot, result in enumerate(computed)}
-        self._scratch = {result: device.allocate(dot(minus(size, (1, 1, 0)), strides)) for result in computed}
         values = [
-            (modes, slots[result], device.address(self._scratch[result]))
+            ValueRecord(modes, slots[result], device.allocate(dot(minus(size, (1, 1, 0)), strides)))
             if result in computed
-            else (modes, slots[ref.node.label], 0)
+            else ValueRecord(modes, slots[ref.node.label])
             for modes, (result, ref) in zip(survey.modes, survey.kernel.results.items(), strict=True)
         ]
-        self._function, rings = _code(device, kernel, size[1])
-        counts = [-(-length // step) for length, step in zip(box.shape, size, strict=True)]
-        table = [*box.lo, *box.hi, *size, *strides[:2], survey.first_index, *order(survey.grid_strides)[:2], *counts]
+        function, rings = _code(device, kernel, size[1])
+        frame = new_frame(strides, [slots[buffer] for buffer in kernel.buffers if buffer in slots] if kernel else [])
         streams = [slots[kind] for kind in survey.kernel.fields if not kind.one_axis] or [0]
-        table += [self._function.address if self._function else 0, len(values), streams[0], streams[-1]]
-        known = {"plane": strides[0], "row": strides[1], "unit": 1}
-        frame = [known.get(name, 0) for name in FRAME]
-        frame += [
-            slot for buffer in (kernel.buffers if kernel else ()) for kind, slot in slots.items() if kind == buffer
-        ]
+        where = (box, blocks, strides, survey.first_index, order(survey.grid_strides))
+        record = SurveyRecord(*where, function, frame, packed(*values), len(values), streams[0], streams[-1])
         addresses = np.zeros(len(computed) + 1 + max(survey.slots.values(), default=-1), np.int64)
         self._addresses, self._scalars = addresses[len(computed) :], np.zeros(len(survey.kernel.scalars), device.dtype)
         self._columns = slice(survey.first_scalar, survey.first_scalar + len(self._scalars))
-        words = [np.array(each, np.int64) for each in (table, values, frame)]
-        self._arrays = (*words, addresses, self._scalars, rings, device.empty(CHUNK, np.float64), rows)
-        self._run = functools.partial(device.summarise, *(array.ctypes.data for array in self._arrays))
+        arrays = (packed(record), addresses, self._scalars, rings, device.empty(CHUNK, np.float64), rows)
+        self._kept = (values, record, arrays)  # the kernel has only their addresses
+        types = (SurveyRecord, *map(compiler.type_of, arrays[1:]))
+        summarise = compiler.native("summarise", "summarise", types, device.dtype.name)
+        self._run = functools.partial(summarise, *(array.ctypes.data for array in arrays))
 
     def bind(self, addresses: Sequence[int], scalars: NDArray[Any]) -> None:
         self._addresses[:] = addresses[: len(self._addresses)]
@@ -115,10 +105,10 @@ def _computing(kernel: Kernel) -> Kernel | None:
     return Kernel(kernel.name, results, kernel.march) if results else None
 
 
-def _code(device: "Cpu", kernel: Kernel | None, rows: int) -> tuple[jit.Function | None, NDArray[Any]]:
+def _code(device: CpuRuntime, kernel: Kernel | None, rows: int) -> tuple[jit.Function | int, NDArray[Any]]:
     """The function, and its rings for a block of so many rows."""
     if kernel is None:
-        return None, np.empty(0, device.dtype)
+        return 0, np.empty(0, device.dtype)
     body = kernel.body(device.dtype.name)
     rings = jit.source_of(body, device.target, 1).rings
     return jit.function_of(body, device.target, 1), device.allocate(rings.scratch(rows))

@@ -1,40 +1,44 @@
-"""Sweeps on the CPU: cut among threads, written as tables, and run."""
+"""Sweeps on the CPU: cut among threads and into blocks, and run by `native.drive`.
+
+Blocks tile space, and each stage takes its share of a block shifted back by its lag. So a stage finds its inputs
+made moments before, and still in the cache, and the blocks can run in their plain order.
+"""
 
 import functools
 import itertools
-import os
+import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oceanhalo.compiler.body import sweep_order
-from oceanhalo.compiler.emit_llvm import FRAME
+from oceanhalo.compiler.body import sweep_box, sweep_order
+from oceanhalo.compiler.emit_llvm import new_frame
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.rings import WIDEST, Rings
-from oceanhalo.devices.cpu import jit, tables, tuning
-from oceanhalo.devices.cpu.tables import Blocks, Entry
-from oceanhalo.devices.work import Move, Poll, Stage, Sweep, encode
-from oceanhalo.grid.box import Box, Index, dot, largest, minus, plus
-
-if TYPE_CHECKING:
-    from oceanhalo.devices.cpu.device import Cpu
+from oceanhalo.devices.cpu import compiler, jit, tuning
+from oceanhalo.devices.cpu.runtime import CpuRuntime, run_rounds
+from oceanhalo.devices.cpu.tables import NO_WALL, Blocks, StageRecord, SweepRecord
+from oceanhalo.devices.records import packed
+from oceanhalo.devices.work import Move, Place, Poll, Stage, Sweep
+from oceanhalo.grid.box import Box, Index, dot, largest, minus, plus, round_up
 
 _POLLS = 64
 """How often a sweep stops to let messages move, while any are on their way."""
 
 
 class Job:
-    """One thread's table. It can be run in parts, since the rings stay in that thread's scratch."""
+    """One thread's part of a sweep. It can be run a few blocks at a time, since its rings stay in the scratch."""
 
-    def __init__(self, bindings: "CpuBindings", blocks: Blocks, entries: Sequence[Entry], scratch: int) -> None:
-        self._device, self._scratch, self._blocks = bindings.device, scratch, blocks.total
-        self._arrays = (tables.write_table(blocks, entries), bindings.addresses, bindings.scalars)
-        self._functions = [(entry.function, entry.in_fours) for entry in entries]
-        """The table has only their addresses."""
-        self._run = functools.partial(self._device.drive, *(array.ctypes.data for array in self._arrays))
+    def __init__(self, bindings: "CpuBindings", blocks: Blocks, stages: Sequence[StageRecord], scratch: int) -> None:
+        self._device, self._scratch, self._blocks = bindings.device, scratch, math.prod(blocks.counts)
+        sweep = SweepRecord(blocks, packed(*stages), len(stages))
+        arrays = (packed(sweep), bindings.addresses, bindings.scalars)
+        self._kept = (stages, sweep, arrays)  # the kernel has only their addresses
+        dtype = self._device.dtype.name
+        drive = compiler.native("drive", "drive", (SweepRecord, "int64*", f"{dtype}*", f"{dtype}*", int, int), dtype)
+        self._run = functools.partial(drive, *(array.ctypes.data for array in arrays))
 
     def __call__(self, poll: Poll | None = None, thread: int = 0) -> None:
         done, scratch = 0, self._device.scratch(thread, self._scratch)
@@ -45,7 +49,7 @@ class Job:
 
 
 class CpuBindings:
-    def __init__(self, device: "Cpu", slots: int, scalars: int) -> None:
+    def __init__(self, device: CpuRuntime, slots: int, scalars: int) -> None:
         self.device = device
         self.addresses = np.zeros(slots, np.int64)
         self.scalars = np.zeros(scalars, device.dtype)
@@ -59,10 +63,10 @@ class CpuBindings:
     def mover(self, moves: Sequence[Move]) -> Callable[[], object]:
         if not moves:
             return lambda: None
-        order = functools.partial(sweep_order, march=0 if any(move.box.shape[0] > 1 for move in moves) else 1)
+        march = 0 if any(move.box.shape[0] > 1 for move in moves) else 1
         lo = tuple(map(min, zip(*(move.box.lo for move in moves), strict=True)))
-        box = Box(order(lo), order(largest(*(move.box.hi for move in moves))))
-        return Job(self, Blocks(box.lo, box.shape, (1, 1, 1)), [Entry(box, encode(moves, order))], 0)
+        box = sweep_box(Box(lo, largest(*(move.box.hi for move in moves))), march)
+        return Job(self, Blocks(box.lo, box.shape, (1, 1, 1)), [StageRecord(box, *_packed_moves(moves, march))], 0)
 
     def sweeper(self, sweep: Sweep) -> Callable[[Poll | None], object]:
         rounds = [
@@ -76,32 +80,58 @@ class CpuBindings:
         return functools.partial(run_rounds, rounds, self.device.threads)
 
     def _job(self, sweep: Sweep, piece: Sequence[Box]) -> Job:
-        device, kernels = self.device, [stage.kernel for stage in sweep.stages]
-        order = functools.partial(sweep_order, march=kernels[0].march)
-        boxes = [Box(order(box.lo), order(box.hi)) for box in piece]
+        device, kernels, march = self.device, [stage.kernel for stage in sweep.stages], sweep.stages[0].kernel.march
+        order = functools.partial(sweep_order, march=march)
+        boxes = [sweep_box(box, march) for box in piece]
         lags = [order(minus(stage.lag, sweep.stages[0].lag)) for stage in sweep.stages]
         code = {kernel: self._code(kernel) for kernel in kernels}
         ring_bytes = device.dtype.itemsize * max(rings.entries // rings.row for rings, _, _ in code.values())
         limit = tuning.block_limit(kernels, largest(*(box.shape for box in boxes)), device.cache_entries, ring_bytes)
-        blocks = tables.cover(boxes, lags, (*limit[:2], WIDEST) if sweep.tile.layout.wraps else limit, device.alignment)
+        blocks = _cover(boxes, lags, (*limit[:2], WIDEST) if sweep.tile.layout.wraps else limit, device.alignment)
         fetches = _fetches(sweep.stages, lags, blocks.size, order(sweep.strides), device.target.vector_bytes)
-        entries, scratch = [], 0
+        records, scratch = [], 0
         for stage, box, lag, cells, fetch in zip(sweep.stages, boxes, lags, piece, fetches, strict=True):
-            rings, function, in_fours = code[stage.kernel]
-            frame = [*[0] * FRAME.index("plane"), *order(sweep.strides)[:2], 1, *fetch, *stage.slots]
+            rings, plain, in_2x2 = code[stage.kernel]
+            frame = new_frame(order(sweep.strides), stage.slots, fetch)
             faces = zip(sweep.tile.walls.hi, stage.kernel.stagger, strict=True)
-            walls = order(tuple(wall if face else tables.NO_WALL for wall, face in faces))
+            walls = order(tuple(wall if face else NO_WALL for wall, face in faces))
             reached = sweep.tile.entries(cells, stage.kernel.stagger)
-            moves = encode([move for move in stage.moves if (move.box & reached).size], order)
-            entries.append(Entry(box, moves, lag, walls, function, in_fours, frame, stage.first_scalar, scratch))
-            scratch += rings.scratch(min(box.shape[1], blocks.size[1]) + stage.kernel.stagger[1 - stage.kernel.march])
-        return Job(self, blocks, entries, scratch)
+            moves = _packed_moves([move for move in stage.moves if (move.box & reached).size], march)
+            records.append(StageRecord(box, *moves, lag, walls, plain, in_2x2, frame, stage.first_scalar, scratch))
+            scratch += rings.scratch(min(box.shape[1], blocks.size[1]) + stage.kernel.stagger[1 - march])
+        return Job(self, blocks, records, scratch)
 
-    def _code(self, kernel: Kernel) -> tuple[Rings, jit.Function, jit.Function | None]:
+    def _code(self, kernel: Kernel) -> tuple[Rings, jit.Function, jit.Function | int]:
         body, target = kernel.body(self.device.dtype.name), self.device.target
         source = jit.source_of(body, target, 1)
-        in_fours = jit.function_of(body, target, 2) if tuning.runs_in_fours(kernel, source) else None
-        return source.rings, jit.function_of(body, target, 1), in_fours
+        in_2x2 = jit.function_of(body, target, 2) if tuning.runs_in_2x2(kernel, source) else 0
+        return source.rings, jit.function_of(body, target, 1), in_2x2
+
+
+def _packed_moves(moves: Sequence[Move], march: int) -> tuple[NDArray[np.int64], int]:
+    """Moves with their axes in the sweep's order, and their number."""
+
+    def ordered(place: Place) -> Place:
+        return Place(place.slot, place.origin, sweep_order(place.strides, march))
+
+    records = [Move(sweep_box(box, march), ordered(source), ordered(to), edits) for box, source, to, edits in moves]
+    return packed(*records), len(records)
+
+
+def _cover(boxes: Sequence[Box], lags: Sequence[Index], limit: Index, alignment: int) -> Blocks:
+    """Equal blocks, with rows that start aligned. No stage's row is longer than the limit, rounded up to that."""
+    live = [(box, lag) for box, lag in zip(boxes, lags, strict=True) if box.size]
+    lo = [min(column) for column in zip(*(plus(box.lo, lag) for box, lag in live), strict=True)]
+    hi = [max(column) for column in zip(*(plus(box.hi, lag) for box, lag in live), strict=True)]
+    lo[2] -= lo[2] % alignment
+    extent, shape = minus(tuple(hi), tuple(lo)), largest(*(box.shape for box in boxes))
+    # The lags lengthen a sweep, but where one block will do they lengthen no stage's part of it.
+    counts = tuple(
+        1 if own <= most else -(-whole // most) for own, whole, most in zip(shape, extent, limit, strict=True)
+    )
+    k, j, i = (-(-length // count) for length, count in zip(extent, counts, strict=True))
+    k, j = (length if most % 2 else round_up(length, 2) for length, most in zip((k, j), limit, strict=False))
+    return Blocks(tuple(lo), (k, j, round_up(i, alignment)), counts)
 
 
 def _fetches(stages: Sequence[Stage], lags: Sequence[Index], size: Index, strides: Index, step: int) -> list[Index]:
@@ -132,25 +162,5 @@ def _share_out(sweep: Sweep, piece: Sequence[Box], threads: int) -> list[list[li
         narrowing = (sign * lag[axis] for lag in lags)
         return [box.clipped(axis, start + by, stop - by) for box, by in zip(piece, narrowing, strict=True)]
 
-    ends = [-tables.NO_WALL, *cuts, tables.NO_WALL]
+    ends = [-NO_WALL, *cuts, NO_WALL]
     return [[part(*pair, 1) for pair in itertools.pairwise(ends)], [part(cut, cut, -1) for cut in cuts]]
-
-
-@functools.cache
-def pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads - 1, thread_name_prefix="oceanhalo")
-
-
-os.register_at_fork(after_in_child=pool.cache_clear)  # a forked process has none of those threads
-
-
-def run_rounds(rounds: Sequence[Sequence[Callable[..., None]]], threads: int, poll: Poll | None) -> None:
-    for own, *others in rounds:
-        running = [pool(threads).submit(job, None, thread) for thread, job in enumerate(others, 1)]
-        try:
-            own(poll)
-        finally:
-            if running:
-                wait(running)
-        for job in running:
-            job.result()

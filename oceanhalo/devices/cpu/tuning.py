@@ -52,8 +52,8 @@ def _planes(kernels: Sequence[Kernel]) -> int:
     return (depth + 8) * max(len(kernel.buffers) for kernel in kernels)
 
 
-def runs_in_fours(kernel: Kernel, source: LlvmSource) -> bool:
-    """A light kernel in three dimensions is bound by its loads, of which neighbouring rows share many."""
+def runs_in_2x2(kernel: Kernel, source: LlvmSource) -> bool:
+    """Whether to compute two rows of two planes at once. A light 3-D kernel is bound by loads, which those share."""
     return (
         kernel.march == 0
         and kernel.cost <= _LIGHT

@@ -6,16 +6,14 @@ and strides included, so a line may round differently on another layout.
 """
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
 from cupy.cuda import cufft
 
+from oceanhalo.devices.cuda.runtime import GpuRuntime
 from oceanhalo.devices.device import Array
-
-if TYPE_CHECKING:
-    from oceanhalo.devices.cuda.device import Gpu
 
 _BATCH_BYTES = 2**26
 """A plan has work memory of its own, which may be as large as the data of its batch. This bounds it."""
@@ -23,8 +21,8 @@ _MOST_PLANS = 16
 """A round trip needs 10 at most. Fields with other strides need more, and the one unused for longest then goes."""
 
 
-class _Layout(NamedTuple):
-    """cuFFT's advanced layout: entry [b, j, i] is at b * distance + (j * embed[1] + i) * stride."""
+class _Strides(NamedTuple):
+    """How cuFFT steps through an array: entry [b, j, i] is at b * distance + (j * embed[1] + i) * stride."""
 
     embed: tuple[int, ...]
     stride: int
@@ -35,7 +33,7 @@ class _Layout(NamedTuple):
 class GpuFourier:
     """A spectrum has no gaps. Where y is transformed apart from z, y must be its slowest axis in memory."""
 
-    def __init__(self, gpu: "Gpu") -> None:
+    def __init__(self, gpu: GpuRuntime) -> None:
         self._gpu = gpu
         self._plans: dict[tuple[Any, ...], Any] = {}
 
@@ -93,11 +91,11 @@ class GpuFourier:
 
     def _plan(self, source: Array, target: Array) -> Any:
         batch, *shape = max(source.shape, target.shape)  # of the real side, where there is one
-        key = (tuple(shape), _layout(source), _layout(target), batch)
+        key = (tuple(shape), _strides(source), _strides(target), batch)
         self._plans[key] = self._plans.pop(key, None) or self._new_plan(*key)  # the last used comes last
         return self._plans[key]
 
-    def _new_plan(self, shape: tuple[int, ...], source: _Layout, target: _Layout, batch: int) -> Any:
+    def _new_plan(self, shape: tuple[int, ...], source: _Strides, target: _Strides, batch: int) -> Any:
         self._gpu.synchronize()  # planning may wait for the device, and queued work may use the plan that goes
         if len(self._plans) >= _MOST_PLANS:
             del self._plans[next(iter(self._plans))]
@@ -108,13 +106,13 @@ class GpuFourier:
         return plan
 
 
-def _layout(array: Array) -> _Layout:
+def _strides(array: Array) -> _Strides:
     distance, *strides = (stride // array.dtype.itemsize for stride in array.strides)
     batch, length = array.shape[:2]
     embed = (length,) if len(strides) == 1 else (length, strides[0] // strides[1])
     if batch == 1:  # the stride of an axis of one entry may be anything, even 0
         distance = math.prod(embed) * strides[-1]
-    return _Layout(embed, strides[-1], distance, array.dtype)
+    return _Strides(embed, strides[-1], distance, array.dtype)
 
 
 def _slowest_axis(array: Array) -> int:

@@ -2,30 +2,27 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cupy
 import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.devices.cuda import sources
-from oceanhalo.devices.cuda.moves import mover
+from oceanhalo.devices.cuda.runtime import GpuRuntime, Launch
 from oceanhalo.devices.cuda.stencils import cover, source_of
+from oceanhalo.devices.records import packed
 from oceanhalo.devices.work import Move, Poll, Stage, Sweep
 from oceanhalo.grid.box import Box
 
-if TYPE_CHECKING:
-    from oceanhalo.devices.cuda.device import Gpu
-
-Launch = Callable[[], None]
 _MOST_ROTATIONS = 64
-
-
-@functools.cache
-def compiled(source: str, name: str, gpu: int) -> Any:
-    kernel = cupy.RawKernel(source, name, options=sources.OPTIONS)
-    kernel.compile()  # now, and not inside a capture
-    return kernel
+_THREADS = 256
+_MOVE_ENTRIES = 2**30
+"""A move's kernel counts in 32 bits."""
+_LEAST_SHARE = 2 * _THREADS
+"""A block's entries in a small launch, such as a halo's, which is over soonest when it is spread thinly."""
+_ENOUGH_BLOCKS = 2**14
+"""Some 15 times what an H100 holds at once. In a larger launch the blocks' shares grow, and not their number."""
 
 
 class _Rotation:
@@ -40,7 +37,7 @@ class _Rotation:
 class GpuBindings:
     """Scalars are read from device memory, so that a graph sees their new values."""
 
-    def __init__(self, device: "Gpu", slots: int, scalars: int) -> None:
+    def __init__(self, device: GpuRuntime, slots: int, scalars: int) -> None:
         self._device = device
         self._scalars = device.allocate(max(1, scalars))
         self._rotations: dict[tuple[int, ...], _Rotation] = {}
@@ -60,7 +57,14 @@ class GpuBindings:
             self._device.write(self._scalars, values)
 
     def mover(self, moves: Sequence[Move]) -> Launch:
-        return mover(self._device, moves, lambda: self._now.table)
+        """Any number of moves as one launch, in which each has blocks in proportion to its size."""
+        moves = [move._replace(box=box) for move in moves for box in move.box.slabs(_MOVE_ENTRIES) if box.size]
+        if not moves:
+            return lambda: None
+        kernel = self._device.kernel(sources.routine_source("moves", self._device.dtype.name), "run_moves")
+        records, shares = cupy.asarray(packed(*moves)), cupy.asarray(share_out([move.box.size for move in moves]))
+        grid = shares.shape[:1]
+        return lambda: kernel(grid, (_THREADS,), (records, shares, self._now.table))
 
     def sweeper(self, sweep: Sweep) -> Callable[[Poll | None], object]:
         launches = []
@@ -76,7 +80,7 @@ class GpuBindings:
 
     def _stencil(self, sweep: Sweep, stage: Stage, boxes: Sequence[Box]) -> Launch:
         device = self._device
-        kernel = compiled(source_of(stage.kernel, device.dtype.name).text, "stencil", device.number)
+        kernel = device.kernel(source_of(stage.kernel, device.dtype.name).text, "stencil")
         blocks, threads, first = cover(
             stage.kernel, device.dtype.name, sweep, boxes, device.alignment, device.processors
         )
@@ -99,3 +103,12 @@ class GpuBindings:
         if graphs[launches] is None:
             graphs[launches] = self._device.capture(launches)
         graphs[launches].launch()
+
+
+def share_out(sizes: Sequence[int]) -> NDArray[np.uint32]:
+    """A row for each block: its move, its number among that move's blocks, and how many those are."""
+    share = max(_LEAST_SHARE, sum(sizes) // _ENOUGH_BLOCKS)
+    counts = -(-np.array(sizes) // share)
+    owners = np.repeat(np.arange(len(sizes)), counts)
+    firsts = np.cumsum(counts) - counts
+    return np.column_stack([owners, np.arange(len(owners)) - firsts[owners], counts[owners]]).astype(np.uint32)

@@ -1,25 +1,58 @@
 """The CUDA source that is not generated, and the options for all of it. This needs no CuPy."""
 
+import functools
 from importlib import resources
 from types import ModuleType
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
 
 from oceanhalo.compiler.cuda_text import C_TYPES
-from oceanhalo.devices import summary, work
+from oceanhalo.devices import records, summary, work
+from oceanhalo.grid.box import Box, Index
 
 OPTIONS = ("--fmad=false", "--prec-div=true", "--prec-sqrt=true")
 """Each operation is rounded by itself, as on the CPU."""
+_RECORDS = (Box, work.Place, work.Edit, work.Move)
 
 
-def native_source(dtype: str) -> str:
-    return f"typedef {C_TYPES[dtype]} real;\n{_constants(work)}\n{_text('native')}"
+class SurveyFrame(NamedTuple):
+    """The record that a survey's kernel takes. The fields after `shift` are those of `summary.Survey`."""
+
+    shape: Index
+    shift: int
+    """log2 of a block's width."""
+    strides: Index
+    first_index: int
+    grid_strides: Index
+
+
+@functools.cache
+def routine_source(file: str, dtype: str, dimensions: int = 3) -> str:
+    defines = f"typedef {C_TYPES[dtype]} real;\nenum {{ DIMENSIONS = {dimensions} }};\n{_constants(work)}"
+    return "\n".join([defines, _text("prelude"), *map(_struct, _RECORDS), _text(file)])
 
 
 def summaries_source() -> str:
-    return f"{_constants(summary)}\n{_text('summaries')}"
+    return "\n".join([_constants(summary), _text("prelude"), _struct(SurveyFrame), _text("summaries")])
 
 
-def routine_source(file: str, dtype: str, dimensions: int) -> str:
-    return f"typedef {C_TYPES[dtype]} real;\nenum {{ DIMENSIONS = {dimensions} }};\n{_text('routines')}\n{_text(file)}"
+def by_value(argument: Any) -> Any:
+    """An argument in the form that CuPy passes to a kernel. For a struct, that is an array of one element."""
+    if isinstance(argument, tuple):
+        words = records.packed(argument) if hasattr(argument, "_fields") else np.array(argument, np.int64)
+        return words.view([("words", np.int64, words.shape)])
+    if isinstance(argument, float):
+        return np.float64(argument)
+    return np.int64(argument) if isinstance(argument, int) else argument
+
+
+def _struct(record: type) -> str:
+    members = []
+    for name, kind in records.fields_of(record).items():
+        kind, name = (get_args(kind)[0], f"{name}[3]") if get_args(kind) else (kind, name)
+        members.append(f"{'word' if kind is int else 'double' if kind is float else kind.__name__} {name};")
+    return f"struct {record.__name__} {{ {' '.join(members)} }};"
 
 
 def _constants(module: ModuleType) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.compiler import emit_cells, emit_marching
-from oceanhalo.compiler.body import sweep_order
+from oceanhalo.compiler.body import sweep_box, sweep_order
 from oceanhalo.compiler.cuda_text import MOST_BOXES
 from oceanhalo.compiler.emit_cells import THREADS, CellSource, cell_source
 from oceanhalo.compiler.emit_marching import MarchingSource, marching_source
@@ -43,15 +43,11 @@ def cover(kernel: Kernel, dtype: str, sweep: Sweep, boxes: Sequence[Box], alignm
     if isinstance(source, CellSource):
         patches, blocks = _patches(emit_cells.PATCH, [_cells(box, alignment, source.rows) for box in boxes])
         return Cover(blocks, THREADS, (patches, *map(np.int64, sweep.strides[:2])))
-    stored, walls, *boxes = (_ordered(box, kernel.march) for box in (sweep.stored, sweep.tile.walls, *boxes))
+    stored, walls, *boxes = (sweep_box(box, kernel.march) for box in (sweep.stored, sweep.tile.walls, *boxes))
     patches, blocks = _patches(emit_marching.PATCH, [_legs(box, source, walls, processors) for box in boxes])
     ends = np.clip([stored.lo, minus(stored.hi, (1, 1, 1)), *walls], -_NO_WALL, _NO_WALL)
     limits, strides = np.array([tuple(ends)], emit_marching.LIMITS), sweep_order(sweep.strides, kernel.march)
     return Cover(blocks, source.threads, (patches, limits, *map(np.int64, strides[:2])))
-
-
-def _ordered(box: Box, march: int) -> Box:
-    return Box(sweep_order(box.lo, march), sweep_order(box.hi, march))
 
 
 def _patches(kind: np.dtype[Any], rows: Sequence[Index]) -> tuple[NDArray[Any], int]:

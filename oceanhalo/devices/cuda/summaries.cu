@@ -1,15 +1,5 @@
-// What a survey's kernel reduces with. The host puts the constants of summary.py in front.
+// The reducers of a survey's kernel: one for each mode of summary.py.
 // A thread keeps each in registers, and at the end its warp writes to the table once. All lanes must call `finish`.
-
-typedef long long word;
-typedef unsigned long long bits;
-
-// The box, which starts at 0; log2 of a block's width; the fields' strides; and where the box lies in the grid.
-struct Frame {
-    word depth, height, width, shift, plane, row, first_index, grid_plane, grid_row;
-
-    __device__ word index(word z, word y, word x) const { return first_index + z * grid_plane + y * grid_row + x; }
-};
 
 __device__ inline double widened(double value) { return value; }
 

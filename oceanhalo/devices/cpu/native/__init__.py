@@ -1,1 +1,1 @@
-"""Hand-written Numba kernels. They are not imported from here: `compiler` caches a copy for each precision."""
+"""Hand-written Numba kernels. `compiler` runs a file with `real` and DIMENSIONS defined, as -D does for C."""

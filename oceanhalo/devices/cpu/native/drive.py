@@ -1,33 +1,33 @@
-"""Runs a table of stages as one skewed sweep. `tables` writes the table and says what is in it."""
+"""Runs the stages of a `tables.SweepRecord` block by block, as one skewed sweep."""
 
 from typing import Any
 
-from numpy import float64 as real
-
 from oceanhalo.devices.cpu.intrinsics import (
     FLUSH_SUBNORMALS,
-    as_float,
+    block_corner,
     call_kernel,
     copy_entries,
-    entry,
     get_float_mode,
     helper,
     moved,
     pointer,
     set_float_mode,
 )
-from oceanhalo.devices.cpu.tables import HEADER_WORDS, STAGE_WORDS
-from oceanhalo.devices.work import ADD, KEEP, MOVE_WORDS, SUBTRACT_FROM
+from oceanhalo.devices.cpu.tables import COLD, I0, I1, J0, J1, K0, K1, StageRecord, SweepRecord
+from oceanhalo.devices.work import ADD, KEEP, SUBTRACT_FROM, Edit, Move
+from oceanhalo.grid.box import Index
+
+real: Any = globals().get("real")
 
 
 @helper
-def edited(value: Any, mode: int, bits: int) -> Any:
-    number = real(as_float(bits))
-    if mode == KEEP:
+def edited(value: Any, edit: Edit) -> Any:
+    number = real(edit.number)
+    if edit.mode == KEEP:
         return value
-    if mode == ADD:
+    if edit.mode == ADD:
         return value + number
-    return number - value if mode == SUBTRACT_FROM else number
+    return number - value if edit.mode == SUBTRACT_FROM else number
 
 
 @helper
@@ -42,18 +42,18 @@ def copy_row(to: Any, row: Any, count: int) -> None:
 
 
 @helper
-def run_move(move: Any, box: Any, addresses: Any, like: Any) -> None:
-    """The part of a move whose source is in the box."""
-    k0, k1 = max(move[0], box[0]), min(move[3], box[3])
-    j0, j1 = max(move[1], box[1]), min(move[4], box[4])
-    i0, i1 = max(move[2], box[2]), min(move[5], box[5])
+def run_move(move: Move, lo: Index, hi: Index, addresses: Any, like: Any) -> None:
+    """The part of a move whose source is between `lo` and `hi`."""
+    k0, k1 = max(move.box.lo[0], lo[0]), min(move.box.hi[0], hi[0])
+    j0, j1 = max(move.box.lo[1], lo[1]), min(move.box.hi[1], hi[1])
+    i0, i1 = max(move.box.lo[2], lo[2]), min(move.box.hi[2], hi[2])
     if i0 >= i1:
         return
-    # Into locals, since for all the compiler knows a store could change the table.
-    source, source_k, source_j = moved(pointer(addresses[move[6]], like), move[7] + i0), move[8], move[9]
-    target, target_k, target_j = moved(pointer(addresses[move[10]], like), move[11] + i0), move[12], move[13]
-    first, second, third, a, b, c = move[14], move[15], move[16], move[17], move[18], move[19]
-    plain = first | second | third == KEEP
+    source = moved(pointer(addresses[move.source.slot], like), move.source.origin + i0)
+    target = moved(pointer(addresses[move.target.slot], like), move.target.origin + i0)
+    (source_k, source_j, _), (target_k, target_j, _) = move.source.strides, move.target.strides
+    z_edit, y_edit, x_edit = move.edits
+    plain = z_edit.mode | y_edit.mode | x_edit.mode == KEEP
     if j1 - j0 == 1:  # the inner loop takes the rows, whichever axis they lie along
         k0, k1, j0, j1 = j0, j1, k0, k1
         source_k, source_j, target_k, target_j = source_j, source_k, target_j, target_k
@@ -64,49 +64,51 @@ def run_move(move: Any, box: Any, addresses: Any, like: Any) -> None:
                 copy_row(to, row, i1 - i0)
             else:
                 for i in range(i1 - i0):
-                    to[i] = edited(edited(edited(row[i], first, a), second, b), third, c)
+                    to[i] = edited(edited(edited(row[i], x_edit), y_edit), z_edit)
 
 
 @helper
-def run_kernel(stage: Any, frame: Any, addresses: Any, scalars: Any, scratch: Any) -> None:
-    """Rows go in fours where the stage has a kernel for that, and then an odd row or plane by itself."""
-    k0, j0, k1, j1 = frame[0], frame[1], frame[3], frame[4]
-    if not stage[18] or k1 - k0 < 2 or j1 - j0 < 2:
-        call_kernel(stage[13], frame, addresses, scalars, scratch)
+def run_kernel(stage: StageRecord, lo: Index, hi: Index, addresses: Any, scalars: Any, scratch: Any) -> None:
+    """Two rows of two planes at once where the stage has a kernel for that, and then an odd row or plane by itself."""
+    frame, (k0, j0, i0), (k1, j1, i1) = stage.frame, lo, hi
+    frame[K0], frame[J0], frame[I0], frame[K1], frame[J1], frame[I1] = k0, j0, i0, k1, j1, i1
+    frame[COLD] = k0 == stage.box.lo[0]
+    if not stage.function_2x2 or k1 - k0 < 2 or j1 - j0 < 2:
+        call_kernel(stage.function, frame, addresses, scalars, scratch)
         return
     k, j = k1 - (k1 - k0) % 2, j1 - (j1 - j0) % 2
-    frame[3], frame[4] = k, j
-    call_kernel(stage[18], frame, addresses, scalars, scratch)
+    frame[K1], frame[J1] = k, j
+    call_kernel(stage.function_2x2, frame, addresses, scalars, scratch)
     if j < j1:
-        frame[1], frame[4] = j, j1
-        call_kernel(stage[13], frame, addresses, scalars, scratch)
-    frame[0], frame[1], frame[3], frame[4] = k, j0, k1, j1
+        frame[J0], frame[J1] = j, j1
+        call_kernel(stage.function, frame, addresses, scalars, scratch)
     if k < k1:
-        call_kernel(stage[13], frame, addresses, scalars, scratch)
-    frame[0] = k0
+        frame[K0], frame[J0], frame[K1], frame[J1] = k, j0, k1, j1
+        call_kernel(stage.function, frame, addresses, scalars, scratch)
 
 
-@entry("int64*", "int64*", f"{real.__name__}*", f"{real.__name__}*", "int64", "int64")
-def kernel(table: Any, addresses: Any, scalars: Any, scratch: Any, first_block: int, last_block: int) -> None:
+@helper
+def extent(stage: StageRecord, corner: Index, size: Index, axis: int) -> Any:
+    """A stage's share of a block along one axis, with the wall's face if it ends there."""
+    start = corner[axis] - stage.lag[axis]
+    lo, hi = max(start, stage.box.lo[axis]), min(start + size[axis], stage.box.hi[axis])
+    return lo, hi + ((lo < hi) & (hi == stage.walls[axis]))
+
+
+def drive(sweep: SweepRecord, addresses: Any, scalars: Any, scratch: Any, first_block: int, last_block: int) -> None:
     mode = get_float_mode()
     set_float_mode(mode | FLUSH_SUBNORMALS)
     for block in range(first_block, last_block):
-        column = block // table[7]
-        place = (block % table[7], column // table[9], column % table[9])
-        for number in range(table[0]):
-            stage = moved(table, HEADER_WORDS + number * STAGE_WORDS)
-            frame = moved(table, stage[12])
-            empty = False
-            for axis in range(3):
-                start = table[1 + axis] + place[axis] * table[4 + axis] - stage[6 + axis]
-                lo, hi = max(start, stage[axis]), min(start + table[4 + axis], stage[3 + axis])
-                empty |= lo >= hi
-                frame[axis], frame[3 + axis] = lo, hi + (hi == stage[9 + axis])
-            if empty:
+        corner, size = block_corner(sweep.blocks, block), sweep.blocks.size
+        for number in range(sweep.stage_count):
+            stage = sweep.stages[number]
+            k, j, i = extent(stage, corner, size, 0), extent(stage, corner, size, 1), extent(stage, corner, size, 2)
+            if k[0] >= k[1] or j[0] >= j[1] or i[0] >= i[1]:
                 continue
-            if stage[13]:
-                frame[6] = frame[0] == stage[0]
-                run_kernel(stage, frame, addresses, moved(scalars, stage[14]), moved(scratch, stage[15]))
-            for move in range(stage[17]):
-                run_move(moved(table, stage[16] + move * MOVE_WORDS), frame, addresses, scalars)
+            lo, hi = (k[0], j[0], i[0]), (k[1], j[1], i[1])
+            if stage.function:
+                own_scalars, rings = moved(scalars, stage.first_scalar), moved(scratch, stage.first_scratch)
+                run_kernel(stage, lo, hi, addresses, own_scalars, rings)
+            for move in range(stage.move_count):
+                run_move(stage.moves[move], lo, hi, addresses, scalars)
     set_float_mode(mode)

@@ -9,7 +9,6 @@ A kernel that hands out places from a counter runs on one thread.
 from typing import Any
 
 from numpy import float64, int32, int64, uint64
-from numpy import float64 as real
 
 from oceanhalo.devices.cpu.intrinsics import (
     as_bits,
@@ -23,7 +22,8 @@ from oceanhalo.devices.cpu.intrinsics import (
     select,
 )
 
-DIMENSIONS = 3
+real: Any = globals().get("real", float64)
+DIMENSIONS: int = globals().get("DIMENSIONS", 3)
 BLOCK = 32
 """Particles that are taken at once, so that all but the loads and stores on the mesh are vectorised."""
 WAYS, CORNERS = 3 * BLOCK, 8 * BLOCK

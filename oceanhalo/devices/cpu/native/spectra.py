@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from numpy import float64 as real
-
 from oceanhalo.devices.cpu.intrinsics import moved, select
+
+real: Any = globals().get("real")
 
 
 def green(part: int, parts: int, count: int, source: Any, target: Any, table: Any, block: Any) -> None:

@@ -1,4 +1,4 @@
-"""The CPU's side of `devices.summary`. `surveys` writes the table and says what is in it.
+"""The CPU's side of `devices.summary`. It runs a `tables.SurveyRecord`.
 
 A sum is taken a chunk at a time, on vectors. Adding a large constant to a number rounds it to a whole count of some
 unit, and leaves that count in the low bits, where integers add it up. What was rounded away is exact, and goes round
@@ -8,15 +8,14 @@ again with a unit 52 bits smaller. A `shift` names a unit by its place in the lo
 from typing import Any
 
 from numpy import finfo, float64, int64, nan, uint64
-from numpy import float64 as real
 
 from oceanhalo.devices.cpu.intrinsics import (
     FLUSH_SUBNORMALS,
     LANES,
     as_bits,
     as_float,
+    block_corner,
     call_kernel,
-    entry,
     get_float_mode,
     helper,
     inner,
@@ -28,8 +27,10 @@ from oceanhalo.devices.cpu.intrinsics import (
     set_float_mode,
     widen,
 )
+from oceanhalo.devices.cpu.tables import COLD, I0, I1, J0, J1, K0, K1, SurveyRecord
 from oceanhalo.devices.summary import CHUNK, HASH, HASHED, HIGHEST, LOWEST, NANS, PLUS_INFINITIES, RANGE, SUM, WORDS
 
+real: Any = globals().get("real", float64)
 ITEMSIZE, LINE = finfo(real).bits // 8, 64
 EMPTY_BITS = 52 - finfo(real).nmant
 """At the low end of an entry that has become a float64."""
@@ -156,48 +157,48 @@ def add_hashes(values: Any, count: int, index: int, out: Any) -> None:
 
 
 @inner
-def reduce_block(table: Any, frame: Any, addresses: Any, modes: int, origin: Any, chunk: Any, out: Any) -> None:
+def reduce_block(survey: SurveyRecord, addresses: Any, modes: int, origin: Any, chunk: Any, out: Any) -> None:
+    """The block that the survey's frame holds."""
     widen()
-    one, other = pointer(addresses[table[19]], origin), pointer(addresses[table[20]], origin)
-    count, filled, largest, below_least = frame[5] - frame[2], 0, uint64(0), ALL
-    for k in range(frame[0], frame[3]):
-        for j in range(frame[1], frame[4]):
-            at = k * table[9] + j * table[10] + frame[2]
+    frame, (plane, row, _), (grid_plane, grid_row, _) = survey.frame, survey.strides, survey.grid_strides
+    k0, j0, i0, k1, j1, count = frame[K0], frame[J0], frame[I0], frame[K1], frame[J1], frame[I1] - frame[I0]
+    one, other = pointer(addresses[survey.first_prefetched], origin), pointer(addresses[survey.last_prefetched], origin)
+    filled, largest, below_least = 0, uint64(0), ALL
+    for k in range(k0, k1):
+        for j in range(j0, j1):
+            at = k * plane + j * row + i0
             values = moved(origin, at)
             if modes & RANGE:
                 extend_range(values, count, out)
             if modes & HASH:
-                add_hashes(values, count, table[11] + k * table[12] + j * table[13] + frame[2], out)
+                add_hashes(values, count, survey.first_index + k * grid_plane + j * grid_row + i0, out)
             if modes & SUM:
                 largest, below_least = collect(values, count, moved(chunk, filled), largest, below_least)
                 filled += count
-                if filled + count > CHUNK or (k + 1 == frame[3] and j + 1 == frame[4]):
-                    later = at + count - filled + table[6] * table[9]  # about the same entries of the next block
+                if filled + count > CHUNK or (k + 1 == k1 and j + 1 == j1):
+                    later = at + count - filled + survey.blocks.size[0] * plane  # about the same place, a block on
                     add_chunk(chunk, filled, largest, below_least, out, (moved(one, later), moved(other, later)))
                     filled, largest, below_least = 0, uint64(0), ALL
 
 
-@entry("int64*", "int64*", "int64*", "int64*", f"{real.__name__}*", f"{real.__name__}*", "float64*", "int64*")
-def kernel(
-    table: Any, values: Any, frame: Any, addresses: Any, scalars: Any, rings: Any, chunk: Any, rows: Any
-) -> None:
-    mode = get_float_mode()
+def summarise(survey: SurveyRecord, addresses: Any, scalars: Any, rings: Any, chunk: Any, rows: Any) -> None:
+    mode, frame, (_, size, counts), end = get_float_mode(), survey.frame, survey.blocks, survey.box.hi
     set_float_mode(mode & ~FLUSH_SUBNORMALS)
-    for block in range(table[14] * table[15] * table[16]):
-        column = block // table[14]
-        place = (block % table[14], column // table[16], column % table[16])
-        for axis in range(3):
-            frame[axis] = start = table[axis] + place[axis] * table[6 + axis]
-            frame[3 + axis] = min(start + table[6 + axis], table[3 + axis])
-        if table[17]:
-            frame[6], corner = place[0] == 0, frame[0] * table[9] + frame[1] * table[10] + frame[2]
-            for number in range(table[18]):
-                if values[3 * number + 2]:  # so that the kernel's stores for this block fall in the scratch
-                    addresses[values[3 * number + 1]] = values[3 * number + 2] - corner * ITEMSIZE
+    for block in range(counts[0] * counts[1] * counts[2]):
+        k, j, i = block_corner(survey.blocks, block)
+        frame[K0], frame[J0], frame[I0], frame[COLD] = k, j, i, k == survey.box.lo[0]
+        frame[K1], frame[J1], frame[I1] = min(k + size[0], end[0]), min(j + size[1], end[1]), min(i + size[2], end[2])
+        if survey.function:
+            for number in range(survey.value_count):
+                value = survey.values[number]
+                if value.scratch:  # so that the kernel's stores for this block fall in the scratch
+                    first = k * survey.strides[0] + j * survey.strides[1] + i
+                    addresses[value.slot] = value.scratch - first * ITEMSIZE
             set_float_mode(mode | FLUSH_SUBNORMALS)
-            call_kernel(table[17], frame, addresses, scalars, rings)
+            call_kernel(survey.function, frame, addresses, scalars, rings)
             set_float_mode(mode & ~FLUSH_SUBNORMALS)
-        for number in range(table[18]):
-            origin = pointer(addresses[values[3 * number + 1]], scalars)
-            reduce_block(table, frame, addresses, values[3 * number], origin, chunk, moved(rows, number * WORDS))
+        for number in range(survey.value_count):
+            value = survey.values[number]
+            origin = pointer(addresses[value.slot], scalars)
+            reduce_block(survey, addresses, value.modes, origin, chunk, moved(rows, number * WORDS))
     set_float_mode(mode)

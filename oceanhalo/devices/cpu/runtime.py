@@ -1,0 +1,92 @@
+"""The CPU's memory and threads, and calls to its hand-written kernels. Sweeps and surveys are built on these."""
+
+import functools
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from oceanhalo.compiler.emit_llvm import SLACK
+from oceanhalo.devices import host
+from oceanhalo.devices.cpu import compiler, jit
+from oceanhalo.devices.work import Poll
+
+_LINE, _PAGE = 64, 4096
+_ITEMS_PER_THREAD = 2**14
+_allocations = itertools.count()
+
+
+class CpuRuntime:
+    def __init__(self, dtype: np.dtype[Any], threads: int, thread_cache_bytes: int) -> None:
+        self.dtype, self.threads = dtype, threads
+        self.name = host.processor_name()
+        self.alignment = _LINE // dtype.itemsize
+        self.cache_bytes = host.cache_bytes(3, default=2**23)
+        self._scratches: dict[int, tuple[NDArray[Any], int]] = {}
+        self.cache_entries = thread_cache_bytes // dtype.itemsize
+
+    def allocate(self, entries: int) -> NDArray[Any]:
+        # Each array starts at another place in its page, or a kernel's rows would all compete for one cache set.
+        wanted = next(_allocations) * 11 * _LINE % _PAGE
+        memory = np.full(entries + 2 * SLACK + _PAGE // self.dtype.itemsize, np.nan, self.dtype)
+        start = SLACK + (wanted - memory.ctypes.data) % _PAGE // self.dtype.itemsize
+        return memory[start : start + entries]
+
+    def empty(self, entries: int, dtype: DTypeLike) -> NDArray[Any]:
+        memory = np.empty(entries * np.dtype(dtype).itemsize + _PAGE, np.uint8)
+        start = (next(_allocations) * 11 * _LINE - memory.ctypes.data) % _PAGE
+        return memory[start : start + memory.size - _PAGE].view(dtype)
+
+    def scratch(self, thread: int, entries: int) -> int:
+        """The address of a thread's room for a sweep's rings, which the next sweep takes over."""
+        if thread not in self._scratches or self._scratches[thread][0].size < entries:
+            array = self.allocate(entries)
+            self._scratches[thread] = (array, self.address(array))
+        return self._scratches[thread][1]
+
+    def address(self, array: NDArray[Any]) -> int:
+        return array.ctypes.data
+
+    @functools.cached_property
+    def target(self) -> jit.Target:
+        return jit.this_processor()
+
+    def run_routine(self, file: str, name: str, dimensions: int, count: int, *arguments: Any) -> None:
+        """The kernel gets its thread's number and the number of threads before these arguments."""
+        if count:
+            given = [np.array(each, np.int64) if isinstance(each, tuple) else each for each in (count, *arguments)]
+            types = (int, int, *map(compiler.type_of, given))
+            function = compiler.native(file, name, types, self.dtype.name, dimensions)
+            values = [each.ctypes.data if isinstance(each, np.ndarray) else each for each in given]
+            parts = max(1, min(self.threads, count // _ITEMS_PER_THREAD))
+            on_threads(self.threads, parts, lambda part: function(part, parts, *values))
+
+
+@functools.cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads - 1, thread_name_prefix="oceanhalo")
+
+
+os.register_at_fork(after_in_child=_pool.cache_clear)  # a forked process has none of those threads
+
+
+def run_rounds(rounds: Sequence[Sequence[Callable[..., object]]], threads: int, poll: Poll | None) -> None:
+    """Run each round's jobs at once. The calling thread takes the first job, and is the only one to poll."""
+    for own, *others in rounds:
+        running = [_pool(threads).submit(job, None, thread) for thread, job in enumerate(others, 1)]
+        try:
+            own(poll)
+        finally:
+            if running:
+                wait(running)
+        for job in running:
+            job.result()
+
+
+def on_threads(threads: int, parts: int, action: Callable[[int], object]) -> None:
+    """Call `action` with each number below `parts`, at once."""
+    run_rounds([[lambda _, thread=0: action(thread)] * parts], threads, None)

@@ -1,0 +1,28 @@
+// The kernel that packs, unpacks and fills walls.
+
+__device__ inline real edited(real value, const Edit& edit)
+{
+    const word mode = edit.mode;
+    const real number = (real)edit.number;
+    return mode == KEEP ? value : mode == ADD ? value + number : mode == SUBTRACT_FROM ? number - value : number;
+}
+
+// A block's row of launches.share_out: its move, and its place among the blocks that share that move.
+struct Share { unsigned move, number, blocks; };
+
+ROUTINE run_moves(const Move* __restrict__ moves, const Share* __restrict__ shares, const word* __restrict__ addresses)
+{
+    const Share share = shares[blockIdx.x];
+    const Move& move = moves[share.move];
+    const word *lo = move.box.lo, *hi = move.box.hi;
+    const real* source = (const real*)addresses[move.source.slot] + move.source.origin;
+    real* target = (real*)addresses[move.target.slot] + move.target.origin;
+    const unsigned width = hi[2] - lo[2], height = hi[1] - lo[1], count = width * height * (unsigned)(hi[0] - lo[0]);
+    for (unsigned n = share.number * blockDim.x + threadIdx.x; n < count; n += share.blocks * blockDim.x) {
+        const unsigned line = n / width, level = line / height;
+        const word x = lo[2] + (n - line * width), y = lo[1] + (line - level * height), z = lo[0] + level;
+        real value = source[z * move.source.strides[0] + y * move.source.strides[1] + x];
+        for (int axis = 2; axis >= 0; axis--) value = edited(value, move.edits[axis]);
+        target[z * move.target.strides[0] + y * move.target.strides[1] + x] = value;
+    }
+}
