@@ -114,6 +114,26 @@ def test_changed_globals_and_closures_apply(domain, monkeypatch):
     assert result() == 25
 
 
+def test_changes_behind_a_read_only_mapping_apply(domain):
+    settings = {"weights": [1.0]}
+    view = types.MappingProxyType(settings)
+    stencil = oh.stencil(lambda k: {"T": k * view["weights"][0] + view.get("offset", 0.0)})
+
+    def result():
+        domain.apply(stencil)
+        return domain["T"].max()
+
+    assert result() == 2
+    settings["weights"][0] = 2.0
+    assert result() == 4
+    settings["offset"] = 1.0
+    assert result() == 5
+    settings["offset"] = 3.0
+    assert result() == 7
+    del settings["offset"]
+    assert result() == 4
+
+
 def test_two_stencils_of_one_name_stay_distinct(domain):
     for amount in (1, 10):
         domain.apply(functools.partial(lambda n: lambda T: {"T": T + n}, amount)())
