@@ -23,7 +23,6 @@ _IMPORTED = (
     *("compiler/emit_llvm", "grid/box"),
 )
 """The modules from which the kernels take functions, records and constants."""
-_C_TYPES: dict[object, Any] = {int: ctypes.c_int64, float: ctypes.c_double}
 
 
 def type_of(argument: Any) -> object:
@@ -41,7 +40,9 @@ def native(file: str, name: str, types: tuple[object, ...], dtype: str, dimensio
     """
     source = (_HERE / "native" / f"{file}.py").read_text(encoding="utf-8")
     code = jit.Function(_cached_object_code(source, name, types, dtype, dimensions), jit.this_processor())
-    function: Any = ctypes.CFUNCTYPE(None, *(_C_TYPES.get(each, ctypes.c_void_p) for each in types))(code.address)
+    # An integer goes as a pointer, which ctypes converts faster than a c_int64.
+    signature = ctypes.CFUNCTYPE(None, *(ctypes.c_double if each is float else ctypes.c_void_p for each in types))
+    function: Any = signature(code.address)
     function.code = code  # keeps the machine code in memory
     return function
 
