@@ -1,7 +1,7 @@
-"""The limits on calls that block inside a library, where the watchdog can neither poll nor read mail.
+"""Time limits for calls that block inside a library, where the watchdog can neither poll nor answer other ranks.
 
-A thread looks now and then at where the rank is. If it stays in one `alarm` block, or on one instruction of this
-package, it is blocked. So MPI's blocking collectives and MPI-IO are covered wherever they are called, at no cost.
+A thread samples where the rank is. If it stays in one `alarm` block, or on one instruction of this package, it is
+blocked. So MPI's blocking collectives and MPI-IO are covered wherever they are called, at no cost.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ from oceanhalo.comm import failure
 from oceanhalo.comm.limits import Limits, limits
 from oceanhalo.notices import say
 
-_LOOK_SECONDS = 0.2
+_SAMPLE_SECONDS = 0.2
 
 
 class Call(NamedTuple):
@@ -36,8 +36,8 @@ _latest: Call | None = None
 
 @contextlib.contextmanager
 def alarm(rank: int, what: str) -> Iterator[None]:
-    """Put the whole block under the limits, and name it."""
-    _start_looking()
+    """Apply the time limits to the whole block. `what` names it in the report."""
+    _start_sampling()
     _alarms.append(Call(rank, what, threading.get_ident()))
     try:
         yield
@@ -46,29 +46,29 @@ def alarm(rank: int, what: str) -> Iterator[None]:
 
 
 def note_progress(rank: int, what: str, allowance: Callable[[], float]) -> None:
-    """The rank is not blocked now. If it soon is, that is most likely in the rest of the same operation."""
+    """Record the operation in hand, to which a blocking call that follows is attributed."""
     global _latest
-    _start_looking()
+    _start_sampling()
     _latest = Call(rank, what, threading.get_ident(), allowance)
 
 
 @functools.cache
-def _start_looking() -> None:
-    threading.Thread(target=_look, args=(limits(),), daemon=True).start()
+def _start_sampling() -> None:
+    threading.Thread(target=_sample, args=(limits(),), daemon=True).start()
 
 
-def _look(allowed: Limits) -> None:
-    """It counts its looks, and reads no clock, which would run on while a scheduler has the job suspended."""
+def _sample(allowed: Limits) -> None:
+    """Time is counted in samples, since a clock would run on while a scheduler has the job suspended."""
     before, place, waited, warned = None, None, 0.0, False
     while True:
-        time.sleep(_LOOK_SECONDS)
+        time.sleep(_SAMPLE_SECONDS)
         call, now = _where()
         if call is None or call is not before or now != place:
             before, place, waited, warned = call, now, 0.0, False
             continue
-        waited += _LOOK_SECONDS
+        waited += _SAMPLE_SECONDS
         warn, end = allowed.warn * call.allowance(), allowed.end * call.allowance()
-        if waited > end + math.log2(1 + call.rank):  # so that a low rank speaks for all
+        if waited > end + math.log2(1 + call.rank):  # low ranks abort first, so the report is printed once
             failure.abort(_report(call, end, " Ending the job; OCEANHALO_END_AFTER sets this limit."))
         if waited > warn and warn < end and call.rank < 2 and not warned:
             warned = True
@@ -86,6 +86,7 @@ def _where() -> tuple[Call | None, object]:
 
 
 def _frame(call: Call) -> FrameType | None:
+    # Python documents this function, and has no other way to see another thread's stack.
     return sys._current_frames().get(call.thread)  # noqa: SLF001, RUF100
 
 

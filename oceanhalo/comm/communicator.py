@@ -28,9 +28,9 @@ _forked = False
 
 
 class Communicator:
-    """Each call names what it is for, which the watchdog prints if it hangs.
+    """A private duplicate of an MPI communicator. Each call takes `what`, which the watchdog prints if it hangs.
 
-    With that name each message carries a stamp, the fingerprint of the call that it belongs to.
+    Each message carries a stamp: a hash of the call that it belongs to, by which ranks in different calls are caught.
     """
 
     def __init__(self, comm: Any = None) -> None:
@@ -38,12 +38,12 @@ class Communicator:
         self.size: int = 1 if comm is None else comm.size
         self.stamp = 0
         self.number = itertools.count().__next__
-        """For each domain and set of particles as it is made, to tell apart those whose fields have the same names."""
+        """Gives each new domain or set of particles a serial number, which tells apart fields of the same name."""
         if self.size > 1:
             self.mpi = startup.load_mpi()[0]
             with alarm(self.rank, "the first call on a communicator"):
                 self.comm = comm.Dup()  # so that no message of the user's can match one of ours
-                self.channels = comm.Dup()  # where a tag is a stamp, and receives take any
+                self.channels = comm.Dup()  # for channels, which send the stamp as the tag
             self.watchdog = Watchdog(self.mpi, self.comm)
             self.tags: int = self.mpi.COMM_WORLD.Get_attr(self.mpi.TAG_UB)
             self.turn = SharedTurn() if self.mpi.Query_thread() == self.mpi.THREAD_MULTIPLE else _job_turn
@@ -80,7 +80,7 @@ class Communicator:
         return list(values)
 
     def gather(self, value: Value, what: str) -> list[Value]:
-        """Empty on all ranks but 0."""
+        """Every rank's value on rank 0, and an empty list elsewhere."""
         self.barrier(what)
         return [value] if self.size == 1 else self.comm.gather(value) or []
 
@@ -89,7 +89,7 @@ class Communicator:
         return self.allgather(value if self.rank == 0 else None, what)[0]  # type: ignore[return-value]
 
     def alltoall(self, rows: NDArray[Any], what: str) -> NDArray[Any]:
-        """Of whole numbers. Row r goes to rank r, and row r of the result comes from it."""
+        """Exchange rows of integers. Row r goes to rank r, and row r of the result comes from it."""
         if self.size == 1:
             return rows.copy()
         stamp = stamp_of(what, self.stamp)
@@ -114,14 +114,14 @@ class Communicator:
         self.watchdog.wait(self.comm.Irecv(array, rank, ARRAY_TAG).Test, what, lambda: [rank], counted=False)
 
     def subset(self, ranks: Sequence[int]) -> "Communicator | None":
-        """Collective. None on the ranks that are left out."""
+        """A communicator of these ranks, and None on the others. Collective."""
         self.barrier("splitting the job")
         comm = self.comm.Split(0 if self.rank in ranks else self.mpi.UNDEFINED, self.rank)
         return Communicator(comm) if self.rank in ranks else None
 
     @contextlib.contextmanager
     def patient(self) -> Iterator[None]:
-        """Waits in the block have no limit, for a slow disk is no hang."""
+        """Lengthen the time limits in the block, so that a slow disk is not taken for a hang."""
         if self.size > 1:
             self.barrier("writing a file")  # a rank that never comes is still a hang
             self.watchdog.patience += 1
@@ -160,12 +160,12 @@ class Communicator:
 
 
 def stamp_of(*parts: object) -> int:
-    """32 bits of values whose repr is the same in every process."""
+    """A 32-bit hash of some values, whose repr must be the same in every process."""
     return zlib.crc32(repr(parts).encode())
 
 
 def communicator(comm: Any = None) -> Communicator:
-    """For an mpi4py communicator, or by default for the whole job. Collective the first time."""
+    """The Communicator for an mpi4py one, or by default for the whole job. Collective the first time."""
     if _forked and getattr(comm, "size", startup.world_size()) > 1:
         raise SetupError(fork_refusal("the ranks of an MPI job"))
     if isinstance(comm, Communicator):

@@ -1,4 +1,4 @@
-"""Saying something when a library crashes."""
+"""Printing a message when a library crashes with a signal."""
 
 import contextlib
 import ctypes

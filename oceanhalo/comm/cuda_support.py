@@ -1,4 +1,4 @@
-"""Whether the MPI library takes device buffers, found without sending one, and what to say if it then does not."""
+"""Whether MPI is CUDA-aware, found without sending a device buffer, and the advice if the first one then fails."""
 
 import contextlib
 import ctypes
@@ -19,7 +19,7 @@ class Support(NamedTuple):
 
 
 def agreed_support(comm: Communicator) -> Support:
-    """The least hopeful of the ranks' answers. Collective."""
+    """The ranks' joint answer: no if any says no, else unknown if any does not say. Collective."""
     answers = comm.allgather(cuda_support(), "asking whether MPI is CUDA-aware")
     return min(answers, key=lambda each: (False, None, True).index(each.answer))
 
@@ -32,19 +32,21 @@ def cuda_support() -> Support:
     if "CRAY MPICH" in version:
         maps = Path("/proc/self/maps").read_text()
         on = _is_set("MPICH_GPU_SUPPORT_ENABLED") and "libmpi_gtl_cuda" in maps
-        return _told(on, "Cray MPICH", "MPICH_GPU_SUPPORT_ENABLED=1, and libmpi_gtl_cuda loaded")
+        return _from_settings(on, "Cray MPICH", "MPICH_GPU_SUPPORT_ENABLED=1, and libmpi_gtl_cuda loaded")
     if "MVAPICH" in version:
-        return _told(
+        return _from_settings(
             _is_set("MV2_USE_CUDA") or _is_set("MVP_ENABLE_GPU"), "MVAPICH", "MV2_USE_CUDA=1 or MVP_ENABLE_GPU=1"
         )
     if "INTEL" in version.split("\n")[0]:
         on = _is_set("I_MPI_OFFLOAD") and os.environ.get("I_MPI_OFFLOAD_MODE") == "cuda"
-        return _told(on, "Intel MPI", "I_MPI_OFFLOAD=1 and I_MPI_OFFLOAD_MODE=cuda")
-    return _asked(mpi)
+        return _from_settings(on, "Intel MPI", "I_MPI_OFFLOAD=1 and I_MPI_OFFLOAD_MODE=cuda")
+    return _from_query(mpi)
 
 
-def _asked(mpi: Any) -> Support:
-    """Open MPI's yes is no promise. Up to version 4 it is a constant of the build, and from 5 it means that the CUDA
+def _from_query(mpi: Any) -> Support:
+    """The library's answer to MPIX_Query_cuda_support.
+
+    Open MPI's yes can be wrong. Up to version 4 it is a constant of the build, and from 5 it means that the CUDA
     component has loaded. Neither asks UCX, which may carry the messages and may have been built without CUDA."""
     name, library = library_name(), ctypes.CDLL(mpi.__file__)
     query = getattr(library, "MPIX_Query_cuda_support", None)
@@ -65,7 +67,7 @@ def _asked(mpi: Any) -> Support:
 
 @contextlib.contextmanager
 def on_trial() -> Iterator[None]:
-    """For a block that gives MPI device buffers for the first time. If that crashes or fails, name the way round."""
+    """For a block that gives MPI device buffers for the first time. If that crashes or fails, advise staging."""
     mpi, _ = load_mpi()
     rank = mpi.COMM_WORLD.rank
 
@@ -87,5 +89,5 @@ def _is_set(name: str) -> bool:
     return os.environ.get(name) == "1"
 
 
-def _told(on: bool, library: str, needs: str) -> Support:
+def _from_settings(on: bool, library: str, needs: str) -> Support:
     return Support(on, f"{library} is CUDA-aware with {needs}, which is {'' if on else 'not '}the case")

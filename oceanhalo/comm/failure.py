@@ -21,10 +21,10 @@ _ABORT_SECONDS = 5.0
 
 
 def end_job(message: str, status: int = 1) -> NoReturn:
-    """Print the message, unless a lower rank fails too and speaks first, and end every rank.
+    """Print the message, unless a lower rank fails too and prints first, and end every rank.
 
-    No message is sent to agree on who speaks, for the others may be anywhere. Rank 0 speaks at once and takes
-    the job down; any other rank first waits to be taken down.
+    The ranks cannot agree on who prints, since the others may be in any call. So rank 0 prints and aborts at once,
+    and any other rank first waits a few seconds for that.
     """
     mpi, _ = startup.load_mpi()
     if mpi is not None and mpi.Is_finalized():
@@ -46,6 +46,7 @@ def wait_for_lower_ranks(rank: int) -> None:
 
 
 def last_words(message: str) -> None:
+    """Print a message so that it is seen even if the job is killed next."""
     say(message)
     with contextlib.suppress(OSError, ValueError):
         sys.stdout.flush()

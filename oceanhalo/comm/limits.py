@@ -10,12 +10,12 @@ from oceanhalo.errors import InputError
 
 @dataclass
 class Limits:
-    """In seconds. Only our own commands end a job unasked: in a script, rank 0 may be drawing a plot."""
+    """In seconds. By default only the command line ends a job: in a script, rank 0 may be drawing a plot."""
 
     warn: float = 30.0
     end: float = math.inf
     exit: float = math.inf
-    """For a rank that has finished. A script has none, even if it sets `end`."""
+    """How long a rank that has finished waits for the others. A script has no such limit, even if it sets `end`."""
 
 
 def _from_environment(name: str, default: float) -> float:

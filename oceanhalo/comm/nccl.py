@@ -39,7 +39,7 @@ class Connection:
             self._wait(*self._queued.popleft())
 
     def _finish(self) -> None:
-        """A peer may still need this rank's last messages. Python would print an error here, and exit with 0."""
+        """At exit, wait for the messages that a peer may still need. Python would give status 0 after an error here."""
         try:
             self.drain()
         except Exception as error:
@@ -56,7 +56,7 @@ _connections: dict[tuple[Communicator, str], Connection] = {}
 
 
 def connect(placement: Placement, gpu: Accelerator) -> Connection | None:
-    """Collective. One connection serves all the domains on a communicator, since each costs seconds and memory."""
+    """The communicator's connection, which its domains share since each costs seconds and memory. Collective."""
     comm, seats = placement.comm, placement.seats
     with comm.together("starting NCCL"):
         library = gpu.peer_library()

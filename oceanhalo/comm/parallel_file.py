@@ -1,4 +1,4 @@
-"""All ranks write their parts of one array into a file that is already laid out."""
+"""All ranks write their parts of one array into a file that already has room for it."""
 
 import contextlib
 import itertools
@@ -35,7 +35,7 @@ class Part(NamedTuple):
         return (slab for slab in box.slabs(_RUN_ENTRIES if self.contiguous else _SLAB_ENTRIES) if slab.size)
 
     def pieces(self) -> Iterator[NDArray[Any]]:
-        """Whole rows, in the file's order, and as many pieces on every rank. None is as large as a tile."""
+        """The box's values in _PIECES arrays of whole rows, in the file's order, so that no tile is copied whole."""
         axis = int(self.box.shape[0] == 1)
         cuts = (self.box.lo[axis] + self.box.shape[axis] * number // _PIECES for number in range(_PIECES + 1))
         for piece in (self.box.with_range(axis, *ends) for ends in itertools.pairwise(cuts)):
@@ -49,12 +49,12 @@ class Part(NamedTuple):
 
 
 def word_sum(values: NDArray[Any]) -> int:
-    """Of an array's 32-bit words: a checksum that adds up over any cutting of the array, and costs one fast pass."""
+    """The sum of an array's 32-bit words: a fast checksum that does not depend on how the array is cut."""
     return int(np.ascontiguousarray(values).reshape(-1).view(np.uint32).sum(dtype=np.uint64))
 
 
 class ParallelFile:
-    """Through MPI-IO, or where that fails through rank 0, a slab at a time. Every method is collective.
+    """Writes through MPI-IO, or where that fails through rank 0, a slab at a time. Every method is collective.
 
     Rank 0 calls `require` between opening a file and writing to it. It raises if the file may be another job's.
     """
@@ -63,7 +63,7 @@ class ParallelFile:
         self._comm, self._require = comm, require
         self._parallel = comm.size > 1 and not comm.broadcast(switched_on("OCEANHALO_NO_MPI_IO"), "opening a file")
         self._sum = 0
-        """Of the words that this rank has written in the present attempt."""
+        """The `word_sum` of what this rank has written in the present attempt."""
 
     def write(self, path: Path, part: Part) -> int:
         """Returns the whole array's `word_sum`, when the data is with the file system."""
@@ -96,6 +96,7 @@ class ParallelFile:
                 raise refusal(path, error) from error
 
     def _in_parallel(self, path: Path, part: Part) -> str:
+        """Collective writes through a view. Returns why they failed, or an empty string."""
         mpi, box, short = self._comm.mpi, part.box, False
         entry = mpi.FLOAT if part.dtype.itemsize == 4 else mpi.DOUBLE
         # Counted in rows, which keeps the count within 32 bits. MPI has no empty subarray.
@@ -121,7 +122,7 @@ class ParallelFile:
         return "a write fell short" * short
 
     def _in_runs(self, path: Path, part: Part) -> str:
-        """With no view, whose sizes end at 2^31, and no copy of the whole part."""
+        """Independent writes of a contiguous part. They need no view, whose sizes end at 2^31, and no whole copy."""
         mpi = self._comm.mpi
         try:
             file = mpi.File.Open(mpi.COMM_SELF, str(path), mpi.MODE_WRONLY)

@@ -20,11 +20,11 @@ from oceanhalo.notices import warn_once
 
 _THREAD_VARIABLES = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
 _gpu_processes: set[int] = set()
-"""Those that have opened a GPU: this one, or one that it was forked from."""
+"""The IDs of the processes that have opened a GPU: this one, or one that it was forked from."""
 
 
 class Seat(NamedTuple):
-    """One rank's place in the job."""
+    """One rank's hardware."""
 
     host: str
     cores: frozenset[int]
@@ -47,7 +47,7 @@ class Placement(NamedTuple):
 
     @property
     def sharers(self) -> int:
-        """The ranks that draw on this rank's device memory, itself included."""
+        """The number of ranks that use this rank's device memory, itself included."""
         own = self.seats[self.comm.rank]
         return sum((seat.host, seat.identity) == (own.host, own.identity) for seat in self.seats)
 

@@ -1,4 +1,4 @@
-"""Starting MPI, and refusing a launch that only looks parallel."""
+"""Starting MPI, and refusing a launch whose processes MPI does not join into one job."""
 
 import contextlib
 import functools
@@ -12,7 +12,7 @@ from oceanhalo.comm.limits import limits
 from oceanhalo.errors import InputError, SetupError
 from oceanhalo.notices import switched_on
 
-_CROSSED = "the library is MPICH, which cannot start under Open MPI's launcher"
+_WRONG_LAUNCHER = "the library is MPICH, which cannot start under Open MPI's launcher"
 
 
 @functools.cache
@@ -30,7 +30,7 @@ def load_mpi() -> tuple[Any, str]:
         return None, str(error).splitlines()[0]
     if not MPI.Is_initialized():
         if _would_abort(MPI):
-            return None, _CROSSED
+            return None, _WRONG_LAUNCHER
         if launcher.name() == "srun":
             _avoid_long_addresses()
         with _watched():
@@ -39,7 +39,7 @@ def load_mpi() -> tuple[Any, str]:
 
 
 def _set_defaults(rc: Any) -> None:
-    """What a script has chosen stays. mpi4py then puts its MPI4PY_RC_* variables over these as it loads MPI."""
+    """Set the options of mpi4py that a script has left unset. Its MPI4PY_RC_* variables override these later."""
     rc.initialize = False  # to look at the library first
     rc.thread_level = _thread_level(rc)
     if rc.finalize is None:
@@ -47,8 +47,8 @@ def _set_defaults(rc: Any) -> None:
 
 
 def _thread_level(rc: Any) -> str:
-    """Serialized is enough, and at mpi4py's default, multiple, Open MPI drops a UCX that was built without threads.
-    That default belongs to the class, so only a choice is in `vars`."""
+    """The script's choice, or else serialized: at mpi4py's default, multiple, Open MPI drops a UCX that was built
+    without threads. That default belongs to the class, so only a choice is in `vars`."""
     return str(vars(rc).get("thread_level", "serialized"))
 
 
@@ -64,8 +64,8 @@ def thread_levels(mpi: Any) -> dict[str, int]:
 
 
 def _avoid_long_addresses() -> None:
-    """The mpich wheel's default, UCX, sends 4 KiB for an address, most of it stray memory. Now and then a part of it
-    overflows the line that Slurm's PMI reads, and the start crashes or hangs. Its libfabric sends a few bytes."""
+    """Have the mpich wheel use libfabric, whose addresses are a few bytes. Its default, UCX, sends 4 KiB for one,
+    which now and then overflows the line that Slurm's PMI reads, and the start crashes or hangs."""
     from oceanhalo.comm import wheels  # slow to import
 
     if wheels.wheel_of(wheels.loaded_path()) == "mpich":
@@ -73,7 +73,7 @@ def _avoid_long_addresses() -> None:
 
 
 def _watched() -> contextlib.AbstractContextManager[object]:
-    """The limits on waits, for MPI's start."""
+    """Apply the time limits to MPI's start, from a process that rank 0 starts for that."""
     if launcher.size()[1] > 1 and launcher.rank() == 0:
         # The other ranks are waiting, so nothing may stop the start. A bad limit comes up again on all of them.
         with contextlib.suppress(InputError, OSError):
@@ -108,11 +108,11 @@ def world_size() -> int:
 def check_launch() -> None:
     mpi, why_none = load_mpi()
     variable, launched = launcher.size()
-    if (launched == 1 or world_size() > 1) and why_none != _CROSSED:
+    if (launched == 1 or world_size() > 1) and why_none != _WRONG_LAUNCHER:
         return
     started = f"The launcher ({launcher.name()}) started {launched} processes ({variable}={launched}), but"
     opt_out = f"If independent copies are meant, set {launcher.SERIAL}=1."
-    if mpi is None and why_none != _CROSSED:
+    if mpi is None and why_none != _WRONG_LAUNCHER:
         raise SetupError(
             f"{started} no MPI library could be loaded ({why_none}). Load the cluster's MPI module, "
             f'or on a single machine install one with pip install "mpich>=5". {opt_out}'

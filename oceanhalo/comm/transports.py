@@ -1,4 +1,4 @@
-"""The ways for buffers to travel between ranks. A halo exchange and an all-to-all are both channels."""
+"""Transports, which carry buffers between ranks. A halo exchange and an all-to-all are both channels of one."""
 
 import contextlib
 import itertools
@@ -16,7 +16,7 @@ from oceanhalo.errors import SetupError
 
 TRANSPORTS = ("auto", "host", "cuda-aware", "staged", "nccl")
 MOST_ENTRIES = 2**31 - 1
-"""In one message. MPI before version 4 counts in 32 bits."""
+"""The most entries in one message. MPI before version 4 counts in 32 bits."""
 
 
 class Route(NamedTuple):
@@ -28,12 +28,13 @@ class Route(NamedTuple):
 
 
 class Channel(Protocol):
-    """The same messages, again and again. Call all three on the stream that is to carry them."""
+    """A fixed set of messages that is sent repeatedly. Call its methods on the stream that is to carry them."""
 
     def post(self) -> None:
         """Begin, after the work that is queued so far. This does not block."""
 
-    def poll(self) -> bool: ...
+    def poll(self) -> bool:
+        """Let the messages progress, and say whether all have arrived."""
 
     def wait(self) -> None:
         """Work queued after this sees what was received, and may fill the send buffer again."""
@@ -53,7 +54,7 @@ class _HostChannel:
         weakref.finalize(self, _free, comm.mpi, self._requests)
 
     def prepare(self) -> None:
-        """Take the stamp of the call in hand."""
+        """Tag the sends with the current call's stamp."""
         comm = self._comm
         if comm.stamp != self._stamp:
             self._stamp, self._tag = comm.stamp, stamp_of(self._what, comm.stamp) % comm.tags
@@ -147,9 +148,9 @@ class _StagedChannel(_CudaAwareChannel):
 
 
 class _NcclChannel:
-    """One group on the stream, for which the host does not wait. NCCL has no tags, but each peer has one route.
+    """Sends one NCCL group on the stream, for which the host does not wait.
 
-    The stamps go beside it, as empty MPI messages between the hosts.
+    NCCL has no tags, but each peer has one route. The stamps go beside it, as empty MPI messages between the hosts.
     """
 
     def __init__(
@@ -199,7 +200,7 @@ class Transport:
 
 
 class AllToAll(NamedTuple):
-    """Call it to run it, on the current stream."""
+    """An all-to-all, which runs on the current stream when it is called."""
 
     channel: Channel | None
     device: Device
@@ -214,7 +215,7 @@ class AllToAll(NamedTuple):
 
 
 def carry(channel: Channel) -> None:
-    """With no work to hide the messages behind."""
+    """Send a channel's messages and wait for them, with no work in between."""
     channel.post()
     channel.wait()
 
@@ -241,7 +242,7 @@ def _choose(placement: Placement, wanted: str) -> tuple[str, str]:
 
 
 def _messages(send: Array, receive: Array, routes: Sequence[Route]) -> tuple[Parts, Parts]:
-    """Those that come, and those that go."""
+    """The incoming messages, and the outgoing ones."""
     incoming = [(route.peer, receive[part]) for route in routes for part in _pieces(route.receive)]
     return incoming, [(route.peer, send[part]) for route in routes for part in _pieces(route.send)]
 

@@ -1,10 +1,9 @@
-"""One call at a time: what keeps other threads, forked processes and Ctrl-C out of the middle of a call."""
+"""A domain's lock, which keeps other threads, forked processes and Ctrl-C out of the middle of a call."""
 
 import os
 import threading
 import weakref
 from types import TracebackType
-from typing import NoReturn
 
 from oceanhalo import interrupts
 from oceanhalo.comm.failure import end_job
@@ -14,7 +13,7 @@ _turns: "weakref.WeakSet[Turn]" = weakref.WeakSet()
 
 
 class Turn:
-    """A `with` block round each call on a domain of one rank. Other threads wait for its end, and so does Ctrl-C.
+    """The lock that each call on a domain of one rank holds. Other threads wait for it, and Ctrl-C is deferred.
 
     `not_forkable` names what a forked process cannot inherit, if the domain has any.
     """
@@ -53,7 +52,7 @@ class Turn:
 
 
 class SharedTurn(Turn):
-    """For several ranks, which must all make the same calls.
+    """The lock for a domain of several ranks, which must all make the same calls.
 
     A thread that waited would come in at another step on each rank, so it is refused. Ctrl-C likewise reaches each
     rank at another step, so it ends the job.
@@ -74,15 +73,11 @@ class SharedTurn(Turn):
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         self._lock.release()
         if isinstance(error, KeyboardInterrupt):
-            _end_interrupted()
-
-
-def _end_interrupted() -> NoReturn:
-    end_job(
-        "interrupted in the middle of a call, which leaves the ranks at different steps. Ending the job. "
-        "In Simulation.run, one Ctrl-C stops all ranks at the same step.",
-        130,
-    )
+            end_job(
+                "interrupted in the middle of a call, which leaves the ranks at different steps. Ending the job. "
+                "In Simulation.run, one Ctrl-C stops all ranks at the same step.",
+                130,
+            )
 
 
 def fork_refusal(what: str) -> str:

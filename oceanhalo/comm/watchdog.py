@@ -1,8 +1,8 @@
-"""Waits that say what they are waiting for.
+"""The watchdog: waits for MPI that report a hang, and name the rank that causes it.
 
 A rank that has waited too long asks the ranks that it waits for what they are doing. Ranks answer from inside
 their own waits and from inside `busy`. One that does not answer is the cause; one that is itself waiting for an
-earlier operation is not, so only the ranks next to the cause speak. In a collective each rank asks the one
+earlier operation is not, so only the ranks next to the cause report. In a collective each rank asks the one
 before it. Where a rank's peers all wait with it, the first of them asks every rank, in case all are waiting.
 
 Every rank goes through the same operations in the same order, so counting them tells who is behind.
@@ -57,7 +57,7 @@ class _Wait:
     counted: bool
     began: float
     since: float
-    """From when the limits count. A peer's good excuse moves it."""
+    """The time from which the limits count. It is reset when a peer proves to be busy or itself waiting."""
     asked: float | None = None
     asked_everyone: bool = False
     warned: bool = False
@@ -107,7 +107,7 @@ class Watchdog:
         # Messages move only while polled, so an exchange spins for long. A collective soon gives its core away,
         # and so does a rank whose core another needs.
         spin = _SHARED_SPIN if self.shares_cores else _COLLECTIVE_SPIN if awaited is None else _EXCHANGE_SPIN
-        # A busy block may have to wait for NCCL. That is no excuse, and the other thread must then keep out of MPI.
+        # A busy block may have to wait for NCCL. That wait counts, and the answering thread must keep out of MPI.
         with _answering:
             while not done():
                 now = time.monotonic()
@@ -122,7 +122,7 @@ class Watchdog:
                     self._watch(state, now)
 
     def _allowance(self) -> float:
-        """For a blocking call, which in a busy block can only be one to the file system."""
+        """The factor on the limits for a blocking call, which in a busy block can only be one to the file system."""
         return _FOR_WRITING if self.patience or _busy else 1
 
     def _watch(self, wait: _Wait, now: float) -> None:
@@ -162,7 +162,7 @@ class Watchdog:
             wait.since = now
 
     def _comes_before(self, rank: int) -> bool:
-        """By operation, then by rank. Of ranks that wait for each other, one at least comes before its peers."""
+        """Order ranks by operation, then by number, so that among ranks that wait for each other one is first."""
         status = self._answers[rank]
         return not status.busy and (self.operations, self._rank) < (status.operation, rank)
 
@@ -247,7 +247,7 @@ class Watchdog:
 
 @functools.cache
 def _start_answering() -> None:
-    """One thread for good, since starting one costs more than most busy blocks do."""
+    """Start the thread that answers for busy blocks. It stays, since a start costs more than most blocks do."""
 
     def answer() -> None:
         while True:
@@ -261,7 +261,7 @@ def _start_answering() -> None:
 
 
 def _read_all_mail(active: Watchdog, status: Status) -> None:
-    """To the ranks of another communicator, one that is waiting here is simply behind."""
+    """Answer on every communicator. On all but the active one, this rank says that it is behind."""
     for watchdog in _watchdogs:
         watchdog.read_mail(status if watchdog is active else status._replace(operation=_ELSEWHERE))
 

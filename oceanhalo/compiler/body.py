@@ -56,13 +56,13 @@ def new_body(
 
 
 def _built(dtype: str, op: str, *args: Ref) -> Ref:
-    """An operation, in those that processors have."""
+    """An operation's node, or for a function such as exp, its expansion into hardware operations."""
     expansion = OPERATIONS[op].expansion
     return expanded(expansion, args, dtype) if expansion else graph.operation(op, *args)
 
 
 def by_place(scalars: Sequence[Node], first: int = 0) -> dict[Node, Ref]:
-    """What stands for each value that the host computes. A truth value arrives as a number."""
+    """For each value that the host computes, the numbered scalar that replaces it. A truth value is a number."""
     places = {node: graph.scalar(place) for place, node in enumerate(scalars, first)}
     return {
         node: graph.operation("not_equal", value, graph.number(0)) if node.op in TESTS else value

@@ -14,7 +14,7 @@ from oceanhalo.stencils.operations import OPERATIONS, TESTS, slow_path
 
 C_TYPES = {"float32": "float", "float64": "double"}
 MOST_BOXES = 6
-"""In one launch, which is enough for all the sides of a rim."""
+"""The most boxes in one launch, which is enough for all the sides of a rim."""
 _CASTS = {
     "float32": [
         "__device__ inline unsigned as_word(real x) { return __float_as_uint(x); }",
@@ -28,7 +28,7 @@ _CASTS = {
 
 
 class Dialect:
-    """The text for one type of real number."""
+    """Writes constants and expressions for one floating-point type."""
 
     def __init__(self, dtype: str) -> None:
         self._dtype, self._suffix = dtype, "f" * (dtype == "float32")

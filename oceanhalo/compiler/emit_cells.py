@@ -41,8 +41,8 @@ extern "C" __global__ void __launch_bounds__({threads}) stencil(
 
 
 def rows_per_thread(kernel: Kernel, dtype: str) -> int:
-    """In a light kernel one float32 cell a thread keeps too few bytes in flight to fill the memory bus. This is
-    modelled. In float64 more rows spill registers."""
+    """Four for a light float32 kernel, where by our model one cell a thread keeps too few bytes in flight to fill the
+    memory bus. In float64 more rows spill registers."""
     return 4 if dtype == "float32" and kernel.streams <= 4 and kernel.cost <= 64 else 1
 
 
@@ -98,7 +98,7 @@ class CellSource:
         )
 
     def _stored(self, cells: Cells, rows: int) -> list[str]:
-        """Cells that are neighbours in y. They share what they can, and no store holds back a load."""
+        """The lines for some cells that are neighbours in y. The stores come last, so that none holds back a load."""
         places = [f"b{home}[at{signed(y, 'row')}]" for y in range(rows) for home in self._body.homes]
         return cells.lines + [f"{place} = {value};" for place, value in zip(places, cells.values, strict=True)]
 

@@ -183,7 +183,7 @@ class LlvmSource:
         return self._moved(section, f"{here}.i{offset}", here, offset) if offset else here
 
     def _row(self, array: Array, offset: Index) -> str:
-        """Where a buffer's row has its entry 0. A loop that starts early would go outside, and is held back."""
+        """The address of a row's entry 0. In a loop that starts early, the row is clamped to the buffer."""
         buffer = f"%b{array.number}"
         self._word(buffer, "%addresses", self._word(f"{buffer}.slot", "%frame", len(FRAME) + array.number), "ptr")
         if sum(array.varies) > 1:
@@ -194,7 +194,7 @@ class LlvmSource:
         return self._moved("row", f"{buffer}.{entries.lstrip('%')}", buffer, entries)
 
     def _entries(self, offset: Index) -> str:
-        """From a buffer's first cell to a row."""
+        """The number of entries from a buffer's first cell to a row."""
         k, j = (self._index(axis, offset[axis]) for axis in (0, 1))
         planes = self._define("plane", f"{k}.entries", f"mul i64 {k}, %plane")
         rows = self._define("row", f"{j}.entries", f"mul i64 {j}, %row")
@@ -209,7 +209,7 @@ class LlvmSource:
         return self._define(section, f"{index}.held", f"call i64 @llvm.smax.i64(i64 {index}, i64 {least})")
 
     def _ring_at(self, section: str, source: Ref, lag: Index) -> str:
-        """Values whose rings are equally deep share a pointer."""
+        """The address of a shared value in its ring. Values whose rings are equally deep share a pointer."""
         rings, depth = self.rings, self.schedule.spans[source][0] + 1
         name = f"%ring{depth}.{lag[0]}"
         self._define("start", "%ring.i", f"sub i64 {rings.lead}, %i.stored")
@@ -258,8 +258,8 @@ class LlvmSource:
             masked.append(f"call void @llvm.masked.store.{vectors.suffix}.p0({arguments})")
 
     def _flushed(self, result: Ref) -> str:
-        """A choice between two values may pass a subnormal on or flush it, as the processor's instruction has it.
-        A product with a run-time 1 flushes it on all of them."""
+        """A result with subnormals flushed. A choice between two values flushes them on some processors only, so it
+        is multiplied by a run-time 1."""
         name = self._names[result]
         if not OPERATIONS[result.node.op].moves_bits:
             return name
@@ -275,7 +275,7 @@ def new_frame(strides: Index, slots: Iterable[int], fetch: Index = ZERO) -> NDAr
 
 
 def _schedule(results: list[Ref], side: int) -> Schedule:
-    """Rings serve one row at a time. A loop that started too early along a row would read outside the slack."""
+    """Share across rows only in a loop of one row at a time, and along a row only if the warm-up fits the slack."""
     across = int(side == 1)
     schedule = Schedule(results, _WALK._replace(shares=(across, across, 1)))
     if schedule.warm_up[2] > SLACK // 2:

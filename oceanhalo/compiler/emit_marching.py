@@ -1,7 +1,7 @@
 """A GPU kernel that marches: each thread walks along k, and keeps shared values in registers for a few turns.
 
 Values cross i by shuffles within a warp, and j through a block's shared memory. The threads at the edges only feed
-their neighbours, and the first turns only fill the registers. Their loads are held inside the buffers.
+their neighbours, and the first turns only fill the registers. Their loads are clamped to the buffers.
 """
 
 import functools
@@ -20,9 +20,9 @@ from oceanhalo.stencils.graph import Ref
 WARP = 32
 _WIDEST_EDGES, _MOST_ROWS, _SHARED_BYTES = 18, 20, 48 * 1024
 _MOST_LOADS_AHEAD = 4
-"""A kernel with more loads has enough bytes in flight without loading a turn ahead, and no registers to spare."""
+"""The most loads that are made a turn ahead. A kernel with more has enough bytes in flight, and no spare registers."""
 _MOST_HELD_BYTES = 600
-"""Of a thread's 1,020 bytes of registers. Several steps that hold more from turn to turn would spill."""
+"""The most that fused steps may keep from turn to turn without spilling, of a thread's 1,020 bytes of registers."""
 
 PATCH = np.dtype(
     [(name, np.int32) for name in ("first", "across", "down", "turns", "k0", "j0", "i0", "k1", "j1", "i1")]
@@ -60,7 +60,7 @@ const int j0 = p.j0 + strip * {rows}, j1 = min(j0 + {rows}, p.j1), j = j0 + warp
 
 
 class Shape(NamedTuple):
-    """Of a block of threads. Axes are k, j, i."""
+    """The shape of a block of threads. Axes are k, j, i."""
 
     flat: bool
     """In two dimensions its warps lie side by side along i, and otherwise along j."""
@@ -87,8 +87,8 @@ class Shape(NamedTuple):
 class MarchingSource:
     def __init__(self, bodies: tuple[Body, ...], shape: Shape) -> None:
         self.shape, self._dialect = shape, Dialect(bodies[0].dtype)
-        ways = zip(bodies, (1, 1, -1), strict=False)
-        self.loops = [_Loop(body, shape.shares, direction, self._dialect) for body, direction in ways]
+        marches = zip(bodies, (1, 1, -1), strict=False)
+        self.loops = [_Loop(body, shape.shares, direction, self._dialect) for body, direction in marches]
         self.threads = WARP * shape.warps
         slots = max(loop.slots for loop in self.loops)
         self.shared_bytes = 2 * slots * self.threads * np.dtype(bodies[0].dtype).itemsize
@@ -111,7 +111,7 @@ class MarchingSource:
         )
 
     def _choice(self) -> list[str]:
-        """All the threads that share values take the same loop."""
+        """The lines that choose a loop by the walls nearby. Threads that share values all take the same one."""
         plain, *walled = (loop.lines for loop in self.loops)
         tests = {}
         for axis, name in enumerate("kji"):
@@ -138,7 +138,7 @@ class _Loop:
         self._loaded_ahead = set(loads if len(loads) <= _MOST_LOADS_AHEAD else ())
         self.slots = 0
         """The most values that a thread offers to other warps at once."""
-        turn = [*self._values(), *self._stores(body), *self._ageing()]
+        turn = [*self._values(), *self._stores(body), *self._register_shifts()]
         warm_up = schedule.warm_up[0]
         start, loop = (f"k0 - {warm_up}", "k < k1; k++") if direction > 0 else (f"k1 + {warm_up - 1}", "k >= k0; k--")
         self.lines = [
@@ -154,14 +154,14 @@ class _Loop:
         return f"t{number}" if ref.node.args or any(ref.node.varies) else self._dialect.constant(ref.node)
 
     def _values(self) -> list[str]:
-        """In rounds, with a barrier before each round that reads from other warps.
+        """The lines of one turn, in rounds, with a barrier before each round that reads from other warps.
 
         The rounds take turns with two banks of the shared memory. So a bank is written again only after a later
         barrier, by which all have read it.
         """
         lines: list[str] = []
         for refs in self._rounds():
-            offered = list(dict.fromkeys(self._aged(ref) for ref in refs if self._crosses_warps(ref)))
+            offered = list(dict.fromkeys(self._register(ref) for ref in refs if self._crosses_warps(ref)))
             self.slots = max(self.slots, len(offered))
             lines += [f"offered[bank][{slot}][threadIdx.x] = {name};" for slot, name in enumerate(offered)]
             lines += ["__syncthreads();"] * bool(offered)
@@ -183,7 +183,7 @@ class _Loop:
     def _crosses_warps(self, ref: Ref) -> bool:
         return ref in self.schedule.sources and self.schedule.lag(ref)[1] != 0
 
-    def _aged(self, ref: Ref) -> str:
+    def _register(self, ref: Ref) -> str:
         """The register in which a recalled value's own thread has it."""
         turns = abs(self.schedule.lag(ref)[0])
         return self._names[self.schedule.sources[ref]] + f"_{turns}" * bool(turns)
@@ -204,7 +204,7 @@ class _Loop:
         return [declared(name, node, self._load(ref, 0))] if node.op == "field" else []
 
     def _recalled(self, ref: Ref, offered: list[str]) -> str:
-        (_, rows, lanes), register = self.schedule.lag(ref), self._aged(ref)
+        (_, rows, lanes), register = self.schedule.lag(ref), self._register(ref)
         if rows:
             thread = f"min(max((int)threadIdx.x{signed(-WARP * rows - lanes)}, 0), (int)blockDim.x - 1)"
             return f"offered[bank][{offered.index(register)}][{thread}]"
@@ -224,7 +224,7 @@ class _Loop:
         stores = [f"b{home}[k * plane + j * row + i] = {self._names[ref]};" for home, ref in results]
         return [f"if (stores && {'k >= k0' if self._direction > 0 else 'k < k1'}) {{", *indented(stores), "}"]
 
-    def _ageing(self) -> list[str]:
+    def _register_shifts(self) -> list[str]:
         lines = []
         for source, (turns, _, _) in self.schedule.spans.items():
             names = [self._names[source], *(f"{self._names[source]}_{age}" for age in range(1, turns + 1))]
@@ -237,7 +237,7 @@ _cached = functools.lru_cache(256)(MarchingSource)
 
 
 def marching_source(kernel: Marching, dtype: str) -> MarchingSource | None:
-    """A single step shares values along the axes that have room for it. Several must along all, or there is none."""
+    """One step shares values along the axes that have room. Fused steps must along all, or the result is None."""
     reach, walled, faces = (
         sweep_order(each, kernel.march) for each in (kernel.reach(constants=True), kernel.walled, kernel.stagger)
     )

@@ -24,7 +24,7 @@ Buffer = FieldType | Spare
 
 
 class Kernel:
-    """Results go where they cost least.
+    """A traced stencil's results, each assigned to the buffer that costs least.
 
     A result that is just another replaced field, as in a stepper's history, takes over that field's buffer with
     no copy. One that is computed overwrites a replaced field that is read only in the same cell, or else a spare.
@@ -40,13 +40,13 @@ class Kernel:
         """The buffer that holds each result afterwards."""
         nodes = graph.nodes_in_order(ref.node for ref in self.computed.values())
         self.fields: list[FieldType] = [node.label for node in nodes if node.op == "field"]
-        """Those that it loads."""
+        """The fields that it loads."""
         self.buffers: list[Buffer] = list(dict.fromkeys([*self.fields, *(self.homes[r] for r in self.computed)]))
         self.scalars = _scalars(nodes, [ref.node for ref in self.computed.values()])
         self.spares = sum(isinstance(buffer, Spare) for buffer in self.buffers)
         self.stagger = largest(*(result.stagger for result in self.computed))
         self.streams = sum(not kind.one_axis for kind in self.fields) + len(self.computed)
-        """The whole arrays that it reads, plus those that it writes."""
+        """The number of whole arrays that it reads, plus those that it writes."""
         self.cost = sum(OPERATIONS[node.op].cost for node in nodes if any(node.varies))
         """Roughly, the work for each cell, in additions."""
         self._bodies: dict[str, Body] = {}

@@ -14,10 +14,10 @@ whether they are the last."""
 
 
 class Marching(Kernel):
-    """Each part's results stand in for the fields that the next parts read.
+    """Several kernels fused into one: each part's results replace the fields that the next parts read.
 
     No step between is stored, so near a wall the graph itself must make the ghosts. A thread that marches toward a
-    wall has already computed what those mirror, so there is one such graph for each way.
+    wall has already computed what those mirror, so there is one such graph for each direction.
     """
 
     def __init__(self, parts: Sequence[Kernel], mirror: Mirror, walled: Index, across_warps: bool = True) -> None:
@@ -41,7 +41,7 @@ class Marching(Kernel):
         return total
 
     def bodies(self, dtype: str) -> tuple[Body, ...]:
-        """For cells far from all walls; those that may be near any but the march's first; and those near that."""
+        """Up to three: for cells far from all walls, for those near any but the march's first, and for that one."""
         if dtype not in self._marches:
             walls = [None, (True,), (False,)][: 1 + any(self.walled) + self.walled[self.march]]
             places = [graph.scalar(place).node for place in range(len(self.scalars))]

@@ -54,7 +54,7 @@ def whole_halo(depth: Index) -> Halo:
 
 
 class Reach:
-    """For kernels that run in turn after one exchange. The other arguments are those of a `Layout`."""
+    """The halos of kernels that run in turn after one exchange. The other arguments are those of a `Layout`."""
 
     def __init__(
         self, kernels: Sequence[Kernel], seams: Index, thinnest: Index | None = None, wraps: bool = False
@@ -64,7 +64,7 @@ class Reach:
         self.margins: list[Halo] = []
         """How far past the tile each kernel computes, because later ones read there."""
         self.padding = ZERO
-        """What storage must hold. A kernel computes all its results on one box, needed there or not."""
+        """The ghost layers that storage must hold. A kernel computes all its results on one box, needed or not."""
         for kernel in reversed(kernels):
             self.margins.insert(0, self._margin(kernel))
             for part in reversed(kernel.parts):
@@ -136,7 +136,7 @@ def _lags(kernels: Sequence[Kernel]) -> list[Index]:
 
 
 def fused_steps(step: Sequence[Kernel]) -> list[int]:
-    """The steps for each exchange that are worth weighing. They divide the usual counts, leaving no rest."""
+    """The candidates for the number of steps in each exchange. They divide the usual counts of steps."""
     return [steps for steps in (1, 2, 3, 4, 6, 8, 12, 16) if steps * len(step) <= 16]
 
 

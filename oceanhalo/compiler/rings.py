@@ -21,7 +21,7 @@ class Rings:
         """The entries of a row before the block's first vector."""
         line = 2 * width
         self.row = round_up(self.lead + WIDEST + 6 * width, 2 * line) + line
-        """An odd number of lines, so that the rows fall in different sets of the cache."""
+        """The entries of a row: an odd number of lines, so that the rows fall in different sets of the cache."""
         self.early_rows = 2 * schedule.warm_up[1]
         self._by_depth: dict[int, list[Ref]] = defaultdict(list)
         for source, span in schedule.spans.items():
@@ -29,7 +29,7 @@ class Rings:
                 self._by_depth[span[0] + 1].append(source)
         self.places: dict[Ref, int] = {}
         self.entries = 0
-        """For one row of a block."""
+        """The entries of all the rings, for one row of a block."""
         for depth, sources in self._by_depth.items():
             self.places |= {source: self.entries + number * self.row for number, source in enumerate(sources)}
             self.entries += depth * len(sources) * self.row

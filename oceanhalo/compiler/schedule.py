@@ -28,11 +28,11 @@ class Walk(NamedTuple):
     """Likewise for a field's value, in place of loading it again."""
     load: float = 1
     reuse: float = 1
-    """For one more use of a value that is shared anyway."""
+    """The cost of one more use of a value that is shared anyway."""
     recall: tuple[float, ...] = (1, 1, 1)
-    """For each use of a value from another place along an axis."""
+    """The cost of each use of a value from another place along an axis."""
     keep: tuple[float, ...] = (0, 0, 0)
-    """For each value that is offered along an axis."""
+    """The cost of keeping a value for others along an axis."""
     longest: Index = (16, 16, 16)
     """Values that are needed further apart than this are not shared."""
 

@@ -48,7 +48,7 @@ def folder() -> Path:
 
 
 def share_with_cuda() -> None:
-    """CuPy makes ~/.cupy as it is imported, and fails where it cannot. The driver has ~/.nv. Call this before both."""
+    """Put CuPy's and the driver's caches in ours. Call it before either loads: CuPy fails if ~/.cupy cannot be made."""
     for variable, name in (("CUPY_CACHE_DIR", "cupy"), ("CUDA_CACHE_PATH", "cuda")):
         if not os.environ.get(variable):
             os.environ[variable] = str(folder() / name)

@@ -16,7 +16,7 @@ DEVICES = ("auto", "cpu", "gpu")
 
 
 def why_no_gpu() -> tuple[str, bool] | None:
-    """The reason with its remedy, and whether it deserves a warning. None where a GPU is there to try."""
+    """Why there is no GPU, with the remedy, and whether that deserves a warning. None if there is one to try."""
     driver = find_driver()
     if not driver.gpus:
         return driver.problem, driver.broken

@@ -39,7 +39,7 @@ class Bindings(Protocol):
     def set_scalars(self, values: NDArray[Any]) -> None: ...
 
     def mover(self, moves: Sequence[Move]) -> Callable[[], object]:
-        """The moves may run in any order."""
+        """A function that runs these moves, in any order."""
 
     def sweeper(self, sweep: Sweep) -> Callable[[Poll | None], object]: ...
 
@@ -87,9 +87,9 @@ class Device(Protocol):
     """What begins a comment in a kernel's source."""
     dtype: np.dtype[Any]
     alignment: int
-    """In entries, for the start of each row."""
+    """Each row starts at a multiple of this many entries."""
     interior_shares: Sequence[float]
-    """After these shares of a pass's interior it can look whether the messages have arrived."""
+    """The fractions of a pass's interior after which the device can check whether the messages have arrived."""
     widest_wrap: int
     """The longest row for `Layout.wraps`, which needs kernels that compute whole rows at once."""
     cache_bytes: int
@@ -126,7 +126,7 @@ class Device(Protocol):
         """Give memory that is no longer in use back to the system."""
 
     def source(self, kernel: Kernel) -> str:
-        """It has no names in it, so it is the same for kernels that differ only in those."""
+        """A kernel's source code. It has no field names, so kernels that differ only in those share it."""
 
     def bindings(self, slots: int, scalars: int) -> Bindings: ...
 
@@ -144,7 +144,7 @@ class Device(Protocol):
     def synchronize(self) -> None: ...
 
     def timestamp(self) -> Any:
-        """The moment at which the current queue gets here."""
+        """A mark of the time at which the current queue gets here, for `seconds`."""
 
     def seconds(self, start: Any, end: Any) -> float: ...
 

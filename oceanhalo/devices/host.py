@@ -60,7 +60,7 @@ def cache_bytes(level: int, default: int) -> int:
 
 
 def thread_cache_bytes() -> int:
-    """What one thread can count on, since other cores share the last level."""
+    """The cache that one thread can count on: level 2, or a part of level 3, which other cores share."""
     return max(cache_bytes(2, default=2**20), min(cache_bytes(3, default=0) // 8, 2**22))
 
 

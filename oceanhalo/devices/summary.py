@@ -25,7 +25,7 @@ WORDS = 72
 LIMBS, NANS, PLUS_INFINITIES, MINUS_INFINITIES = 66, 66, 67, 68
 HIGHEST, LOWEST, HASHED = 69, 70, 71
 ENTRIES_PER_ROW = 2**30
-"""What a limb has room for."""
+"""The most entries that one row can sum before a limb might overflow."""
 CHUNK = 2**11
 """The most entries that the CPU sums at once. Each gives up to 2^51 units, whose total must fit in a word."""
 HASH_NAME = "sum-splitmix64"
@@ -37,7 +37,7 @@ class Survey(NamedTuple):
 
     kernel: Kernel
     modes: tuple[int, ...]
-    """For each result."""
+    """SUM, RANGE and HASH flags for each result."""
     slots: Mapping[FieldType, int]
     """Where each field's address is."""
     box: Box
@@ -81,14 +81,14 @@ Summariser = Callable[[Sequence[int], NDArray[Any]], list[Summary]]
 
 
 def array_survey(entries: int, mode: int) -> Survey:
-    """Of a flat array, whose address is the only one."""
+    """A survey of one flat array, whose address goes in slot 0."""
     values, result = (FieldType(name, ZERO, (0, 0, 1), (), False, False) for name in ("values", "result"))
     kernel = Kernel("an array", {result: graph.field(values)}, march=1)
     return Survey(kernel, (mode,), {values: 0}, Box(ZERO, (1, 1, entries)), (0, 0, 1))
 
 
 def read_rows(rows: NDArray[np.int64]) -> Summary:
-    """The rows of one value."""
+    """Add up the rows that a device has filled for one value."""
     if len(rows) == 1:
         totals = rows[0].tolist()
         highest, lowest = totals[HIGHEST] & _ALL, totals[LOWEST] & _ALL

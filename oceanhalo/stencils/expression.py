@@ -80,7 +80,7 @@ class Expression:
         self._oh_core = Located(ref, place)
 
     def at(self, *unnamed: int, **offsets: int) -> "Expression":
-        """The value some indices away, as in `T.at(x=1, y=-1)`."""
+        """The value a whole number of cells away along each named axis, as in `T.at(x=1, y=-1)`."""
         if unnamed:
             raise InputError("Offsets are given by axis, as in .at(x=1, y=-1).")
         shift = ZERO
@@ -202,7 +202,7 @@ def _where(condition: Any, a: Any, b: Any) -> Expression:
 
 
 def _caret(a: Any, b: Any) -> Expression:
-    """Those who come from Julia or MATLAB write T^2."""
+    """Exclusive or. It refuses numbers, since those who come from Julia or MATLAB write T^2 for a power."""
     if not all(isinstance(each, Expression | bool | np.bool_) for each in (a, b)):
         raise InputError("In Python ^ is exclusive or, for conditions. A power is written with **, as in T**2.")
     return call("logical_xor", a, b)

@@ -28,7 +28,7 @@ class FieldType:
     one_axis: bool
 
     def __hash__(self) -> int:
-        """Plans look fields up very often, and the walls are slow to hash."""
+        """By name alone: fields are looked up very often, and the walls are slow to hash."""
         return hash(self.name)
 
 
@@ -138,7 +138,7 @@ def rewritten(
 
 
 def read_afar(roots: Sequence[Ref]) -> set[FieldType]:
-    """The fields that are read by way of any offset."""
+    """The fields that are read at any offset other than zero."""
     nodes = nodes_in_order(root.node for root in roots)
     afar = {root.node for root in roots if root.offset != ZERO}
     for node in reversed(nodes):
@@ -152,7 +152,7 @@ def reads(root: Ref) -> list[tuple[FieldType, Index]]:
 
 
 def fingerprint(results: Mapping[str, Ref]) -> str:
-    """The same for the same arithmetic, in any process."""
+    """A short hash that is the same for the same arithmetic, in any process."""
     roots = dict(sorted(results.items()))
     numbers = {node: number for number, node in enumerate(nodes_in_order(ref.node for ref in roots.values()))}
     lines = [(node.op, _portable(node), [(numbers[arg.node], arg.offset) for arg in node.args]) for node in numbers]

@@ -23,7 +23,10 @@ class PerStep:
 
 
 def per_step(values: ArrayLike) -> PerStep:
-    """A scalar that changes from step to step, as in `apply(stencil, steps=3, wind=per_step([0, 1, 2]))`."""
+    """A scalar that changes from step to step, as in `apply(stencil, steps=3, wind=per_step([0, 1, 2]))`.
+
+    `values` is a flat list or array of numbers, one for each step of the call. They are copied, as float64.
+    """
     return PerStep(values)
 
 

@@ -1,4 +1,7 @@
-"""Differences and means that go from centres to faces, or from faces to centres, along one axis."""
+"""Differences and means that go from centres to faces, or from faces to centres, along one axis.
+
+They work only inside a stencil. A `value` is an expression or a number, and an `axis` is "x", "y" or "z".
+"""
 
 import functools
 import operator
@@ -53,7 +56,10 @@ def _pair(value: Expression, axis: str) -> _Pair | None:
 
 
 def spacing(axis: str) -> Expression:
-    """The width of the cell, for a helper that cannot name dx, dy or dz as a parameter."""
+    """The cell's width along "x", "y" or "z", in the grid's unit of length: metres on a sphere.
+
+    It is what the parameters dx, dy and dz give, for a helper that cannot name them.
+    """
     axis_number(axis)
     return metric(f"d{axis}")
 
@@ -79,13 +85,19 @@ def by_latitude(value: Expression, function: str) -> Expression:
 
 
 def difference(value: Any, axis: str) -> Expression:
-    """The value on the high side less that on the low side."""
+    """`value` on the high side less that on the low side, along "x", "y" or "z".
+
+    The result has the unit of `value`. It lies on faces for a value on centres, and on centres for one on faces.
+    """
     pair = _pair(as_number(value), axis)
     return as_number(0) if pair is None else pair.placed(pair.high - pair.low)
 
 
 def derivative(value: Any, axis: str) -> Expression:
-    """The difference, times the reciprocal of the distance across which it is taken."""
+    """The `difference` of `value` along "x", "y" or "z", times the reciprocal of the distance that it spans.
+
+    The result is per unit of the grid's length, or per metre on a sphere, and lies where the difference does.
+    """
     pair = _pair(as_number(value), axis)
     if pair is None:
         return as_number(0)
@@ -94,14 +106,17 @@ def derivative(value: Any, axis: str) -> Expression:
 
 
 def flux_derivative(value: Any, axis: str) -> Expression:
-    """One axis's part of a divergence or a curl. On a sphere it knows that the meridians converge."""
+    """One axis's part of a divergence or a curl. On a sphere it allows for the converging meridians."""
     if axis != "y":
         return derivative(value, axis)
     return by_latitude(derivative(by_latitude(as_number(value), "cos"), "y"), "1/cos")
 
 
 def divergence(*components: Any) -> Expression:
-    """Of a vector with one component for each of the grid's axes, x first."""
+    """The divergence of a vector, given as one component for each of the grid's axes, x first.
+
+    Components on their own faces give a result on centres, per unit of length as for `derivative`.
+    """
     axes = current_scope().grid.axes
     if len(components) != len(axes):
         raise InputError(f"divergence takes one component for each of {', '.join(axes)}; got {len(components)}.")
@@ -109,17 +124,26 @@ def divergence(*components: Any) -> Expression:
 
 
 def curl(u: Any, v: Any) -> Expression:
-    """The upward part, dv/dx - du/dy."""
+    """The upward part of the curl, dv/dx - du/dy, per unit of length as for `derivative`.
+
+    With `u` on x faces and `v` on y faces, the result lies on corners.
+    """
     return derivative(v, "x") - flux_derivative(u, "y")
 
 
 def interpolate(value: Any, axis: str) -> Expression:
-    """Linear interpolation: on a stretched axis the nearer centre counts for more."""
+    """`value` taken linearly from centres to faces, or from faces to centres, along "x", "y" or "z".
+
+    On a stretched axis the nearer centre counts for more.
+    """
     return _mean(as_number(value), axis, by_volume=False)
 
 
 def average(value: Any, axis: str) -> Expression:
-    """The mean that keeps the integral: on a stretched axis the wider cell counts for more."""
+    """The mean of `value` on the two sides of a face, or of a centre, along "x", "y" or "z".
+
+    It keeps the integral: on a stretched axis the wider cell counts for more.
+    """
     return _mean(as_number(value), axis, by_volume=True)
 
 

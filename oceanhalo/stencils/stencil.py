@@ -65,7 +65,11 @@ class Stencil:
 
 
 def stencil(function: Callable[..., Any]) -> Stencil:
-    """Mark a function that takes fields and scalars by name, and returns new values by field name."""
+    """Mark a function that takes fields and scalars by name, and returns new values by field name.
+
+    The function describes one cell, and reads its neighbours with `.at(x=1)`. The result goes to `Domain.apply`, and
+    can be called like the function inside another stencil.
+    """
     return function if isinstance(function, Stencil) else Stencil(function)
 
 

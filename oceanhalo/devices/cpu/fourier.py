@@ -11,7 +11,7 @@ from oceanhalo.devices.cpu.runtime import on_threads
 from oceanhalo.devices.work import batches
 
 _BATCH_BYTES = 2**18
-"""scipy has no `out`. A result this small is still in the cache when it is copied to its place."""
+"""The size of a batch. scipy has no `out`, and a result this small is still in the cache when it is copied."""
 
 
 class CpuFourier:
@@ -48,7 +48,7 @@ class CpuFourier:
             spectrum[...] = result
 
     def _together(self, real: NDArray[Any], axes: int) -> int:
-        """A plane that stays in the cache takes both of its transforms at once."""
+        """How many axes to transform in one batch: both, if a plane stays in the cache."""
         return axes if real[0].nbytes <= 8 * _BATCH_BYTES and len(real) >= self._threads else 1
 
     def _in_batches(self, real: NDArray[Any], axes: int, action: Callable[[tuple[slice, ...]], None]) -> None:

@@ -79,6 +79,7 @@ def select(_: Any, test: Any, yes: Any, no: Any) -> Any:
 
 @intrinsic
 def moved(_: Any, start: Any, by: Any) -> Any:
+    """A pointer plus a number of entries."""
     return start(start, types.int64), lambda context, builder, signature, args: builder.gep(args[0], [args[1]])
 
 
@@ -110,7 +111,7 @@ def on_stack(_: Any, like: Any, entries: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def copy_entries(_: Any, target: Any, source: Any, count: Any) -> Any:
-    """A fixed number of entries, in one load and one store."""
+    """Copy a fixed number of entries, in one load and one store."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         run = ir.VectorType(ir.IntType(source.dtype.bitwidth), count.literal_value).as_pointer()

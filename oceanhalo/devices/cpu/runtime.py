@@ -42,7 +42,7 @@ class CpuRuntime:
         return memory[start : start + memory.size - _PAGE].view(dtype)
 
     def scratch(self, thread: int, entries: int) -> int:
-        """The address of a thread's room for a sweep's rings, which the next sweep takes over."""
+        """The address of a thread's scratch for the rings of a sweep. The next sweep reuses it."""
         if thread not in self._scratches or self._scratches[thread][0].size < entries:
             array = self.allocate(entries)
             self._scratches[thread] = (array, self.address(array))

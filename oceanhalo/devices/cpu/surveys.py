@@ -43,7 +43,7 @@ class CpuSummariser:
 
 
 class _Survey:
-    """Cut into jobs, each with rows of its own."""
+    """A survey cut into jobs, each with its own rows of the result."""
 
     def __init__(self, device: CpuRuntime, survey: Survey) -> None:
         box, kernel = survey.box, _computing(survey.kernel)
@@ -96,7 +96,7 @@ class _Job:
 
 
 def _computing(kernel: Kernel) -> Kernel | None:
-    """Without the results that are just a field. It has the same scalars."""
+    """The kernel without the results that are just a field, or None if all are. It has the same scalars."""
     results = {
         result: ref
         for result, ref in kernel.results.items()
@@ -115,7 +115,7 @@ def _code(device: CpuRuntime, kernel: Kernel | None, rows: int) -> tuple[jit.Fun
 
 
 def _block(shape: Index, strides: Index, reads_across_rows: bool) -> Index:
-    """Rows that lie close together, since a result is stored with the fields' strides."""
+    """A block's size. Its rows lie close together, since a result is stored with the fields' strides."""
     axis = int(shape[1] > 1)
     rows = max(1, min(shape[axis], CHUNK * (_TALLER if reads_across_rows else 1) // max(1, strides[axis])))
     return (1, rows, min(shape[2], WIDEST)) if axis else (rows, 1, min(shape[2], WIDEST))

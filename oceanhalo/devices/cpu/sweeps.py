@@ -119,7 +119,7 @@ def _packed_moves(moves: Sequence[Move], march: int) -> tuple[NDArray[np.int64],
 
 
 def _cover(boxes: Sequence[Box], lags: Sequence[Index], limit: Index, alignment: int) -> Blocks:
-    """Equal blocks, with rows that start aligned. No stage's row is longer than the limit, rounded up to that."""
+    """Equal blocks that cover the stages' boxes. Rows start aligned, and are no longer than the limit, rounded up."""
     live = [(box, lag) for box, lag in zip(boxes, lags, strict=True) if box.size]
     lo = [min(column) for column in zip(*(plus(box.lo, lag) for box, lag in live), strict=True)]
     hi = [max(column) for column in zip(*(plus(box.hi, lag) for box, lag in live), strict=True)]
@@ -135,8 +135,10 @@ def _cover(boxes: Sequence[Box], lags: Sequence[Index], limit: Index, alignment:
 
 
 def _fetches(stages: Sequence[Stage], lags: Sequence[Index], size: Index, strides: Index, step: int) -> list[Index]:
-    """Only a block's first stage meets new memory. So each of the others prefetches a share of one buffer for the
-    next block: a slot, an offset from its own rows, and the bytes for each vector."""
+    """What each stage prefetches for the next block: a slot, an offset from its own rows, and the bytes per vector.
+
+    Only a block's first stage reads new memory, so each of the others takes a share of one of its buffers.
+    """
     first = stages[0]
     slots = [slot for slot, b in zip(first.slots, first.kernel.buffers, strict=True) if not getattr(b, "one_axis", 0)]
     shares = max(1, (len(stages) - 1) // len(slots))

@@ -13,11 +13,11 @@ from oceanhalo.compiler.rings import WIDEST
 from oceanhalo.grid.box import Index, round_up
 
 _MEMORY_COST = {False: 0.1, True: 0.3}
-"""In steps, the least that a sweep loses to memory where the fields fit in the last cache, and where they do not."""
+"""The least time that a sweep waits for memory, in steps, by whether the fields overflow the last cache."""
 _WORK_OF_A_PASS = {False: 300_000, True: 1_500_000}
 """What the Python around a pass costs, without messages and with them."""
 _WORK_PER_THREAD = 8_000_000
-_LIGHT = 64
+_LIGHT_COST = 64
 _CELLS_PER_CALL = 4096
 _RING_BYTES = 96 * 1024
 """With more than this in their rings, kernels were measured to run faster on narrower blocks."""
@@ -56,7 +56,7 @@ def runs_in_2x2(kernel: Kernel, source: LlvmSource) -> bool:
     """Whether to compute two rows of two planes at once. A light 3-D kernel is bound by loads, which those share."""
     return (
         kernel.march == 0
-        and kernel.cost <= _LIGHT
+        and kernel.cost <= _LIGHT_COST
         and any(kernel.reach(constants=True)[:2])
         and not source.rings.entries
     )

@@ -21,7 +21,7 @@ from oceanhalo.errors import SetupError
 from oceanhalo.grid.box import Index
 
 _BYTES_PER_PASS = 2**29
-"""What a GPU moves in some 200 microseconds, to cover a message and the Python of a pass. This is modelled."""
+"""The bytes that a GPU moves in some 200 microseconds, the modelled time of a pass's message and its Python."""
 
 
 class Gpu(GpuRuntime):
@@ -69,7 +69,7 @@ class Gpu(GpuRuntime):
         return GpuBindings(self, slots, scalars)
 
     def best_steps(self, kernels: Sequence[Kernel], tile: Index, seams: Index, messages: bool) -> int:
-        """A deeper halo saves a GPU only messages and launches, so it is just deep enough to hide those."""
+        """Just enough steps to hide the messages and launches, which are all that a deeper halo saves a GPU."""
         traffic = math.prod(tile) * self.dtype.itemsize * sum(len(kernel.buffers) for kernel in kernels)
         # Once a pass outlasts its overhead, which the host and the side stream bear meanwhile, more steps gain nothing.
         useful = [steps for steps in fused_steps(kernels) if (steps - 1) * traffic < _BYTES_PER_PASS]

@@ -55,7 +55,7 @@ def find_driver() -> Driver:
 
 
 def gpu_identity(number: int) -> str:
-    """The UUID as nvidia-smi prints it. Numbers will not do: under some schedulers every rank's GPU is 0."""
+    """The UUID as nvidia-smi prints it. A number is no identity: under some schedulers every rank's GPU is 0."""
     library, handle, raw = ctypes.CDLL(_LIBRARY), ctypes.c_int(), ctypes.create_string_buffer(16)
     # The second version tells the slices of one card apart.
     status = library.cuDeviceGet(ctypes.byref(handle), number) or library.cuDeviceGetUuid_v2(raw, handle)
@@ -70,7 +70,7 @@ def can_access_peer(number: int, peer: int) -> bool:
 
 
 def has_nvlink(first: str, second: str) -> bool | None:
-    """For two UUIDs. None where the driver's management library cannot say."""
+    """Whether NVLink joins the GPUs of two UUIDs. None where the driver's management library cannot say."""
     try:
         nvml = ctypes.CDLL("libnvidia-ml.so.1")
     except OSError:

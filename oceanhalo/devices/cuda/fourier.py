@@ -16,9 +16,9 @@ from oceanhalo.devices.cuda.runtime import GpuRuntime
 from oceanhalo.devices.device import Array
 
 _BATCH_BYTES = 2**26
-"""A plan has work memory of its own, which may be as large as the data of its batch. This bounds it."""
+"""The most data in a batch. This bounds a plan's own work memory, which may be as large."""
 _MOST_PLANS = 16
-"""A round trip needs 10 at most. Fields with other strides need more, and the one unused for longest then goes."""
+"""The plans that are kept. A round trip needs 10 at most. The least recently used is dropped first."""
 
 
 class _Strides(NamedTuple):
@@ -76,7 +76,7 @@ class GpuFourier:
             self._run(planes, planes, inverse)
 
     def _as_reals(self, spectrum: Array) -> Array:
-        """Twice as long in x. The view is taken in the order of memory, in which it is contiguous."""
+        """A view as real numbers, twice as long in x. It is taken in the order of memory, in which it is contiguous."""
         slowest = _slowest_axis(spectrum)
         return spectrum.swapaxes(0, slowest).view(self._gpu.dtype).swapaxes(0, slowest)
 
@@ -116,12 +116,12 @@ def _strides(array: Array) -> _Strides:
 
 
 def _slowest_axis(array: Array) -> int:
-    """Of z and y, in memory."""
+    """Which of z and y has the larger stride."""
     return int(array.strides[1] > array.strides[0])
 
 
 def _evenly_spaced(array: Array) -> bool:
-    """Whether its lines along x are."""
+    """Whether its lines along x are evenly spaced in memory."""
     ordered = array.swapaxes(0, _slowest_axis(array))
     return 1 in ordered.shape[:2] or bool(ordered.strides[0] == ordered.shape[1] * ordered.strides[1])
 

@@ -18,11 +18,11 @@ from oceanhalo.grid.box import Box
 _MOST_ROTATIONS = 64
 _THREADS = 256
 _MOVE_ENTRIES = 2**30
-"""A move's kernel counts in 32 bits."""
+"""The most entries in one move, since the kernel counts in 32 bits."""
 _LEAST_SHARE = 2 * _THREADS
-"""A block's entries in a small launch, such as a halo's, which is over soonest when it is spread thinly."""
+"""The entries for each block in a small launch, such as a halo's, which is fastest with many blocks."""
 _ENOUGH_BLOCKS = 2**14
-"""Some 15 times what an H100 holds at once. In a larger launch the blocks' shares grow, and not their number."""
+"""The blocks in a large launch, some 15 times what an H100 holds at once. Beyond that each takes more entries."""
 
 
 class _Rotation:

@@ -9,7 +9,7 @@ from oceanhalo.devices.device import Parts
 from oceanhalo.errors import SetupError
 
 _SUCCESS, _NOT_READY = 0, 600
-"""Of cudaError_t."""
+"""Values of cudaError_t."""
 
 
 class Nccl:
@@ -44,7 +44,7 @@ class Nccl:
         return event
 
     def is_done(self, event: Any) -> bool:
-        """Not by `event.done`, which takes a CUDA error for work that is still running."""
+        """This avoids `event.done`, which reports a CUDA error as work that is still running."""
         status = cupy.cuda.runtime.eventQuery(event.ptr)
         if status == _NOT_READY:
             self._comm.check_async_error()  # a failure of the network shows only when asked for

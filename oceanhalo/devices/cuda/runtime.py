@@ -27,7 +27,7 @@ def _compiled(source: str, name: str, gpu: int) -> Any:
 
 @contextlib.contextmanager
 def _on_stream(stream: Any) -> Iterator[None]:
-    """Not `with stream`, whose exit forgets a stream that the user chose by `use()`, and goes back to the default."""
+    """Make a stream current in the block. `with stream` would then forget one that the user chose by `use()`."""
     before = cupy.cuda.get_current_stream()
     stream.use()
     try:

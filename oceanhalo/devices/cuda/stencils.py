@@ -29,7 +29,7 @@ class Cover(NamedTuple):
     blocks: int
     threads: int
     arguments: tuple[Any, ...]
-    """The kernel's first, up to its scalars."""
+    """The kernel's arguments that come before its scalars."""
 
 
 def source_of(kernel: Kernel, dtype: str) -> CellSource | MarchingSource:

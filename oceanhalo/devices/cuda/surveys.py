@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from oceanhalo.devices.cuda.runtime import GpuRuntime
 
 _ROWS = 32
-"""Of the table, for each value. The blocks share them out, so that fewer atomics meet and no limb overflows."""
+"""The table's rows for each value. Blocks are spread over them, so that fewer atomics collide and no limb overflows."""
 _BLOCKS_PER_PROCESSOR = 8
 _CELLS_PER_THREAD = 16
-"""At least, to be worth the shuffles that end a thread."""
+"""The fewest that are worth the shuffles that end a thread."""
 _GRID_INDEX = "f.first_index + z * f.grid_strides[0] + y * f.grid_strides[1] + x"
 _REDUCERS = {SUM: ("Sum", ", {out}"), RANGE: ("Range", ""), HASH: ("Hash", f", {_GRID_INDEX}")}
 """For each mode its type in summaries.cu, and what its `add` takes after the value."""
@@ -79,7 +79,7 @@ class GpuSummariser:
 
 
 def survey_source(survey: Survey, dtype: str) -> str:
-    """Its kernel is named `survey`."""
+    """The CUDA source, whose kernel is named `survey`."""
     kernel = survey.kernel
     return _source(kernel.body(dtype), kernel.march, len(kernel.fields), survey.modes)
 

@@ -62,5 +62,5 @@ def _quarter_expm1(x: Real) -> Real:
 
 
 def _with_finite_quarter(x: Real) -> Real:
-    """Held back to where a quarter of exp(x) is still finite, and half of it already overflows."""
+    """x, limited to where a quarter of exp(x) is still finite, and half of it already overflows."""
     return at_most(x, _LN2 * (x.kind.bias + 2.25))

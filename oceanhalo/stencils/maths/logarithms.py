@@ -34,7 +34,7 @@ def log10(x: Real) -> Real:
 
 
 def precise_log2(x: Real) -> Pair:
-    """To a dozen bits more than the type has: e + s * (2/ln2 + z * (2/(3 ln2) + z * P(z))), where z = s * s."""
+    """log2 to a dozen bits more than the type has: e + s * (2/ln2 + z * (2/(3 ln2) + z * P(z))), where z = s * s."""
     constants = x.kind.constants
     m, e = pieces.split(x)
     f, inverse = m - 1, 1 / (m + 1)

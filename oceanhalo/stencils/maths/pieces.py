@@ -11,8 +11,8 @@ _LONGEST_CHAIN = 7
 
 
 def polynomial(x: Real, name: str) -> Real:
-    """A long one is two chains, of its even and of its odd terms, which a processor runs side by side. The first
-    terms matter most to the error, and stay out of them."""
+    """The polynomial of this name. A long one is two chains, of even and of odd terms, that run side by side. The
+    first terms matter most to the error, and stay out of them."""
     terms = x.kind.constants[name]
     if len(terms) <= _LONGEST_CHAIN:
         return _horner(x, terms)
@@ -46,7 +46,7 @@ def itself_near_zero(x: Real, elsewhere: Real) -> Real:
 
 
 def nearest_whole(x: Real, factor: float) -> Real:
-    """To x * factor, if that is below a quarter of 2**precision in size."""
+    """The integer nearest to x * factor, if that is below a quarter of 2**precision in size."""
     return fma(x, factor, x.kind.rounder) - x.kind.rounder
 
 

@@ -24,7 +24,7 @@ def power(x: Real, y: Real) -> Real:
 
 
 def _exp2(high: Real, low: Real) -> Real:
-    """Of a pair: 2**n * 2**r * (1 + low * ln2), where high = n + r."""
+    """2 to the power of a pair: 2**n * 2**r * (1 + low * ln2), where high = n + r."""
     kind, n = high.kind, rint(high)
     r, ln2 = high - n, kind.constants["ln2"]
     first, rest = pair_fma([r], pair_fma([r], [polynomial(r, "exp2")], ln2), [1])
@@ -49,7 +49,7 @@ def cbrt(x: Real) -> Real:
 
 
 def _inverse_cbrt(a: Real, m: Real, left: Real) -> Real:
-    """To over half the type's precision, of a = m * 2**left, where left is -1, 0 or 1."""
+    """a**(-1/3) to over half the type's precision, for a = m * 2**left, where left is -1, 0 or 1."""
     down, up = 2 ** (-1 / 3), 2 ** (1 / 3)
     guess = polynomial(m, "inverse_cbrt") * fma(left, fma(left, (down + up) / 2 - 1, (down - up) / 2), 1)
     if a.kind.dtype == "float32":

@@ -39,7 +39,7 @@ def _reduced(x: Real) -> tuple[Real, Pair]:
 
 
 def _sine(n: Real, r: Pair) -> Real:
-    """Of n pi/2 + r. The last bit of n chooses the cosine of r, and the one before it is the sign."""
+    """The sine of n pi/2 + r. The last bit of n chooses the cosine of r, and the one before it is the sign."""
     kind, (sine_rest, cosine_rest) = n.kind, _rests(r)
     sign = ((n + kind.rounder).word >> 1) << (kind.width - 1)
     return (where(_is_odd(n), 1 + cosine_rest, r[0] + sine_rest).word ^ sign).real

@@ -33,7 +33,7 @@ from oceanhalo.devices.summary import CHUNK, HASH, HASHED, HIGHEST, LOWEST, NANS
 real: Any = globals().get("real", float64)
 ITEMSIZE, LINE = finfo(real).bits // 8, 64
 EMPTY_BITS = 52 - finfo(real).nmant
-"""At the low end of an entry that has become a float64."""
+"""The low bits that are zero in an entry that has been widened to float64."""
 SIGN, SIZE, ALL = uint64(1 << 63), uint64((1 << 63) - 1), uint64((1 << 64) - 1)
 LOW, FRACTION = 0xFFFFFFFF, (1 << 52) - 1
 HUGE = 2044
@@ -69,7 +69,7 @@ def rounder(shift: int) -> int:
 
 @helper
 def peel(chunk: Any, count: int, shift: int, out: Any) -> Any:
-    """One round. It gives the bits of the largest size that is left."""
+    """One round of the sum. Returns the bits of the largest magnitude that is left."""
     constant, units, largest = as_float(rounder(shift)), -count * rounder(shift), uint64(0)
     for i in range(count):
         rounded = chunk[i] + constant
@@ -105,7 +105,7 @@ def last_rounds(chunk: Any, count: int, shift: int, out: Any, ahead: Any) -> Non
 
 @inner
 def add_chunk(chunk: Any, count: int, largest: Any, below_least: Any, out: Any, ahead: Any) -> None:
-    """The two sizes are bits, as `collect` gives them. This uses the chunk up."""
+    """Add a chunk to the sum, overwriting it. `largest` and `below_least` are as `collect` returns them."""
     widen()
     if largest >> uint64(52) >= HUGE:
         add_singly(chunk, count, out)
@@ -121,7 +121,7 @@ def add_chunk(chunk: Any, count: int, largest: Any, below_least: Any, out: Any, 
 
 @helper
 def collect(values: Any, count: int, chunk: Any, largest: Any, below_least: Any) -> Any:
-    """Copy entries to the chunk. Keep the bits of the largest size, and those just below the least that is not 0."""
+    """Copy entries to the chunk. Returns the bits of the largest magnitude, and of the least non-zero one less 1."""
     for i in range(count):
         chunk[i] = value = float64(values[i])
         size = as_bits(value) & SIZE
