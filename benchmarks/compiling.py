@@ -53,7 +53,7 @@ def step_of(case):
     model = getattr(oh, case)(domain, bed=-1.0, **({"manning": 0.025} if case == "Inundation" else {}))
     print(time.perf_counter() - start)
     return time.perf_counter(), lambda: model.domain.apply(
-        model._step, **model.scalars, **dict.fromkeys(model._weights, 0.01)
+        model._oh_core.step, **model.scalars, **dict.fromkeys(model._oh_core._weights, 0.01)
     )
 
 

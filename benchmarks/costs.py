@@ -13,8 +13,9 @@ import time
 import numpy as np
 
 import oceanhalo as oh
-from oceanhalo.bench import cases
-from oceanhalo.domain.halo.passes import Pass
+from oceanhalo.applications import case_type
+from oceanhalo.ocean.benchmarks import DEPTH
+from oceanhalo.run.benchmark import ModelCase
 
 FIRST_STEP = {
     "a user's stencil": "d.field('T', 1.0); d.apply(lambda T: {'T': T + 0.2 * (T.at(x=1) + T.at(y=-1) - 2 * T)})",
@@ -22,14 +23,13 @@ FIRST_STEP = {
 }
 MEMORY = """
 import oceanhalo as oh
-from oceanhalo.bench import cases
 from oceanhalo.devices.host import peak_bytes
 for cells in (256, 256), (6000, 4000):
     before = peak_bytes()
-    case = cases.jet(domain := oh.Domain(cases.channel(cells), device="cpu"))
+    case = Jet(domain := oh.Domain(ModelCase.grid(cells), device="cpu"))
     case.reset()
     case.advance(48)
-peak = max(domain._context.comm.allgather(peak_bytes() - before, "peaks"))
+peak = max(domain._oh_core.context.comm.allgather(peak_bytes() - before, "peaks"))
 arrays = 12 * 8 * domain.grid.cells / domain.ranks
 if domain.rank == 0:
     print(f"{domain.ranks} rank(s): peak {peak / 2**20:.0f} MiB, {peak / arrays:.3f} times the 12 arrays' cells")
@@ -53,7 +53,7 @@ def medians(variants, rounds=9):
 
 
 def one_core(cells, **options):
-    return oh.Domain(cases.channel(cells), device="cpu", threads=1, **options)
+    return oh.Domain(ModelCase.grid(cells), device="cpu", threads=1, **options)
 
 
 def calls():
@@ -65,11 +65,10 @@ def calls():
     }
     for name, seconds in medians(variants).items():
         print(f"apply on 8x8 cells, with {name} each time: {seconds * 1e3:.1f} us")
-    context, nothing = domain._context, lambda: None
-    idle = Pass(context, [], 0, "nothing")
+    context, nothing = domain._oh_core.context, lambda: None
     hooks = medians(
         {
-            "off": lambda: [idle._phase("", nothing) for _ in range(6000)],
+            "off": lambda: [context.timed("", nothing) for _ in range(6000)],
             "none": lambda: [nothing() for _ in range(6000)],
         }
     )
@@ -95,7 +94,7 @@ def defaults():
         "diffusion": [(2**22,), (256, 256), (4096, 4096), (32, 32, 32), (96, 96, 96), (256, 256, 256)],
     }
     for model, cells in [(name, size) for name in sizes for size in sizes[name]]:
-        runs = {fused: cases.CASES[model](one_core(cells, steps_per_exchange=fused)) for fused in (None, 1)}
+        runs = {fused: case_type(model)(one_core(cells, steps_per_exchange=fused)) for fused in (None, 1)}
         steps = 48 * max(1, 200_000 // int(np.prod(cells)))
         for case in runs.values():
             case.reset()
@@ -109,7 +108,7 @@ def steppers():
         steps = int(np.ceil(1000 / model.stable_step()))
         return lambda: model.advance(1000 / steps, steps)
 
-    models = {name: oh.ShallowWater(one_core((2048, 512)), bed=-cases.DEPTH, stepper=name) for name in ("ab3", "rk3")}
+    models = {name: oh.ShallowWater(one_core((2048, 512)), bed=-DEPTH, stepper=name) for name in ("ab3", "rk3")}
     times = medians({name: to_the_end(model) for name, model in models.items()}, 5)
     print(f"to one model time at the stable step, rk3 takes {times['rk3'] / times['ab3']:.2f} times as long as ab3")
 

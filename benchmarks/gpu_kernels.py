@@ -11,16 +11,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 import oceanhalo as oh
-from oceanhalo.bench import cases
 from oceanhalo.compiler.emit_marching import MarchingSource
 from oceanhalo.devices.cuda import sources
 from oceanhalo.devices.cuda.stencils import source_of
+from oceanhalo.diffusion.benchmarks import Heat
 from oceanhalo.domain.variants import gpu_variants
+from oceanhalo.ocean.benchmarks import Jet
+from oceanhalo.run.benchmark import ModelCase
 
 CASES = {
-    "shallow-water": lambda domain: cases.jet(domain((64, 64))).model,
+    "shallow-water": lambda domain: Jet(domain((64, 64))).model,
     "inundation": lambda domain: oh.Inundation(domain((64, 64)), bed=-1.0, manning=0.025),
-    "diffusion": lambda domain: cases.diffusion(domain((32, 32, 32))).model,
+    "diffusion": lambda domain: Heat(domain((32, 32, 32))).model,
 }
 """In the benchmark's channel, which has walls on all sides but x. Diffusion is in three dimensions."""
 
@@ -48,12 +50,12 @@ def build(source, architecture=90):
 def step_of(model):
     """The kernels of one evaluation."""
     model.describe()
-    steps = (program for program, _ in model.domain._programs.values() if program.kernels[0].name == model._step._name)
-    return list(steps)[-1].kernels
+    programs = (each.program for each in model.domain._oh_core.programs.values())
+    return [each.kernels for each in programs if each.kernels[0].name == model._oh_core.step.name][-1]
 
 
 def variants_of(case, dtype):
-    model = CASES[case](lambda cells: oh.Domain(cases.channel(cells), dtype=dtype, device="cpu"))
+    model = CASES[case](lambda cells: oh.Domain(ModelCase.grid(cells), dtype=dtype, device="cpu"))
     return list(gpu_variants(model.domain.grid, step_of(model), dtype))
 
 

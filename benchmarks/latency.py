@@ -48,7 +48,7 @@ def delayed_case(comm, overlap, steps_per_exchange):
         tile=TILE, layout=f"1x{comm.size}", device="cpu", overlap=overlap, steps_per_exchange=steps_per_exchange
     )
     domain = settings.domain(comm)
-    transport = domain._context.transport
+    transport = domain._oh_core.context.transport
     plain = transport.channel
     transport.channel = lambda *arguments: Delayed(plain, *arguments)
     case = settings.start(domain)

@@ -11,11 +11,13 @@ import numpy as np
 
 import oceanhalo as oh
 from benchmarks.costs import medians
-from oceanhalo.bench import cases
 from oceanhalo.comm.communicator import communicator
 from oceanhalo.devices.host import peak_bytes
+from oceanhalo.diffusion.benchmarks import Heat
+from oceanhalo.ocean.benchmarks import Jet
 from oceanhalo.output.claim import Claim
 from oceanhalo.output.frames import Frames
+from oceanhalo.run.benchmark import ModelCase
 
 CELLS, READ_CELLS, FRAMES = (4096, 2048), (2048, 2048), 11
 GAUGES, ROWS = 50, 10_000
@@ -30,11 +32,11 @@ def growth(comm, action):
 
 
 def writing(comm, folder, claim):
-    domain = oh.Domain(cases.channel(CELLS), device="cpu")
+    domain = oh.Domain(ModelCase.grid(CELLS), device="cpu")
     field = domain.field("T", lambda x, y: x + y)
     frames = Frames(claim, domain, {"T": field}, [], {"": {}}, domain.dtype, 1)
     began = time.perf_counter()
-    to_lay_out = growth(comm, lambda: frames.lay_out(FRAMES))
+    to_lay_out = growth(comm, lambda: frames.create(FRAMES))
     laying_out = (time.perf_counter() - began) / FRAMES
     tiles = (to_lay_out + growth(comm, lambda: frames.write(0, 0.0, {}))) / field.interior.nbytes
     whole, ours, theirs = np.ones(CELLS[::-1]), itertools.count(), itertools.count()
@@ -52,7 +54,7 @@ def writing(comm, folder, claim):
 
 def reading(comm, folder, frames):
     def simulation():
-        case = cases.diffusion(oh.Domain(cases.channel(READ_CELLS), device="cpu"))
+        case = Heat(oh.Domain(ModelCase.grid(READ_CELLS), device="cpu"))
         case.reset()
         case.advance(1)  # the stepper's spare array is no part of a resume
         output = oh.Output(path, every=case.dt, resume=True)
@@ -71,7 +73,7 @@ def gauging(comm, folder):
     """50 gauges, with a row at each step and a checkpoint at every 100th."""
 
     def run(rows):
-        model = oh.Diffusion(oh.Domain(cases.channel((64, 32)), device="cpu", threads=1))
+        model = oh.Diffusion(oh.Domain(ModelCase.grid((64, 32)), device="cpu", threads=1))
         model.set(T=lambda x: np.sin(x))
         places = np.linspace(*model.domain.grid.x.bounds, GAUGES)
         gauges = {str(number): (x, model.domain.grid.y.centres[0]) for number, x in enumerate(places)}
@@ -91,7 +93,7 @@ def gauging(comm, folder):
 
 
 def looping(comm):
-    case = cases.jet(oh.Domain(cases.channel((2048, 512)), device="cpu", threads=1))
+    case = Jet(oh.Domain(ModelCase.grid((2048, 512)), device="cpu", threads=1))
     case.reset()
     model, simulation = case.model, oh.Simulation(case.model, progress=False)
 

@@ -16,7 +16,6 @@ from typing import Annotated, NamedTuple
 import typer
 from typer import Option
 
-from oceanhalo.bench import cases
 from oceanhalo.bench.settings import Settings
 from oceanhalo.comm.communicator import Communicator
 from oceanhalo.compiler.reach import Reach, fused_steps
@@ -25,6 +24,7 @@ from oceanhalo.domain.halo.pieces import Pieces
 from oceanhalo.grid.box import ZERO
 from oceanhalo.grid.grid import parse_size, size_text
 from oceanhalo.grid.layout import make_layout, splits
+from oceanhalo.run.benchmark import ModelCase
 
 RANKS, GOAL, SIDES = (2, 8, 64, 512, 4096), 0.95, range(16, 2**15, 16)
 
@@ -51,7 +51,7 @@ class Planner:
         settings = Settings(model=model, dtype=dtype, tile=size_text([16] * dimensions), device="cpu")
         domain = settings.domain(Communicator())
         settings.start(domain).model.describe()
-        self.kernels, storage = list(domain._programs.values())[-1][0].kernels, domain._context.storage
+        self.kernels, storage = list(domain._oh_core.programs.values())[-1][0].kernels, domain._oh_core.context.storage
         self.shape, self.itemsize = storage.shape(storage.axes), domain.dtype.itemsize
         self.strips = strips
         self.reach = functools.cache(lambda steps, seams: Reach(self.kernels * steps, seams))
@@ -60,7 +60,7 @@ class Planner:
         """As the benchmark chooses it, unless it is in strips."""
         counts = min(splits(ranks, len(tile)), key=Settings(model="diffusion", tile=size_text(tile))._weak_cut)
         counts = (*[1] * (len(tile) - 1), ranks) if self.strips else counts
-        return make_layout(cases.channel([n * count for n, count in zip(tile, counts, strict=True)]), ranks, counts)
+        return make_layout(ModelCase.grid([n * count for n, count in zip(tile, counts, strict=True)]), ranks, counts)
 
     def work(self, layout, steps):
         reach, (nz, ny, nx) = self.reach(steps, layout.seams), layout.counts

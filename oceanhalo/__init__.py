@@ -3,6 +3,7 @@
 from oceanhalo.campaigns.report.api import scaling_table
 from oceanhalo.comm import failure as _failure
 from oceanhalo.comm import launcher as _launcher
+from oceanhalo.cosmology.api import restore_snapshot, write_snapshot
 from oceanhalo.cosmology.background import Cosmology
 from oceanhalo.cosmology.particle_mesh import ParticleMesh
 from oceanhalo.diffusion.model import Diffusion
@@ -13,7 +14,7 @@ from oceanhalo.errors import Error
 from oceanhalo.grid.axis import Axis
 from oceanhalo.grid.grid import EARTH_RADIUS, Grid
 from oceanhalo.grid.walls import Gradient, Value
-from oceanhalo.inspection import first_difference, inspect, plot, restore_snapshot, write_snapshot
+from oceanhalo.inspection import first_difference, inspect, plot
 from oceanhalo.models.model import Model
 from oceanhalo.ocean.edges import Driven, Sponge
 from oceanhalo.ocean.inflows import Inflow

@@ -1,6 +1,8 @@
 """A line or a map of values, as a figure."""
 
+import io
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import matplotlib
@@ -8,11 +10,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from oceanhalo.errors import InputError
+from oceanhalo.errors import InputError, one_of
+from oceanhalo.files import PathLike, refusing
 
 _SIGNED = ("eta", "u", "v", "vorticity")
 _COLOURS = {"highest": "magma_r", "arrival": "turbo", "h": "Blues", "bed": "cividis", "speed": "YlGnBu"}
-_LAND = "#c9bfa5"
+MISSING = "#c9bfa5"
+"""The colour of NaN in a map, which is that of land."""
 _SCALE_SHARE = 0.995
 """Of the values, the share that the colours span. A few cells on a shore would otherwise wash out the rest."""
 
@@ -62,15 +66,7 @@ def limits(pictures: Iterable[Picture], field: str) -> tuple[float, float]:
     return (low, high) if low < high else (low - 1, low + 1) if np.isfinite(low) else (0, 1)
 
 
-def draw(
-    picture: Picture,
-    field: str,
-    title: str,
-    span: tuple[float, float],
-    height: Picture | None = None,
-    kind: type[Figure] = Figure,
-) -> Figure:
-    """`height` is that of the bed above sea level, which gives the coastline."""
+def draw(picture: Picture, field: str, title: str, span: tuple[float, float], kind: type[Figure] = Figure) -> Figure:
     figure = kind(figsize=(8, 5), layout="compressed")
     axes, name = figure.subplots(), label(field, picture.units)
     metres = 1000 if not picture.degrees and max(abs(at).max() for at in picture.axes.values()) >= 1e4 else 1
@@ -84,14 +80,7 @@ def draw(
         return figure
     colours = matplotlib.colormaps["RdBu_r" if span[0] == -span[1] else _COLOURS.get(field, "viridis")]
     mesh = axes.pcolormesh(*places, picture.values, cmap=colours, vmin=span[0], vmax=span[1], rasterized=True)
-    # What is missing is land, unless the bed says that it is sea which no wave has reached.
-    axes.set_facecolor(_LAND if height is None else "white")
-    if height is not None and np.nanmin(height.values) < np.nanmax(height.values):
-        coast = [each / metres for each in height.axes.values()][::-1]
-        land = np.where(height.values >= 0, 1.0, np.nan)
-        axes.pcolormesh(*coast, land, cmap=matplotlib.colors.ListedColormap([_LAND]), zorder=0, rasterized=True)
-        if np.nanmin(height.values) < 0 < np.nanmax(height.values):
-            axes.contour(*coast, height.values, [0.0], colors="black", linewidths=0.5)
+    axes.set_facecolor(MISSING)
     stretch = 1 / np.cos(np.radians(np.mean(places[1]))) if picture.degrees and names[1].startswith("lat") else 1.0
     to_scale = 1 / 6 < stretch * np.ptp(places[1]) / np.ptp(places[0]) < 6
     axes.set(xlabel=names[0], ylabel=names[1], aspect=stretch if to_scale else "auto")
@@ -109,3 +98,23 @@ def _axis_label(axis: str, degrees: bool, metres: int) -> str:
 def label(name: str, units: str) -> str:
     """A dollar sign would start matplotlib's mathematics."""
     return (f"{name} ({units})" if units.strip() else name).replace("$", r"\$")
+
+
+class _Shown(Figure):
+    """A notebook shows it even if pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(data := io.BytesIO(), format="png", bbox_inches="tight")
+        return data.getvalue()
+
+
+def live_figure(whole: Picture, name: str, cut: str | None, path: PathLike | None) -> Figure:
+    """Of a field as it is now. It is saved if there is a path."""
+    index, axes = plane(whole.axes, cut)
+    picture = whole._replace(values=whole.values[index], axes=axes)
+    figure = draw(picture, name, name, limits([picture], name), kind=_Shown)
+    if path is not None:
+        one_of("The picture's ending", Path(path).suffix.lower(), (".png", ".pdf", ".svg"))
+        with refusing(Path(path)):
+            figure.savefig(path, dpi=120, bbox_inches="tight")
+    return figure

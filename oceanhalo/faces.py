@@ -2,6 +2,7 @@
 
 Every member of a public class that has no underscore is kept for good, and a user's subclass may use any other name
 for itself. So a face holds its state in one attribute, and the rest of the package reaches that through `core_of`.
+The few hooks that a face needs itself begin with `_oh_` too.
 """
 
 import functools

@@ -18,10 +18,8 @@ def require_writable(path: Path) -> None:
         raise SetupError(f"{path} is a folder. Give the name of a file.")
     if _is_special(path):
         return
-    try:
+    with refusing(path):
         tempfile.TemporaryFile(dir=path.resolve().parent).close()
-    except OSError as error:
-        raise refusal(path, error) from error
 
 
 def write_whole(path: Path, text: str) -> None:
@@ -32,7 +30,7 @@ def write_whole(path: Path, text: str) -> None:
 @contextlib.contextmanager
 def whole_file(path: Path) -> Iterator[BinaryIO]:
     """To write. It takes the path's place if the block ends well."""
-    try:
+    with refusing(path):
         if _is_special(path):
             with open(path, "wb") as file:
                 yield file
@@ -45,8 +43,6 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise refusal(path, error) from error
 
 
 class Stamp(NamedTuple):
@@ -73,3 +69,12 @@ def refusal(path: Path, error: Exception) -> SetupError:
     number = getattr(error, "errno", None)
     reason = os.strerror(number) if number else str(error)
     return SetupError(f"{path} cannot be written: {reason}. Choose a folder that exists and has room.")
+
+
+@contextlib.contextmanager
+def refusing(path: Path) -> Iterator[None]:
+    """The system's errors in the block become the message that this path cannot be written."""
+    try:
+        yield
+    except OSError as error:
+        raise refusal(path, error) from error

@@ -14,16 +14,16 @@ class Settled:
     Its own methods may set any attribute, and the attributes that a user's subclass sets are that user's to change.
     """
 
-    _own_options: tuple[str, ...] = ()
+    _oh_own_options: tuple[str, ...] = ()
     """Those that the class keeps as attributes itself, so that they are no subclass's."""
-    _in_use = False
+    _oh_in_use = False
     """Set by `take_into_use`, for a class whose options may change until then."""
 
-    def _watched(self, names: Collection[str]) -> list[Callable[[], bytes]]:
+    def _oh_watched(self, names: Collection[str]) -> list[Callable[[], Any]]:
         """Readers of what changes by itself, for a stencil that has captured the object and uses these names."""
         return []
 
-    def _why_fixed(self, name: str, value: Any) -> str | None:
+    def _oh_why_fixed(self, name: str, value: Any) -> str | None:
         """The remedy, if setting this attribute would have no effect."""
         kind: type = type(self)
         if name not in _options(kind) or hasattr(kind, name):  # a property refuses by itself
@@ -35,20 +35,20 @@ class Settled:
     if not TYPE_CHECKING:  # or mypy would take any attribute for a valid one
 
         def __setattr__(self, name: str, value: Any) -> None:
-            remedy = name[0] != "_" and self._why_fixed(name, value)
+            remedy = name[0] != "_" and self._oh_why_fixed(name, value)
             by_others = remedy and inspect.currentframe().f_back.f_locals.get("self") is not self
-            if by_others and (name in self._own_options or not _is_the_users(self, name)):
+            if by_others and (name in self._oh_own_options or not _is_the_users(self, name)):
                 raise InputError(f"Setting {name} on this {type(self).__name__} would have no effect. {remedy}")
             object.__setattr__(self, name, value)
 
 
 def take_into_use(*things: Settled) -> None:
     for thing in things:
-        thing._in_use = True
+        thing._oh_in_use = True  # noqa: SLF001
 
 
-def watched(thing: Settled, names: Collection[str]) -> list[Callable[[], bytes]]:
-    return thing._watched(names)
+def watched(thing: Settled, names: Collection[str]) -> list[Callable[[], Any]]:
+    return thing._oh_watched(names)  # noqa: SLF001
 
 
 class Unpicklable:

@@ -8,12 +8,11 @@ import pytest
 import typer
 
 import oceanhalo as oh
+from oceanhalo import applications
 from oceanhalo.cli.main import app
-from oceanhalo.cosmology.run_file import NBodyRunFile
 from oceanhalo.domain.derived import Derived
 from oceanhalo.domain.description import Description
-from oceanhalo.readers.settings import _tables_in
-from oceanhalo.run.schema import RunFile
+from oceanhalo.readers.settings import _kinds, _tables_in
 from oceanhalo.stencils.expression import Expression
 from tests.support import launch
 
@@ -41,12 +40,13 @@ def describe(name, thing):
                 yield from describe(f"{name}.{member}", getattr(thing, member, None))
 
 
-def keys(prefix, table):
+def keys(place, table):
+    """Each key by its place in a run file, as model.bed[gaussian].radius, where brackets hold a table's kind."""
     for name, field in table.model_fields.items():
-        yield f"{prefix}{name}"
+        yield f"{place}{name}"
         for inner in set(_tables_in(field.annotation)):
-            yield from (f"{inner.__name__}: {key}" for key in keys("", inner) if ":" not in key)
-            yield from (key for key in keys("", inner) if ":" in key)
+            kinds = "".join(f"[{kind}]" for kind in _kinds(inner) if name != "model")
+            yield from keys(f"{place}{name}{kinds}.", inner)
 
 
 def public():
@@ -58,8 +58,8 @@ def public():
         yield from (
             f"oceanhalo {name} {flag}" for each in command.params for flag in (*each.opts, *each.secondary_opts)
         )
-    for schema in (RunFile, NBodyRunFile):
-        yield from (f"run file, {key}" for key in keys(f"{schema.__name__}: ", schema))
+    for model in applications.MODELS:
+        yield from keys(f"run file of {model}: ", applications.experiment_type(model).schema)
 
 
 def test_nothing_public_has_changed_and_all_of_it_is_pinned():

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import oceanhalo as oh
-from oceanhalo.run import run_file
+from oceanhalo.applications import read_experiment
 from tests.support import launch
 
 pytestmark = pytest.mark.slow
@@ -41,7 +41,7 @@ def test_the_code_on_a_page_runs(page, tmp_path):
 
 def test_the_run_files_are_valid(tmp_path):
     (tmp_path / "case.toml").write_text(code(launch.ROOT / "docs/ocean.md", "toml"))
-    assert run_file.read(tmp_path / "case.toml").model.edges.east == "open"
+    assert read_experiment(tmp_path / "case.toml").case.model.edges.east == "open"
     gyre = shutil.copy(launch.ROOT / "examples/double_gyre.toml", tmp_path)
     launch.succeed("-m", "oceanhalo", "run", gyre, "--set", "run.until=2592000")
     eta = oh.inspect(tmp_path / "double_gyre.h5")["fields"]["eta"]

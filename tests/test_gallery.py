@@ -98,9 +98,9 @@ def test_convolution(job, layout):
         for output, kernels in zip(it.outputs, weights, strict=True):
             whole = sum(signal.convolve2d(*pair, "same", "wrap") for pair in zip(inputs, kernels, strict=True))
             np.testing.assert_allclose(job.host(output.interior), whole[::2, ::2][output.region], atol=1e-13)
-    assert len(it.domain._programs) == 1
+    assert len(it.domain._oh_core.programs) == 1
     # Past its share a rank holds only a halo, which a GPU pads to whole lines of its cache.
-    assert job.backend != "cpu" or it.outputs[0]._buffer.shape.box.size < 1.8 * 96 * 64 / job.ranks
+    assert job.backend != "cpu" or it.outputs[0]._oh_core.stored.buffer.shape.box.size < 1.8 * 96 * 64 / job.ranks
 
 
 def test_juan_de_fuca(tmp_path):

@@ -7,9 +7,9 @@ import time
 
 import numpy as np
 
-from oceanhalo.bench import spectral_cases
-from oceanhalo.bench.spectral_cases import FIRST_A, SPACING, Universe
 from oceanhalo.comm.communicator import Communicator, communicator
+from oceanhalo.cosmology.background import step_factors
+from oceanhalo.cosmology.benchmarks import FIRST_A, Universe
 from oceanhalo.domain.domain import Domain
 
 STEPS = 10
@@ -17,7 +17,7 @@ STEPS = 10
 
 class Ours:
     def __init__(self, cells, comm):
-        grid = spectral_cases.box((cells,) * 3)
+        grid = Universe.grid((cells,) * 3)
         self.case = Universe(Domain(grid, dtype="float32", device="cpu", threads=1, comm=comm))
         self.reset = self.case.reset
 
@@ -43,7 +43,8 @@ class JaxPm:
         model = ours.case.model
         self.origin = np.moveaxis(np.indices(shape), 0, -1) * relative
         places, momenta = (
-            each.reshape(*shape, 3).transpose(2, 1, 0, 3) / SPACING for each in (model.positions(), model.momenta())
+            each.reshape(*shape, 3).transpose(2, 1, 0, 3) / Universe.spacing
+            for each in (model.positions(), model.momenta())
         )
         if relative:
             places = (places - self.origin + cells / 2) % cells - cells / 2
@@ -60,7 +61,7 @@ class JaxPm:
 
         x, p = (jax.numpy.asarray(each, "float32") for each in (places, momenta))
         self.start, self.step, edges = (x, p, jax.jit(force)(x)), step, np.linspace(FIRST_A, 1, STEPS + 1)
-        self.factors = [model.cosmology._step_factors(*edges[n : n + 2]) for n in range(STEPS)]
+        self.factors = [step_factors(model.cosmology, *edges[n : n + 2]) for n in range(STEPS)]
 
     def reset(self):
         self.state = self.start
@@ -71,7 +72,7 @@ class JaxPm:
         self.state[1].block_until_ready()
 
     def positions(self):
-        return (np.asarray(self.state[0]) + self.origin).transpose(2, 1, 0, 3).reshape(-1, 3) * SPACING
+        return (np.asarray(self.state[0]) + self.origin).transpose(2, 1, 0, 3).reshape(-1, 3) * Universe.spacing
 
 
 def main(package, cells, answer_file):

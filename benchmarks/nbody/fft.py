@@ -5,7 +5,7 @@ import timeit
 
 import scipy.fft
 
-from oceanhalo.bench.spectral_cases import RoundTrips, box
+from oceanhalo.bench.round_trips import RoundTrips
 from oceanhalo.comm.communicator import Communicator
 from oceanhalo.domain.domain import Domain
 
@@ -14,7 +14,7 @@ ROUNDS = 21
 
 
 def compare(cells, dtype):
-    domain = Domain(box(cells), dtype=dtype, device="cpu", threads=1, comm=Communicator())
+    domain = Domain(RoundTrips.grid(cells), dtype=dtype, device="cpu", threads=1, comm=Communicator())
     case = RoundTrips(domain)
     case.reset()
     values = domain["values"].gather()

@@ -5,23 +5,23 @@ import tempfile
 import time
 from pathlib import Path
 
-from oceanhalo.bench.spectral_cases import COSMOLOGY, FIRST_A, SEED, box
+from oceanhalo.cosmology.api import restore_snapshot, write_snapshot
 from oceanhalo.cosmology.background import Cosmology
+from oceanhalo.cosmology.benchmarks import COSMOLOGY, FIRST_A, Universe
 from oceanhalo.cosmology.particle_mesh import ParticleMesh
 from oceanhalo.devices import host
 from oceanhalo.domain.domain import Domain
-from oceanhalo.inspection import restore_snapshot, write_snapshot
 
 
 def run(cells, options):
     """On rank 0, each part's seconds and the sum of the ranks' peak resident memory after it."""
-    domain = Domain(box((cells,) * 3), dtype=options.dtype, device="cpu")
+    domain = Domain(Universe.grid((cells,) * 3), dtype=options.dtype, device="cpu")
     model = ParticleMesh(domain, Cosmology(**COSMOLOGY), gradient=options.gradient, mesh=options.mesh)
-    comm, seconds = domain._context.comm, {}
+    comm, seconds = domain._oh_core.context.comm, {}
     with tempfile.TemporaryDirectory(dir=".") as own:
         path = Path(comm.broadcast(own, "choosing a folder"), "snapshot.h5")
         parts = {
-            "start": lambda: model.start(FIRST_A, seed=SEED),
+            "start": lambda: model.start(FIRST_A, seed=Universe.seed),
             "10 steps": lambda: model.advance(1.0, 10),
             "snapshot and P(k)": lambda: write_snapshot(model, path),
             "restart": lambda: restore_snapshot(model, path),

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from oceanhalo.bench.spectral_cases import SPACING
+from oceanhalo.cosmology.benchmarks import Universe
 from oceanhalo.devices.host import processor_name
 
 ENTRIES = (("oceanhalo", 1), ("oceanhalo", 2), ("JaxPM", 1), ("JaxPM, relative", 1))
@@ -39,7 +39,10 @@ def main():
         for number, entry in enumerate(ENTRIES):
             running[entry] = stack.enter_context(start(*entry, options.cells, folder / f"{number}.npy"))
             json.loads(running[entry].stdout.readline())  # the turn that compiles
-            length, gap = options.cells * SPACING, np.load(folder / f"{number}.npy") - np.load(folder / "0.npy")
+            length, gap = (
+                options.cells * Universe.spacing,
+                np.load(folder / f"{number}.npy") - np.load(folder / "0.npy"),
+            )
             apart[entry] = np.sqrt(3 * np.mean(((gap + length / 2) % length - length / 2) ** 2))
             if not apart[entry] < MOST_APART:
                 sys.exit(f"{entry[0]} ends {apart[entry]:.3g} Mpc/h from oceanhalo, so the problems differ.")

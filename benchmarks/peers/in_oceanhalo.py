@@ -18,7 +18,7 @@ class Oceanhalo:
         else:
             self.model, self._dt = oh.ShallowWater(domain, bed=-p.DEPTH, gravity=p.GRAVITY, coriolis=p.CORIOLIS), p.DT
             self.model.set(eta=problem.start())
-            self.model._gaps = (p.DT, 2 * p.DT)  # start as the peers do, without the midpoint step
+            self.model._oh_core.clock.gaps = (p.DT, 2 * p.DT)  # start as the peers do, without the midpoint step
 
     def advance(self, steps):
         self.model.advance(self._dt, steps)

@@ -73,7 +73,7 @@ def of_variant(contestant, problem):
         "cells_per_second": rate,
         "copy_bytes_per_second": copied,
         "share_of_copy_rate": rate * description.bytes_per_cell / copied,
-        "card": model.domain._context.device.name,
+        "card": model.domain._oh_core.context.device.name,
         "checksum": checksum,
     }
 

@@ -7,10 +7,11 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from oceanhalo.bench.cases import Case
 from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import InputError, positive_number
+from oceanhalo.faces import core_of
 from oceanhalo.models.model import Model
+from oceanhalo.run.benchmark import ModelCase
 
 
 def factory_named(name: str) -> Callable[[Domain], Any]:
@@ -30,7 +31,7 @@ def factory_named(name: str) -> Callable[[Domain], Any]:
     return found  # type: ignore[no-any-return]
 
 
-class CustomCase(Case):
+class CustomCase(ModelCase):
     """The factory takes a Domain, and returns a model on it that is ready to run, or that and its step."""
 
     def __init__(self, name: str, domain: Domain) -> None:
@@ -42,7 +43,7 @@ class CustomCase(Case):
         dt = model.stable_step() if dt is None else dt
         if dt is None or dt == math.inf:
             raise InputError(f"The model of {name} knows no stable step. Return a pair: the model and its dt.")
-        steps = domain._context.comm.allgather(positive_number("The step", dt), "choosing the step")
+        steps = core_of(domain).comm.allgather(positive_number("The step", dt), "choosing the step")
         super().__init__(model, min(steps), {})
 
     def reset(self) -> None:
@@ -50,7 +51,7 @@ class CustomCase(Case):
         domain = self.model.domain
         if self.model.steps:
             options = {"layout": domain.layout, "device": domain.device, "dtype": domain.dtype}
-            self._factory(again := Domain(domain.grid, comm=domain._context.comm, **options))  # type: ignore[arg-type]
-            for name, field in self.model._fields.items():
+            self._factory(again := Domain(domain.grid, comm=core_of(domain).comm, **options))  # type: ignore[arg-type]
+            for name, field in core_of(self.model).fields.items():
                 field.interior[...] = again[name].interior
                 field.set(field)

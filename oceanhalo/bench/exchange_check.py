@@ -7,6 +7,7 @@ import numpy as np
 
 from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import SetupError
+from oceanhalo.faces import core_of
 from oceanhalo.grid.grid import own_axes
 
 _EXACT = 16_777_213
@@ -15,7 +16,7 @@ _EXACT = 16_777_213
 
 def check_exchange(domain: Domain) -> None:
     """Label each cell, exchange, and raise on all ranks if a ghost is wrong. This adds a field to the domain."""
-    context, axes = domain._context, list(domain.grid.axes.items())[::-1]
+    context, axes = core_of(domain).context, list(domain.grid.axes.items())[::-1]
     depth = min(2, *own_axes(domain.grid, context.layout.thinnest))
 
     def label(indices: Any) -> Any:

@@ -3,17 +3,17 @@
 import math
 from dataclasses import dataclass
 
-from oceanhalo.bench import cases
+from oceanhalo import applications
 from oceanhalo.bench.custom import CustomCase
-from oceanhalo.bench.spectral_cases import SPECTRAL_CASES, SpectralCase, box
+from oceanhalo.bench.round_trips import RoundTrips
 from oceanhalo.comm.communicator import Communicator
 from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import InputError, one_of, positive_number, whole_number
 from oceanhalo.grid.grid import parse_size
 from oceanhalo.grid.layout import cut_area, parse_layout, splits
+from oceanhalo.run.benchmark import Case, ModelCase
 
-DEFAULT_TILE, SPECTRAL_TILE = "4096x256", "64x64x64"
-MODELS = (*cases.CASES, *SPECTRAL_CASES)
+MODELS = (*applications.MODELS, "fft")
 
 
 @dataclass(frozen=True)
@@ -38,16 +38,21 @@ class Settings:
         positive_number("--seconds", self.seconds, or_zero=True)
         if self.tile is not None and self.grid is not None:
             raise InputError("--tile fixes the cells of each rank and --grid those of all. Give one of them.")
-        if self.model in ("shallow-water", "inundation") and len(self.size) != 2:
-            raise InputError(f"The {self.model} model is two-dimensional. Give a size such as {DEFAULT_TILE}.")
-        if self.spectral and len(self.size) < (3 if self.model == "nbody" else 2):
-            raise InputError(f"The {self.model} model needs more axes. Give a size such as {SPECTRAL_TILE}.")
-        if self.spectral and self.steps_per_exchange is not None:
+        if len(self.size) not in (axes := self.case_type.axes):
+            fault = "is two-dimensional" if axes == range(2, 3) else "needs more axes"
+            raise InputError(f"The {self.model} model {fault}. Give a size such as {self.case_type.usual_size}.")
+        if not self.can_fuse and self.steps_per_exchange is not None:
             raise InputError(f"The {self.model} model cannot fuse steps. Leave out --steps-per-exchange.")
 
     @property
-    def spectral(self) -> bool:
-        return self.model in SPECTRAL_CASES
+    def case_type(self) -> type[Case]:
+        if self.model in applications.MODELS:
+            return applications.case_type(self.model)
+        return RoundTrips if self.model == "fft" else CustomCase
+
+    @property
+    def can_fuse(self) -> bool:
+        return issubclass(self.case_type, ModelCase)
 
     @property
     def weak(self) -> bool:
@@ -57,8 +62,7 @@ class Settings:
     def size(self) -> tuple[int, ...]:
         if self.grid is not None:
             return parse_size("--grid", self.grid)
-        usual = SPECTRAL_TILE if self.spectral else DEFAULT_TILE
-        return parse_size("--tile", usual if self.tile is None else self.tile)
+        return parse_size("--tile", self.case_type.usual_size if self.tile is None else self.tile)
 
     def domain(self, comm: Communicator) -> Domain:
         """For one rank under --tile, this is the tile as a whole domain."""
@@ -69,7 +73,7 @@ class Settings:
             layout = layout or min(splits(comm.size, len(cells)), key=self._weak_cut)
             cells = tuple(map(math.prod, zip(cells, layout, strict=True)))
         return Domain(
-            box(cells) if self.spectral else cases.channel(cells),
+            self.case_type.grid(cells),
             layout=layout,
             comm=comm,
             device=self.device,
@@ -82,16 +86,9 @@ class Settings:
 
     def _weak_cut(self, layout: tuple[int, ...]) -> int:
         cells = [n * count for n, count in zip(self.size, layout, strict=True)]
-        return cut_area(cells, [self.spectral or cases.is_periodic(axis) for axis in "xyz"[: len(cells)]], layout)
+        return cut_area(cells, [axis in self.case_type.periodic for axis in "xyz"[: len(cells)]], layout)
 
-    def start(self, domain: Domain) -> cases.Case | SpectralCase:
-        if not self.spectral:
-            return self.stencil_case(domain)
-        case = SPECTRAL_CASES[self.model](domain)
-        case.reset()
-        return case
-
-    def stencil_case(self, domain: Domain) -> cases.Case:
-        case = CustomCase(self.model, domain) if ":" in self.model else cases.CASES[self.model](domain)
+    def start(self, domain: Domain) -> Case:
+        case = CustomCase(self.model, domain) if self.case_type is CustomCase else self.case_type(domain)
         case.reset()
         return case

@@ -38,7 +38,7 @@ def tune(settings: Settings, comm: Communicator, report: Callable[[Trial], None]
     choices: dict[str, Iterable[Any]] = {}
     if settings.layout is None:
         choices["layout"] = map(size_text, layouts[:_MOST_LAYOUTS])
-    if settings.steps_per_exchange is None and not settings.spectral:
+    if settings.steps_per_exchange is None and settings.can_fuse:
         choices["steps_per_exchange"] = [steps for steps in _STEPS if steps <= settings.steps]
     if settings.transport == "auto" and domain.device == "gpu" and comm.size > 1:
         # Device buffers go to MPI only where it says that it takes them: a trial could end in a crash.

@@ -1,18 +1,19 @@
 """Where the time went, in plain sentences."""
 
 import statistics
-from typing import Any
+
+from oceanhalo.bench.record import Record
 
 _NEGLIGIBLE = 0.04
 
 
-def verdict(record: dict[str, Any]) -> str:
-    if record["sharing"]:
+def verdict(record: Record) -> str:
+    if record.sharing:
         return (
-            f"{'; '.join(record['sharing'])}. So these times show that sharing, and not how the job scales: "
+            f"{'; '.join(record.sharing)}. So these times show that sharing, and not how the job scales: "
             "give each rank a core or a GPU of its own to measure that."
         )
-    if record["ranks"] == 1:
+    if record.ranks == 1:
         return "One rank has no neighbours to wait for. Launch more with mpirun to see the scaling."
     share, cause = max(_losses(record))
     if share < _NEGLIGIBLE:
@@ -20,37 +21,37 @@ def verdict(record: dict[str, Any]) -> str:
     return f"The largest loss, {share:.0%} of a step, is {cause}."
 
 
-def _losses(record: dict[str, Any]) -> list[tuple[float, str]]:
-    """The way from one rank alone to the real run, in three parts."""
-    step, ranks = record["step_seconds"], record["per_rank"]
-    typical = statistics.median_low(each["isolated_step_seconds"] for each in ranks)
-    slow = max(ranks, key=lambda each: each["isolated_step_seconds"])
+def _losses(record: Record) -> list[tuple[float, str]]:
+    """What the real run loses against one rank alone, as shares of a step, each with its cause."""
+    step, ranks = record.step_seconds, record.per_rank
+    isolated = [each.isolated_step_seconds or 0.0 for each in ranks]
+    typical, slow = statistics.median_low(isolated), ranks[isolated.index(max(isolated))]
     losses = [
-        (1 - record["exchange_efficiency"], "communication. Try --tune, or a larger tile"),
+        (1 - record.isolated_step_seconds / step, "communication. Try --tune, or a larger tile"),
         (
-            (record["isolated_step_seconds"] - typical) / step,
-            f"imbalance: even with no messages the ranks' speeds differ, and rank {slow['rank']} on "
-            f"{slow['host']} is the slowest",
+            (record.isolated_step_seconds - typical) / step,
+            f"imbalance: even with no messages the ranks' speeds differ, and rank {slow.rank} on "
+            f"{slow.host} is the slowest",
         ),
     ]
-    if record["alone_step_seconds"] is not None:
+    if record.alone_step_seconds is not None:
         cause = "contention: with no messages, ranks run slower side by side, as they share memory, cache or power"
-        losses.append(((typical - record["alone_step_seconds"]) / step, cause))
+        losses.append(((typical - record.alone_step_seconds) / step, cause))
     return losses
 
 
-def warnings(record: dict[str, Any]) -> list[str]:
+def warnings(record: Record) -> list[str]:
     found = []
-    ranks = record["per_rank"]
-    models = sorted({each["device"].partition(" GPU-")[0] for each in ranks})
+    ranks = record.per_rank
+    models = sorted({each.device.partition(" GPU-")[0] for each in ranks})
     if len(models) > 1:
         found.append(f"The hardware is mixed ({', '.join(models)}), so the slowest sets the pace.")
-    noise = max(each["step_spread_seconds"] / each["step_seconds"] for each in ranks)
+    noise = max(each.step_spread_seconds / each.step_seconds for each in ranks)
     if noise > 0.1:
         found.append(f"The samples spread by {noise:.0%}, so the machine is noisy. A longer --seconds steadies them.")
-    if record["device"] == "gpu":
-        if min(each["busy_fraction"] for each in ranks) < 0.5 or record["isolated_step_seconds"] < 15e-6:
+    if record.device == "gpu":
+        if min(each.busy_fraction for each in ranks) < 0.5 or record.isolated_step_seconds < 15e-6:
             found.append("The tile is so small that launches and messages set the pace, not the GPU. Enlarge it.")
-        if record["field_bytes"] <= record["cache_bytes"]:
+        if record.field_bytes <= record.cache_bytes:
             found.append("The fields fit in the GPU's L2 cache, so the rate says nothing of its memory.")
     return found

@@ -14,7 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from oceanhalo.campaigns.record import Record, record_or_fault
+from oceanhalo.bench.record import Record
+from oceanhalo.campaigns.record import record_or_fault
 from oceanhalo.campaigns.shape import Shape, is_shape, parse_shape
 from oceanhalo.errors import InputError
 from oceanhalo.files import write_whole

@@ -9,8 +9,8 @@ from typing import Annotated
 from typer import Option
 
 from oceanhalo import notices
-from oceanhalo.bench import driver, spectral_driver
-from oceanhalo.bench.settings import DEFAULT_TILE, MODELS, SPECTRAL_TILE, Settings
+from oceanhalo.bench import driver
+from oceanhalo.bench.settings import MODELS, Settings
 from oceanhalo.bench.tune import Trial, tune
 from oceanhalo.cli.bench_report import print_record
 from oceanhalo.comm.communicator import Communicator
@@ -18,15 +18,16 @@ from oceanhalo.comm.placement import start_job
 from oceanhalo.comm.transports import TRANSPORTS
 from oceanhalo.errors import InputError
 from oceanhalo.files import require_writable, write_whole
+from oceanhalo.run.benchmark import ModelCase, SpectralCase
 from oceanhalo.run.output import Output
+
+_USUAL_TILES = f"{ModelCase.usual_size} or {SpectralCase.usual_size}"
 
 
 def bench(
     layout: Annotated[str | None, Option(help="Ranks along each axis, x first, as 1x8.")] = None,
     model: Annotated[str, Option(help=", ".join(MODELS) + " or my_module:factory.")] = Settings.model,
-    tile: Annotated[
-        str | None, Option(help=f"Cells for each rank (weak scaling; {DEFAULT_TILE} or {SPECTRAL_TILE}).")
-    ] = None,
+    tile: Annotated[str | None, Option(help=f"Cells for each rank (weak scaling; {_USUAL_TILES}).")] = None,
     grid: Annotated[str | None, Option(help="Cells in all (strong scaling).")] = None,
     steps: Annotated[int, Option(help="Steps before the checksum, and in each sample.")] = Settings.steps,
     dtype: Annotated[str, Option(help="float64 or float32.")] = Settings.dtype,
@@ -56,12 +57,12 @@ def bench(
     if tuning:
         settings = _tuned(settings, comm)
     frames = None if output is None else Output(output, every=1, overwrite=overwrite)
-    launch = spectral_driver.run if settings.spectral else driver.run
-    record = launch(settings, comm, notices.say if comm.rank == 0 else lambda _: None, trace, frames)
+    record = driver.run(settings, comm, notices.say if comm.rank == 0 else lambda _: None, trace, frames)
     if comm.rank == 0:
-        print_record(record)
+        print_record(record, settings.case_type.figure(record.findings))
     if json_file is not None:
-        comm.on_root(lambda: write_whole(json_file, json.dumps(record, indent=1) + "\n"), "writing the record")
+        text = json.dumps(record.as_json(), indent=1) + "\n"
+        comm.on_root(lambda: write_whole(json_file, text), "writing the record")
 
 
 def _tuned(settings: Settings, comm: Communicator) -> Settings:

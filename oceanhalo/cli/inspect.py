@@ -7,11 +7,10 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from oceanhalo import inspection
+from oceanhalo import applications, inspection
 from oceanhalo.cli.text import console, table
 from oceanhalo.errors import InputError
 from oceanhalo.grid.grid import size_text
-from oceanhalo.output import dates
 
 
 def inspect(
@@ -26,10 +25,11 @@ def inspect(
         difference = inspection.first_difference(path, diff)
         print(json.dumps({"difference": difference}) if as_json else difference or "The runs are equal.")
         raise typer.Exit(int(difference is not None))
+    file = applications.file_at(path)
     if finished:
-        print(json.dumps(inspection.is_finished(path)))
+        print(json.dumps(file.is_finished()))
         return
-    found = inspection.inspect(path)
+    found = file.inspect()
     if run_file and found["run_file"] is None:
         raise InputError(f"{path} was written by a script, so it holds no run file.")
     if run_file:
@@ -37,41 +37,18 @@ def inspect(
     elif as_json:
         print(json.dumps(found, indent=1))
     else:
-        _print_summary(found)
+        _print_summary(found, file.headline(found))
 
 
-def _print_summary(found: dict[str, Any]) -> None:
-    kind = found.get("kind")
+def _print_summary(found: dict[str, Any], headline: str) -> None:
     print(
         f"{found['model']} on {size_text(found['grid'])} cells of {found['dtype']}, as {size_text(found['layout'])} "
-        f"on the {found['device']}, by oceanhalo {found['versions']['oceanhalo']}\n"
-        + (_universe_state(found) if kind in ("nbody", "snapshot") else _state(found))
+        f"on the {found['device']}, by oceanhalo {found['versions']['oceanhalo']}\n{headline}"
     )
     if "fields" in found:
         _print_fields(found)
     if found["run_file"] is not None:
         print(f"# The run file, which --run-file prints alone:\n{found['run_file']}", end="")
-
-
-def _state(found: dict[str, Any]) -> str:
-    span = f", from {found['first_time']:g} to {found['last_time']:g} s" if found["frames"] else ""
-    if "last_date" in found:
-        span += f" ({dates.readable(found['first_date'])} to {dates.readable(found['last_date'])})"
-    return f"{'not ' * (not found['finished'])}finished: {found['frames']} of {found['planned_frames']} frames{span}"
-
-
-def _universe_state(found: dict[str, Any]) -> str:
-    box = f"a box of {' x '.join(f'{length:g}' for length in found['box'])} Mpc/h"
-    if found["kind"] == "snapshot":
-        return (
-            f"{found['particles']:,} particles in {box} at z = {round(found['redshift'], 9):g}, after {found['steps']} "
-            f"step(s), with{'out' * (not found['restart'])} the exact state for a restart"
-        )
-    listed = "".join(f"\n  z = {round(each['redshift'], 9):<8g} {each['file']}" for each in found["snapshots"])
-    return (
-        f"{'not ' * (not found['finished'])}finished: {found['frames']} of {found['planned_frames']} snapshots "
-        f"of {box}{listed}"
-    )
 
 
 def _print_fields(found: dict[str, Any]) -> None:

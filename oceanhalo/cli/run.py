@@ -1,19 +1,25 @@
 """`oceanhalo run`."""
 
-import functools
+import math
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from oceanhalo.applications import read_experiment
 from oceanhalo.cli.text import size_in_words
 from oceanhalo.comm.placement import start_job
 from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import InputError, SetupError, whole_number
 from oceanhalo.files import require_writable
+from oceanhalo.grid.grid import Grid, index_text
+from oceanhalo.grid.layout import make_layout
 from oceanhalo.notices import warn_once
+
+if TYPE_CHECKING:
+    from oceanhalo.run.experiment import Experiment
 
 
 def run(
@@ -30,34 +36,23 @@ def run(
     threads: Annotated[int | None, Option(help="For each rank; by default its share of the cores.")] = None,
 ) -> None:
     """Run the experiment that a file describes."""
-    from oceanhalo.run import case, estimate, inputs, run_file  # pydantic is slow to import
+    from oceanhalo.run.experiment import Request  # pydantic is slow to import
+    from oceanhalo.run.inputs import grid_of
 
     comm, seconds = start_job("cpu" if dry_run else device), None if walltime is None else _seconds(walltime)
-    tables = comm.on_root(lambda: run_file.read(path, overrides or ()), "reading the run file")
-    plan = None
-    if tables.model.kind == "nbody":
-        from oceanhalo.cosmology import (
-            running,  # h5py is slow to import
-            timetable,
-        )
-
-        plan = comm.on_root(lambda: timetable.Plan(tables), "reading the run file")
+    experiment = comm.on_root(lambda: read_experiment(path, overrides or ()), "reading the run file")
     if dry_run:
         os.environ["OCEANHALO_QUIET"] = "1"
         count = comm.size if ranks is None else whole_number("--ranks", ranks)
-        foretell = functools.partial(estimate.estimate, tables) if plan is None else plan.estimate
-        comm.on_root(lambda: _print_estimate(count, foretell(count, layout)), "the dry run")
-        if tables.output is not None and comm.rank == 0:
-            _warn_unless_writable(path.parent / Path(tables.output.path).expanduser())
+        comm.on_root(lambda: _print_estimate(experiment, grid_of(experiment.case), count, layout), "the dry run")
+        if comm.rank == 0 and (output := experiment.output_path(Request(path.parent))):
+            _warn_unless_writable(output)
         return
     if ranks is not None:
         raise InputError("--ranks is for --dry-run. To run on several ranks, launch with mpirun -n.")
     options: dict[str, Any] = {"layout": layout, "device": device, "transport": transport, "threads": threads}
-    domain = Domain(inputs.grid_of(tables), dtype=tables.run.dtype, comm=comm, **options)
-    if plan is None:
-        case.simulation(tables, path.parent, domain, resume, overwrite, seconds).run(tables.run.until)
-    else:
-        running.run(plan, path.parent, domain, resume, overwrite, seconds)
+    domain = Domain(grid_of(experiment.case), dtype=experiment.case.run.dtype, comm=comm, **options)
+    experiment.run(domain, Request(path.parent, resume, overwrite, seconds))
 
 
 def _seconds(text: str) -> float:
@@ -76,13 +71,14 @@ def _warn_unless_writable(path: Path) -> None:
         warn_once(str(error))
 
 
-def _print_estimate(ranks: int, plan: dict[str, Any]) -> None:
-    step = f"{plan['da']:.4g} in a" if "da" in plan else f"{plan['dt']:.4g} s"
-    held = "particles and fields" if "da" in plan else "fields"
+def _print_estimate(experiment: "Experiment", grid: Grid, ranks: int, layout: str | None) -> None:
+    tiles, found = make_layout(grid, ranks, layout), experiment.estimate(grid, ranks)
+    counts, widest = (index_text(grid, each) for each in (tiles.counts, tiles.widest))
+    memory = size_in_words(int(found.bytes_per_cell * math.prod(tiles.widest)))
     print(
-        f"layout           {plan['layout']} on {ranks} rank(s), in tiles of up to {plan['tile']} cells\n"
-        f"memory per rank  {size_in_words(plan['bytes_per_rank'])} of {held}, without halos and Python's own\n"
-        f"steps            about {plan['steps']:,}, of {step}\n"
-        f"output           {plan['frames']:,} frame(s), {size_in_words(plan['output_bytes'])}\n"
-        f"checkpoint       {size_in_words(plan['checkpoint_bytes'])}, and as much again while the next is written"
+        f"layout           {counts} on {ranks} rank(s), in tiles of up to {widest} cells\n"
+        f"memory per rank  {memory} of {found.held}, without halos and Python's own\n"
+        f"steps            about {found.steps:,}, of {found.step}\n"
+        f"output           {found.frames:,} frame(s), {size_in_words(found.output_bytes)}\n"
+        f"checkpoint       {size_in_words(found.checkpoint_bytes)}, and as much again while the next is written"
     )

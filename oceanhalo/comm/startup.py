@@ -33,7 +33,7 @@ def load_mpi() -> tuple[Any, str]:
             return None, _CROSSED
         if launcher.name() == "srun":
             _avoid_long_addresses()
-        with _watched():
+        with _oh_watched():
             _initialise(MPI, mpi4py.rc)
     return MPI, ""
 
@@ -72,7 +72,7 @@ def _avoid_long_addresses() -> None:
         os.environ.setdefault("MPIR_CVAR_CH4_NETMOD", "ofi")
 
 
-def _watched() -> contextlib.AbstractContextManager[object]:
+def _oh_watched() -> contextlib.AbstractContextManager[object]:
     """The limits on waits, for MPI's start."""
     if launcher.size()[1] > 1 and launcher.rank() == 0:
         # The other ranks are waiting, so nothing may stop the start. A bad limit comes up again on all of them.

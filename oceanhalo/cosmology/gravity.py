@@ -4,12 +4,15 @@ g is the derivative's factor along each axis: k itself, or that of a fourth-orde
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from oceanhalo.domain.domain import Domain
-from oceanhalo.domain.phases import phase
+from oceanhalo.domain.field import stored_of
+from oceanhalo.domain.operation import Operation, in_phase
+from oceanhalo.faces import core_of
 from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.grid import cell_counts, three_axes
 from oceanhalo.spectral.fft import FFT
@@ -30,70 +33,54 @@ class Gravity:
     """Its fields are on the nodes, at the cells' low corners. `mesh` holds the source, and is used up."""
 
     def __init__(self, domain: Domain, gradient: str) -> None:
-        self.domain, self.gradient = domain, gradient
+        self.domain, self.gradient, self.context = domain, gradient, core_of(domain).context
         if gradient == "fd4":  # now, or the fields would be copied into wider ones
-            domain._context.layout.require_fit((2, 2, 2), "The fd4 gradient")
-            domain._context.epoch += domain._context.storage.widen((2, 2, 2))
-        self.fft = FFT(domain)
+            self.context.layout.require_fit((2, 2, 2), "The fd4 gradient")
+            self.context.storage.widen((2, 2, 2))
+        self.fft = core_of(FFT(domain))
         self.mesh, *self.force = (domain.field(name, stagger="xyz") for name in NAMES)
         self._widths = [axis.length / axis.cells for axis in three_axes(domain.grid)]
-        self._saved: Any = None
+        self._spare_spectrum: Any = None
         self._tables: dict[Any, Any] = {}
 
-    def solve(self, scale: float) -> None:
+    def solve(self, scale: float) -> list[Operation]:
         """force = V[scale * mesh]."""
-        context = self.domain._context
+        fft, context, forward = self.fft, self.context, self.fft.forward(core_of(self.mesh))
         if self.gradient == "spectral":
-            phase(context, "fft", self._by_transforms, scale)
-            return
-        phase(context, "fft", self._potential, scale)
+            saved = self._spare_spectrum = fft.new_block() if self._spare_spectrum is None else self._spare_spectrum
+            return [in_phase(context, "fft", forward, self.keep_spectrum(saved), *self.pull(saved, scale))]
         z, y, x = (1 / (12 * width) for width in self._widths)
-        phase(context, "readout", lambda: self.domain.apply(_differences, along_x=x, along_y=y, along_z=z))
+        slopes = core_of(self.domain).stencils(_differences, 1, {"along_x": x, "along_y": y, "along_z": z})
+        potential = (forward, fft.filter(self._table(scale)), fft.inverse(stored_of(self.mesh)))
+        return [in_phase(context, "fft", *potential), in_phase(context, "readout", slopes)]
 
-    def _potential(self, scale: float) -> None:
-        self.fft.forward(self.mesh)
-        self.fft._filter(self._table(scale))
-        self.fft.inverse(self.mesh)
+    def keep_spectrum(self, block: Any) -> Operation:
+        return Operation(lambda: self.context.device.copy(block, self.fft.transform.spectrum))
 
-    def _by_transforms(self, scale: float) -> None:
-        self.fft.forward(self.mesh)
-        if self._saved is None:
-            self._saved = self.keep_spectrum()
-        else:
-            self.keep_spectrum(self._saved)
-        self.pull(self._saved, scale)
-
-    def keep_spectrum(self, block: Any = None) -> Any:
-        block = self.fft._new_block() if block is None else block
-        self.domain._context.device.copy(block, self.fft.spectrum)
-        return block
-
-    def pull(self, spectrum: Any, scale: float = 1.0) -> None:
+    def pull(self, spectrum: Any, scale: float = 1.0) -> Iterator[Operation]:
         """force = V[scale * the field of this spectrum]."""
         for axis, field in zip((2, 1, 0), self.force, strict=True):
-            self.fft._filter(self._table(scale, axis), spectrum, turned=True)
-            self.fft.inverse(field)
+            yield self.fft.filter(self._table(scale, axis), spectrum, turned=True)
+            yield self.fft.inverse(stored_of(field))
 
-    def tides(self, spectrum: Any, pairs: list[tuple[int, int]]) -> None:
+    def tides(self, spectrum: Any, pairs: list[tuple[int, int]]) -> Iterator[Operation]:
         """Each of force's three fields gets g_i g_j s / |k|^2, for a pair of axes."""
         for pair, field in zip(pairs, self.force, strict=True):
-            self.fft._filter(self._table(1.0, *pair), spectrum)
-            self.fft.inverse(field)
+            yield self.fft.filter(self._table(1.0, *pair), spectrum)
+            yield self.fft.inverse(stored_of(field))
 
     def _table(self, scale: float, *axes: int) -> Any:
         if (scale, axes) not in self._tables:
             twice = len(set(axes)) < len(axes)
             factors = {axis: self._factor(axis, twice) ** (1 + twice) for axis in axes}
-            self._tables[scale, axes] = self.fft._table(scale, factors)
+            self._tables[scale, axes] = self.fft.table(scale, factors)
         return self._tables[scale, axes]
 
     def _factor(self, axis: int, twice: bool) -> Floats:
         """The shortest wave has no slope on the nodes, but it has a curvature."""
-        k, width = self.fft._lines[axis], self._widths[axis]
-        shortest = (
-            np.rint(abs(k) * width * cell_counts(self.domain.grid)[axis] / math.pi)
-            == cell_counts(self.domain.grid)[axis]
-        )
+        k, width = self.fft.lines[axis], self._widths[axis]
+        cells = cell_counts(self.domain.grid)[axis]
+        shortest = np.rint(abs(k) * width * cells / math.pi) == cells
         if self.gradient == "spectral":
             return k if twice else np.where(shortest, 0.0, k)
         return np.where(shortest, 0.0, (8 * np.sin(k * width) - np.sin(2 * k * width)) / (6 * width))

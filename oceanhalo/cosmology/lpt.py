@@ -8,10 +8,13 @@ from numpy.typing import NDArray
 
 from oceanhalo.cosmology.background import Cosmology
 from oceanhalo.cosmology.gravity import Gravity
-from oceanhalo.domain.quantity import SLAB_ENTRIES
+from oceanhalo.domain.field import stored_of
+from oceanhalo.domain.gathering import SLAB_ENTRIES
+from oceanhalo.domain.operation import perform
+from oceanhalo.faces import core_of
 from oceanhalo.grid.box import Box
 from oceanhalo.grid.grid import cell_counts
-from oceanhalo.particles.particles import Particles
+from oceanhalo.particles.core import ParticlesCore
 
 MOMENTA = ("px", "py", "pz")
 
@@ -24,33 +27,36 @@ def _less_off_diagonal(mesh: Any, force_x: Any, force_y: Any, force_z: Any) -> d
     return {"mesh": mesh - (force_x * force_x + force_y * force_y + force_z * force_z)}
 
 
-def displace(lattice: Gravity, particles: Particles, cosmology: Cosmology, a: float, order: int) -> None:
+def displace(lattice: Gravity, particles: ParticlesCore, cosmology: Cosmology, a: float, order: int) -> None:
     """One particle for each node, from the linear density whose spectrum the lattice's FFT holds. Collective.
 
     The momenta's columns hold V[delta] meanwhile, so that the start takes hardly more memory than a step.
     """
-    store, spectrum = particles._store, lattice.keep_spectrum()
-    particles._clear(lattice.domain._context.tile.box.size)
-    lattice.pull(spectrum)
+    domain, context, spectrum = core_of(lattice.domain), lattice.context, lattice.fft.new_block()
+    particles.clear(context.tile.box.size)
+    perform(context, lattice.keep_spectrum(spectrum), *lattice.pull(spectrum))
     for slab, pulls in _slabs(lattice):
-        store.append(
-            {"id": lattice_ids(slab, cell_counts(lattice.domain.grid)), **dict(zip(MOMENTA, pulls, strict=True))}
-        )
+        ids = lattice_ids(slab, cell_counts(context.grid))
+        particles.store.append({"id": ids, **dict(zip(MOMENTA, pulls, strict=True))})
     if order == 2:
-        lattice.tides(spectrum, [(2, 2), (1, 1), (0, 0)])
-        lattice.domain.apply(_from_diagonal)
-        lattice.tides(spectrum, [(2, 1), (2, 0), (1, 0)])
-        lattice.domain.apply(_less_off_diagonal)
-        lattice.fft.forward(lattice.mesh)
-        lattice.pull(lattice.keep_spectrum(spectrum))
+        perform(
+            context,
+            *lattice.tides(spectrum, [(2, 2), (1, 1), (0, 0)]),
+            domain.stencils(_from_diagonal, 1, {}),
+            *lattice.tides(spectrum, [(2, 1), (2, 0), (1, 0)]),
+            domain.stencils(_less_off_diagonal, 1, {}),
+            lattice.fft.forward(core_of(lattice.mesh)),
+            lattice.keep_spectrum(spectrum),
+            *lattice.pull(spectrum),
+        )
     del spectrum
     _combine(lattice, particles, cosmology, a, order)
-    particles._next_id = lattice.domain.grid.cells
-    particles._settle_in()
+    particles.next_id = lattice.domain.grid.cells
+    particles.settle_in()
 
 
-def _combine(lattice: Gravity, particles: Particles, cosmology: Cosmology, a: float, order: int) -> None:
-    store, geometry, device, done = particles._store, particles._geometry, particles._device, 0
+def _combine(lattice: Gravity, particles: ParticlesCore, cosmology: Cosmology, a: float, order: int) -> None:
+    store, geometry, device, done = particles.store, particles.geometry, particles.device, 0
     growth = [cosmology.growth(a), -cosmology.growth(a, order=2) * (order == 2)]
     speeds = [a * a * cosmology.hubble(a) * cosmology.growth_rate(a, order=n + 1) * growth[n] for n in (0, 1)]
     for slab, pulls in _slabs(lattice):
@@ -65,9 +71,9 @@ def _combine(lattice: Gravity, particles: Particles, cosmology: Cosmology, a: fl
 
 def _slabs(lattice: Gravity) -> Iterator[tuple[Box, list[NDArray[Any]]]]:
     """In the grid's indices, with the force's three components there."""
-    context = lattice.domain._context
+    context = lattice.context
     for slab in context.tile.cells.slabs(SLAB_ENTRIES // 4):
-        parts = (context.device.read(field._buffer.view(slab)) for field in lattice.force)
+        parts = (context.device.read(stored_of(field).buffer.view(slab)) for field in lattice.force)
         yield slab.shifted(context.tile.box.lo), [part.ravel().astype(float) for part in parts]
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.cosmology.particle_mesh import ParticleMesh
-from oceanhalo.domain.field import Field
-from oceanhalo.domain.quantity import SLAB_ENTRIES
+from oceanhalo.domain.field import Field, stored_of
+from oceanhalo.domain.gathering import SLAB_ENTRIES
+from oceanhalo.faces import core_of
 from oceanhalo.output import hdf5
 from oceanhalo.spectral.power import PowerSpectrum
 
@@ -18,7 +19,7 @@ _SLABS_IN_BOX = 8
 _UNITS = {"k": "h/Mpc", "power": "(Mpc/h)^3", "linear_power": "(Mpc/h)^3", "density": "1", "x": "Mpc/h", "y": "Mpc/h"}
 
 
-class Look(NamedTuple):
+class Measurement(NamedTuple):
     a: float
     spectrum: PowerSpectrum
     linear_power: NDArray[Any]
@@ -27,27 +28,27 @@ class Look(NamedTuple):
     """Over the mean, [y, x] on the lattice, averaged through the lowest eighth of the box in z. On rank 0 alone."""
 
 
-def take(model: ParticleMesh) -> Look:
+def take(model: ParticleMesh) -> Measurement:
     """Collective."""
     spectrum, cosmology = model.power_spectrum(), model.cosmology
-    today = [cosmology.power(k) if cosmology._covers(k, k) else np.nan for k in spectrum.k]
+    today = [cosmology.power(k) if core_of(cosmology).spectrum.covers(k, k) else np.nan for k in spectrum.k]
     planes = max(1, model.domain.grid.shape[0] // _SLABS_IN_BOX) * model.mesh
     density = _projected(model.density(), planes)
     if model.mesh == 2:  # onto the lattice, whose pattern would otherwise fill the early maps
         for axis in (0, 1):
             density = (2 * density + np.roll(density, 1, axis) + np.roll(density, -1, axis)) / 4
         density = density[::2, ::2]
-    return Look(model.a, spectrum, np.array(today) * cosmology.growth(model.a) ** 2, density.astype(np.float32))
+    return Measurement(model.a, spectrum, np.array(today) * cosmology.growth(model.a) ** 2, density.astype(np.float32))
 
 
 def _projected(field: Field, planes: int) -> NDArray[Any]:
-    context = field._context
+    context = core_of(field).context
     corner = context.tile.box.lo
     box, own = context.tile.cells.clipped(0, 0, planes - corner[0]), None
     if box.size:
         own = np.zeros(box.shape[1:])
         for slab in box.slabs(SLAB_ENTRIES):
-            own[slab.slices[1:]] += context.device.read(field._buffer.view(slab)).sum(axis=0, dtype=float)
+            own[slab.slices[1:]] += context.device.read(stored_of(field).buffer.view(slab)).sum(axis=0, dtype=float)
     context.device.synchronize()
     whole = np.zeros(field.shape[1:] if context.comm.rank == 0 else (0, 0))
     for region, part in context.comm.gather((field.region[1:], own), "a map of the density"):
@@ -56,27 +57,31 @@ def _projected(field: Field, planes: int) -> NDArray[Any]:
     return whole / planes
 
 
-def store(file: h5py.File, model: ParticleMesh, looks: Sequence[Look]) -> None:
+def store(file: h5py.File, model: ParticleMesh, measured: Sequence[Measurement]) -> None:
     group, axes = file.create_group(GROUP), model.domain.grid.axes
-    group["a"], group["redshift"] = [look.a for look in looks], [1 / look.a - 1 for look in looks]
-    group["k"], group["modes"] = looks[0].spectrum.k, looks[0].spectrum.modes
-    group["power"] = [look.spectrum.power for look in looks]
-    group["linear_power"] = [look.linear_power for look in looks]
-    group["x"], group["y"], group["density"] = axes["x"].faces, axes["y"].faces, [look.density for look in looks]
+    group["a"], group["redshift"] = [each.a for each in measured], [1 / each.a - 1 for each in measured]
+    group["k"], group["modes"] = measured[0].spectrum.k, measured[0].spectrum.modes
+    group["power"] = [each.spectrum.power for each in measured]
+    group["linear_power"] = [each.linear_power for each in measured]
+    group["x"], group["y"], group["density"] = axes["x"].faces, axes["y"].faces, [each.density for each in measured]
     for name, units in _UNITS.items():
         hdf5.describe(group[name], {"units": units})
 
 
-def load(file: h5py.File) -> list[Look]:
+def load(file: h5py.File) -> list[Measurement]:
     group = file[GROUP]
     k, modes = group["k"][()], group["modes"][()]
     rows = zip(*(group[name][()] for name in ("a", "power", "linear_power", "density")), strict=True)
-    return [Look(float(a), PowerSpectrum(k, power, modes), linear, density) for a, power, linear, density in rows]
+    return [
+        Measurement(float(a), PowerSpectrum(k, power, modes), linear, density) for a, power, linear, density in rows
+    ]
 
 
-def power_table(looks: Sequence[Look]) -> str:
-    names = " ".join(f"P(z={1 / look.a - 1:.6g})" for look in looks)
-    columns = zip(looks[0].spectrum.k, looks[0].spectrum.modes, *(look.spectrum.power for look in looks), strict=True)
+def power_table(measured: Sequence[Measurement]) -> str:
+    names = " ".join(f"P(z={1 / each.a - 1:.6g})" for each in measured)
+    columns = zip(
+        measured[0].spectrum.k, measured[0].spectrum.modes, *(each.spectrum.power for each in measured), strict=True
+    )
     rows = (f"{k:.8e} {modes:d} {' '.join(f'{each:.8e}' for each in powers)}\n" for k, modes, *powers in columns)
     return (
         f"# k in h/Mpc, P in (Mpc/h)^3; cloud-in-cell window divided out, shot noise left in\n# k modes {names}\n"

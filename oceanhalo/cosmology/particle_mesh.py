@@ -1,5 +1,6 @@
 """A universe of particles that pull on each other through a mesh."""
 
+import functools
 import math
 from typing import Any
 
@@ -8,23 +9,60 @@ from numpy.typing import NDArray
 
 from oceanhalo import interrupts
 from oceanhalo.cosmology import lpt
-from oceanhalo.cosmology.background import Cosmology
+from oceanhalo.cosmology.background import Cosmology, step_factors
 from oceanhalo.cosmology.gravity import GRADIENTS, NAMES, Gravity
 from oceanhalo.cosmology.lpt import MOMENTA
-from oceanhalo.domain.context import in_turn
 from oceanhalo.domain.domain import Domain
-from oceanhalo.domain.field import Field
+from oceanhalo.domain.field import Field, stored_of
 from oceanhalo.domain.noise import noise
-from oceanhalo.domain.phases import phase
-from oceanhalo.domain.quantity import Quantity
+from oceanhalo.domain.operation import Operation, in_phase, perform
+from oceanhalo.domain.quantity import Quantity, ranges
 from oceanhalo.errors import InputError, one_of, positive_number, whole_number
+from oceanhalo.faces import core_of, in_turn
 from oceanhalo.grid.axis import Axis
 from oceanhalo.grid.grid import Grid, cell_counts, index_text
 from oceanhalo.guards import Settled, Unpicklable
+from oceanhalo.particles.core import ParticlesCore
 from oceanhalo.particles.particles import Particles
 from oceanhalo.particles.store import HEADROOM
 from oceanhalo.spectral import power
 from oceanhalo.spectral.fft import require_periodic
+
+
+class ParticleMeshCore:
+    """The caller of any method holds the `turn`."""
+
+    def __init__(self, gravity: Gravity, particles: ParticlesCore) -> None:
+        self.gravity, self.particles, self.context, self.turn = gravity, particles, particles.context, particles.turn
+        self.a: float | None = None
+        self.closing_kick = 0.0
+        """The factor of the last step's closing kick, which waits to share a read-out with the next opening one."""
+        self.solved_at = -1
+        """How often the particles had moved when the force was last found."""
+
+    @property
+    def per_mean(self) -> float:
+        """What turns a painted count into a density over its mean."""
+        return self.context.grid.cells / self.particles.count
+
+    def solve(self) -> list[Operation]:
+        """What brings the force up to date with the particles."""
+        if self.solved_at == self.particles.moves:
+            return []
+        paint = in_phase(self.context, "paint", self.particles.paint(stored_of(self.gravity.mesh)))
+        note = Operation(functools.partial(setattr, self, "solved_at", self.particles.moves))
+        return [paint, *self.gravity.solve(self.per_mean), note]
+
+    def kick(self, factor: float) -> list[Operation]:
+        """By this factor and the closing kick's."""
+        kick = self.particles.kick([*map(stored_of, self.gravity.force)], MOMENTA, self.closing_kick, factor)
+        note = Operation(functools.partial(setattr, self, "closing_kick", 0.0))
+        return [*self.solve(), in_phase(self.context, "readout", kick), note]
+
+    def close_kick(self) -> None:
+        """Bring the momenta level with the positions."""
+        if self.closing_kick:
+            perform(self.context, *self.kick(0.0))
 
 
 class ParticleMesh(Settled, Unpicklable):
@@ -40,24 +78,21 @@ class ParticleMesh(Settled, Unpicklable):
         require_box(domain.grid)
         self.domain, self.cosmology = domain, cosmology
         self.gradient, self.mesh = one_of("gradient", gradient, GRADIENTS), int(one_of("mesh", str(mesh), ("1", "2")))
-        needed = bytes_per_particle(domain.dtype.itemsize, self.mesh, domain.ranks) * domain._context.tile.box.size
-        domain._context.storage.require_room(math.ceil(needed / domain._context.storage.field_bytes))
-        self._gravity = Gravity(domain if self.mesh == 1 else _refined(domain), gradient)
-        self.particles = Particles(self._gravity.domain, attributes=dict.fromkeys(MOMENTA, 0.0))
+        context = core_of(domain).context
+        needed = bytes_per_particle(domain.dtype.itemsize, self.mesh, domain.ranks) * context.tile.box.size
+        context.storage.require_room(math.ceil(needed / context.storage.field_bytes))
+        gravity = Gravity(domain if self.mesh == 1 else _refined(domain), gradient)
+        self.particles = Particles(gravity.domain, attributes=dict.fromkeys(MOMENTA, 0.0))
         """On the force mesh's domain. Their momenta are px, py and pz."""
-        self._context = self.particles._context
-        self._a: float | None = None
         self.steps = 0
-        self._owed = 0.0
-        """The factor of the last step's closing kick, which waits to share a read-out with the next opening one."""
-        self._solved_at = -1
+        self._oh_core = ParticleMeshCore(gravity, core_of(self.particles))
 
     @property
     def a(self) -> float:
         """The scale factor."""
-        if self._a is None:
+        if (a := core_of(self).a) is None:
             raise InputError("The model has no particles yet. Begin with model.start(a=0.1, seed=7).")
-        return self._a
+        return a
 
     @in_turn
     def start(
@@ -78,29 +113,18 @@ class ParticleMesh(Settled, Unpicklable):
         if seed is not None:
             delta = noise(self.domain.grid, seed=seed)
             require_spectrum(self.cosmology, self.domain.grid)
-        lattice = self._gravity if self.mesh == 1 else Gravity(self.domain, self.gradient)
-        self._solved_at = -1
+        core = core_of(self)
+        lattice = core.gravity if self.mesh == 1 else Gravity(self.domain, self.gradient)
+        core.solved_at = -1
         try:
-            self._transform_density(lattice, delta)
+            _transform_density(lattice, delta)
             if seed is not None:
                 power.colour(lattice.fft, self.cosmology.power, fixed_amplitude)
-            lpt.displace(lattice, self.particles, self.cosmology, a, order)
+            lpt.displace(lattice, core.particles, self.cosmology, a, order)
         finally:
             if self.mesh > 1:
-                self.domain._forget(NAMES)
-        self._a, self.steps, self._owed = a, 0, 0.0
-
-    @staticmethod
-    def _transform_density(lattice: Gravity, delta: Any) -> None:
-        if not isinstance(delta, Quantity):
-            try:
-                lattice.mesh.set(delta)
-            except InputError as error:
-                raise InputError(str(error).replace("ield mesh", "ield delta").partition(" A staggered")[0]) from None
-            delta = lattice.mesh
-        if not all(map(math.isfinite, delta._range())):
-            raise InputError("delta has entries that are NaN or infinite, so positions would be too. Mend them.")
-        lattice.fft.forward(delta)
+                core_of(self.domain).forget(NAMES)
+        core.a, self.steps, core.closing_kick = a, 0, 0.0
 
     @in_turn
     def advance(self, a: float, steps: int = 1) -> None:
@@ -111,47 +135,20 @@ class ParticleMesh(Settled, Unpicklable):
                 f"a is the scale factor to reach, and the model is already at {self.a:g}. Give a later one."
             )
         for edge in np.linspace(self.a, a, whole_number("steps", steps) + 1)[1:]:
-            self._step(float(edge))
+            take_step(self, float(edge))
             if interrupts.pending():
-                self._settle()
+                core_of(self).close_kick()
                 interrupts.deliver()
-        self._settle()
-
-    @in_turn
-    def _step(self, end: float) -> None:
-        opening, drift, closing = self.cosmology._step_factors(self.a, end)
-        self._kick(opening)
-        phase(self._context, "migration", lambda: self.particles.move(drift, x="px", y="py", z="pz"))
-        self._a, self.steps, self._owed = end, self.steps + 1, closing
-
-    def _settle(self) -> None:
-        """Bring the momenta level with the positions."""
-        if self._owed:
-            self._kick(0.0)
-
-    def _kick(self, factor: float) -> None:
-        self._solve()
-        phase(self._context, "readout", self.particles._kick, self._gravity.force, MOMENTA, self._owed, factor)
-        self._owed = 0.0
-
-    def _solve(self) -> None:
-        if self._solved_at != self.particles._moves:
-            phase(self._context, "paint", self.particles.paint, self._gravity.mesh)
-            self._gravity.solve(self._per_mean)
-            self._solved_at = self.particles._moves
-
-    @property
-    def _per_mean(self) -> float:
-        return self._gravity.domain.grid.cells / self.particles.count
+        core_of(self).close_kick()
 
     def positions(self) -> NDArray[np.float64] | None:
         """Rows of (x, y, z) in Mpc/h on rank 0, ordered by ID: the flat [z, y, x] index of the start."""
-        return self._started().positions()
+        return _started(self).positions()
 
     @in_turn
     def momenta(self) -> NDArray[Any] | None:
         """Likewise a^2 (dx/dt) / H0, in Mpc/h."""
-        columns: list[Any] = [self._started().gather(name) for name in MOMENTA]
+        columns: list[Any] = [_started(self).gather(name) for name in MOMENTA]
         return None if self.domain.rank else np.column_stack(columns)
 
     @in_turn
@@ -163,9 +160,10 @@ class ParticleMesh(Settled, Unpicklable):
     @in_turn
     def density(self) -> Field:
         """Over its mean, on the force mesh's nodes. The field is valid until the model's next call."""
-        self._started().paint(self._gravity.mesh)
-        self._gravity.domain.apply(_scaled, by=self._per_mean)
-        return self._gravity.mesh
+        gravity = core_of(self).gravity
+        _started(self).paint(gravity.mesh)
+        gravity.domain.apply(_scaled, by=core_of(self).per_mean)
+        return gravity.mesh
 
     @in_turn
     def power_spectrum(self, *, deconvolve: bool = True) -> power.PowerSpectrum:
@@ -173,20 +171,44 @@ class ParticleMesh(Settled, Unpicklable):
 
         deconvolve  divide by the cloud-in-cell window
         """
-        self._started().paint(self._gravity.mesh)
-        self._gravity.fft.forward(self._gravity.mesh)
-        return power.measure(self._gravity.fft, min(power.nyquists(self.domain.grid)), self._per_mean, deconvolve)
+        gravity = core_of(self).gravity
+        _started(self).paint(gravity.mesh)
+        perform(gravity.context, gravity.fft.forward(core_of(gravity.mesh)))
+        return power.measure(gravity.fft, min(power.nyquists(self.domain.grid)), core_of(self).per_mean, deconvolve)
 
-    def _started(self) -> Particles:
-        _ = self.a
-        return self.particles
-
-    def _why_fixed(self, name: str, value: Any) -> str | None:
-        return None if name == "cosmology" else super()._why_fixed(name, value)  # each step reads that anew
+    def _oh_why_fixed(self, name: str, value: Any) -> str | None:
+        return None if name == "cosmology" else super()._oh_why_fixed(name, value)  # each step reads that anew
 
     def __repr__(self) -> str:
-        when = "not started" if self._a is None else f"at a = {self._a:g}"
+        when = "not started" if core_of(self).a is None else f"at a = {self.a:g}"
         return f"<ParticleMesh of {index_text(self.domain.grid, cell_counts(self.domain.grid))} particles, {when}>"
+
+
+def _transform_density(lattice: Gravity, delta: Any) -> None:
+    if not isinstance(delta, Quantity):
+        try:
+            lattice.mesh.set(delta)
+        except InputError as error:
+            raise InputError(str(error).replace("ield mesh", "ield delta").partition(" A staggered")[0]) from None
+        delta = lattice.mesh
+    if not all(map(math.isfinite, ranges({"delta": delta})["delta"])):
+        raise InputError("delta has entries that are NaN or infinite, so positions would be too. Mend them.")
+    perform(lattice.context, lattice.fft.forward(core_of(lattice.fft.own(delta))))
+
+
+def take_step(model: ParticleMesh, end: float) -> None:
+    """To this scale factor. The momenta lag until the next step, or until `close_kick`. Collective."""
+    core = core_of(model)
+    with core.turn:
+        opening, drift, closing = step_factors(model.cosmology, model.a, end)
+        move = core.particles.move(drift, dict(zip("xyz", MOMENTA, strict=True)))
+        perform(core.context, *core.kick(opening), in_phase(core.context, "migration", move))
+        core.a, core.closing_kick, model.steps = end, closing, model.steps + 1
+
+
+def _started(model: ParticleMesh) -> Particles:
+    _ = model.a  # which refuses a model with no particles
+    return model.particles
 
 
 def _scaled(mesh: Any, by: Any) -> dict[str, Any]:
@@ -200,7 +222,7 @@ def require_box(grid: Grid) -> None:
 
 
 def require_spectrum(cosmology: Cosmology, grid: Grid) -> None:
-    cosmology._require_cover(power.fundamental(grid), math.hypot(*power.nyquists(grid)), "this grid")
+    core_of(cosmology).spectrum.require_cover(power.fundamental(grid), math.hypot(*power.nyquists(grid)), "this grid")
 
 
 def bytes_per_particle(itemsize: int, mesh: int, ranks: int) -> float:
@@ -210,7 +232,7 @@ def bytes_per_particle(itemsize: int, mesh: int, ranks: int) -> float:
 
 
 def _refined(domain: Domain) -> Domain:
-    context = domain._context
+    context = core_of(domain).context
     x, y, z = (Axis(2 * axis.cells, bounds=axis.bounds, periodic=True) for axis in domain.grid.axes.values())
     return Domain(
         Grid(x=x, y=y, z=z),

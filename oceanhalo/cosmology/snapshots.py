@@ -12,15 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.comm.communicator import Communicator
-from oceanhalo.comm.parallel_file import ParallelFile, Part
+from oceanhalo.comm.parallel_file import Part
 from oceanhalo.cosmology import measurements
 from oceanhalo.cosmology.lpt import MOMENTA
 from oceanhalo.cosmology.particle_mesh import ParticleMesh
 from oceanhalo.errors import InputError
+from oceanhalo.faces import core_of
 from oceanhalo.grid.box import Box
 from oceanhalo.grid.layout import even_share
 from oceanhalo.output import hdf5
+from oceanhalo.output.checkpoint import require_same
 from oceanhalo.output.checksums import Extent, sum_in_file
+from oceanhalo.output.drafts import shared_draft
 from oceanhalo.output.hdf5 import attribute, opened
 from oceanhalo.particles.store import slabs
 from oceanhalo.version import versions
@@ -59,7 +62,7 @@ def write(
     model: ParticleMesh,
     path: Path,
     restart: bool,
-    seen: Sequence[measurements.Look],
+    measured: Sequence[measurements.Measurement],
     attributes: Mapping[str, str],
     require: Callable[[], None] = lambda: None,
 ) -> int:
@@ -67,36 +70,32 @@ def write(
 
     Returns the `word_sum` of the particles' columns.
     """
-    model._settle()
-    particles, what = model.particles, f"writing {path.name}"
-    comm, columns = particles._comm, _columns(model, restart)
-    state = {"a": model.a, "steps": model.steps, "checksum": particles.checksum(), "next_id": particles._next_id}
-    counts = comm.allgather(particles.local_count, what)
+    with core_of(model).turn:
+        core_of(model).close_kick()
+    particles, what = core_of(model.particles), f"writing {path.name}"
+    comm, columns = particles.comm, _columns(model, restart)
+    state = {"a": model.a, "steps": model.steps, "checksum": model.particles.checksum(), "next_id": particles.next_id}
+    counts = comm.allgather(particles.store.count, what)
 
-    def lay_out() -> dict[str, int]:
+    def reserve(file: h5py.File) -> dict[str, h5py.Dataset]:
         hdf5.require_space(path, sum(counts) * sum(width * dtype.itemsize for width, dtype, _ in columns.values()))
-        with hdf5.new_file(draft, KIND) as file:
-            texts = {"run": described(model), "state": state, "model_settings": _settings(model)}
-            hdf5.describe(file, {**{name: json.dumps(each) for name, each in texts.items()}, **attributes})
-            _write_header(file, model)
-            measurements.store(file, model, seen)
-            shapes = {name: (sum(counts), width)[: 1 + (width > 1)] for name, (width, *_) in columns.items()}
-            arrays = {name: hdf5.reserve(file, name, shape, columns[name][1]) for name, shape in shapes.items()}
-            _describe_units(file)
-            return {name: array.id.get_offset() for name, array in arrays.items()}
+        texts = {"run": described(model), "state": state, "model_settings": _settings(model)}
+        hdf5.describe(file, {**{name: json.dumps(each) for name, each in texts.items()}, **attributes})
+        _write_header(file, model)
+        measurements.store(file, model, measured)
+        shapes = {name: (sum(counts), width)[: 1 + (width > 1)] for name, (width, *_) in columns.items()}
+        arrays = {name: hdf5.reserve(file, name, shape, columns[name][1]) for name, shape in shapes.items()}
+        _describe_units(file)
+        return arrays
 
-    with hdf5.shared_draft(comm, path, require) as draft:
-        offsets, writer, first = comm.on_root(lay_out, what), ParallelFile(comm, require), sum(counts[: comm.rank])
-        total = 0
+    first, total = sum(counts[: comm.rank]), 0
+    with shared_draft(comm, path, KIND, reserve, require) as (writer, draft, offsets):
         for name, (width, dtype, values) in columns.items():
-            box, rows = (
-                Box((0, first, 0), (1, first + counts[comm.rank], width)),
-                functools.partial(_rows, values, first),
-            )
+            box = Box((0, first, 0), (1, first + counts[comm.rank], width))
+            rows = functools.partial(_rows, values, first)
             total += writer.write(
                 draft, Part(offsets[name], (1, sum(counts), width), dtype, box, rows, contiguous=True)
             )
-        writer.sync(draft)
     return total
 
 
@@ -120,7 +119,7 @@ def _rows(values: Callable[[slice], NDArray[Any]], first: int, slab: Box) -> NDA
 
 
 def _columns(model: ParticleMesh, restart: bool) -> dict[str, Column]:
-    store, geometry, dtype = model.particles._store, model.particles._geometry, model.domain.dtype
+    store, geometry, dtype = core_of(model.particles).store, core_of(model.particles).geometry, model.domain.dtype
 
     def coordinates(rows: slice) -> NDArray[Any]:
         parts = []
@@ -177,20 +176,11 @@ def _describe_units(file: h5py.File) -> None:
         hdf5.describe(file["PartType1"][name], {"to_cgs": _UNITS[f"Unit{unit}"], "a_scaling": a, "h_scaling": h})
 
 
-def require_same(stored: Mapping[str, Any], settings: Mapping[str, Any], path: Path) -> None:
-    for key, value in settings.items():
-        if stored.get(key, value) != value:
-            raise InputError(
-                f"The run cannot resume: {key} is {value!r}, but {path} was made with {stored[key]!r}. "
-                "Put it back, or start a new run."
-            )
-
-
 def restore(model: ParticleMesh, path: Path, remedy: str = _REMEDY) -> None:
     """Each rank reads an equal share of the rows, and the particles then go to their owners. Collective."""
-    particles = model.particles
-    comm, store, what = particles._comm, particles._store, f"reading {path.name}"
-    particles._device.synchronize()
+    core, particles = core_of(model), core_of(model.particles)
+    comm, store, what = particles.comm, particles.store, f"reading {path.name}"
+    particles.device.synchronize()
     with comm.together(what), opened(path, KIND, remedy) as file:
         if "Restart" not in file:
             raise InputError(f"{path} holds no exact state. Go on from a checkpoint, or write with restart=True.")
@@ -200,8 +190,8 @@ def restore(model: ParticleMesh, path: Path, remedy: str = _REMEDY) -> None:
         if any(column.shape != (count,) for column in file["Restart"].values()):
             raise _damaged(path, remedy)
     share = even_share(count, comm.rank, comm.size)
-    model._a = None
-    particles._clear(len(share), types)
+    core.a = None
+    particles.clear(len(share), types)
     with comm.together(what), opened(path, KIND, remedy) as file:
         columns = {"id": file[_IDS], **file["Restart"]}
         for rows in slabs(len(share)):
@@ -209,14 +199,14 @@ def restore(model: ParticleMesh, path: Path, remedy: str = _REMEDY) -> None:
                 name: column[share.start + rows.start : share.start + rows.stop] for name, column in columns.items()
             }
             # Before any kernel sees them: a position outside the box has no owner.
-            if any(((part[a] < 0) | (part[a] >= period)).any() for a, period in particles._geometry.periods.items()):
+            if any(((part[a] < 0) | (part[a] >= period)).any() for a, period in particles.geometry.periods.items()):
                 raise _damaged(path, remedy)
             store.append(part)
-    particles._settle_in()
-    if particles.checksum() != state["checksum"]:
+    particles.settle_in()
+    if model.particles.checksum() != state["checksum"]:
         raise _damaged(path, remedy)
-    particles._next_id = state["next_id"]
-    model._a, model.steps, model._owed = state["a"], state["steps"], 0.0
+    particles.next_id = state["next_id"]
+    core.a, model.steps, core.closing_kick = state["a"], state["steps"], 0.0
 
 
 def _damaged(path: Path, remedy: str) -> InputError:

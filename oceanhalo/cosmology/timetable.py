@@ -1,25 +1,24 @@
 """What an N-body run file asks for, checked before anything is computed."""
 
 import math
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from oceanhalo.cosmology import particle_mesh, snapshots
 from oceanhalo.cosmology.background import Cosmology
-from oceanhalo.cosmology.run_file import NBodyRunFile
+from oceanhalo.cosmology.schema import NBodyRunFile
 from oceanhalo.errors import InputError
-from oceanhalo.grid.grid import cell_counts, index_text
-from oceanhalo.grid.layout import make_layout
 from oceanhalo.run.inputs import grid_of
-from oceanhalo.run.schema import RunFile
 
 _SAME = 1e-9
 
 
-class Plan:
+class Timetable:
+    """The run's grid and cosmology, and the scale factors of its steps and snapshots."""
+
     def __init__(self, case: NBodyRunFile) -> None:
-        self.case, self.grid, start = case, grid_of(cast(RunFile, case)), case.initial
+        self.case, self.grid, start = case, grid_of(case), case.initial
         particle_mesh.require_box(self.grid)
         table = case.cosmology.spectrum
         numbers: dict[str, Any] = {name: value for name, value in case.cosmology if name != "spectrum"}
@@ -57,22 +56,6 @@ class Plan:
 
     def file_bytes(self, restart: bool) -> int:
         return self.grid.cells * snapshots.bytes_per_particle(np.dtype(self.case.run.dtype).itemsize, restart)
-
-    def estimate(self, ranks: int, layout: str | None) -> dict[str, Any]:
-        grid, case = self.grid, self.case
-        tiles = make_layout(grid, ranks, layout)
-        largest = [-(-cells // count) for cells, count in zip(cell_counts(grid), tiles.counts, strict=True)]
-        each = particle_mesh.bytes_per_particle(np.dtype(case.run.dtype).itemsize, case.model.mesh, ranks)
-        return {
-            "layout": index_text(grid, tiles.counts),
-            "tile": index_text(grid, tuple(largest)),
-            "bytes_per_rank": int(each * math.prod(largest)),
-            "da": (self.edges[-1] - self.edges[0]) / case.run.steps,
-            "steps": len(self.edges) - 1,
-            "frames": len(self.snapshots),
-            "output_bytes": len(self.snapshots) * self.file_bytes(restart=False),
-            "checkpoint_bytes": (case.output is not None) * self.file_bytes(restart=True),
-        }
 
 
 def _scale(redshift: float) -> float:

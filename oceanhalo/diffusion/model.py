@@ -7,8 +7,11 @@ from typing import Any
 
 from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import InputError, one_of, positive_number
+from oceanhalo.faces import core_of
 from oceanhalo.grid.metrics import finest
 from oceanhalo.grid.walls import WallChoices
+from oceanhalo.models.core import ModelCore
+from oceanhalo.models.descriptions import Needs, OutputDescription, maps_among
 from oceanhalo.models.model import Model, builds_on_domain
 from oceanhalo.models.steppers import STEPPERS
 from oceanhalo.stencils.expression import current_scope
@@ -20,35 +23,47 @@ _ATTRIBUTES = {"T": {"units": "K", "long_name": "temperature"}, "heat": {"long_n
 class Diffusion(Model):
     """dT/dt = div(diffusivity grad T). Walls are insulated unless `walls` says otherwise.
 
-    The diffusivity is a number, or is given as a field starts.
+    diffusivity  in m2/s: a number, or whatever `Domain.field` takes
+    walls        as for `Domain.field`
+    stepper      "euler", "ab3" or "rk3"
     """
-
-    _attributes = _ATTRIBUTES
-    _built_in_rates = 1
 
     @builds_on_domain
     def __init__(
         self, domain: Domain, *, diffusivity: Any = 1.0, walls: WallChoices | None = None, stepper: str = "euler"
     ) -> None:
-        scheme, axes = STEPPERS[one_of("stepper", stepper, STEPPERS)], domain.grid.axes
-        even = isinstance(diffusivity, numbers.Real)
+        one_of("stepper", stepper, STEPPERS)
+        axes, even = domain.grid.axes, isinstance(diffusivity, numbers.Real)
         if even:
             positive_number("diffusivity", diffusivity)
-        domain._context.storage.require_room(2 + scheme.kept + (not even))
+        core_of(domain).storage.require_room(needs(diffusivity=diffusivity, stepper=stepper).arrays)
         self.T = domain.field("T", walls=walls)
         if not even and not domain.field("diffusivity", diffusivity, constant=True).min() >= 0:
             raise InputError("diffusivity must be zero or positive everywhere.")
         uniform = {name: even and axis.uniform and not domain.grid.radius for name, axis in axes.items()}
         scalars = {"diffusivity": diffusivity} if even else {}
+        self._oh_core = DiffusionCore()
         super().__init__(domain, _tendencies(uniform), stepper=stepper, scalars=scalars)
 
     def budgets(self) -> dict[str, float]:
+        """The integral of T over the domain, as "heat"."""
         return {"heat": self.domain.derived(_heat).sum()}
+
+
+class DiffusionCore(ModelCore):
+    built_in_rates = 1
 
     def stable_step(self) -> float:
         most = self.scalars["diffusivity"] if self.scalars else self.domain["diffusivity"].max()
         rate = 4 * most * sum(width**-2.0 for width in finest(self.domain.grid).values())
-        return float(0.9 * self._scheme.decay_limit / rate)
+        return float(0.9 * self.scheme.decay_limit / rate)
+
+    def output(self) -> OutputDescription:
+        return super().output()._replace(attributes=_ATTRIBUTES)
+
+
+def needs(*, diffusivity: Any, stepper: str) -> Needs:
+    return Needs(["T"], STEPPERS[stepper].kept, maps_among(diffusivity=diffusivity))
 
 
 def _heat(T: Any) -> Any:

@@ -13,6 +13,7 @@ from oceanhalo.comm.transports import Route
 from oceanhalo.doctor.finding import FAILURE, OK, Finding
 from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import Error, SetupError
+from oceanhalo.faces import core_of
 from oceanhalo.grid.axis import Axis
 from oceanhalo.grid.grid import Grid
 
@@ -74,10 +75,10 @@ def _pairs(seats: Sequence[Seat]) -> dict[str, tuple[int, int]]:
 
 def _swap(domain: Domain, entries: int) -> float | None:
     """The seconds in which two ranks swap a message, or None if it arrives wrong."""
-    device, peer = domain._context.device, 1 - domain.rank
+    device, peer = core_of(domain).device, 1 - domain.rank
     send, receive = device.allocate(entries), device.allocate(entries)
     device.write(send, np.arange(entries) + domain.rank / 2)
-    channel = domain._context.transport.channel(
+    channel = core_of(domain).context.transport.channel(
         send, receive, [Route(peer, slice(0, entries), slice(0, entries))], "a test message"
     )
     times = []

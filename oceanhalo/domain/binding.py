@@ -33,7 +33,7 @@ def _arguments(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, An
     def bound(name: str) -> Expression:
         if name in keywords and not isinstance(keywords[name], Field):
             return Expression(graph.scalar(name))
-        return of_field(_field(catalogue, name, keywords)._kind)
+        return of_field(_kind(catalogue, name, keywords))
 
     arguments = {}
     for name, parameter in stencil.parameters.items():
@@ -67,7 +67,7 @@ def kernel_of(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any
             raise InputError(
                 f"Stencil {stencil.name} returns {name!r}, which is no field. {suggest(name, catalogue.fields)}"
             )
-        kind = _field(catalogue, name, keywords)._kind
+        kind = _kind(catalogue, name, keywords)
         if kind.constant:
             raise InputError(f"Stencil {stencil.name} returns {name!r}, which is constant. Change it with .set().")
         if kind in by_field:
@@ -87,10 +87,10 @@ def new_kernel(catalogue: Catalogue, name: str, results: Mapping[FieldType, Any]
     return Kernel(name, refs, march=0 if "z" in catalogue.grid.axes else 1)
 
 
-def _field(catalogue: Catalogue, name: str, keywords: Mapping[str, Any]) -> Field:
+def _kind(catalogue: Catalogue, name: str, keywords: Mapping[str, Any]) -> FieldType:
     given = keywords.get(name)
     if not isinstance(given, Field):
-        return catalogue[name]
+        return core_of(catalogue[name]).kind
     if catalogue.fields.get(given.name) is not given:
         raise InputError(f"{name}= is a field of another domain. Pass one of this domain's.")
-    return given
+    return core_of(given).kind

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from oceanhalo.domain.context import Context
-from oceanhalo.domain.field import Field
+from oceanhalo.domain.field import Field, stored_of
+from oceanhalo.domain.halo.halos import Halos
+from oceanhalo.domain.storage import StoredField
 from oceanhalo.errors import InputError, suggest
 from oceanhalo.grid.axis import entry_count
-from oceanhalo.grid.box import ZERO, Index, times
+from oceanhalo.grid.box import Index, times
 from oceanhalo.grid.grid import axis_flags
 from oceanhalo.grid.metrics import Metric, metrics
 from oceanhalo.grid.walls import WallChoices, parse_walls
@@ -22,11 +23,11 @@ _METRIC = "the grid's "
 
 
 class Catalogue:
-    def __init__(self, context: Context) -> None:
-        self._context, self.grid = context, context.grid
+    def __init__(self, halos: Halos) -> None:
+        self.halos, self.context, self.grid = halos, halos.context, halos.context.grid
         self.fields: dict[str, Field] = {}
-        self._metrics = metrics(context.grid)
-        self._metric_fields: dict[str, Field] = {}
+        self._metrics = metrics(self.grid)
+        self._metric_fields: dict[str, StoredField] = {}
         self.metric_names = [name for name in self._metrics if name.isidentifier()]
 
     def __getitem__(self, name: str) -> Field:
@@ -34,15 +35,15 @@ class Catalogue:
             raise InputError(f"The domain has no field {name!r}. {suggest(name, self.fields)}")
         return self.fields[name]
 
-    def of_kind(self, kind: FieldType) -> Field:
-        return self.fields.get(kind.name) or self._metric_fields[kind.name]
+    def stored(self, name: str) -> StoredField:
+        return stored_of(self.fields[name]) if name in self.fields else self._metric_fields[name]
 
-    def everything(self) -> list[Field]:
-        return [*self.fields.values(), *self._metric_fields.values()]
+    def all_stored(self) -> list[StoredField]:
+        return [*map(stored_of, self.fields.values()), *self._metric_fields.values()]
 
     def kind(self, name: str, stagger: str, along: str | None, walls: WallChoices | None, constant: bool) -> FieldType:
         grid = self.grid
-        varies: Index = self._context.storage.axes if along is None else axis_flags(grid, "along", along)
+        varies: Index = self.context.storage.axes if along is None else axis_flags(grid, "along", along)
         faces = axis_flags(grid, "stagger", stagger)
         if along is not None and (len(along) != 1 or times(faces, varies) != faces):
             raise InputError(f"Field {name}: along names one axis, and only that one can be staggered.")
@@ -62,13 +63,11 @@ class Catalogue:
             return Expression(graph.scalar(label))
         if label not in self._metric_fields:
             kind = self.kind(label, metric.along * metric.staggered, metric.along, metric.walls, constant=True)
-            field = self._metric_fields[label] = Field(self._context, kind, ZERO)
-            field._line = metric.values(0, entry_count(metric.axis, metric.staggered)).astype(
-                self._context.device.dtype
-            )
-            if metric.kind == "position" and self._context.comm.rank == 0:
-                _warn_if_coarse(metric, self._context.device.dtype)
-        return of_field(self._metric_fields[label]._kind)
+            field = self._metric_fields[label] = self.context.storage.new_field(kind)
+            field.line = metric.values(0, entry_count(metric.axis, metric.staggered)).astype(self.context.device.dtype)
+            if metric.kind == "position" and self.context.comm.rank == 0:
+                _warn_if_coarse(metric, self.context.device.dtype)
+        return of_field(self._metric_fields[label].kind)
 
 
 def _warn_if_coarse(metric: Metric, dtype: np.dtype[Any]) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.reach import Reach
 from oceanhalo.domain.context import Context
-from oceanhalo.domain.halo.exchange import Exchange, Need
+from oceanhalo.domain.halo.exchange import Exchange, needs_of
 from oceanhalo.domain.program import Program
 from oceanhalo.grid.box import Index
 from oceanhalo.grid.grid import own_axes
@@ -47,8 +47,7 @@ def describe(context: Context, program: Program) -> Description:
     messages: dict[int, int] = {}
     shape = context.storage.shape(context.storage.axes)
     for run in program.runs(program.steps_per_exchange):
-        halos = program.reach(run).halos.items()
-        needs = [Need(kind, 0, shape, halo, (0, 0, 0)) for kind, halo in halos if not kind.constant]
+        needs = needs_of(program.reach(run), dict.fromkeys(program.kinds, 0), lambda _: shape)
         for peer, sent, _ in Exchange(context.tile, context.comm.rank, needs, 1).routes:
             if sent.stop > sent.start:
                 messages[peer] = messages.get(peer, 0) + (sent.stop - sent.start) * context.device.dtype.itemsize

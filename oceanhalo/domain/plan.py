@@ -6,10 +6,10 @@ from oceanhalo.compiler.kernel import Buffer, Kernel, Spare
 from oceanhalo.compiler.reach import Reach
 from oceanhalo.devices.work import Stage
 from oceanhalo.domain.context import Context
-from oceanhalo.domain.halo.exchange import Need
+from oceanhalo.domain.halo.exchange import needs_of
 from oceanhalo.domain.halo.mirror import spread
 from oceanhalo.domain.halo.passes import Pass
-from oceanhalo.grid.box import ZERO, Box, largest
+from oceanhalo.grid.box import ZERO, Box
 from oceanhalo.stencils.graph import FieldType
 
 
@@ -22,11 +22,7 @@ class Plan:
         self._context, self._reach = context, reach
         self._shape = context.storage.shape(context.storage.axes)
         slots = {holder: slot for slot, holder in enumerate(holders)}
-        needs = [
-            Need(kind, slots[kind], self._shape, halo, reach.ghosts[kind])
-            for kind, halo in reach.halos.items()
-            if not kind.constant
-        ]
+        needs = needs_of(reach, slots, lambda _: self._shape)
         stages, first_scalar = [], 0
         for number, kernel in enumerate(kernels):
             stages.append(self._stage(number, kernel, slots, first_scalar))
@@ -60,7 +56,3 @@ def _after(kernel: Kernel, slots: dict[Buffer, int]) -> dict[Buffer, int]:
     used_spares = [home for home in homes if not isinstance(home, FieldType)]
     taken: dict[Buffer, int] = {result: slots[home] for result, home in kernel.homes.items()}
     return slots | taken | dict(zip(used_spares, left_over, strict=True))
-
-
-def constant_depths(reach: Reach) -> dict[FieldType, tuple[int, ...]]:
-    return {kind: largest(halo.depth, reach.ghosts[kind]) for kind, halo in reach.halos.items() if kind.constant}

@@ -15,44 +15,41 @@ from oceanhalo.compiler.reach import Reach
 from oceanhalo.domain import trials
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.choosing import Choice
-from oceanhalo.domain.context import Context
 from oceanhalo.domain.field import Field
-from oceanhalo.domain.plan import Plan, constant_depths
+from oceanhalo.domain.halo.exchange import constant_depths
+from oceanhalo.domain.operation import Operation
+from oceanhalo.domain.plan import Plan
+from oceanhalo.domain.storage import StoredField
 from oceanhalo.domain.variants import Variant
 from oceanhalo.grid.box import Index
 from oceanhalo.stencils import graph
-from oceanhalo.stencils.graph import FieldType
 from oceanhalo.stencils.scalars import PerStep, ScalarTable, scalar_value
 
 _Run = tuple[int, int]
 """Part of the endless round of the kernels: the first, and how many."""
-_set = object.__setattr__
-"""Past a field's guard on its attributes, which a small step would feel."""
 
 
 class Program:
     """All that decides the exchanges here is known to all ranks alike."""
 
-    def __init__(
-        self, context: Context, catalogue: Catalogue, kernels: Sequence[Kernel], result: Field | None = None
-    ) -> None:
-        """`result` is a derived quantity's field, which the catalogue does not have."""
-        self._result = result
-        self._context, self._catalogue, self.kernels = context, catalogue, list(kernels)
-        layout = context.layout
+    def __init__(self, catalogue: Catalogue, kernels: Sequence[Kernel], *, derived: bool = False) -> None:
+        """A `derived` quantity's one kernel is no step, and its result is not among the `fields`."""
+        self._context = context = catalogue.context
+        self._catalogue, self.kernels, self._derived, layout = catalogue, list(kernels), derived, context.layout
         for kernel in kernels:
             layout.require_fit(Reach.on(layout, [kernel]).depth, f"Stencil {kernel.name}")
         read = [kind for kernel in kernels for reads in kernel.reads.values() for kind, _ in reads]
-        self._kinds = list(dict.fromkeys([*(result for kernel in kernels for result in kernel.results), *read]))
-        self.fields = [result if result and result._kind == kind else catalogue.of_kind(kind) for kind in self._kinds]
+        self.kinds = list(dict.fromkeys([*(result for kernel in kernels for result in kernel.results), *read]))
+        self.fields = [catalogue.stored(kind.name) for kind in self.kinds[derived:]]
         self._columns = [0]
         for kernel in kernels:
             self._columns.append(self._columns[-1] + len(kernel.scalars))
         self._scalar_table = ScalarTable([node for kernel in kernels for node in kernel.scalars], context.device.dtype)
-        self.choice = Choice(context, self.kernels, once=result is not None)
+        self.choice = Choice(context, self.kernels, once=derived)
         self._reaches: dict[_Run, Reach] = {}
         self._plans: dict[tuple[_Run, bool], Plan] = {}
-        self._ready: dict[_Run, Plan] = {}
+        self._ready: dict[tuple[_Run, bool], Plan] = {}
+        """The plans whose fields have been prepared since the storage's epoch last changed."""
         self._epoch = -1
         self._padding: Index = ()
         self._given: tuple[Any, ...] | None = None
@@ -85,11 +82,17 @@ class Program:
         results = ({kind.name: value for kind, value in kernel.results.items()} for kernel in self.kernels)
         return [graph.fingerprint(each) for each in results]
 
-    def run(self, steps: int, keywords: Mapping[str, Any], stops: Sequence[int] | None = None) -> None:
-        """Ctrl-C takes effect after one of the `stops`, which count steps; by default after any step."""
+    def operation(
+        self, fields: Sequence[StoredField], steps: int, keywords: Mapping[str, Any], stops: Sequence[int] | None = None
+    ) -> Operation:
+        """So many steps, on a field for each of the `kinds`. Ctrl-C takes effect after one of the `stops`, which count
+        steps; by default after any step."""
+        return Operation(functools.partial(self._run, fields, steps, keywords, stops), fields)
+
+    def _run(
+        self, fields: Sequence[StoredField], steps: int, keywords: Mapping[str, Any], stops: Sequence[int] | None
+    ) -> None:
         context, table = self._context, self._scalars(steps, keywords)
-        if context.spoiled:
-            context.require_whole(self.fields)
         if self.choice.is_open(steps):
             self._choose(steps, table[0])
         done = 0
@@ -97,28 +100,29 @@ class Program:
             count = min(steps - done, self.steps_per_exchange or 1)
             if interrupts.pending():
                 count = min(count, _steps_to_stop(done, steps, stops))
-            self._run_steps(table, done, count)
+            self._run_steps(fields, table, done, count)
             done += count
         context.comm.at_step(context.steps)
 
-    def _run_steps(self, table: NDArray[Any], done: int, count: int) -> None:
+    def _run_steps(self, fields: Sequence[StoredField], table: NDArray[Any], done: int, count: int) -> None:
         context, begun = self._context, False
         try:
             for run in self.runs(count):
-                plan = (self._ready.get(run) if self._epoch == context.epoch else None) or self._prepare(run)
-                begun = self._result is None
-                self._run_pass(plan, run, table, done, count)
-            context.steps += 0 if self._result else count
+                ready = self._epoch == context.storage.epoch and self._ready.get((run, context.isolated))
+                plan, begun = ready or self._prepare(fields, run), not self._derived
+                self._load_scalars(plan, run, table, done, count)
+                self._run_pass(plan, fields)
+            context.steps += 0 if self._derived else count
         except BaseException:
             if begun:
-                context.spoil(self._catalogue.of_kind(kind) for kernel in self.kernels for kind in kernel.results)
+                context.storage.spoil(kind.name for kernel in self.kernels for kind in kernel.results)
             raise
 
     def _choose(self, steps: int, scalars: NDArray[Any]) -> None:
         """Time the variants that so many steps could use. Collective."""
 
         def fastest(variants: Sequence[Variant]) -> list[Variant]:
-            buffers = {field._kind: field._buffer for field in self.fields}
+            buffers = {field.kind: field.buffer for field in self.fields}
             return trials.fastest(self._context, variants, buffers, scalars)
 
         self._fit(Reach.on(self._context.layout, self.kernels))
@@ -126,24 +130,23 @@ class Program:
         self._context.device.synchronize()  # queued work may still use the plans
         self._reaches, self._plans, self._ready = {}, {}, {}
 
-    def _run_pass(self, plan: Plan, run: _Run, table: NDArray[Any], done: int, count: int) -> None:
+    def _load_scalars(self, plan: Plan, run: _Run, table: NDArray[Any], done: int, count: int) -> None:
         if len(table) > 1 or plan.scalars is not table:
             rows = table[done : done + count] if len(table) > 1 else table.repeat(count, axis=0)
             end = self._columns[min(run[0] + run[1], len(self.kernels))]
             plan.work.bindings.set_scalars(rows[:, self._columns[run[0]] : end].ravel())
             plan.scalars = table
-        spares = self._context.storage.spares
-        buffers = [field._buffer for field in self.fields] + spares[: plan.spares]
-        # As `comm.stamped`, which a small step would feel. A pass that sends nothing may differ between ranks.
-        comm = self._context.comm
+
+    def _run_pass(self, plan: Plan, fields: Sequence[StoredField]) -> None:
+        storage, comm = self._context.storage, self._context.comm
+        buffers = [field.buffer for field in fields] + storage.spares[: plan.spares]
+        # This is `comm.stamped` without the cost of a block. A pass that sends nothing may differ between ranks.
         outer, comm.stamp = comm.stamp, comm.stamp ^ self._stamp
         try:
             plan.work.run(tuple([buffer.address for buffer in buffers]))
         finally:
             comm.stamp = outer
-        for field, slot in zip(self.fields, plan.afterwards, strict=False):
-            _set(field, "_buffer", buffers[slot])
-        spares[: plan.spares] = [buffers[slot] for slot in plan.afterwards[len(self.fields) :]]
+        storage.rotate(fields, [buffers[slot] for slot in plan.afterwards])
 
     def _scalars(self, steps: int, keywords: Mapping[str, Any]) -> NDArray[Any]:
         """One row for each step, or one for all."""
@@ -164,11 +167,11 @@ class Program:
 
     def _fit(self, reach: Reach) -> None:
         """No view outlives an apply, so that is the moment for all the fields to move to wider buffers."""
-        self._context.epoch += self._context.storage.widen(reach.padding)
-        for field in self.fields if self._result else self._catalogue.everything():
-            field._refit()
+        self._context.storage.widen(reach.padding)
+        if not self._derived:
+            self._context.storage.refit(self._catalogue.all_stored())
 
-    def _prepare(self, run: _Run) -> Plan:
+    def _prepare(self, fields: Sequence[StoredField], run: _Run) -> Plan:
         """Give the fields their padding, compile, and fill the constants' ghosts. Collective."""
         context, reach = self._context, self.reach(run)
         self._fit(reach)
@@ -180,14 +183,11 @@ class Program:
         key = (run, context.isolated)
         if key not in self._plans:
             with context.comm.busy("compiling"):
-                self._plans[key] = Plan(context, self._kernels(run), reach, self._kinds)
-        depths: dict[FieldType, Index] = constant_depths(reach)
-        for field in sorted(self.fields, key=lambda field: field.name):
-            if field._kind in depths:
-                field._fill_ghosts(depths[field._kind])
-        if self._epoch != context.epoch:
-            self._epoch, self._ready = context.epoch, {}
-        self._ready[run] = self._plans[key]
+                self._plans[key] = Plan(context, self._kernels(run), reach, self.kinds)
+        self._catalogue.halos.fill_constants(fields, constant_depths(reach))
+        if self._epoch != context.storage.epoch:
+            self._epoch, self._ready = context.storage.epoch, {}
+        self._ready[key] = self._plans[key]
         return self._plans[key]
 
 

@@ -1,29 +1,30 @@
-"""Reading values back: gathering, and reductions that give the same bits on any layout."""
+"""What fields and derived quantities share: gathering, pictures, and reductions with the same bits on any layout."""
 
 import contextlib
+import functools
+import itertools
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oceanhalo.devices import host, summary
-from oceanhalo.domain.context import Context
+from oceanhalo.devices import summary
+from oceanhalo.domain.gathering import gather_into, require_host_room
+from oceanhalo.domain.halo.halos import Halos
 from oceanhalo.domain.keywords import is_entry_in_use
 from oceanhalo.domain.reduction import Reduction, Term, summarise
-from oceanhalo.domain.storage import Buffer
+from oceanhalo.domain.storage import StoredField, owned_box
 from oceanhalo.domain.values import visible_shape, whole_shape
-from oceanhalo.errors import InputError, SetupError, whole_number
-from oceanhalo.grid.box import ZERO, Box, Index, strided_shape
+from oceanhalo.errors import InputError, whole_number
+from oceanhalo.faces import core_of, in_turn
+from oceanhalo.grid.box import AXES, ZERO, Box, strided_shape
 from oceanhalo.grid.layout import Tile
 from oceanhalo.guards import Settled, Unpicklable
 from oceanhalo.stencils.graph import FieldType
-
-SLAB_ENTRIES = 2**18
-"""Whole fields pass through the host in slabs of this size, so that no temporary is as large as a tile."""
 
 REDUCTIONS: dict[str, tuple[int, Callable[[summary.Summary], float | int]]] = {
     "sum": (summary.SUM, lambda found: found.sum),
@@ -34,73 +35,121 @@ REDUCTIONS: dict[str, tuple[int, Callable[[summary.Summary], float | int]]] = {
 """By the name of its method: what a device must collect, and the answer in that."""
 
 
-class Quantity(Settled, Unpicklable, ABC):
+_MOST_DRAWN = 2**22
+"""The most entries in a picture."""
+
+
+class QuantityCore(ABC):
+    kind: FieldType
+
+    def __init__(self, halos: Halos) -> None:
+        self.halos, self.context, self.turn = halos, halos.context, halos.context.turn
+        self.reductions: dict[Any, Reduction] = {}
+        """Those that begin with this quantity, ready to run again."""
+
+    @abstractmethod
+    def reading(self) -> contextlib.AbstractContextManager[StoredField]:
+        """The present values, for the length of a block. Collective."""
+
+    @abstractmethod
+    def term(self) -> Term:
+        """It, as a part of a reduction."""
+
+    def fingerprint(self) -> object:
+        """What tells it from other quantities, alike on all ranks."""
+        return self.kind.name
+
+    def counted(self, tile: Tile) -> Box:
+        """The entries that a tile adds to the whole. Of the tiles that share a one-axis field's, the first does."""
+        repeats = any(at and not along for at, along in zip(tile.place, self.kind.varies, strict=True))
+        return Box(ZERO, ZERO) if repeats else owned_box(tile, self.kind)
+
+    def strided_box(self, tile: Tile, stride: int) -> Box:
+        """A tile's part of the array of every stride-th entry, counted from the grid's first."""
+        owned = self.counted(tile).shifted(tile.box.lo)
+        return Box(strided_shape(owned.lo, stride), strided_shape(owned.hi, stride))
+
+    def read_strided(self, stored: StoredField, box: Box, stride: int) -> NDArray[Any]:
+        """A box of that array, on the host."""
+        entries = Box(tuple(stride * at for at in box.lo), tuple(stride * (at - 1) + 1 for at in box.hi))
+        view = stored.buffer.view(entries.relative_to(self.context.tile.box.lo))
+        return self.context.device.read(view[::stride, ::stride, ::stride])
+
+    def gather(self, stride: int) -> NDArray[Any] | None:
+        context, name, whole = self.context, self.kind.name, None
+        shape, what = strided_shape(whole_shape(context.grid, self.kind), stride), f"gather of {name}"
+        with context.calling(self.fingerprint(), shape), self.reading() as stored:
+            with context.comm.together(what):
+                if context.comm.rank == 0:
+                    remedy = "Work on each rank's .interior, or use .sum(), .min() and .max()."
+                    require_host_room(math.prod(shape) * context.device.dtype.itemsize, f"The whole of {name}", remedy)
+                    whole = np.empty(shape, context.device.dtype)
+            read = functools.partial(self.read_strided, stored, stride=stride)
+            gather_into(whole, context.comm, lambda n: self.strided_box(context.layout.tile(n), stride), read, what)
+        return None if whole is None else whole.reshape(visible_shape(shape, self.kind))
+
+
+class Quantity(Settled, Unpicklable):
     """Values all over the grid. Every method is collective."""
 
-    _context: Context
-    _kind: FieldType
-    _reductions: dict[Any, Reduction]
-    """Those that begin with this quantity, ready to run again."""
-
-    @abstractmethod
-    def _held(self) -> contextlib.AbstractContextManager[Buffer]:
-        """A buffer with the present values."""
-
-    @abstractmethod
-    def _term(self) -> Term: ...
-
-    def _fingerprint(self) -> object:
-        """What tells it from other quantities, alike on all ranks."""
-        return self.name
-
-    def _why_fixed(self, name: str, value: Any) -> str | None:
-        if name in ("value", "values"):
-            return "Change a field with set(), or through its interior."
-        return "Give it to domain.field as the field is made." if name in ("walls", "halo", "along") else None
+    _oh_core: QuantityCore
 
     @property
     def name(self) -> str:
-        return self._kind.name
+        return core_of(self).kind.name
 
     @property
     def stagger(self) -> str:
-        return "".join(name for name, faces in zip("xyz", self._kind.stagger[::-1], strict=True) if faces)
+        """The axes on whose faces it lies, as "x" or "xy"; "" for centres."""
+        return "".join(name for name, faces in zip("xyz", core_of(self).kind.stagger[::-1], strict=True) if faces)
 
     @property
     def shape(self) -> tuple[int, ...]:
         """Of the whole grid's array: [z, y, x]."""
-        return visible_shape(whole_shape(self._context.grid, self._kind), self._kind)
+        core = core_of(self)
+        return visible_shape(whole_shape(core.context.grid, core.kind), core.kind)
 
+    @in_turn
     def gather(self, *, stride: int = 1) -> NDArray[Any] | None:
         """The whole array on rank 0, and None elsewhere. With a stride, every so many entries along each axis."""
-        context, comm, what = self._context, self._context.comm, f"gather of {self.name}"
-        shape = strided_shape(whole_shape(context.grid, self._kind), whole_number("stride", stride))
-        with context.turn, context.calling(self._fingerprint(), shape), self._held() as buffer:
-            whole = None
-            with comm.together(what):
-                if comm.rank == 0:
-                    whole = self._empty_whole(shape)
-            for rank in range(comm.size) if comm.rank == 0 else [comm.rank]:
-                for slab in self._strided_box(context.layout.tile(rank), stride).slabs(SLAB_ENTRIES):
-                    if not slab.size:
-                        continue
-                    if rank == comm.rank:
-                        values = self._read_strided(buffer, slab, stride)
-                    else:
-                        comm.receive(values := np.empty(slab.shape, context.device.dtype), rank, what)
-                    if whole is None:
-                        comm.send(values, 0, what)
-                    else:
-                        whole[slab.slices] = values
-        return None if whole is None else whole.reshape(visible_shape(shape, self._kind))
+        return core_of(self).gather(whole_number("stride", stride))
 
     def plot(self, path: str | os.PathLike[str] | None = None, *, slice: str | None = None) -> Any:
-        """A matplotlib figure on rank 0, and None elsewhere. In 3-D it shows the middle, or a slice such as "z=5"."""
-        from oceanhalo.output import live  # matplotlib is slow to import
+        """A matplotlib figure on rank 0, and None elsewhere. A large field is thinned.
 
-        return live.plot(self, None if path is None else Path(path), slice)
+        path   a .png, .pdf or .svg to save it as
+        slice  in 3-D the plane to show, as "z=5" in the axis's units; by default the middle
+        """
+        from oceanhalo import drawing  # matplotlib is slow to import
 
-    def _refuse_as_array(self, *_: Any, **__: Any) -> NoReturn:
+        context, figures = core_of(self).context, []
+        stride = next(n for n in itertools.count(1) if math.prod(strided_shape(self.shape, n)) <= _MOST_DRAWN)
+        values, axes = self.gather(stride=stride), coordinates(self, stride)
+
+        def draw() -> None:
+            picture = drawing.Picture(np.asarray(values), axes, degrees=context.grid.radius is not None)
+            figures.append(drawing.live_figure(picture, self.name.removeprefix("derived "), slice, path))
+
+        context.comm.on_root(draw, f"plotting {self.name}")
+        return figures[0] if figures else None
+
+    def sum(self) -> float:
+        """The exact sum of all entries, rounded once to float64."""
+        return float(reduced([(self, "sum")])[0])
+
+    def min(self) -> float:
+        """The least entry, or NaN if any entry is NaN."""
+        return float(reduced([(self, "min")])[0])
+
+    def max(self) -> float:
+        """The greatest entry, or NaN if any entry is NaN."""
+        return float(reduced([(self, "max")])[0])
+
+    def checksum(self) -> int:
+        """64 bits that depend on every entry and its place, and not on the layout."""
+        return int(reduced([(self, "checksum")])[0])
+
+    def __getitem__(self, *_: Any, **__: Any) -> NoReturn:
         raise InputError(
             f"{self.name} is split over the ranks, and is no array. Read it with gather(), change a field with set() "
             "or through its interior, and compute with domain.derived. Fields reach a stencil as its parameters."
@@ -118,70 +167,31 @@ class Quantity(Settled, Unpicklable, ABC):
         return holder
 
     # Otherwise NumPy takes it for one object, and np.save writes a file with no numbers in it.
-    __getitem__ = __setitem__ = __array_function__ = __array_ufunc__ = _refuse_as_array
+    __setitem__ = __array_function__ = __array_ufunc__ = __getitem__
 
-    def _strided_box(self, tile: Tile, stride: int) -> Box:
-        """A tile's part of the array of every stride-th entry, counted from the grid's first."""
-        owned = self._counted(tile).shifted(tile.box.lo)
-        return Box(strided_shape(owned.lo, stride), strided_shape(owned.hi, stride))
+    def _oh_why_fixed(self, name: str, value: Any) -> str | None:
+        if name in ("value", "values"):
+            return "Change a field with set(), or through its interior."
+        return "Give it to domain.field as the field is made." if name in ("walls", "halo", "along") else None
 
-    def _read_strided(self, buffer: Buffer, box: Box, stride: int) -> NDArray[Any]:
-        entries = Box(tuple(stride * at for at in box.lo), tuple(stride * (at - 1) + 1 for at in box.hi))
-        view = buffer.view(entries.relative_to(self._context.tile.box.lo))
-        return self._context.device.read(view[::stride, ::stride, ::stride])
 
-    def _empty_whole(self, shape: Index) -> NDArray[Any]:
-        dtype = self._context.device.dtype
-        needed = Box(ZERO, shape).size * dtype.itemsize
-        if needed > 2**26 and needed > host.free_bytes():
-            raise SetupError(
-                f"The whole of {self.name} takes {needed / 2**30:.3g} GiB, more than rank 0 has free. "
-                "Work on each rank's .interior, or use .sum(), .min() and .max()."
-            )
-        return np.empty(shape, dtype)
-
-    def sum(self) -> float:
-        """The exact sum of all entries, rounded once to float64."""
-        return float(self._reduced("sum"))
-
-    def min(self) -> float:
-        """NaN if any entry is."""
-        return float(self._reduced("min"))
-
-    def max(self) -> float:
-        """NaN if any entry is."""
-        return float(self._reduced("max"))
-
-    def _range(self) -> tuple[float, float]:
-        return ranges({self.name: self})[self.name]
-
-    def checksum(self) -> int:
-        """64 bits that depend on every entry and its place, and not on the layout."""
-        return int(self._reduced("checksum"))
-
-    def _owned(self, tile: Tile) -> Box:
-        ends = zip(tile.owned(self._kind.stagger).hi, self._kind.varies, strict=True)
-        return Box(ZERO, tuple(end if along else 1 for end, along in ends))
-
-    def _counted(self, tile: Tile) -> Box:
-        """Many ranks hold the same entries of a one-axis field. The first of them counts."""
-        repeats = any(at and not along for at, along in zip(tile.place, self._kind.varies, strict=True))
-        return Box(ZERO, ZERO) if repeats else self._owned(tile)
-
-    def _reduced(self, name: str) -> Any:
-        return reduced([(self, name)])[0]
+def coordinates(quantity: Quantity, stride: int) -> dict[str, NDArray[Any]]:
+    """Of every stride-th entry, along each axis that it varies along, in the arrays' order."""
+    core = core_of(quantity)
+    axes = {name: core.context.grid.axes[name] for name, along in zip(AXES, core.kind.varies, strict=True) if along}
+    return {name: (axis.faces if name in quantity.stagger else axis.centres)[::stride] for name, axis in axes.items()}
 
 
 def reduced(wanted: Sequence[tuple[Quantity, str]]) -> list[Any]:
     """For quantities of one domain, each with the name of a reduction. Collective."""
     if not wanted:
         return []
-    first = wanted[0][0]
-    context, what = first._context, ", ".join([f"{name} of {quantity.name}" for quantity, name in wanted])
+    cores, modes = [core_of(quantity) for quantity, _ in wanted], [REDUCTIONS[name][0] for _, name in wanted]
+    context, what = cores[0].context, ", ".join([f"{name} of {quantity.name}" for quantity, name in wanted])
     with context.turn:
-        terms, modes = [quantity._term() for quantity, _ in wanted], [REDUCTIONS[name][0] for _, name in wanted]
-        with context.calling(*[quantity._fingerprint() for quantity, _ in wanted if context.comm.size > 1]):
-            summaries = summarise(context, first._reductions, terms, modes, what)
+        terms = [core.term() for core in cores]
+        with context.calling(*[core.fingerprint() for core in cores if context.comm.size > 1]):
+            summaries = summarise(cores[0].halos, cores[0].reductions, terms, modes, what)
     return [REDUCTIONS[name][1](each) for (_, name), each in zip(wanted, summaries, strict=True)]
 
 

@@ -2,28 +2,23 @@
 
 import contextlib
 import dataclasses
-import operator
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.reach import Reach
 from oceanhalo.devices.summary import Summary, Survey, combine
 from oceanhalo.domain.context import Context
-from oceanhalo.domain.halo.exchange import Need
+from oceanhalo.domain.halo.exchange import constant_depths, needs_of
+from oceanhalo.domain.halo.halos import Halos, addresses_of
 from oceanhalo.domain.halo.passes import Pass
-from oceanhalo.domain.plan import constant_depths
-from oceanhalo.domain.storage import Shape
+from oceanhalo.domain.storage import Shape, StoredField
 from oceanhalo.domain.values import whole_shape
-from oceanhalo.domain.widening import through_copies
 from oceanhalo.grid.box import Box, Index, dot, largest, times
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.graph import FieldType, Ref
 from oceanhalo.stencils.scalars import ScalarTable
-
-if TYPE_CHECKING:
-    from oceanhalo.domain.field import Field
 
 _MOST_VALUES = 8
 """In one pass. Each takes a GPU's registers, and a CPU's first cache."""
@@ -37,7 +32,7 @@ class Term(NamedTuple):
     value: Ref
     box: Box
     """The entries that this rank counts."""
-    fields: Sequence["Field"]
+    fields: Sequence[StoredField]
     scalars: Mapping[str, float]
     padding: Index | None
     """What a stencil needs of its fields. None for a field's own entries, which are read as they are."""
@@ -48,25 +43,26 @@ Renames = tuple[tuple[int, str, str], ...]
 
 
 def summarise(
-    context: Context, kept: dict[Any, "Reduction"], terms: Sequence[Term], modes: Sequence[int], what: str
+    halos: Halos, kept: dict[Any, "Reduction"], terms: Sequence[Term], modes: Sequence[int], what: str
 ) -> list[Summary]:
     """Of each term over the whole grid. `kept` holds the reductions that are ready to run again. Collective."""
     fields = list(dict.fromkeys([field for term in terms for field in term.fields]))
-    scalars, renames = _merged_scalars(terms)
+    context, (scalars, renames) = halos.context, _merged_scalars(terms)
 
     def key() -> tuple[Any, ...]:
-        paddings = [field._buffer.shape.padding for field in fields]
+        paddings = [field.buffer.shape.padding for field in fields]
         return (*[(term.kind, term.value) for term in terms], *modes, renames, *paddings)
 
     if ready := kept.get(key()):
         own = ready.run(fields, scalars)
     else:
-        with _readable(context, [term for term in terms if term.padding is not None]):
+        with _readable(context, [term for term in terms if term.padding is not None]) as copies:
+            fields = [copies.get(field, field) for field in fields]
             if key() not in kept:
                 if len(kept) >= _MOST_KEPT:
                     del kept[next(iter(kept))]
                 with context.comm.busy("compiling"):
-                    kept[key()] = Reduction(context, _renamed(terms, renames), modes, fields)
+                    kept[key()] = Reduction(halos, _renamed(terms, renames), modes, fields)
             own = kept[key()].run(fields, scalars)
     return [combine(parts) for parts in zip(*context.comm.allgather(own, what), strict=True)]
 
@@ -75,11 +71,12 @@ class Reduction:
     """A field's slot is its place in `fields`. Their buffers may change from run to run, but not in shape."""
 
     def __init__(
-        self, context: Context, terms: Sequence[Term], modes: Sequence[int], fields: Sequence["Field"]
+        self, halos: Halos, terms: Sequence[Term], modes: Sequence[int], fields: Sequence[StoredField]
     ) -> None:
-        self._context = context
-        self._slots = {field._kind: slot for slot, field in enumerate(fields)}
-        self._shapes = {field._kind: field._buffer.shape for field in fields}
+        context = halos.context
+        self._halos, self._context = halos, context
+        self._slots = {field.kind: slot for slot, field in enumerate(fields)}
+        self._shapes = {field.kind: field.buffer.shape for field in fields}
         self._plan_exchange([term for term in terms if term.padding is not None])
         # Terms with the same value in the same place are one, and those in the same place go together.
         groups: dict[tuple[Index, Shape], dict[Ref, list[int]]] = defaultdict(lambda: defaultdict(list))
@@ -102,11 +99,11 @@ class Reduction:
         """What `_scalars` was computed from."""
         self._summariser = context.device.summariser(surveys)
 
-    def run(self, fields: Sequence["Field"], scalars: Mapping[str, float]) -> list[Summary]:
+    def run(self, fields: Sequence[StoredField], scalars: Mapping[str, float]) -> list[Summary]:
         """This rank's summary of each term."""
-        context, addresses = self._context, tuple([field._buffer.address for field in fields])
-        for slot, depth in self._constants:
-            fields[slot]._fill_ghosts(depth)
+        context, addresses = self._context, addresses_of(fields)
+        if self._constants:
+            self._halos.fill_constants(fields, self._constants)
         if self._exchange is not None:
             self._exchange.run(addresses)
         if (given := {name: value.hex() for name, value in scalars.items()}) != self._given:
@@ -117,19 +114,14 @@ class Reduction:
         return [summaries[place] for place in self._places]
 
     def _plan_exchange(self, terms: Sequence[Term]) -> None:
-        self._constants: list[tuple[int, Index]] = []
+        self._constants: dict[FieldType, Index] = {}
         self._exchange: Pass | None = None
         if not terms:
             return
         context, slots = self._context, self._slots
         reach = Reach.on(context.layout, [self._kernel(terms)])
-        depths = constant_depths(reach)
-        self._constants = [(slots[kind], depths[kind]) for kind in sorted(depths, key=operator.attrgetter("name"))]
-        needs = [
-            Need(kind, slots[kind], self._shapes[kind], halo, reach.ghosts[kind])
-            for kind, halo in reach.halos.items()
-            if not kind.constant
-        ]
+        self._constants = constant_depths(reach)
+        needs = needs_of(reach, slots, self._shapes.__getitem__)
         # A face on a wall takes the wall's value in an exchange, even where no neighbour is read.
         if needs := [need for need in needs if any(need.ghosts) or any(need.halo.depth) or any(need.kind.stagger)]:
             names = ", ".join(dict.fromkeys(term.kind.name for term in terms))
@@ -137,7 +129,7 @@ class Reduction:
 
     def _shape_of(self, term: Term) -> Shape:
         """Of the fields that are read with strides."""
-        alike = (self._shapes[field._kind] for field in term.fields if field._kind.varies == term.kind.varies)
+        alike = (self._shapes[field.kind] for field in term.fields if field.kind.varies == term.kind.varies)
         return next(alike, None) or self._context.storage.shape(term.kind.varies)
 
     def _kernel(self, terms: Sequence[Term]) -> Kernel:
@@ -152,16 +144,18 @@ class Reduction:
         return Survey(kernel, modes, self._slots, terms[0].box, shape.strides, first_scalar, first_index, in_grid)
 
 
-def _readable(context: Context, terms: Sequence[Term]) -> contextlib.AbstractContextManager[None]:
-    """Stencils read their fields in place if all have one padding, and that is enough."""
-    fields = [field for term in terms for field in term.fields]
+@contextlib.contextmanager
+def _readable(context: Context, terms: Sequence[Term]) -> Iterator[dict[StoredField, StoredField]]:
+    """What to read in place of each field. Nothing, if all have one padding and that is enough."""
+    fields = list(dict.fromkeys(field for term in terms for field in term.fields))
     needed = largest(*[term.padding for term in terms if term.padding])
-    have = {(field._buffer.shape.padding, field._kind.varies) for field in fields}
-    widest = largest(needed, *[padding for padding, _ in have])
-    if all(padding == times(widest, varies) for padding, varies in have):
-        return contextlib.nullcontext()
-    context.epoch += context.storage.widen(needed)
-    return through_copies(context, list(dict.fromkeys(fields)))
+    widest = largest(needed, *[field.buffer.shape.padding for field in fields])
+    if all(field.buffer.shape.padding == times(widest, field.kind.varies) for field in fields):
+        yield {}
+        return
+    context.storage.widen(needed)
+    with context.storage.reading(fields) as readable:
+        yield dict(zip(fields, readable, strict=True))
 
 
 def _merged_scalars(terms: Sequence[Term]) -> tuple[Mapping[str, float], Renames]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.domain.quantity import Quantity
+from oceanhalo.faces import core_of
 from oceanhalo.grid.axis import Axis
 from oceanhalo.grid.box import AXES, Box, plus
 from oceanhalo.grid.grid import three_axes
@@ -17,7 +18,8 @@ class Sampler:
     """Linear along each axis. Entries that are NaN, as on land, are left out; with no other, the value is NaN."""
 
     def __init__(self, quantity: Quantity, points: Sequence[Mapping[str, float]]) -> None:
-        self._quantity, context, kind = quantity, quantity._context, quantity._kind
+        self._core = core = core_of(quantity)
+        context, kind = core.context, core.kind
         per_axis = [
             _neighbours(axis, bool(faces), [point[name] for point in points]) if along else _only(len(points))
             for name, axis, faces, along in zip(AXES, three_axes(context.grid), kind.stagger, kind.varies, strict=True)
@@ -25,19 +27,20 @@ class Sampler:
         corners = list(itertools.product(*per_axis))
         self._weights = np.array([z[1] * y[1] * x[1] for z, y, x in corners])
         index = np.array([[z[0], y[0], x[0]] for z, y, x in corners]).transpose(0, 2, 1) - context.tile.box.lo
-        owned = quantity._counted(context.tile)
+        owned = core.counted(context.tile)
         mine = ((index >= 0) & (index < owned.hi)).all(axis=2)
         self._mine = [(tuple(at), tuple(index[tuple(at)].tolist())) for at in np.argwhere(mine).tolist()]
 
     def __call__(self) -> NDArray[np.float64]:
         """Collective."""
-        context = self._quantity._context
-        with self._quantity._held() as buffer:
+        context = self._core.context
+        with self._core.reading() as stored:
             read = [
-                (at, context.device.read(buffer.view(Box(lo, plus(lo, (1, 1, 1))))).item()) for at, lo in self._mine
+                (at, context.device.read(stored.buffer.view(Box(lo, plus(lo, (1, 1, 1))))).item())
+                for at, lo in self._mine
             ]
         values = np.full(self._weights.shape, np.nan)
-        for at, value in itertools.chain(*context.comm.allgather(read, f"sampling {self._quantity.name}")):
+        for at, value in itertools.chain(*context.comm.allgather(read, f"sampling {self._core.kind.name}")):
             values[at] = value
         weights = np.where(np.isnan(values), 0, self._weights)
         with np.errstate(invalid="ignore"):

@@ -1,14 +1,21 @@
-"""The memory under the fields: padded buffers, and the spares that results are written to."""
+"""The memory under the fields. Every change of a buffer, and of what is known about its contents, is made here."""
 
+import contextlib
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
 
 from oceanhalo.comm.placement import Placement
 from oceanhalo.devices.device import Array
 from oceanhalo.devices.work import Place
-from oceanhalo.errors import SetupError
+from oceanhalo.errors import InputError, SetupError
 from oceanhalo.grid.box import AXES, ZERO, Box, Index, dot, largest, minus, plus, round_up, times
 from oceanhalo.grid.grid import cell_counts, index_text
 from oceanhalo.grid.layout import Tile
+from oceanhalo.stencils.graph import FieldType
 
 
 class Shape(NamedTuple):
@@ -44,6 +51,26 @@ class Buffer:
         return self._array[box.relative_to(self.shape.box.lo).slices]
 
 
+@dataclass(eq=False, slots=True)
+class StoredField:
+    """A field's memory on this rank."""
+
+    kind: FieldType
+    buffer: Buffer
+    sets: int = 0
+    """How often it has been given new values throughout. A stencil's updates do not count."""
+    filled: Index | None = None
+    """How deep a constant field's ghosts are up to date."""
+    line: NDArray[Any] | None = None
+    """All of a one-axis field, from which any rank fills its own ghosts."""
+
+
+def owned_box(tile: Tile, kind: FieldType) -> Box:
+    """The entries of a field that a tile holds, without ghosts."""
+    ends = zip(tile.owned(kind.stagger).hi, kind.varies, strict=True)
+    return Box(ZERO, tuple(end if along else 1 for end, along in ends))
+
+
 class Storage:
     """All the buffers that one kernel uses have one shape, so that they can trade places."""
 
@@ -53,6 +80,9 @@ class Storage:
         self.padding: Index = self.axes
         """What every new buffer has, on every rank alike. It only grows."""
         self.spares: list[Buffer] = []
+        self.epoch = 0
+        """Rises when a plan must look at its fields again: for their padding, or for a constant's ghosts."""
+        self._spoiled: set[str] = set()
 
     def shape(self, varies: Index) -> Shape:
         padding = times(self.padding, varies)
@@ -66,14 +96,77 @@ class Storage:
         # Rows whose length is a multiple of a high power of two would compete for the same cache sets.
         return Shape(padding, box.with_range(2, -left, right + unit * ((left + right) % (16 * unit) == 0)))
 
-    def widen(self, padding: Index) -> bool:
-        """Have at least this padding from now on, and say whether that is a change."""
-        wider = largest(self.padding, times(padding, self.axes))
-        if wider == self.padding:
-            return False
-        self.padding = wider
-        self.spares.clear()
-        return True
+    def new_field(self, kind: FieldType) -> StoredField:
+        return StoredField(kind, self.new_buffer(kind.varies))
+
+    @contextlib.contextmanager
+    def writing(self, fields: Sequence[StoredField]) -> Iterator[None]:
+        """The block gives these fields new values throughout."""
+        yield
+        for field in fields:
+            field.sets, field.filled = field.sets + 1, None
+            self.epoch += field.kind.constant
+            self._spoiled.discard(field.kind.name)
+
+    @contextlib.contextmanager
+    def reading(self, fields: Sequence[StoredField]) -> Iterator[list[StoredField]]:
+        """These fields with the present padding. Those that lack it are copied, so that a user's views stay valid."""
+        readable = [field if self._fits(field) else replace(field, buffer=self._widened(field)) for field in fields]
+        copied = any(map(operator.is_not, readable, fields))
+        self.epoch += copied
+        try:
+            yield readable
+        finally:
+            self.epoch += copied
+
+    @contextlib.contextmanager
+    def scratch(self, kind: FieldType) -> Iterator[StoredField]:
+        """A field for the length of the block, in a spare buffer. Collective."""
+        self.require_spares(1)
+        field = StoredField(kind, self.spares.pop())
+        try:
+            yield field
+        finally:
+            self.spares.append(field.buffer)
+
+    def rotate(self, fields: Sequence[StoredField], buffers: Sequence[Buffer]) -> None:
+        """After a pass, the fields take these buffers in turn. The rest replace the spares that it used."""
+        for field, buffer in zip(fields, buffers, strict=False):
+            field.buffer = buffer
+        self.spares[: len(buffers) - len(fields)] = buffers[len(fields) :]
+
+    def widen(self, padding: Index) -> None:
+        """New buffers have at least this padding from now on."""
+        if (wider := largest(self.padding, times(padding, self.axes))) != self.padding:
+            self.padding, self.epoch = wider, self.epoch + 1
+            self.spares.clear()
+
+    def refit(self, fields: Iterable[StoredField]) -> None:
+        """Move fields to buffers with the present padding, one at a time. Views of them are no longer valid."""
+        for field in fields:
+            if not self._fits(field):
+                field.buffer = self._widened(field)
+                self._device.release()
+
+    def _fits(self, field: StoredField) -> bool:
+        return field.buffer.shape.padding == times(self.padding, field.kind.varies)
+
+    def _widened(self, field: StoredField) -> Buffer:
+        wider = self.new_buffer(field.kind.varies)
+        both = field.buffer.shape.box & wider.shape.box
+        self._device.copy(wider.view(both), field.buffer.view(both))
+        return wider
+
+    def spoil(self, names: Iterable[str]) -> None:
+        """An exception has left these fields in the middle of a step. They are refused until they are set."""
+        self._spoiled.update(names)
+
+    def require_whole(self, fields: Iterable[StoredField]) -> None:
+        if self._spoiled and (names := sorted(self._spoiled.intersection(each.kind.name for each in fields))):
+            raise InputError(
+                f"An exception left {', '.join(names)} in the middle of a step, so to go on would give wrong results. "
+                "Set them anew, build the model again, or resume from a checkpoint."
+            )
 
     def new_buffer(self, varies: Index) -> Buffer:
         return self.buffer_of(self.shape(varies))

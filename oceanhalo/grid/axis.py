@@ -61,8 +61,8 @@ class Axis(Settled):
     def widths(self) -> Floats:
         return spacings_along(self, 0, self.cells, staggered=False)
 
-    def _why_fixed(self, name: str, value: Any) -> str | None:
-        return super()._why_fixed(name, value) if self._in_use else None
+    def _oh_why_fixed(self, name: str, value: Any) -> str | None:
+        return super()._oh_why_fixed(name, value) if self._oh_in_use else None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Axis) and axis_key(self) == axis_key(other)

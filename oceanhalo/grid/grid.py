@@ -40,8 +40,8 @@ class Grid(Settled):
     def cells(self) -> int:
         return math.prod(cell_counts(self))
 
-    def _why_fixed(self, name: str, value: Any) -> str | None:
-        return super()._why_fixed(name, value) if self._in_use or name != "radius" else None
+    def _oh_why_fixed(self, name: str, value: Any) -> str | None:
+        return super()._oh_why_fixed(name, value) if self._oh_in_use or name != "radius" else None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Grid) and grid_key(self) == grid_key(other)

@@ -56,18 +56,6 @@ class Driven:
         in_time.checked(_LEVEL, self.level, "length")
         arguments.require_takes_time(_LEVEL, self.level)
 
-    def _is_on(self, time: float) -> bool:
-        return not isinstance(self.level, Series) or self.level.times[0] <= time <= self.level.times[-1]
-
-    def _level(self, time: float) -> float:
-        return in_time.at(self.level, time) if self._is_on(time) else 0.0
-
-    def _held(self, time: float) -> float:
-        return float(self._is_on(time) and not self.incoming)
-
-    def _holds_set_up(self, time: float) -> float:
-        return float(self._is_on(time) and self.measured)
-
 
 Edge = str | Sponge | Driven
 EdgeChoices = Edge | Mapping[str, Edge]
@@ -81,8 +69,8 @@ class Edges:
         self.scalars: dict[str, Any] = {}
         for side, edge in self.sides.items():
             if isinstance(edge, Driven):
-                self.scalars |= {f"{side}_level": edge._level, f"{side}_held": edge._held}
-                self.scalars |= {f"{side}_measured": edge._holds_set_up} if edge.measured else {}
+                parts = {"level": _level, "held": _held} | ({"measured": _holds_set_up} if edge.measured else {})
+                self.scalars |= {f"{side}_{name}": functools.partial(part, edge) for name, part in parts.items()}
                 arguments.warn_if_of_place(f"the {side} edge's level", edge.level, _SAME_ALL_ALONG, domain.rank)
         fields = [self._make(kind, axis) for axis in SIDES for kind in ("inward", "sponge") if self._has(kind, axis)]
         self.names = [*fields, *self.scalars]
@@ -163,6 +151,22 @@ class Edges:
             elif isinstance(edge, Sponge):
                 from_side[: edge.cells] += _sponge_profile(edge.cells)
         return self._domain.field(f"{kind}_{axis}", line, along=axis, stagger=axis * faces).name
+
+
+def _is_on(edge: Driven, time: float) -> bool:
+    return not isinstance(edge.level, Series) or edge.level.times[0] <= time <= edge.level.times[-1]
+
+
+def _level(edge: Driven, time: float) -> float:
+    return in_time.at(edge.level, time) if _is_on(edge, time) else 0.0
+
+
+def _held(edge: Driven, time: float) -> float:
+    return float(_is_on(edge, time) and not edge.incoming)
+
+
+def _holds_set_up(edge: Driven, time: float) -> float:
+    return float(_is_on(edge, time) and edge.measured)
 
 
 def _sponge_profile(cells: int) -> Any:

@@ -22,7 +22,7 @@ CELLS = "inflow_cells"
 
 @dataclass(frozen=True, kw_only=True)
 class Inflow:
-    """Into the cell that holds the point. The rate, in m3/s, is a number, a function of time or a Series."""
+    """Water that enters the cell that holds (x, y). The rate, in m3/s, is a number, a function of time or a Series."""
 
     x: float
     y: float | None = None
@@ -32,15 +32,7 @@ class Inflow:
         in_time.checked("An inflow's rate", self.rate, "flow")
         arguments.require_takes_time("An inflow's rate", self.rate)
         if not callable(self.rate):
-            self._rate(0.0)
-
-    def _rate(self, time: float) -> float:
-        rate = in_time.at(self.rate, time)
-        if rate < 0:
-            raise InputError(
-                f"The inflow at x = {self.x:g} is {rate:g} m3/s at time {time:g}. It must not be negative."
-            )
-        return rate
+            _rate(self, 0.0)
 
 
 class Inflows:
@@ -75,7 +67,7 @@ class Inflows:
         return {"the inflows": [[each.x, each.y, in_time.fingerprint(each.rate)] for each in self.all]}
 
     def _rise(self, cell: tuple[int, ...], time: float) -> float:
-        return sum(each._rate(time) for each in self._by_cell[cell]) / _area(self._grid, cell)
+        return sum(_rate(each, time) for each in self._by_cell[cell]) / _area(self._grid, cell)
 
     def _numbers(self, **at: Any) -> Any:
         numbers: Any = 0
@@ -85,6 +77,13 @@ class Inflows:
             )
             numbers = np.where(functools.reduce(operator.and_, matches), number, numbers)
         return numbers
+
+
+def _rate(inflow: Inflow, time: float) -> float:
+    rate = in_time.at(inflow.rate, time)
+    if rate < 0:
+        raise InputError(f"The inflow at x = {inflow.x:g} is {rate:g} m3/s at time {time:g}. It must not be negative.")
+    return rate
 
 
 def cell_of(grid: Grid, inflow: Inflow) -> tuple[int, ...]:

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from oceanhalo.domain.context import in_turn
 from oceanhalo.domain.domain import Domain
+from oceanhalo.domain.field import stored_of
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import InputError, finite_number, positive_number, suggest
+from oceanhalo.faces import core_of
 from oceanhalo.grid.metrics import finest
+from oceanhalo.models.descriptions import Needs, OutputDescription, maps_among
 from oceanhalo.models.model import builds_on_domain
 from oceanhalo.models.steppers import Midpoint
 from oceanhalo.models.stepping import Parts
@@ -19,8 +21,8 @@ from oceanhalo.ocean.edges import SIDES, EdgeChoices
 from oceanhalo.ocean.finite_volumes import Scheme
 from oceanhalo.ocean.flood_step import COURANT, rate_stencil
 from oceanhalo.ocean.inflows import Inflow
-from oceanhalo.ocean.sea import NO_WATER, Given, Sea, scalar_or_field
-from oceanhalo.ocean.surroundings import Surroundings
+from oceanhalo.ocean.sea import NO_WATER, Given, Sea, SeaCore, scalar_or_field
+from oceanhalo.ocean.surroundings import Surroundings, forcing_fields
 from oceanhalo.stencils.expression import current_scope
 from oceanhalo.stencils.functions import maximum, minimum, sqrt, where
 from oceanhalo.stencils.staggered import inverse_spacing, spacing
@@ -31,18 +33,15 @@ _STEPS_UNCHECKED = 96
 
 
 class Inundation(Sea):
-    """The surface `eta`, the depth `h` and the velocities `u` and `v`, all on centres. On dry land eta is the bed.
+    """Shallow water that floods and drains: `eta`, the depth `h` and the velocities `u` and `v`, all on centres.
 
-    manning    the bed's roughness in s/m^(1/3), as a field starts
-    sea_level  the level of the water at the start, and of the sea beyond open sides
+    manning    the bed's roughness in s/m^(1/3), as `Domain.field` takes it
+    sea_level  the level of the water at the start, and of the sea beyond open sides, in metres
     dry_depth  thinner water has no velocity, and counts as land in output. None of it is ever removed.
 
-    The other options are those of ShallowWater.
+    The other options are those of ShallowWater. On dry land eta is the bed. `set` takes eta or h, and u and v.
+    `advance` refuses a step that is too long, which would give a wrong answer and no NaN.
     """
-
-    _surface_names = ("water", "bed", "sea_level")
-    _statics = ("bed",)
-    _cfl_every = 12
 
     @builds_on_domain
     def __init__(
@@ -68,44 +67,57 @@ class Inundation(Sea):
         axes = "".join(name for name, axis in domain.grid.axes.items() if axis.cells > 1 or not axis.periodic)
         if "z" in domain.grid.axes or not axes:
             raise InputError("Inundation needs a grid of x and y, or of x alone, with more than one cell.")
-        self._sea_level = finite_number("sea_level", sea_level)
-        scalars = {"gravity": positive_number("gravity", gravity), "sea_level": self._sea_level}
+        level = finite_number("sea_level", sea_level)
+        scalars = {"gravity": positive_number("gravity", gravity), "sea_level": level}
         scalars["dry_depth"] = positive_number("dry_depth", dry_depth)
-        domain._context.storage.require_room(7)
+        forcing: dict[str, Any] = {"wind_stress": wind_stress, "pressure": pressure, "inflows": inflows}
+        core_of(domain).storage.require_room(needs(manning=manning, **forcing).arrays)
         domain.field("bed", bed, constant=True)
         scalars |= scalar_or_field(domain, "manning", manning)
         if not (manning if "manning" in scalars else domain["manning"].min()) >= 0:
             raise InputError("manning must be zero or positive everywhere.")
-        weather = {"wind_stress": wind_stress, "pressure": pressure, "density": density}
-        self._outside = outside = Surroundings(
-            domain, coriolis=coriolis, beta=beta, stagger="", edges=edges, inflows=inflows,
-            drag=drag, linear_drag=linear_drag, reference_pressure=reference_pressure, **weather,
+        outside = Surroundings(
+            domain, coriolis=coriolis, beta=beta, stagger="", edges=edges, density=density,
+            drag=drag, linear_drag=linear_drag, reference_pressure=reference_pressure, **forcing,
         )  # fmt: skip
-        self._make_fields(domain, axes)
-        self._shown_by_step = ("water", *("u" if axis == "x" else "v" for axis in axes))
-        self._method = Scheme(outside, axes, False, False, float(np.finfo(domain.dtype).eps))
-        self._rate = rate_stencil(self._method, self._cfl_every)
-        self._safe = (0.0, 0)
-        """A step that was found stable, and when."""
-        super().__init__(domain, self._method.stencil(), stepper="euler", scalars=scalars | outside.scalars)
-        self.stepper, self._scheme = "hancock", Midpoint()
-        self._after_set()
+        method = Scheme(outside, axes, False, False, float(np.finfo(domain.dtype).eps))
+        self._oh_core = core = InundationCore(domain, method, level)
+        self.eta, self.h, self.u, self.v = core.eta, core.h, core.u, core.v
+        super().__init__(domain, method.stencil(), stepper="euler", scalars=scalars | outside.scalars)
+        self.stepper, core.scheme = "hancock", Midpoint()
+        core.after_set()
 
-    def _make_fields(self, domain: Domain, axes: str) -> None:
-        edges, level = self._outside.edges, self._sea_level
+
+def needs(*, manning: Any, **options: Any) -> Needs:
+    return Needs(["water", "u", "v"], constant=["bed", *maps_among(manning=manning), *forcing_fields(**options)])
+
+
+class InundationCore(SeaCore):
+    surface_names = ("water", "bed", "sea_level")
+    cfl_every = 12
+
+    def __init__(self, domain: Domain, method: Scheme, sea_level: float) -> None:
+        super().__init__(method.outside, sea_level)
+        self._method, self._rate, edges = method, rate_stencil(method, self.cfl_every), self.outside.edges
+        self.checked_by_stable_step = ("water", *("u" if axis == "x" else "v" for axis in method.axes))
+        self._safe = (0.0, 0)
+        """A step that was found stable, and the count of steps then."""
         self._water = domain.field("water")
         self.u, self.v = domain.field("u", walls=edges.walls("x")), domain.field("v", walls=edges.walls("y"))
-        self.eta, self.h = domain.derived(eta, sea_level=level), domain.derived(h, sea_level=level)
-        self._derived, self._windows = {"eta": self.eta, "h": self.h}, self._outside.weather.windows
-        for axis in (axis for axis in axes if SIDES[axis][0] in edges.sides):
+        self.eta, self.h = domain.derived(eta, sea_level=sea_level), domain.derived(h, sea_level=sea_level)
+        for axis in (axis for axis in method.axes if SIDES[axis][0] in edges.sides):
             passable = np.ones(domain.grid.axes[axis].cells + 1)
             passable[[0, -1]] = [edges.is_open(side) for side in SIDES[axis]]
             domain.field(f"passable_{axis}", passable, along=axis, stagger=axis)
 
-    @in_turn
-    def set(self, **values: Any) -> None:
-        """Set eta or h, u and v, each as a field starts. Where eta is below the bed there is dry land."""
-        choices = ["eta", "h", *(name for name in self._fields if name != "water")]
+    def output(self) -> OutputDescription:
+        derived = {"eta": self.eta, "h": self.h}
+        names = [*derived, *(name for name in self.fields if name != "water")]
+        return super().output()._replace(fields=names, derived=derived, statics=("bed",), shown=self._shown)
+
+    def set(self, values: dict[str, Any]) -> None:
+        """Where eta is below the bed there is dry land."""
+        choices = self.output().fields
         for name in values:
             if name not in choices:
                 raise InputError(f"The model has no field {name!r} to set. {suggest(name, choices)}")
@@ -113,110 +125,102 @@ class Inundation(Sea):
             raise InputError("eta and h fix each other. Set one of them.")
         for name, convert in (("eta", _from_eta), ("h", _from_depth)):
             if name in values:
-                self._uplift([values.pop(name)], functools.partial(self._set_water, convert), name)
-        super().set(**values)
+                self.uplift([values.pop(name)], functools.partial(self._set_water, convert), name)
+        super().set(values)
 
-    @in_turn
-    def displace(self, *sources: Any) -> None:
-        """Lift the bed and its water at once by the sum of these: faults, grids, or values as a field starts."""
+    def displace(self, sources: Sequence[Any]) -> None:
 
         def lift(uplift: Any) -> None:
             self._set_water(_lifted_water, uplift)
             self.domain["bed"].set(self.domain.derived(lambda bed, uplift: bed + uplift, uplift=uplift))
 
-        self._uplift(sources, lift)
-        self._measure_arrival_from_here()
-        self._notice_sets()
+        self.uplift(sources, lift)
+        self.measure_arrival_from_here()
+        self.notice_sets()
 
     def _set_water(self, convert: Callable[..., Any], values: Any) -> None:
-        self._water.set(self.domain.derived(convert, values=values, sea_level=self._sea_level))
+        self._water.set(self.domain.derived(convert, values=values, sea_level=self.sea_level))
 
-    def _cell_volumes(self) -> Quantity:
-        return self.domain.derived(_volume, sea_level=self._sea_level)
+    def cell_volumes(self) -> Quantity:
+        return self.domain.derived(_volume, sea_level=self.sea_level)
 
-    def _cell_energies(self) -> Quantity:
-        return self.domain.derived(_energy, sea_level=self._sea_level, gravity=self.scalars["gravity"])
+    def cell_energies(self) -> Quantity:
+        return self.domain.derived(_energy, sea_level=self.sea_level, gravity=self.scalars["gravity"])
 
-    @in_turn
     def stable_step(self) -> float:
         """With room for the speeds that a standing jump, a slope, an open side or an inflow is about to give."""
-        self._notice_sets()
-        rate = self._now(self._rate, outer=self._outside.edges.highest_level(self.time)).max()
+        self.notice_sets()
+        rate = self.now(self._rate, outer=self.outside.edges.highest_level(self.clock.time)).max()
         if not math.isfinite(rate):
-            raise InputError(f"At time {self.time:g} the state is not finite. Check the start and the forcing.")
+            raise InputError(f"At time {self.clock.time:g} the state is not finite. Check the start and the forcing.")
         crossings = 2 * sum(1 / finest(self.domain.grid)[axis] for axis in self._method.axes)
-        filling = self.scalars["gravity"] * self._outside.inflows.fastest_rise(self.time) * self._cfl_every
+        filling = self.scalars["gravity"] * self.outside.inflows.fastest_rise(self.clock.time) * self.cfl_every
         rate = max(rate, (filling * crossings**2) ** (1 / 3))
         self._require_water(rate > 0)
-        self._safe = (1 / rate, self.steps) if rate else (0.0, 0)
+        self._safe = (1 / rate, self.clock.steps) if rate else (0.0, 0)
         return COURANT / rate if rate else math.inf
 
-    @in_turn
-    def advance(self, dt: float, steps: int = 1) -> None:
-        """Too long a step would give a wrong answer and no NaN, so it is refused."""
-        self._notice_sets()
-        self._require_stable(positive_number("dt", dt))
+    def advance(self, dt: float, steps: int) -> None:
+        self.notice_sets()
+        self._require_stable(dt)
         super().advance(dt, steps)
         self._require_stable(dt)
 
     def _require_stable(self, dt: float) -> None:
-        if dt <= self._safe[0] and 0 <= self.steps - self._safe[1] <= _STEPS_UNCHECKED:
+        if dt <= self._safe[0] and 0 <= self.clock.steps - self._safe[1] <= _STEPS_UNCHECKED:
             return
-        rate = self.domain.derived(_crossing_rate, sea_level=self._sea_level, gravity=self.scalars["gravity"]).max()
+        rate = self.domain.derived(_crossing_rate, sea_level=self.sea_level, gravity=self.scalars["gravity"]).max()
         self._require_water(rate != 0)
         if not rate * dt <= _MOST_COURANT:
             raise InputError(
-                f"At time {self.time:g} a step of {dt:g} s has a Courant number of {rate * dt:.3g}, over 1. "
+                f"At time {self.clock.time:g} a step of {dt:g} s has a Courant number of {rate * dt:.3g}, over 1. "
                 "Use stable_step(), or a Simulation with no dt and a lower cfl or cfl_every."
             )
-        self._safe = (dt, self.steps)
+        self._safe = (dt, self.clock.steps)
 
     def _require_water(self, found: bool) -> None:
-        outside = self._outside
+        outside = self.outside
         if not (found or outside.inflows.all or any(map(outside.edges.is_driven, outside.edges.sides))):
             raise InputError(
                 f"There is no water and no source of any. {NO_WATER}; read a file of depths with positive='down'. "
                 "Or set eta above the bed."
             )
 
-    def _begin(self, tendencies: Stencil) -> None:
-        self._fields = {field.name: field for field in (self._water, self.u, self.v)}
-        self._use(Parts(updates=(tendencies,)))
+    def take_equations(self, tendencies: Stencil) -> None:
+        self.fields = {field.name: field for field in (self._water, self.u, self.v)}
+        self.use(Parts(updates=(tendencies,)))
         self._choose_terms()
         self.describe()  # so that a forcing function that cannot be traced is refused now
 
     def _choose_terms(self) -> None:
         rough, spinning = (self.scalars.get(name) != 0 for name in ("manning", "coriolis"))
         if (method := self._method._replace(rough=rough, spinning=spinning)) != self._method:
-            self._method, self._rate = method, rate_stencil(method, self._cfl_every)
-            self._use(self._parts._replace(updates=(method.stencil(),)))
+            self._method, self._rate = method, rate_stencil(method, self.cfl_every)
+            self.use(self.parts._replace(updates=(method.stencil(),)))
 
-    def _count_sets(self) -> dict[str, int]:
-        return super()._count_sets() | {"bed": self.domain["bed"]._sets}
+    def count_sets(self) -> dict[str, int]:
+        return super().count_sets() | {"bed": stored_of(self.domain["bed"]).sets}
 
-    def _notice_sets(self) -> None:
-        if self.scalars["sea_level"] != self._sea_level:
+    def notice_sets(self) -> None:
+        if self.scalars["sea_level"] != self.sea_level:
             raise InputError("sea_level cannot change. Set eta, or drive an edge.")
         self._choose_terms()
-        super()._notice_sets()
+        super().notice_sets()
 
-    def _after_set(self) -> None:
-        domain, level = self.domain, self._sea_level
+    def after_set(self) -> None:
+        domain, level = self.domain, self.sea_level
         if not math.isfinite(domain.derived(_everything).sum()):
             raise InputError("The bed, eta, u or v holds NaN or infinity. Give every cell a value, land too.")
         domain.apply(_settle, sea_level=level, dry_depth=self.scalars["dry_depth"])
         self._safe = (0.0, 0)
-        self._record_the_present()
+        self.record_the_present()
 
-    def _surface(self, given: Given) -> tuple[Any, Any]:
-        parts = {name: given[name] for name in self._surface_names}
+    def surface(self, given: Given) -> tuple[Any, Any]:
+        parts = {name: given[name] for name in self.surface_names}
         return eta(**parts), h(**parts)
 
-    def _outputs(self) -> list[str]:
-        return ["eta", "h", *(name for name in self._fields if name != "water")]
-
     def _shown(self, name: str, values: Quantity) -> Quantity:
-        limits = {"sea_level": self._sea_level, "dry_depth": self.scalars["dry_depth"]}
+        limits = {"sea_level": self.sea_level, "dry_depth": self.scalars["dry_depth"]}
         if values is self.eta:
             return self.domain.derived(_shown_eta, **limits)
         return self.domain.derived(_shown, values=values, **limits) if name in ("eta", "u", "v") else values

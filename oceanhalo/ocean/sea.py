@@ -4,16 +4,20 @@ import math
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from oceanhalo.domain.context import in_turn
 from oceanhalo.domain.domain import Domain
+from oceanhalo.domain.field import Field
 from oceanhalo.domain.quantity import Quantity, ranges
 from oceanhalo.errors import InputError, finite_number, positive_number
-from oceanhalo.models import felt
+from oceanhalo.faces import core_of, in_turn
+from oceanhalo.models.core import ModelCore
+from oceanhalo.models.descriptions import OutputDescription
 from oceanhalo.models.model import Model
+from oceanhalo.models.restart import Restart, require_digests
 from oceanhalo.models.stepping import STEP_END
 from oceanhalo.notices import warn_once
 from oceanhalo.ocean import in_time
@@ -39,67 +43,107 @@ _ATTRIBUTES = {
 }
 _DATUM = "arrival_datum"
 """The field that holds the surface from which arrival is measured, as a height above sea level or land."""
+TRACKED = ("highest", "arrival")
+TRACKING_FIELDS = (*TRACKED, _DATUM)
 NO_WATER = "The bed is an elevation, positive up, so 4000 m of depth is bed=-4000"
 
 Given = Mapping[str, Any]
 
 
-class Sea(Model, ABC):
-    _attributes = _ATTRIBUTES
-    _sea_level: float
-    _outside: Surroundings
-    _surface_names: Sequence[str]
-    """The stencil parameters that `_surface` needs."""
+class Sea(Model):
+    """The public methods that ShallowWater and Inundation share."""
 
-    @abstractmethod
-    def _cell_volumes(self) -> Quantity: ...
-
-    @abstractmethod
-    def _cell_energies(self) -> Quantity: ...
+    _oh_core: "SeaCore"
 
     @in_turn
     def volume(self) -> float:
         """Of all the water, in cubic metres."""
-        return self._cell_volumes().sum()
+        return core_of(self).cell_volumes().sum()
 
     @in_turn
     def energy(self) -> float:
-        """Kinetic, and potential above the state of rest, for a density of 1."""
-        return self._cell_energies().sum()
+        """Kinetic, and potential above the state of rest, divided by the density: in m5/s2."""
+        return core_of(self).cell_energies().sum()
 
     @in_turn
     def budgets(self) -> dict[str, float]:
+        """The volume and the energy."""
         if [getattr(each, "__func__", None) for each in (self.volume, self.energy)] != [Sea.volume, Sea.energy]:
             return {"volume": self.volume(), "energy": self.energy()}  # a user has replaced one
-        volume, energy = self.domain.reduce(self._cell_volumes().sum, self._cell_energies().sum)
+        volume, energy = self.domain.reduce(core_of(self).cell_volumes().sum, core_of(self).cell_energies().sum)
         return {"volume": volume, "energy": energy}
 
     @in_turn
-    def track(self, *, arrival_height: float = 0.01, wet_depth: float = 0.001) -> None:
-        """From now on keep two fields, at every step, in the cells that are deeper than `wet_depth`.
+    def displace(self, *sources: Any) -> None:
+        """Lift the water at once by the sum of these, in metres: faults, maps, or whatever `Field.set` takes.
 
-        highest  the greatest elevation of the surface
-        arrival  the time at which it first stood `arrival_height` off where it is now, or was last displaced to
+        Inundation lifts its bed too. ShallowWater lifts only the surface.
         """
-        if self._records:
+        core_of(self).displace(sources)
+
+    @in_turn
+    def track(self, *, arrival_height: float = 0.01, wet_depth: float = 0.001) -> None:
+        """From now on keep two fields, at every step, in the cells that are deeper than `wet_depth` metres.
+
+        highest  the greatest elevation of the surface, in metres
+        arrival  the time at which it first stood `arrival_height` metres off where it is now, or was last displaced to
+        """
+        core_of(self).track(arrival_height, wet_depth)
+        self.highest, self.arrival = (self.domain[name] for name in TRACKED)
+
+    def _oh_why_fixed(self, name: str, value: Any) -> str | None:
+        remedy = super()._oh_why_fixed(name, value)
+        is_level = name == "sea_level" or (name == "bed" and "bed" in self.scalars)
+        return remedy and (f"Make a new {type(self).__name__} with {name}= instead." if is_level else remedy)
+
+
+class SeaCore(ModelCore, ABC):
+    surface_names: Sequence[str]
+    """The stencil parameters that `surface` needs."""
+    records: Sequence[str] = ()
+    """The tracked fields."""
+
+    def __init__(self, outside: Surroundings, sea_level: float) -> None:
+        super().__init__()
+        self.outside, self.sea_level, self.windows = outside, sea_level, outside.weather.windows
+
+    @abstractmethod
+    def cell_volumes(self) -> Quantity: ...
+
+    @abstractmethod
+    def cell_energies(self) -> Quantity: ...
+
+    @abstractmethod
+    def displace(self, sources: Sequence[Any]) -> None: ...
+
+    @abstractmethod
+    def surface(self, given: Given) -> tuple[Any, Any]:
+        """Its elevation, and the depth."""
+
+    def output(self) -> OutputDescription:
+        return super().output()._replace(attributes=_ATTRIBUTES, records=self.records)
+
+    def restart(self) -> Restart:
+        plain, outside = super().restart(), self.outside
+        plain.settings |= {"the forcing": sorted(outside.names), "the tracked fields": list(self.records)}
+        plain.settings |= outside.edges.settings() | outside.inflows.settings() | outside.weather.settings
+        return SeaRestart(**vars(plain), outside=outside, datum=self.domain[_DATUM] if self.records else None)
+
+    def track(self, arrival_height: float, wet_depth: float) -> None:
+        if self.records:
             raise InputError("The model is already tracking. Call track once.")
         limits = {"arrival_height": positive_number("arrival_height", arrival_height)}
         self.scalars |= limits | {"wet_depth": positive_number("wet_depth", wet_depth, or_zero=True)}
-        self.highest, self.arrival = (self.domain.field(name, math.nan) for name in ("highest", "arrival"))
-        self._records = ("highest", "arrival")
+        self.records = [self.domain.field(name, math.nan).name for name in TRACKED]
         # Not constant, or a run could resume only after its script had made the same start again.
         self.domain.field(_DATUM)
-        self._measure_arrival_from_here()
-        names = [*self._surface_names, *self._records, _DATUM, "arrival_height", "wet_depth", STEP_END]
-        self._use(self._parts._replace(records=(taking(names, self._record, "track"),)))
-        self._record_the_present()
-
-    @abstractmethod
-    def _surface(self, given: Given) -> tuple[Any, Any]:
-        """Its elevation, and the depth."""
+        self.measure_arrival_from_here()
+        names = [*self.surface_names, *TRACKING_FIELDS, "arrival_height", "wet_depth", STEP_END]
+        self.use(self.parts._replace(records=(taking(names, self._record, "track"),)))
+        self.record_the_present()
 
     def _record(self, **given: Any) -> dict[str, Any]:
-        (eta, depth), end = self._surface(given), given[STEP_END]
+        (eta, depth), end = self.surface(given), given[STEP_END]
         highest, arrival = given["highest"], given["arrival"]
         counts = (depth > given["wet_depth"]) & (end == end)
         stirred = abs(self._height(**given) - given[_DATUM]) > given["arrival_height"]
@@ -110,43 +154,43 @@ class Sea(Model, ABC):
 
     def _height(self, **given: Any) -> Any:
         """Of the surface, above sea level or land."""
-        return self._surface(given)[0] - maximum(given["bed"], given["sea_level"])
+        return self.surface(given)[0] - maximum(given["bed"], given["sea_level"])
 
-    def _measure_arrival_from_here(self) -> None:
-        if self._records:
-            self.domain[_DATUM].set(self._now(taking(self._surface_names, self._height, "height")))
+    def measure_arrival_from_here(self) -> None:
+        if self.records:
+            self.domain[_DATUM].set(self.now(taking(self.surface_names, self._height, "height")))
 
     def _is_still(self) -> bool:
         return not any(any(ends) for ends in ranges({name: self.domain[name] for name in "uv"}).values())
 
-    def _record_the_present(self) -> None:
+    def record_the_present(self) -> None:
         """Before the first step a new state replaces the old one, in the records too.
 
         Still water has then only been displaced. Moving water is a wave, which has arrived where it stands.
         """
-        if self._records and self.steps == 0 and self._is_still():
-            self._measure_arrival_from_here()
-        for record in self._parts.records:
-            for name in self._records if self.steps == 0 else ():
+        if self.records and self.clock.steps == 0 and self._is_still():
+            self.measure_arrival_from_here()
+        for record in self.parts.records:
+            for name in self.records if self.clock.steps == 0 else ():
                 self.domain[name].set(math.nan)
-            self.domain.apply(record, steps=1, **(self._scalars_for(record) | {STEP_END: self.time}))
+            self.domain.apply(record, steps=1, **(self._scalars_for(record) | {STEP_END: self.clock.time}))
 
     def _scalars_for(self, stencil: Stencil) -> dict[str, Any]:
         return {name: self._scalar_now(name) for name in self.scalars if name in stencil.parameters}
 
     def _scalar_now(self, name: str) -> Any:
         value = self.scalars[name]
-        return float(value.values[0]) if isinstance(value, PerStep) else in_time.at(value, self.time)
+        return float(value.values[0]) if isinstance(value, PerStep) else in_time.at(value, self.clock.time)
 
-    def _now(self, stencil: Stencil, **more: Any) -> Quantity:
+    def now(self, stencil: Stencil, **more: Any) -> Quantity:
         """A derived quantity, with the scalars and the weather as they are at present."""
-        for window in self._windows:
+        for window in self.windows:
             if window.share_name in stencil.parameters:
-                window.load(int(window.record(self.time)))
-        times = dict.fromkeys(self._times_for(stencil), self.time)
+                window.load(int(window.record(self.clock.time)))
+        times = dict.fromkeys(self.times_for(stencil), self.clock.time)
         return self.domain.derived(stencil, **self._scalars_for(stencil), **times, **more)
 
-    def _uplift(self, sources: Sequence[Any], change: Callable[[Any], None], what: str = "The displacement") -> None:
+    def uplift(self, sources: Sequence[Any], change: Callable[[Any], None], what: str = "The displacement") -> None:
         """Call `change` with a field that holds the sum of the sources. If one is refused, nothing changes."""
         domain = self.domain
         try:
@@ -158,17 +202,17 @@ class Sea(Model, ABC):
                 raise InputError(f"{what} holds NaN or infinity. Give every cell a value, land too.")
             change(total)
         finally:
-            domain._forget([name for name in ("the_uplift", "a_source") if name in domain])
+            core_of(domain).forget(["the_uplift", "a_source"])
 
-    def _series(self) -> dict[str, Series]:
-        return super()._series() | self._outside.series()
+    def series(self) -> dict[str, Series]:
+        return super().series() | self.outside.series()
 
-    def _require_forcing(self, until: float, *, whole_run: bool = False) -> None:
-        for series in (self._outside.weather.series | self._outside.inflows.series()).values():
+    def require_forcing(self, until: float, *, whole_run: bool = False) -> None:
+        for series in (self.outside.weather.series | self.outside.inflows.series()).values():
             require_start(series)
-            require_covered(series, series.times, self.time, until)
-        super()._require_forcing(until, whole_run=whole_run)
-        if self.steps == 0 and until > self.time and self._outside.has_set_up:
+            require_covered(series, series.times, self.clock.time, until)
+        super().require_forcing(until, whole_run=whole_run)
+        if self.clock.steps == 0 and until > self.clock.time and self.outside.has_set_up:
             self._check_balance(may_resume=whole_run)
 
     def _check_balance(self, may_resume: bool) -> None:
@@ -187,51 +231,40 @@ class Sea(Model, ABC):
             )
 
     def _imbalance(self) -> float:
-        outside = self._outside
+        outside = self.outside
 
         def imbalance(**given: Any) -> Any:
-            eta, depth = self._surface(given)
+            eta, depth = self.surface(given)
             return where(depth > 0, outside.imbalance(given, eta - given["sea_level"]), 0).located("")
 
-        names = [*self._surface_names, "gravity", *outside.weather.names, *outside.edges.names]
-        return self._now(taking(names, imbalance, "imbalance")).max()
+        names = [*self.surface_names, "gravity", *outside.weather.names, *outside.edges.names]
+        return self.now(taking(names, imbalance, "imbalance")).max()
 
-    def _clock(self) -> dict[str, Any]:
-        return super()._clock() | {"has_datum": True}
 
-    def _restore(self, clock: Mapping[str, Any]) -> None:
-        super()._restore(clock)
-        if self._records and not clock.get("has_datum"):  # an older run goes on measuring from sea level
-            self.domain[_DATUM].set(0.0)
+@dataclass
+class SeaRestart(Restart):
+    outside: Surroundings
+    datum: Field | None
 
-    def _require_same_forcing(self, clock: Mapping[str, Any], now: float) -> None:
-        if "felt" in clock:
-            super()._require_same_forcing(clock, now)
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"has_datum": True}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        super().restore(state)
+        if self.datum is not None and not state.get("has_datum"):  # an older run goes on measuring from sea level
+            self.datum.set(0.0)
+
+    def require_same_forcing(self, state: Mapping[str, Any], now: float) -> None:
+        if "felt" in state:
+            super().require_same_forcing(state, now)
             return
         # An older checkpoint knows only the records up to its time, and of maps only the last.
-        series = {name: digest(each, now) for name, each in self._outside.series().items()}
-        maps = {window.name: window.digest(now) for window in self._windows}
-        felt.require_same(clock["forcing"], maps | series, now)
+        series = {name: digest(each, now) for name, each in self.outside.series().items()}
+        require_digests(state["forcing"], {each.name: each.last_map(now) for each in self.windows} | series, now)
 
-    def _felt(self, began: float, now: float) -> dict[str, str]:
-        waiting = self._outside.edges.not_yet_driven(now)
-        return {name: digest for name, digest in super()._felt(began, now).items() if name not in waiting}
-
-    def _why_fixed(self, name: str, value: Any) -> str | None:
-        remedy = super()._why_fixed(name, value)
-        is_level = name == "sea_level" or (name == "bed" and "bed" in vars(self).get("scalars", ()))
-        return remedy and (f"Make a new {type(self).__name__} with {name}= instead." if is_level else remedy)
-
-    def _settings(self) -> dict[str, Any]:
-        outside = self._outside
-        forcing = {"the forcing": sorted(outside.names), "the tracked fields": list(self._records)}
-        return (
-            super()._settings()
-            | forcing
-            | outside.edges.settings()
-            | outside.inflows.settings()
-            | outside.weather.settings
-        )
+    def digests(self, began: float, now: float) -> dict[str, str]:
+        waiting = self.outside.edges.not_yet_driven(now)
+        return {name: found for name, found in super().digests(began, now).items() if name not in waiting}
 
 
 def scalar_or_field(domain: Domain, name: str, values: Any) -> dict[str, float]:

@@ -4,19 +4,22 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from oceanhalo.domain.context import in_turn
 from oceanhalo.domain.domain import Domain
+from oceanhalo.domain.field import stored_of
 from oceanhalo.domain.quantity import Quantity
-from oceanhalo.errors import InputError, finite_number, one_of, positive_number, whole_number
-from oceanhalo.models.blow_up import BlowUpError, fault_at, worst
+from oceanhalo.errors import InputError, finite_number, one_of, positive_number
+from oceanhalo.faces import core_of
+from oceanhalo.models.descriptions import Needs, OutputDescription, maps_among
+from oceanhalo.models.health import BlowUpError, fault_at, worst
 from oceanhalo.models.model import builds_on_domain
+from oceanhalo.models.steppers import STEPPERS
 from oceanhalo.notices import warn_once
 from oceanhalo.ocean import drying
 from oceanhalo.ocean.c_grid import Equations, kinetic, open_face
 from oceanhalo.ocean.edges import EdgeChoices
 from oceanhalo.ocean.inflows import Inflow
-from oceanhalo.ocean.sea import NO_WATER, Given, Sea, scalar_or_field
-from oceanhalo.ocean.surroundings import Surroundings
+from oceanhalo.ocean.sea import NO_WATER, Given, Sea, SeaCore, scalar_or_field
+from oceanhalo.ocean.surroundings import Surroundings, forcing_fields
 from oceanhalo.stencils.functions import where
 from oceanhalo.stencils.scalars import PerStep
 from oceanhalo.stencils.staggered import average, spacing
@@ -30,28 +33,23 @@ _LIMITING = ("gravity", "viscosity", "biharmonic", "drag", "linear_drag", "corio
 
 
 class ShallowWater(Sea):
-    """The surface `eta` and the depth `h` on centres, and the velocities `u` and `v` on faces.
+    """Shallow water with fixed coasts: `eta` and the depth `h` on centres, and the velocities `u` and `v` on faces.
 
-    bed          its elevation, as a field starts. At or above `sea_level` is land, and coasts do not move.
-    coriolis     f at y = 0, which grows by `beta` for each metre of y; or a function of y. On a sphere, the Earth's.
+    bed          its elevation in metres, as `Domain.field` takes it. At or above `sea_level` is land.
+    gravity      in m/s2
+    coriolis     f in 1/s at y = 0, growing by `beta` for each metre of y; or a function of y. On a sphere, the Earth's.
     viscosity    in m2/s; `biharmonic` is in m4/s
     coasts       "free-slip" or "no-slip", on land and on walls alike
     drag         the bed's stress over density is (linear_drag + drag * speed) * velocity
-    wind_stress  a pair in pascals. Each, like `pressure`, is as a field starts, a function of time too, or a Forcing.
+    wind_stress  a pair in pascals. Each, like `pressure`, is a number, map, function of x, y and time, or Forcing.
+    density      of the water, in kg/m3
     edges        "wall", "open", a Sponge or a Driven; for all sides, or by "west", "east", "south" and "north"
+    inflows      a list of Inflow
+    stepper      "ab3" or "rk3"
 
     Beyond the sides the sea stands at sea level where the air has `reference_pressure`. By default that is 101300 Pa,
     or 0 where `pressure` is an anomaly.
     """
-
-    _surface_names = ("eta", "bed", "sea_level")
-    _shown_by_step = ("eta", "u", "v")
-    _built_in_rates = 1
-    _sound: drying.Sound | None = None
-    """None until the first step from a state that was set."""
-    _checked_at = 0
-    _is_watched = True
-    """False from when the benchmark steps with stale ghosts, whose numbers mean nothing."""
 
     @builds_on_domain
     def __init__(
@@ -80,49 +78,69 @@ class ShallowWater(Sea):
             raise InputError("ShallowWater needs a grid of x and y. For a channel, give y one periodic cell.")
         one_of("The stepper for waves", stepper, ("ab3", "rk3"))
         no_slip = one_of("coasts", coasts, ("free-slip", "no-slip")) == "no-slip"
-        self._sea_level = finite_number("sea_level", sea_level)
-        scalars = {"gravity": positive_number("gravity", gravity), "sea_level": self._sea_level}
+        level = finite_number("sea_level", sea_level)
+        scalars = {"gravity": positive_number("gravity", gravity), "sea_level": level}
         scalars["viscosity"] = positive_number("viscosity", viscosity, or_zero=True)
         scalars["biharmonic"] = positive_number("biharmonic", biharmonic, or_zero=True)
         if no_slip and not (viscosity or biharmonic):
             raise InputError('No-slip coasts act through viscosity. Give one, or use coasts="free-slip".')
-        domain._context.storage.require_room(12 if stepper == "ab3" else 9)
-        self._bed = scalar_or_field(domain, "bed", bed)
-        weather = {"wind_stress": wind_stress, "pressure": pressure, "density": density}
-        self._outside = outside = Surroundings(
-            domain, coriolis=coriolis, beta=beta, stagger="y", edges=edges, inflows=inflows,
-            drag=drag, linear_drag=linear_drag, reference_pressure=reference_pressure, **weather,
+        forcing: dict[str, Any] = {"wind_stress": wind_stress, "pressure": pressure, "inflows": inflows}
+        core_of(domain).storage.require_room(needs(bed=bed, stepper=stepper, **forcing).arrays)
+        flat_bed = scalar_or_field(domain, "bed", bed)
+        outside = Surroundings(
+            domain, coriolis=coriolis, beta=beta, stagger="y", edges=edges, density=density,
+            drag=drag, linear_drag=linear_drag, reference_pressure=reference_pressure, **forcing,
         )  # fmt: skip
-        self.eta = domain.field("eta", sea_level)
-        self.u = domain.field("u", stagger="x", walls=outside.edges.walls("xy" if no_slip else "x"))
-        self.v = domain.field("v", stagger="y", walls=outside.edges.walls("xy" if no_slip else "y"))
-        self.h = domain.derived(h, **self._bed)
-        self._derived, self._windows = {"h": self.h}, outside.weather.windows
-        self._statics = () if self._bed else ("bed",)
-        self._equations = Equations(outside, False, viscosity > 0, biharmonic > 0, no_slip)
-        self._rate = self._equations.rate_stencil()
-        super().__init__(
-            domain, self._equations.stencil(), stepper=stepper, scalars=scalars | self._bed | outside.scalars
-        )
-        self._after_set()
-        self._sets = self._count_sets()
+        equations = Equations(outside, False, viscosity > 0, biharmonic > 0, no_slip)
+        self._oh_core = core = ShallowWaterCore(domain, equations, level, flat_bed)
+        self.eta, self.u, self.v, self.h = core.eta, core.u, core.v, core.h
+        super().__init__(domain, equations.stencil(), stepper=stepper, scalars=scalars | flat_bed | outside.scalars)
+        core.after_set()
+        core.sets = core.count_sets()
 
-    def _cell_volumes(self) -> Quantity:
-        self._notice_sets()
+
+def needs(*, bed: Any, stepper: str, **options: Any) -> Needs:
+    maps = maps_among(bed=bed)
+    return Needs(["eta", "u", "v"], STEPPERS[stepper].kept, [*maps, *forcing_fields(**options)], ["wet"] * len(maps))
+
+
+class ShallowWaterCore(SeaCore):
+    surface_names = ("eta", "bed", "sea_level")
+    checked_by_stable_step = ("eta", "u", "v")
+    built_in_rates = 1
+
+    def __init__(self, domain: Domain, equations: Equations, sea_level: float, flat_bed: dict[str, float]) -> None:
+        super().__init__(equations.outside, sea_level)
+        self._equations, self._rate, self._bed = equations, equations.rate_stencil(), flat_bed
+        self.eta, walls = domain.field("eta", sea_level), self.outside.edges.walls
+        self.u = domain.field("u", stagger="x", walls=walls("xy" if equations.no_slip else "x"))
+        self.v = domain.field("v", stagger="y", walls=walls("xy" if equations.no_slip else "y"))
+        self.h = domain.derived(h, **flat_bed)
+        self._sound: drying.Sound | None = None
+        """None until the first step from a state that was set."""
+        self._checked_at = 0
+        self._is_watched = True
+        """False from when the benchmark steps with stale ghosts, whose numbers mean nothing."""
+
+    def output(self) -> OutputDescription:
+        return (
+            super().output()._replace(derived={"h": self.h}, statics=() if self._bed else ("bed",), shown=self._shown)
+        )
+
+    def cell_volumes(self) -> Quantity:
+        self.notice_sets()
         return self.domain.derived(_volume, **self._bed)
 
-    def _cell_energies(self) -> Quantity:
-        self._notice_sets()
-        level, gravity = self._sea_level, self.scalars["gravity"]
+    def cell_energies(self) -> Quantity:
+        self.notice_sets()
+        level, gravity = self.sea_level, self.scalars["gravity"]
         return self.domain.derived(_energy, gravity=gravity, level=level, **self._bed)
 
-    @in_turn
-    def displace(self, *sources: Any) -> None:
-        """Lift the surface at once by the sum of these: faults, grids, or values as a field starts."""
-        self._notice_sets()
+    def displace(self, sources: Sequence[Any]) -> None:
+        self.notice_sets()
         self._require_water()
-        self._uplift(sources, lambda uplift: self.eta.set(self.domain.derived(_lifted, uplift=uplift)))
-        self._measure_arrival_from_here()
+        self.uplift(sources, lambda uplift: self.eta.set(self.domain.derived(_lifted, uplift=uplift)))
+        self.measure_arrival_from_here()
         if (emptied := self.domain.derived(drying.fallen, **self._bed)).max():
             place = worst(emptied)[1]
             if self.domain.rank == 0:
@@ -130,68 +148,74 @@ class ShallowWater(Sea):
                     f"the displacement leaves cells with no water, as at {place}, and they are land from now on. "
                     "Deepen them, or use Inundation, whose bed moves too."
                 )
-        self._notice_sets()
+        self.notice_sets()
 
-    @in_turn
     def stable_step(self) -> float:
-        self._notice_sets()
+        self.notice_sets()
         if not math.isfinite(rate := self._measure_rate()):
-            for fault in self._faults():
-                raise InputError(fault_at(self, *fault))
-            raise InputError(f"At time {self.time:g} the state is not finite. Check the forcing, or shorten the step.")
+            for fault in self.faults():
+                raise InputError(fault_at(self.clock, *fault))
+            raise InputError(
+                f"At time {self.clock.time:g} the state is not finite. Check the forcing, or shorten the step."
+            )
         return _COURANT / rate
 
     def _measure_rate(self) -> float:
         """1 / the longest stable step. Not finite unless the state is sound."""
-        rate = self._now(self._rate, waves=self._scheme.wave_limit, decay=self._scheme.decay_limit).max()
+        rate = self.now(self._rate, waves=self.scheme.wave_limit, decay=self.scheme.decay_limit).max()
         if math.isfinite(rate):
-            self._sound, self._checked_at = drying.Sound(self.steps, self.time, 1 / rate, self._limiting()), self.steps
+            self._sound, self._checked_at = (
+                drying.Sound(self.clock.steps, self.clock.time, 1 / rate, self._limiting()),
+                self.clock.steps,
+            )
         return rate
 
     def _limiting(self) -> tuple[Any, ...]:
         return tuple(map(self.scalars.get, _LIMITING))
 
-    @in_turn
-    def advance(self, dt: float, steps: int = 1) -> None:
+    def advance(self, dt: float, steps: int) -> None:
         """A long call goes in parts, so that the stable limit is known to the end. That changes no bit."""
-        dt, steps = positive_number("dt", dt), whole_number("steps", steps, least=0)
-        self._notice_sets()
-        self._is_watched &= not self.domain._context.isolated
+        self.notice_sets()
+        self._is_watched &= not self.context.isolated
         if not (steps and self._is_watched):
             super().advance(dt, steps)
         elif steps <= _STEPS_UNMEASURED or any(isinstance(each, PerStep) for each in self.scalars.values()):
             self._take_watched_steps(dt, steps)
         else:
-            self._require_forcing(self.time + steps * dt)
+            self.require_forcing(self.clock.time + steps * dt)
             for done in range(0, steps, _STEPS_UNMEASURED):
                 self._take_watched_steps(dt, min(_STEPS_UNMEASURED, steps - done))
 
     def _take_watched_steps(self, dt: float, steps: int) -> None:
         sound = self._sound
-        if sound is None or sound.scalars != self._limiting() or self.steps + steps - sound.steps > _STEPS_UNMEASURED:
+        if (
+            sound is None
+            or sound.scalars != self._limiting()
+            or self.clock.steps + steps - sound.steps > _STEPS_UNMEASURED
+        ):
             self._measure_rate()
         if self._sound and dt > self._sound.longest:
             self._sound = self._sound._replace(longest=dt)
         super().advance(dt, steps)
-        if self.steps - self._checked_at >= _STEPS_UNCHECKED:
+        if self.clock.steps - self._checked_at >= _STEPS_UNCHECKED:
             self._require_water()
 
     def _require_water(self) -> None:
         """A run that blew up of too long a step is left to `stable_step` and to a Simulation to report."""
-        if self._sound is None or self._sound.overstepped or self._checked_at == self.steps:
+        if self._sound is None or self._sound.overstepped or self._checked_at == self.clock.steps:
             return
-        for fault in self._faults():
-            raise BlowUpError(fault_at(self, *fault))
+        for fault in self.faults():
+            raise BlowUpError(fault_at(self.clock, *fault))
 
-    def _faults(self) -> list[tuple[Quantity, str]]:
+    def faults(self) -> list[tuple[Quantity, str]]:
         fallen = self.domain.derived(drying.fallen, **self._bed)
         if not (most := fallen.max()):
-            self._checked_at = self.steps
+            self._checked_at = self.clock.steps
             return []
-        sound = self._sound or drying.Sound(self.steps, self.time, math.inf, ())
-        return [(fallen, sound.cause(self.time, most))]
+        sound = self._sound or drying.Sound(self.clock.steps, self.clock.time, math.inf, ())
+        return [(fallen, sound.cause(self.clock.time, most))]
 
-    def _surface(self, given: Given) -> tuple[Any, Any]:
+    def surface(self, given: Given) -> tuple[Any, Any]:
         return given["eta"], given["eta"] - given["bed"]
 
     def _shown(self, name: str, values: Quantity) -> Quantity:
@@ -201,54 +225,54 @@ class ShallowWater(Sea):
             return self.domain.derived(_shown_depth, **self._bed)
         return self.domain.derived(_SHOWN[values.stagger], values=values)
 
-    def _count_sets(self) -> dict[str, int]:
-        return super()._count_sets() | ({} if self._bed else {"bed": self.domain["bed"]._sets})
+    def count_sets(self) -> dict[str, int]:
+        return super().count_sets() | ({} if self._bed else {"bed": stored_of(self.domain["bed"]).sets})
 
     def _change(self, **terms: Any) -> None:
         if (changed := self._equations._replace(**terms)) != self._equations:
             self._equations, self._rate = changed, changed.rate_stencil()
-            self._use(self._parts._replace(rates=(changed.stencil(), *self._parts.rates[1:])))
+            self.use(self.parts._replace(rates=(changed.stencil(), *self.parts.rates[1:])))
 
-    def _notice_sets(self) -> None:
-        if self.scalars.get("bed") != self._bed.get("bed") or self.scalars["sea_level"] != self._sea_level:
+    def notice_sets(self) -> None:
+        if self.scalars.get("bed") != self._bed.get("bed") or self.scalars["sea_level"] != self.sea_level:
             raise InputError(
                 "Neither a flat bed nor sea_level can change. Give the bed as a function, and set domain['bed']."
             )
         self._change(viscous=self.scalars["viscosity"] != 0, biharmonic=self.scalars["biharmonic"] != 0)
-        sets = self._count_sets()
-        if sets != self._sets and sets["eta"] == self._sets["eta"]:
-            if sets.get("bed") == self._sets.get("bed"):
+        sets = self.count_sets()
+        if sets != self.sets and sets["eta"] == self.sets["eta"]:
+            if sets.get("bed") == self.sets.get("bed"):
                 self._require_water()  # or a cell that has just run dry would pass for land
             elif self._equations.land:
                 self.eta.set(self.domain.derived(_masked_eta))  # land that sinks stays dry until eta is set there
-        super()._notice_sets()
+        super().notice_sets()
 
-    def _restore(self, clock: Any) -> None:
+    def after_restore(self) -> None:
         if "wet" in self.domain:
             self._change(land=True)
         self._sound = None
-        super()._restore(clock)
+        super().after_restore()
 
-    def _after_set(self) -> None:
+    def after_set(self) -> None:
         """Find the land, where the surface is the bed and nothing flows."""
         domain, bed, land = self.domain, self._bed, self._equations.land
         if not math.isfinite(domain.derived(_everything, **bed).sum()):
             raise InputError("The bed, eta, u or v holds NaN or infinity. Give every cell a value, land too.")
-        wet = domain.derived(_wet, level=self._sea_level, **bed)
+        wet = domain.derived(_wet, level=self.sea_level, **bed)
         all_wet, any_wet = domain.reduce(wet.min, wet.max)
         if not any_wet:
             raise InputError(
-                f"There is no water: the bed is nowhere below both eta and sea_level ({self._sea_level:g}). {NO_WATER}."
+                f"There is no water: the bed is nowhere below both eta and sea_level ({self.sea_level:g}). {NO_WATER}."
             )
         if land or not all_wet:
             (domain["wet"] if land else domain.field("wet", constant=True)).set(wet)
             for field, masked in ((self.eta, _masked_eta), (self.u, _masked_u), (self.v, _masked_v)):
                 field.set(domain.derived(masked, **(bed if field is self.eta else {})))
             self._change(land=True)
-            if self._outside.inflows.names and domain.derived(_inflow_on_land).max():
+            if self.outside.inflows.names and domain.derived(_inflow_on_land).max():
                 raise InputError("An inflow lies on land, where ShallowWater has no water. Move it into the sea.")
         self._sound = None
-        self._record_the_present()
+        self.record_the_present()
 
 
 def h(eta: Any, bed: Any) -> Any:

@@ -10,8 +10,8 @@ from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import InputError, finite_number, positive_number
 from oceanhalo.grid.grid import Grid
 from oceanhalo.ocean.edges import EdgeChoices, Edges
-from oceanhalo.ocean.inflows import Inflow, Inflows
-from oceanhalo.ocean.weather import Given, Weather
+from oceanhalo.ocean.inflows import CELLS, Inflow, Inflows
+from oceanhalo.ocean.weather import Given, Weather, weather_by_name, weather_fields
 from oceanhalo.readers.series import Series
 from oceanhalo.stencils.functions import maximum, minimum, where
 
@@ -67,6 +67,12 @@ class Surroundings:
             off = minimum(abs(rise - set_up), abs(rise - set_up - edges.drive(given, side)[0]))
             terms.append(where(edges.beside(given, side), off * (1 - edges.holds_set_up(given, side)), 0))
         return functools.reduce(maximum, terms)
+
+
+def forcing_fields(*, wind_stress: Any, pressure: Any, inflows: Any, **_: Any) -> list[str]:
+    """The fields over the whole grid that Surroundings makes for these options."""
+    weather = weather_by_name(wind_stress, pressure).items()
+    return [CELLS] * bool(np.size(inflows)) + [field for each in weather for field in weather_fields(*each)]
 
 
 def check_beta(grid: Grid, coriolis: Any, beta: float) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from oceanhalo.errors import InputError, finite_number, one_of, positive_number
 from oceanhalo.faces import core_of
-from oceanhalo.guards import Settled
+from oceanhalo.models.fingerprints import Formula
 
 _DEGREES_AN_HOUR = {
     "M2": 28.9841042,
@@ -32,7 +32,7 @@ class Waves(NamedTuple):
     peak: float
 
 
-class Tide(Settled):
+class Tide(Formula):
     """The sum of amplitude * cos(2 pi time / period - phase), as in `Tide({"M2": (1.2, 30.0)})`.
 
     A key is a constituent's name or a period in seconds. Phases are lags in degrees, from the model's time 0.

@@ -8,7 +8,8 @@ from typing import Any
 
 from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import InputError, finite_number, positive_number
-from oceanhalo.models.window import Window
+from oceanhalo.models.descriptions import maps_among
+from oceanhalo.models.window import Window, window_fields
 from oceanhalo.ocean import in_time
 from oceanhalo.readers.forcing import Forcing
 from oceanhalo.readers.series import Series
@@ -32,13 +33,8 @@ class Weather:
         self._others: list[str] = []
         self._values: dict[str, Callable[[Given], Any]] = {}
         self.settings: dict[str, Any] = {}
-        if wind_stress is not None and (not isinstance(wind_stress, tuple | list) or len(wind_stress) != 2):
-            raise InputError(f"wind_stress is a pair in pascals, along x and y, as in (0.1, 0); got {wind_stress!r}.")
-        for name, values in zip(
-            ("wind_x", "wind_y", "pressure"), (*(wind_stress or (None,) * 2), pressure), strict=True
-        ):
-            if values is not None:
-                self._values[name] = self._take(name, values)
+        for name, values in weather_by_name(wind_stress, pressure).items():
+            self._values[name] = self._take(name, values)
         density = positive_number("density", density)
         self.scalars |= {"density": density} if self._values else {}
         self.has_pressure = pressure is not None
@@ -64,7 +60,7 @@ class Weather:
             self._others += [field.name for field in window.fields]
             self.settings[name] = "maps in time"
             return window.value
-        needed = _needed(values)
+        needed = _parameters(values)
         axes = [each for each in needed if each in self._domain.grid.axes]
         others = [each for each in needed if each not in axes]
         if others not in ([], ["time"], ["t"]):
@@ -92,7 +88,21 @@ class Weather:
         return lambda given: function(**{each: given[source] for each, source in sources.items()})
 
 
-def _needed(values: Any) -> list[str]:
+def weather_by_name(wind_stress: Any, pressure: Any) -> dict[str, Any]:
+    if wind_stress is not None and (not isinstance(wind_stress, tuple | list) or len(wind_stress) != 2):
+        raise InputError(f"wind_stress is a pair in pascals, along x and y, as in (0.1, 0); got {wind_stress!r}.")
+    given = dict(zip(("wind_x", "wind_y"), wind_stress or (), strict=False), pressure=pressure)
+    return {name: values for name, values in given.items() if values is not None}
+
+
+def weather_fields(name: str, values: Any) -> list[str]:
+    """The constant fields that hold it. A function of time needs none."""
+    if isinstance(values, Forcing):
+        return window_fields(name)
+    return [] if {"time", "t"} & set(_parameters(values)) else maps_among(**{name: values})
+
+
+def _parameters(values: Any) -> list[str]:
     """A function's parameters that have no default."""
     if not callable(values):
         return []

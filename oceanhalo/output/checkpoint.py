@@ -5,40 +5,32 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 
-from oceanhalo.comm.parallel_file import ParallelFile
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field
 from oceanhalo.errors import InputError
+from oceanhalo.faces import core_of
 from oceanhalo.output import damage, hdf5
 from oceanhalo.output.checksums import Extent, checksum_in_file
 from oceanhalo.output.claim import Claim
+from oceanhalo.output.drafts import shared_draft
 
 REMEDY = "Put back a copy of it, or delete it to compute the run again."
 
 
-def path_beside(output: Path) -> Path:
-    return output.with_name(f"{output.stem}.checkpoint{output.suffix}")
-
-
 def write(claim: Claim, domain: Domain, fields: Mapping[str, Field], state: Mapping[str, Any]) -> None:
     """The last checkpoint stays until this one is whole. Collective."""
-    comm, path = domain._context.comm, path_beside(claim.path)
 
-    def lay_out() -> dict[str, int]:
-        with hdf5.new_file(draft, "checkpoint") as file:
-            file["state"] = np.bytes_(json.dumps(state))
-            group = file.create_group("fields")
-            return {
-                name: hdf5.reserve(group, name, f.shape, domain.dtype).id.get_offset() for name, f in fields.items()
-            }
+    def reserve(file: h5py.File) -> dict[str, h5py.Dataset]:
+        file["state"] = np.bytes_(json.dumps(state))
+        group = file.create_group("fields")
+        return {name: hdf5.reserve(group, name, field.shape, domain.dtype) for name, field in fields.items()}
 
-    with hdf5.shared_draft(comm, path, claim.require) as draft:
-        offsets, writer = comm.on_root(lay_out, "writing a checkpoint"), ParallelFile(comm, claim.require)
+    with shared_draft(core_of(domain).comm, claim.checkpoint, "checkpoint", reserve, claim.require) as draft:
         for name, field in fields.items():
-            hdf5.write_quantity(writer, draft, offsets[name], field, domain.dtype)
-        writer.sync(draft)
+            hdf5.write_quantity(draft.writer, draft.path, draft.offsets[name], field, domain.dtype)
 
 
 def read_state(path: Path) -> dict[str, Any]:
@@ -46,9 +38,19 @@ def read_state(path: Path) -> dict[str, Any]:
         return dict(json.loads(file["state"][()]))
 
 
+def require_same(stored: Mapping[str, Any], settings: Mapping[str, Any], path: Path) -> None:
+    """Refuse to resume with other settings. A key that one side lacks is newer than the file, or a run file's."""
+    for key, value in settings.items():
+        if stored.get(key, value) != value:
+            raise InputError(
+                f"The run cannot resume: {key} is {value!r}, but {path} was made with {stored[key]!r}. "
+                "Put it back, or start a new run."
+            )
+
+
 def verify(path: Path, domain: Domain, state: Mapping[str, Any]) -> None:
-    """In the file, so that a damaged one leaves the model as it was. Collective."""
-    comm = domain._context.comm
+    """Check the fields where they lie in the file, so that a damaged one leaves the model as it was. Collective."""
+    comm = core_of(domain).comm
 
     def extents() -> tuple[dict[str, Extent], bool]:
         with hdf5.opened(path, "checkpoint", REMEDY) as file:
@@ -64,8 +66,8 @@ def verify(path: Path, domain: Domain, state: Mapping[str, Any]) -> None:
 
     found, may_be_flushed = comm.on_root(extents, "reading a checkpoint")
     for name, extent in found.items():
-        ways = (False, True) if may_be_flushed else (False,)
-        if not any(checksum_in_file(comm, path, extent, flush) == state["checksums"][name] for flush in ways):
+        sums = (checksum_in_file(comm, path, extent, flush) for flush in sorted({False, may_be_flushed}))
+        if state["checksums"][name] not in sums:
             raise InputError(f"Field {name} in {path} is damaged. {REMEDY}")
 
 

@@ -17,6 +17,7 @@ from oceanhalo.devices.summary import hashed
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.values import whole_shape
 from oceanhalo.errors import InputError
+from oceanhalo.faces import core_of
 from oceanhalo.grid.layout import even_share
 
 _PIECE_ENTRIES = 2**15
@@ -62,18 +63,19 @@ def unflushed(stored: Any, fields: Iterable[Field]) -> Any:
     """Data from JSON, with each field's checksum where it has the flushed one, in hexadecimal. Collective."""
     text = json.dumps(stored)
     for field in fields:
-        if field._context.device.dtype == np.float32:
+        if core_of(field).context.device.dtype == np.float32:
             text = text.replace(f"{_flushed_checksum(field):016x}", f"{field.checksum():016x}")
     return json.loads(text)
 
 
 def _flushed_checksum(field: Field) -> int:
-    context, own = field._context, 0
-    shape = whole_shape(context.grid, field._kind)
-    for slab in field._strided_box(context.tile, 1).slabs(_PIECE_ENTRIES):
+    core = core_of(field)
+    context, own = core.context, 0
+    shape = whole_shape(context.grid, core.kind)
+    for slab in core.strided_box(context.tile, 1).slabs(_PIECE_ENTRIES):
         if slab.size:
             indices = np.ravel_multi_index(tuple(np.ogrid[slab.slices]), shape)
-            own += hashed(_flushed(field._read_strided(field._buffer, slab, 1)), indices)
+            own += hashed(_flushed(core.read_strided(core.stored, slab, 1)), indices)
     return sum(context.comm.allgather(own, f"the checksum of {field.name}")) % 2**64
 
 

@@ -3,13 +3,14 @@
 import contextlib
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from oceanhalo.comm.communicator import Communicator
 from oceanhalo.errors import Error, SetupError
-from oceanhalo.files import refusal, require_writable
+from oceanhalo.files import refusal, refusing, require_writable
 from oceanhalo.output import hdf5
+from oceanhalo.output.drafts import publish, remove_drafts
 from oceanhalo.output.lock import Lock
 
 _PREFIX = b"oceanhalo job "
@@ -23,7 +24,7 @@ class Claim:
     """
 
     def __init__(self, comm: Communicator, path: Path) -> None:
-        self._comm, self.path = comm, path
+        self._comm, self.path, self.checkpoint = comm, path, checkpoint_beside(path)
         self._tag = _new_tag()
         self._tagged_at: int | None = None
         self.kept = False
@@ -62,6 +63,15 @@ class Claim:
                 "job may be writing there. This one has stopped. If no other is running, go on with --resume."
             )
 
+    def make_room(self, size: int, replaced: Iterable[Path]) -> None:
+        """Before a run writes this many bytes. The files that it replaces are deleted only if they will fit."""
+        self.require()
+        for path in (self.path, self.checkpoint):
+            remove_drafts(path)
+        hdf5.require_space(self.path, size)
+        for path in replaced:
+            path.unlink(missing_ok=True)
+
     def adopt(self) -> None:
         """Take the output that is there."""
         self.require()
@@ -70,7 +80,7 @@ class Claim:
     def publish(self, draft: Path) -> None:
         """Put a draft in the output's place."""
         place = self._tag_file(draft)
-        hdf5.publish(draft, self.path, self.require)
+        publish(draft, self.path, self.require)
         self._tagged_at = place
 
     def renew(self, descriptor: int) -> None:
@@ -80,14 +90,11 @@ class Claim:
         self._tag = tag
 
     def _tag_file(self, path: Path) -> int:
-        try:
-            with open(path, "r+b") as file:
-                end = file.seek(0, os.SEEK_END)
-                last = file.seek(max(0, end - len(self._tag)))
-                place = file.seek(last if file.read().startswith(_PREFIX) else end)  # a killed job leaves its tag
-                file.write(self._tag)
-        except OSError as error:
-            raise refusal(self.path, error) from error
+        with refusing(self.path), open(path, "r+b") as file:
+            end = file.seek(0, os.SEEK_END)
+            last = file.seek(max(0, end - len(self._tag)))
+            place = file.seek(last if file.read().startswith(_PREFIX) else end)  # a killed job leaves its tag
+            file.write(self._tag)
         return place
 
     def _is_tagged(self) -> bool:
@@ -109,6 +116,10 @@ class Claim:
                 if self._has_tag(file.fileno()):
                     self.kept = True
                     file.truncate(self._tagged_at)
+
+
+def checkpoint_beside(output: Path) -> Path:
+    return output.with_name(f"{output.stem}.checkpoint{output.suffix}")
 
 
 def _new_tag() -> bytes:

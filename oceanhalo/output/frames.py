@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 
 from oceanhalo.comm.parallel_file import ParallelFile, own_file, word_sum, write_at
 from oceanhalo.domain.domain import Domain
-from oceanhalo.domain.quantity import Quantity
+from oceanhalo.domain.quantity import Quantity, coordinates
+from oceanhalo.faces import core_of
 from oceanhalo.grid.box import ZERO, Box, strided_shape
 from oceanhalo.output import hdf5
 from oceanhalo.output.checksums import Extent, sum_in_file
 from oceanhalo.output.claim import Claim
+from oceanhalo.output.drafts import new_draft
 from oceanhalo.output.gauges import GROUP, GaugeTable
 
 Attributes = Mapping[str, Any]
@@ -42,7 +44,7 @@ class Frames:
     """The `word_sum` of the frames and the gauges' rows that the run has written."""
 
     def __post_init__(self) -> None:
-        self._comm, self.path = self.domain._context.comm, self.claim.path
+        self._comm, self.path = core_of(self.domain).comm, self.claim.path
         self._writer = ParallelFile(self._comm, self.claim.require)
         everything = {**self.fields, **self.statics}
         self._shapes = {name: strided_shape(each.shape, self.stride) for name, each in everything.items()}
@@ -52,10 +54,10 @@ class Frames:
         frame, once = ([self._shapes[name] for name in names] for names in (self.fields, self.statics))
         return count * hdf5.size_of(frame, self.dtype) + hdf5.size_of(once, self.dtype)
 
-    def lay_out(self, count: int, keep: int = 0) -> None:
+    def create(self, count: int, keep: int = 0) -> None:
         """Make the file anew for this many frames, with the first `keep` of those that it has now."""
         with self.claim.guarding():
-            self._offsets = self._comm.on_root(lambda: self._lay_out(count, keep), f"laying out {self.path.name}")
+            self._offsets = self._comm.on_root(lambda: self._create(count, keep), f"creating {self.path.name}")
 
     def attach(self, count: int) -> None:
         """To the file as it is, which was laid out for this many frames."""
@@ -130,16 +132,16 @@ class Frames:
 
         return self._comm.on_root(write, f"writing {self.path.name}")
 
-    def _lay_out(self, count: int, keep: int) -> dict[str, int]:
+    def _create(self, count: int, keep: int) -> dict[str, int]:
         """Returns the arrays' offsets."""
-        with hdf5.new_file(draft := hdf5.new_draft(self.path), "output") as file:
+        with hdf5.new_file(draft := new_draft(self.path), "output") as file:
             hdf5.describe(file, {"Conventions": "CF-1.10", **self.attributes[""]})
             timed = [self._variable(file, name, (count,)) for name in ("time", *self.series, *self.fields)]
             file["time"].make_scale("time")
             for array in timed[1:]:
                 array.dims[0].attach_scale(file["time"])
             others = [self._variable(file, name, ()) for name in self.statics]
-            others += self.gauges.lay_out(file, self.attributes) if self.gauges else []
+            others += self.gauges.create(file, self.attributes) if self.gauges else []
             file.flush()
             hdf5.fill_with_nan(draft, {array.id.get_offset(): (array.size, array.dtype) for array in timed + others})
             if keep:
@@ -160,11 +162,11 @@ class Frames:
 
     def _scales(self, file: h5py.File, values: Quantity) -> list[h5py.Dataset]:
         grid, scales = self.domain.grid, []
-        for name in (name for name, along in zip("zyx", values._kind.varies, strict=True) if along):
-            faces, axis = name in values.stagger, grid.axes[name]
+        for name, places in coordinates(values, self.stride).items():
+            faces = name in values.stagger
             label = name + "_face" * faces
             if label not in file:
-                file[label] = (axis.faces if faces else axis.centres)[:: self.stride]
+                file[label] = places
                 file[label].make_scale(label)
                 described = {"axis": name.upper(), "long_name": f"{name} of cell {'faces' if faces else 'centres'}"}
                 hdf5.describe(file[label], hdf5.axis_attributes(grid, name) | described)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from oceanhalo.files import refusal, stamp, whole_file
+from oceanhalo.files import refusing, stamp, whole_file
 from oceanhalo.output import dates
 from oceanhalo.output.frames import Frames
 from oceanhalo.output.gauges import GaugeTable
@@ -49,10 +49,8 @@ class GaugeCsv:
         """Make it hold the first so many rows."""
         self._require()
         if self.mark and self._path.is_file() and os.access(self._path, os.R_OK | os.W_OK):
-            try:
+            with refusing(self._path):
                 appended = self._append(self.mark, rows)
-            except OSError as error:
-                raise refusal(self._path, error) from error
             if appended:
                 return
         with whole_file(self._path) as file:

@@ -19,7 +19,7 @@ class GaugeTable(NamedTuple):
     rows: int
     every: float
 
-    def lay_out(self, file: h5py.File, attributes: Mapping[str, Mapping[str, Any]]) -> list[h5py.Dataset]:
+    def create(self, file: h5py.File, attributes: Mapping[str, Mapping[str, Any]]) -> list[h5py.Dataset]:
         """Returns the arrays that the run fills."""
         group = file.create_group(GROUP)
         group.create_dataset("gauge", data=list(self.points), dtype=h5py.string_dtype()).make_scale("gauge")

@@ -1,4 +1,4 @@
-"""Laying out an HDF5 file whose arrays are then filled by their byte offsets.
+"""Creating an HDF5 file whose arrays are then filled by their byte offsets.
 
 The arrays are contiguous, and HDF5 never touches the file again. So a kill cannot damage its structure, and no
 reader's lock can get in a writer's way.
@@ -6,24 +6,22 @@ reader's lock can get in a writer's way.
 
 import contextlib
 import functools
-import glob
 import json
 import math
 import os
 import shutil
-import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 
-from oceanhalo.comm.communicator import Communicator
 from oceanhalo.comm.parallel_file import ParallelFile, Part, write_at
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.domain.values import whole_shape
 from oceanhalo.errors import Error, InputError, SetupError
+from oceanhalo.faces import core_of
 from oceanhalo.files import refusal
 from oceanhalo.grid.box import strided_shape
 from oceanhalo.grid.grid import Grid
@@ -32,33 +30,6 @@ from oceanhalo.output import damage
 FORMAT_VERSION = 1
 _HDF5_VERSION = ("v108", "v108")
 """The first whose structure has checksums, and the one that netCDF writes."""
-_DRAFT_DIGITS = 8
-
-
-def new_draft(path: Path) -> Path:
-    """A name for the file until it is whole, which no other job can be writing to."""
-    remove_drafts(path)
-    return path.with_name(f"{path.name}.{uuid.uuid4().hex[:_DRAFT_DIGITS]}.part")
-
-
-def remove_drafts(path: Path) -> None:
-    """Those that killed jobs have left."""
-    named = path.parent.glob(f"{glob.escape(path.name)}.{'[0-9a-f]' * _DRAFT_DIGITS}.part")
-    with contextlib.suppress(OSError):
-        for draft in (*named, path.with_name(f"{path.name}.part")):
-            draft.unlink(missing_ok=True)
-
-
-@contextlib.contextmanager
-def shared_draft(comm: Communicator, path: Path, require: Callable[[], None]) -> Iterator[Path]:
-    """For all ranks to fill. It is published if the block ends well. Collective."""
-    draft = comm.on_root(lambda: new_draft(path), what := f"writing {path.name}")
-    try:
-        yield draft
-        comm.on_root(lambda: publish(draft, path, require), what)
-    except Error:
-        comm.on_root(lambda: draft.unlink(missing_ok=True), what)
-        raise
 
 
 @contextlib.contextmanager
@@ -133,27 +104,14 @@ def require_space(path: Path, size: int) -> None:
         )
 
 
-def publish(draft: Path, path: Path, require: Callable[[], None]) -> None:
-    """Put the draft in the file's place, in one step and for good, unless `require` raises at the last moment."""
-    try:
-        with open(draft, "r+b") as file:
-            os.fsync(file.fileno())
-        require()
-        draft.replace(path)
-    except OSError as error:
-        raise refusal(path, error) from error
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 def write_quantity(
     writer: ParallelFile, path: Path, offset: int, quantity: Quantity, dtype: Any, stride: int = 1
 ) -> int:
     """Every stride-th entry. Returns their `word_sum`. Collective."""
-    context = quantity._context
-    box, shape = quantity._strided_box(context.tile, stride), whole_shape(context.grid, quantity._kind)
-    with quantity._held() as buffer:
-        values = functools.partial(quantity._read_strided, buffer, stride=stride)
+    core = core_of(quantity)
+    box, shape = core.strided_box(core.context.tile, stride), whole_shape(core.context.grid, core.kind)
+    with core.reading() as stored:
+        values = functools.partial(core.read_strided, stored, stride=stride)
         return writer.write(path, Part(offset, strided_shape(shape, stride), np.dtype(dtype), box, values))
 
 

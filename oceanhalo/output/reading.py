@@ -2,7 +2,7 @@
 
 import datetime
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -96,16 +96,21 @@ def inspect(path: PathLike) -> dict[str, Any]:
 
 
 def _statistics(array: h5py.Dataset, frames: int) -> dict[str, Any]:
+    figures = statistics(block for frame in range(frames) for _, block in _blocks(array, frame))
+    return {"dimensions": dimensions(array), "units": text(array.attrs.get("units", "")), **figures}
+
+
+def statistics(blocks: Iterable[NDArray[Any]]) -> dict[str, Any]:
+    """The range and mean of the finite entries, and the counts of the others."""
     low, high, total, finite, nans, infinities = math.inf, -math.inf, 0.0, 0, 0, 0
-    for frame in range(frames):
-        for _, block in _blocks(array, frame):
-            values, missing = block[np.isfinite(block)], int(np.isnan(block).sum())
-            low, high = min(low, float(values.min(initial=np.inf))), max(high, float(values.max(initial=-np.inf)))
-            total, finite = total + float(values.sum(dtype=np.float64)), finite + values.size
-            nans, infinities = nans + missing, infinities + block.size - values.size - missing
+    for block in blocks:
+        values, missing = block[np.isfinite(block)], int(np.isnan(block).sum())
+        if values.size:
+            low, high = min(low, values.min().item()), max(high, values.max().item())
+        total, finite = total + float(values.sum(dtype=np.float64)), finite + values.size
+        nans, infinities = nans + missing, infinities + block.size - values.size - missing
     figures = {"min": low, "max": high, "mean": total / finite} if finite else dict.fromkeys(("min", "max", "mean"))
-    units = text(array.attrs.get("units", ""))
-    return {"dimensions": dimensions(array), "units": units, **figures, "nans": nans, "infinities": infinities}
+    return {**figures, "nans": nans, "infinities": infinities}
 
 
 def first_difference(path: PathLike, other: PathLike) -> str | None:

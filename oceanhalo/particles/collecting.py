@@ -1,5 +1,6 @@
 """All ranks' particles, whatever their order: as one array, as a checksum, or checked for a repeated ID."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -7,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.comm.communicator import Communicator
-from oceanhalo.devices import host
 from oceanhalo.devices.summary import mixed
-from oceanhalo.errors import InputError, SetupError
+from oceanhalo.domain.gathering import gather_into, require_host_room
+from oceanhalo.errors import InputError
+from oceanhalo.grid.box import Box
 from oceanhalo.particles.store import Store, slabs
 
 Values = Callable[[slice], NDArray[Any]]
@@ -20,29 +22,23 @@ def by_id(comm: Communicator, store: Store, values: Values, what: str) -> NDArra
     counts, sample = comm.allgather(store.count, what), values(slice(0))
     with comm.together(what):
         needed = sum(counts) * (16 + 2 * sample.itemsize * int(np.prod(sample.shape[1:])))
-        if comm.rank == 0 and needed > 2**26 and needed > host.free_bytes():
-            raise SetupError(
-                f"The {what} takes {needed / 2**30:.3g} GiB, more than rank 0 has free. Work on each rank's own "
-                "particles, or write a snapshot."
-            )
+        if comm.rank == 0:
+            require_host_room(needed, f"The {what}", "Work on each rank's own particles, or write a snapshot.")
     ids, whole = (_joined(comm, counts, each, what) for each in (lambda rows: store.read("id", rows), values))
     return None if comm.rank else whole[np.argsort(ids, kind="stable")]
 
 
 def _joined(comm: Communicator, counts: list[int], values: Values, what: str) -> NDArray[Any]:
-    sample = values(slice(0))
-    if comm.rank:
-        for rows in slabs(counts[comm.rank]):
-            comm.send(np.ascontiguousarray(values(rows)), 0, what)
-        return sample
-    whole = np.empty((sum(counts), *sample.shape[1:]), sample.dtype)
-    for rank, part in enumerate(np.split(whole, np.cumsum(counts)[:-1])):
-        for rows in slabs(len(part)):
-            if rank:
-                comm.receive(part[rows], rank, what)
-            else:
-                part[rows] = values(rows)
-    return whole
+    """The ranks' rows one after another. It is empty but on rank 0."""
+    sample, starts = values(slice(0)), np.cumsum([0, *counts]).tolist()
+    width, first = math.prod(sample.shape[1:]), starts[comm.rank]
+
+    def read(slab: Box) -> NDArray[Any]:
+        return values(slice(slab.lo[0] - first, slab.hi[0] - first)).reshape(slab.shape)
+
+    whole = None if comm.rank else np.empty((starts[-1], 1, width), sample.dtype)
+    gather_into(whole, comm, lambda rank: Box((starts[rank], 0, 0), (starts[rank + 1], 1, width)), read, what)
+    return sample if whole is None else whole.reshape(starts[-1], *sample.shape[1:])
 
 
 def checksum(comm: Communicator, store: Store) -> int:

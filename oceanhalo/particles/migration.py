@@ -4,11 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oceanhalo.devices.device import Array
 from oceanhalo.domain.context import Context
-from oceanhalo.domain.phases import phase
 from oceanhalo.errors import SetupError
 from oceanhalo.grid.grid import own_axes
 from oceanhalo.particles import store
@@ -45,9 +43,7 @@ class Mover:
             self.run("find_leavers", count, *self.positions(), self._tiles, leavers, self._counters, self._counters[2:])
             sent[:] = device.read(self._counters)[2:]
         rows = np.column_stack([sent, np.full(comm.size, device.read(self.fault)[0], np.int64)])
-        replies: list[NDArray[Any]] = []
-        phase(self._context, "wait", lambda: replies.append(comm.alltoall(rows, "migration")))
-        received, faults = replies[0].T
+        received, faults = self._context.timed("wait", comm.alltoall, rows, "migration").T
         if comm.size > 1:
             self._exchange(leavers, sent.tolist(), received.tolist())
         if faults.any():
@@ -69,7 +65,7 @@ class Mover:
             self.run("take", leaving, _words(send), _words(column), order, width)
             self.run("fill", holes.size, _words(column), holes, fillers, self._counters, width)
             swap = self._context.transport.all_to_all(send, sent, column[kept:total], received)
-            phase(self._context, "wait", swap.__call__)
+            self._context.timed("wait", swap.__call__)
         particles.count = total
 
     def sort(self) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from oceanhalo.devices.device import Array, Device
-from oceanhalo.domain.quantity import SLAB_ENTRIES
+from oceanhalo.domain.gathering import SLAB_ENTRIES
 from oceanhalo.grid.box import round_up
 
 MOST_PARTICLES = 2**31 - 1

@@ -2,6 +2,7 @@
 
 import datetime
 import io
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,16 @@ from oceanhalo import drawing
 from oceanhalo.drawing import Picture, label
 from oceanhalo.errors import InputError, one_of
 from oceanhalo.faces import core_of
-from oceanhalo.files import PathLike, refusal, require_writable
+from oceanhalo.files import PathLike, refusing, require_writable
 from oceanhalo.notices import warn_once
 from oceanhalo.output import dates, reading
 from oceanhalo.output.hdf5 import attribute, opened, text
 from oceanhalo.readers.series import Series, read_series, times_from
 from oceanhalo.readers.units import kind_of
 
-_MOST_GIF_FRAMES, _MOST_GAUGES = 200, 12
+_MOST_GIF_FRAMES, MOST_GAUGES = 200, 12
+Overlay = Callable[[Any, h5py.File, int, str | None], None] | None
+"""Draws more on a map, given its axes, the file, the frame and the slice."""
 _LEAST_MARGIN = 1e8
 """In seconds. matplotlib puts two years on either side of a single date."""
 
@@ -35,6 +38,7 @@ def plot(
     cut: str | None,
     gauge: str | None,
     observed: PathLike | Series | None,
+    overlay: Overlay = None,
 ) -> Path:
     with opened(Path(path), "output") as file:
         times, names = reading.finished_times(file), reading.field_names(file)
@@ -48,18 +52,16 @@ def plot(
         )
         animated = one_of("The picture's ending", target.suffix.lower(), (".png", ".gif", ".pdf", ".svg")) == ".gif"
         require_writable(target)
-        try:
+        with refusing(target):
             if field is None or gauged or (field == "budgets" and field not in names):
                 if animated:
                     raise InputError("Gauges and budgets make a still picture. Name a .png.")
                 (_gauges(file, field, gauge, observed) if gauged else _budgets(file, times)).savefig(target)
             elif animated:
-                _animate(file, field, cut, times, target)
+                _animate(file, field, cut, times, target, overlay)
             else:
                 span = drawing.limits([_picture(file, field, frame % len(times), cut)], field)
-                _draw(file, field, frame % len(times), cut, span).savefig(target, dpi=120, bbox_inches="tight")
-        except OSError as error:
-            raise refusal(target, error) from error
+                _draw(file, field, frame % len(times), cut, span, overlay).savefig(target, dpi=120, bbox_inches="tight")
     return target
 
 
@@ -69,8 +71,8 @@ def _first(names: list[str]) -> str:
 
 def _picture(file: h5py.File, field: str, frame: int, cut: str | None) -> Picture:
     if field in file:
-        return _read(file[field], frame, cut)
-    u, v = (_on_centres(_read(file[name], frame, cut), file) for name in ("u", "v"))
+        return read_picture(file[field], frame, cut)
+    u, v = (_on_centres(read_picture(file[name], frame, cut), file) for name in ("u", "v"))
     if field == "speed":
         return u._replace(values=np.hypot(u.values, v.values))
     if list(u.axes) != ["y", "x"] or min(u.values.shape) < 2:
@@ -81,7 +83,7 @@ def _picture(file: h5py.File, field: str, frame: int, cut: str | None) -> Pictur
     return u._replace(values=curl / (metres * narrowing), units="s-1")
 
 
-def _read(array: h5py.Dataset, frame: int, cut: str | None) -> Picture:
+def read_picture(array: h5py.Dataset, frame: int, cut: str | None) -> Picture:
     names = reading.dimensions(array)
     index, axes = drawing.plane({name: array.file[name][()] for name in names}, cut)
     values = array[(*[frame] * (array.ndim - len(names)), *index)].astype(float)
@@ -97,20 +99,13 @@ def _on_centres(picture: Picture, file: h5py.File) -> Picture:
     return picture._replace(values=values, axes=axes)
 
 
-def _draw(file: h5py.File, field: str, frame: int, cut: str | None, span: tuple[float, float]) -> Figure:
-    picture, height = _picture(file, field, frame, cut), None
-    if "bed" in file and picture.values.ndim == 2:
-        height = _read(file["bed"], frame, cut)
-        height = height._replace(values=height.values - attribute(file, "settings").get("sea_level", 0.0))
-    figure = drawing.draw(picture, field, f"{field} at {_when(file, frame)}", span, height)
-    axes = figure.axes[0]
-    if height is not None and axes.collections:
-        metres = 1000 if "km" in axes.get_xlabel() else 1
-        for number, name in enumerate(reading.gauge_names(file)[:_MOST_GAUGES]):
-            place = (file["gauges/x"][number] / metres, file["gauges/y"][number] / metres)
-            axes.plot(*place, marker="o", markersize=4, color="white", markeredgecolor="black")
-            box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.7, "linewidth": 0}
-            axes.annotate(label(name, ""), place, (5, 5), textcoords="offset points", fontsize=8, bbox=box)
+def _draw(
+    file: h5py.File, field: str, frame: int, cut: str | None, span: tuple[float, float], overlay: Overlay
+) -> Figure:
+    picture = _picture(file, field, frame, cut)
+    figure = drawing.draw(picture, field, f"{field} at {_when(file, frame)}", span)
+    if overlay and figure.axes[0].collections:
+        overlay(figure.axes[0], file, frame, cut)
     return figure
 
 
@@ -119,11 +114,11 @@ def _when(file: h5py.File, frame: int) -> str:
     return f"{dates.readable(dates.date_of(start, time))} ({time:g} s)" if start else f"{time:g} s"
 
 
-def _animate(file: h5py.File, field: str, cut: str | None, times: list[float], target: Path) -> None:
+def _animate(file: h5py.File, field: str, cut: str | None, times: list[float], target: Path, overlay: Overlay) -> None:
     frames = np.unique(np.linspace(0, len(times) - 1, _MOST_GIF_FRAMES).round().astype(int))
     span, images = drawing.limits((_picture(file, field, frame, cut) for frame in frames), field), []
     for frame in frames:
-        _draw(file, field, frame, cut, span).savefig(data := io.BytesIO(), dpi=80)
+        _draw(file, field, frame, cut, span, overlay).savefig(data := io.BytesIO(), dpi=80)
         images.append(Image.open(data))
     images[0].save(target, save_all=True, append_images=images[1:], duration=120, loop=0)
 
@@ -171,7 +166,7 @@ def _gauges(file: h5py.File, field: str | None, gauge: str | None, observed: Pat
     chosen = names if gauge is None else [one_of("The gauge", gauge, names)]
     if not chosen:
         raise InputError("This run has no gauges. Add some to its output.")
-    if len(chosen) > (_MOST_GAUGES if observed is None else 1):
+    if len(chosen) > (MOST_GAUGES if observed is None else 1):
         raise InputError(f"Choose one of the gauges with --gauge: {', '.join(names)}.")
     field = _first(fields) if field in (None, "gauges") else one_of("A gauge's field", field, fields)
     times, array = reading.finished_times(file["gauges"]), file["gauges"][field]
@@ -193,11 +188,9 @@ def _record(observed: PathLike | Series, field: str, array: h5py.Dataset) -> Ser
         if "=" not in str(error):
             raise
         raise InputError(f"{error} For that, call oh.plot with observed=oh.read_series(path, ...).") from None
-    if core_of(series).kind and (kind := kind_of(text(array.attrs.get("units", "")))) not in (
-        core_of(series).kind,
-        None,
-    ):
-        warn_once(f"{series} is a {core_of(series).kind}, and is drawn in SI over {field}, which is a {kind}.")
+    measured = core_of(series).kind
+    if measured and (kind := kind_of(text(array.attrs.get("units", "")))) not in (measured, None):
+        warn_once(f"{series} is a {measured}, and is drawn in SI over {field}, which is a {kind}.")
     return series
 
 

@@ -19,7 +19,7 @@ _dated: weakref.WeakSet[Model] = weakref.WeakSet()
 def line_up(model: Model, output: Output | None) -> None:
     """Called at the start of each run. A series keeps the start that it takes, for other models may hold it too."""
     start = None if output is None or output.start_date is None else instant(output.start_date)
-    series = model._series()
+    series = core_of(model).series()
     for name, each in series.items():
         if core_of(each).start_is_a_runs and (model not in _dated if start is None else core_of(each).start != start):
             raise InputError(_taken(name, each, start))
@@ -33,7 +33,8 @@ def line_up(model: Model, output: Output | None) -> None:
             count_from(each, start)
             core_of(each).start_is_a_runs = True
     sources = {name: core_of(each).start for name, each in series.items()}
-    for name, own in (sources | {window.name: core_of(window._series).start for window in model._windows}).items():
+    sources |= {window.name: core_of(window.series).start for window in core_of(model).windows}
+    for name, own in sources.items():
         if own is not None and own != start and model.domain.rank == 0:
             warn_once(
                 f"the data of {name} counts from {in_words(own)}, but the run's start_date is {in_words(start)}. "

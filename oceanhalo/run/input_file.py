@@ -14,13 +14,6 @@ from oceanhalo.readers import netcdf, units
 from oceanhalo.run.schema import FromFile
 
 _ALIASES = {"lon": "x", "longitude": "x", "lat": "y", "latitude": "y"}
-_KINDS = {
-    **dict.fromkeys(("eta", "h", "bed"), "length"),
-    **dict.fromkeys(("u", "v"), "speed"),
-    **dict.fromkeys(("wind_stress", "pressure"), "stress"),
-    "diffusivity": "diffusivity",
-}
-"""What each field measures, where that is known."""
 
 
 class StoredArray:
@@ -42,7 +35,8 @@ class StoredArray:
 
 
 @contextlib.contextmanager
-def opened(source: FromFile, name: str, grid: Grid, stagger: str) -> Iterator[StoredArray]:
+def opened(source: FromFile, name: str, grid: Grid, stagger: str, measure: str | None) -> Iterator[StoredArray]:
+    """`measure` is the kind of unit that the field has, such as "length", if that is known."""
     with netcdf.dataset(Path(source.path)) as data:
         variable = source.variable or name
         if variable not in data.data_vars:
@@ -50,7 +44,7 @@ def opened(source: FromFile, name: str, grid: Grid, stagger: str) -> Iterator[St
             raise InputError(f'{source.path} has no variable {variable!r}. Name one with variable = "...". {choices}')
         label = f"{variable} in {source.path}"
         array = _on_grid(_frame(data[variable], source, grid, label), grid, stagger, label)
-        yield StoredArray(array, source, label, _scale(array, source, _KINDS.get(name), label))
+        yield StoredArray(array, source, label, _scale(array, source, measure, label))
 
 
 def _scale(array: Any, source: FromFile, kind: str | None, label: str) -> float:

@@ -8,6 +8,7 @@ from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import InputError
+from oceanhalo.faces import core_of
 from oceanhalo.models.stepping import call
 from oceanhalo.stencils.stencil import Stencil, stencil, taking
 
@@ -21,7 +22,7 @@ class Means:
                 raise InputError(f"{name} is constant, and has no time mean. Leave it out of the fields.")
         self._domain, self._quantities = domain, quantities
         sums = {name: f"{name}_time_sum" for name in quantities}
-        domain._forget([each for each in sums.values() if each in domain])  # an earlier Simulation's
+        core_of(domain).forget([each for each in sums.values() if each in domain])  # an earlier Simulation's
         self.totals = {name: domain.field(sums[name], stagger=each.stagger) for name, each in quantities.items()}
         self._adders = [_adder(values, self.totals[name].name) for name, values in quantities.items()]
 
@@ -48,7 +49,9 @@ def _mean(total: Any, duration: Any) -> Any:
 def _adder(values: Quantity, total: str) -> tuple[Stencil, Mapping[str, Any]]:
     """A stencil that adds the weighted values to their sum, and its keywords."""
     inner, keywords = (
-        (values._stencil, values._keywords) if isinstance(values, Derived) else (_same, {"values": values})
+        (core_of(values).stencil, core_of(values).keywords)
+        if isinstance(values, Derived)
+        else (_same, {"values": values})
     )
 
     def add(**given: Any) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 
 from oceanhalo.errors import InputError, one_of, positive_number, whole_number
-from oceanhalo.models.model import Model
+from oceanhalo.models.descriptions import OutputDescription
 from oceanhalo.readers.dates import DateLike, as_date, in_utc
 
 
@@ -13,11 +13,13 @@ from oceanhalo.readers.dates import DateLike, as_date, in_utc
 class Output:
     """One HDF5 file, with a frame at the start, at each multiple of `every`, and at the end.
 
+    every             in seconds of model time
     fields            by default those that evolve
     mean              means over the time since the frame before, in place of snapshots
     dtype, stride     by default the domain's type, and every cell
     checkpoint_every  in model time. There is always one at the end, and on a stop.
     resume            go on from the checkpoint, or start if there is no output yet
+    overwrite         replace an output that exists
     units             by field, where the model does not know them
     start_date        the date at time 0, which gives calendar times and lines dated series up. With no zone it is UTC.
     gauges            points by name, as {"buoy": (x, y)}, at which the fields that evolve are recorded
@@ -57,12 +59,17 @@ class Output:
             raise InputError(f'fields must be a list of names, as in ["eta"]; got {self.fields!r}.')
         if self.start_date is not None:
             object.__setattr__(self, "start_date", as_date(self.start_date))
-        if self.resume and self.overwrite:
-            raise InputError("A run either resumes or overwrites. Ask for one of them.")
+        require_one_intent(self.resume, self.overwrite)
 
-    def _fields_of(self, model: Model) -> Sequence[str]:
-        return self.fields or [*model._outputs(), *(() if self.mean else model._records)]
 
-    @property
-    def _time_units(self) -> str:
-        return "s" if self.start_date is None else f"seconds since {in_utc(as_date(self.start_date))}"
+def require_one_intent(resume: bool, overwrite: bool) -> None:
+    if resume and overwrite:
+        raise InputError("A run either resumes or overwrites. Ask for one of them.")
+
+
+def written_fields(output: Output, offered: OutputDescription) -> Sequence[str]:
+    return output.fields or [*offered.fields, *(() if output.mean else offered.records)]
+
+
+def time_units(output: Output) -> str:
+    return "s" if output.start_date is None else f"seconds since {in_utc(as_date(output.start_date))}"

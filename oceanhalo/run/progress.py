@@ -6,12 +6,16 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from oceanhalo.notices import say
+from oceanhalo.notices import say, switched_on
 
 Report = Callable[[float, int, float], None]
 """Takes the model's time, its steps, and the length of a step."""
 
 _FIRST_GAP, _LONGEST_GAP = 2.0, 60.0
+
+
+def is_shown(rank: int) -> bool:
+    return rank == 0 and not switched_on("OCEANHALO_QUIET")
 
 
 @contextlib.contextmanager

@@ -11,20 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from oceanhalo.domain.field import Field
+from oceanhalo.domain.field import Field, stored_of
 from oceanhalo.domain.quantity import Quantity, checksums
 from oceanhalo.errors import InputError, one_of
+from oceanhalo.faces import core_of
 from oceanhalo.grid.metrics import metrics
 from oceanhalo.models.model import Model
 from oceanhalo.output import checkpoint, hdf5
 from oceanhalo.output.checksums import unflushed
-from oceanhalo.output.claim import Claim, lost
+from oceanhalo.output.claim import Claim, checkpoint_beside, lost
 from oceanhalo.output.frames import Frames
 from oceanhalo.output.gauge_csv import GaugeCsv
+from oceanhalo.run.earlier_files import BETWEEN_RUNS, EarlierFiles
 from oceanhalo.run.gauges import Gauges
-from oceanhalo.run.lookout import BETWEEN_RUNS, Lookout
 from oceanhalo.run.means import Means
-from oceanhalo.run.output import Output
+from oceanhalo.run.output import Output, time_units, written_fields
 from oceanhalo.run.schedule import SLACK, frame_times
 from oceanhalo.version import __version__, versions
 
@@ -34,32 +35,34 @@ class Recorder:
 
     def __init__(self, model: Model, output: Output, settings: Mapping[str, Any], run_file: str | None) -> None:
         self._model, self._output, self._run_file = model, output, run_file
-        self._domain, self._comm = model.domain, model.domain._context.comm
+        self._domain, self._comm, self._core = model.domain, core_of(model.domain).comm, core_of(model)
+        self._offered = self._core.output()
         self._path = Path(output.path).resolve()
-        self._checkpoint = checkpoint.path_beside(self._path)
+        self._checkpoint = checkpoint_beside(self._path)
         self._reserved = {"time", "step", "gauges", *metrics(self._domain.grid)}
         self._series = ["step", *self._budgets()]
         taken = {*self._reserved, *self._series}
-        choices = [name for name in (*self._domain.fields, *model._derived) if name not in taken]
-        self._names = [one_of("An output field", name, choices) for name in dict.fromkeys(output._fields_of(model))]
+        choices = [name for name in (*self._domain.fields, *self._offered.derived) if name not in taken]
+        wanted = dict.fromkeys(written_fields(output, self._offered))
+        self._names = [one_of("An output field", name, choices) for name in wanted]
         self._gauge_every = float(output.gauge_every or output.every / 10)
         self.gauges = Gauges(model, output.gauges, self._gauge_every) if output.gauges else None
         self.means = Means(self._domain, {name: self._source(name) for name in self._names}) if output.mean else None
-        self._reloaded = model._reloaded()
+        self._reloaded = self._core.reloaded()
         self._settings = json.loads(json.dumps({**settings, **self._own_settings()}))
-        self._sets = {name: field._sets for name, field in self._domain.fields.items()}
+        self._sets = {name: stored_of(field).sets for name, field in self._domain.fields.items()}
         self._opened_before = False
-        self._lookout = Lookout(self._path, output)
+        self._earlier = EarlierFiles(self._path, output)
         self._csv: GaugeCsv | None = None
         self.times: list[float] = []
         """Of all the frames that the file has room for."""
         self.written = 0
 
     def _budgets(self) -> Mapping[str, float]:
-        budgets, model = self._model.budgets(), self._model
+        budgets = self._model.budgets()
         if not isinstance(budgets, Mapping) or not all(isinstance(each, numbers.Real) for each in budgets.values()):
             raise InputError(f'budgets() must return numbers by name, as in {{"heat": T.sum()}}; got {budgets!r}.')
-        taken = {*self._reserved, *self._output._fields_of(model)}
+        taken = {*self._reserved, *written_fields(self._output, self._core.output())}
         if clashes := sorted(taken & set(budgets)):
             raise InputError(f"The output already has a variable {clashes[0]}. Give that budget another name.")
         if len(set(self._comm.allgather(repr(budgets), "taking the budgets"))) > 1:
@@ -70,13 +73,13 @@ class Recorder:
         return budgets
 
     def _source(self, name: str) -> Quantity:
-        return self._model._derived.get(name) or self._domain[name]
+        return self._offered.derived.get(name) or self._domain[name]
 
     def _own_settings(self) -> dict[str, Any]:
         """All that must be the same for a run to resume."""
         model, domain, output = self._model, self._domain, self._output
         settings: dict[str, Any] = {"dtype": domain.dtype.name, "model": type(model).__name__, "stepper": model.stepper}
-        settings |= model._settings() | {"the grid's radius": domain.grid.radius}
+        settings |= self._core.restart().settings | {"the grid's radius": domain.grid.radius}
         for name, axis in domain.grid.axes.items():
             faces = "" if axis.uniform else f" {hashlib.sha256(axis.faces.tobytes()).hexdigest()[:8]}"
             settings[f"the grid's {name}"] = f"{axis}{faces}"
@@ -86,18 +89,17 @@ class Recorder:
         fields = {name: field for name, field in domain.fields.items() if name not in self._reloaded}
         constants = checksums({name: field for name, field in fields.items() if field.constant})
         for name, field in fields.items():
-            walls = [[repr(side) for side in sides] for sides in field._kind.walls]
-            settings |= (
-                {name: f"a field of checksum {constants[name]:016x}"}
-                if field.constant
-                else {f"the walls of {name}": walls}
-            )
+            walls = [[repr(side) for side in sides] for sides in core_of(field).kind.walls]
+            if field.constant:
+                settings[name] = f"a field of checksum {constants[name]:016x}"
+            else:
+                settings[f"the walls of {name}"] = walls
         own = {"every": float(output.every), "fields": self._names, "mean": output.mean, "stride": output.stride}
-        own |= {"dtype": output.dtype or domain.dtype.name, "time units": output._time_units}
+        own |= {"dtype": output.dtype or domain.dtype.name, "time units": time_units(output)}
         own |= {"gauges": self.gauges and [self._gauge_every, *self.gauges.points.items()]}
         settings |= {f"the output's {key}": value for key, value in own.items()}
         # Another version may trace the same stencil differently, and must still resume the run.
-        return settings | {f"the checksum of your stencils (oceanhalo {__version__})": model._written_equations()}
+        return settings | {f"the checksum of your stencils (oceanhalo {__version__})": self._core.written_equations()}
 
     @contextlib.contextmanager
     def opened(self, until: float) -> Iterator[dict[str, Any] | None]:
@@ -108,12 +110,12 @@ class Recorder:
                 yield self._open(claim, until)
         finally:
             if claim.kept:
-                self._lookout.leave(self.written)
+                self._earlier.note_end_of_run(self.written)
 
     def _open(self, claim: Claim, until: float) -> dict[str, Any] | None:
         model, comm = self._model, self._comm
-        look = self._lookout.again if self._opened_before else self._lookout.first
-        finished, planned, settings, state, touched = comm.on_root(look, "opening the output")
+        find = self._earlier.before_later_run if self._opened_before else self._earlier.before_first_run
+        finished, planned, settings, state, touched = comm.on_root(find, "opening the output")
         self._require_same(settings, self._path)
         if state is not None:
             self._require_same(state["settings"], self._checkpoint)
@@ -136,8 +138,9 @@ class Recorder:
         same = planned == until
         size = (not same) * frames.size(len(self.times))
         size += (1 if state else 2) * hdf5.size_of([f.shape for f in self._saved().values()], self._domain.dtype)
-        comm.on_root(lambda: self._make_room(claim, size, fresh=planned is None), "opening the output")
-        frames.attach(len(self.times)) if same else frames.lay_out(len(self.times), keep=len(finished))
+        replaced = [self._checkpoint] * (planned is None)  # or a kill could leave it beside the new output
+        comm.on_root(lambda: claim.make_room(size, replaced), "opening the output")
+        frames.attach(len(self.times)) if same else frames.create(len(self.times), keep=len(finished))
         self._opened_before = True
         return state and state["simulation"]
 
@@ -146,20 +149,13 @@ class Recorder:
         return self.gauges.written if self.gauges else 0
 
     def _require_same(self, stored: Mapping[str, Any], path: Path) -> None:
-        # A key that one side lacks is new since the file was written, or belongs to a run file.
-        def changed() -> list[str]:
-            return [key for key, value in self._settings.items() if stored.get(key, value) != value]
-
-        stored = unflushed(stored, [self._domain[key] for key in changed() if key in self._domain])
-        for key in changed():
-            raise InputError(
-                f"The run cannot resume: {key} is {self._settings[key]!r}, but {path} was made with {stored[key]!r}. "
-                "Put it back, or start a new run."
-            )
+        changed = [key for key, value in self._settings.items() if stored.get(key, value) != value]
+        stored = unflushed(stored, [self._domain[key] for key in changed if key in self._domain])
+        checkpoint.require_same(stored, self._settings, path)
 
     def _restore(self, state: Mapping[str, Any], frames: Frames) -> None:
         """Both files and the forcing are checked before the model is changed."""
-        model, domain = self._model, self._domain
+        restart, domain = self._core.restart(), self._domain
         checkpoint.verify(self._checkpoint, domain, state)
         frames.total = frames.total_in_file(state["frames"], state["gauge_rows"] or 0)
         if state.get("output_sum", frames.total) != frames.total:
@@ -168,44 +164,36 @@ class Recorder:
                 "Put back a copy of it, or delete the checkpoint to compute the run again."
             )
         try:
-            model._require_same_forcing(state["model"], state["time"])
+            restart.require_same_forcing(state["model"], state["time"])
         except InputError:  # only now are the maps loaded whose checksums the clock holds
             clock = unflushed(state["model"], [domain[name] for name in self._reloaded])
-            model._require_same_forcing(clock, state["time"])
+            restart.require_same_forcing(clock, state["time"])
         checkpoint.restore(self._checkpoint, domain, state)
-        model._restore(state["model"])
+        restart.restore(state["model"])
         self.written = state["frames"]
         if self.gauges:
             self.gauges.written = state["gauge_rows"]
 
-    def _make_room(self, claim: Claim, size: int, fresh: bool) -> None:
-        claim.require()
-        for path in (self._path, self._checkpoint):
-            hdf5.remove_drafts(path)
-        hdf5.require_space(self._path, size)
-        if fresh:  # or a kill could leave the old checkpoint beside the new output
-            self._checkpoint.unlink(missing_ok=True)
-
     def _new_frames(self, claim: Claim, until: float) -> Frames:
-        model, domain, output = self._model, self._domain, self._output
+        model, domain, output, offered = self._model, self._domain, self._output, self._core.output()
         run: dict[str, Any] = {"model": type(model).__name__, "grid": domain.grid.shape[::-1], "layout": domain.layout}
         run |= {"device": domain.device, "dtype": domain.dtype.name, "until": until, "versions": versions()}
         run["radius"] = domain.grid.radius
-        attributes: dict[str, dict[str, Any]] = {name: dict(each) for name, each in model._attributes.items()}
+        attributes: dict[str, dict[str, Any]] = {name: dict(each) for name, each in offered.attributes.items()}
         attributes[""] = {"source": "oceanhalo", "run": json.dumps(run), "settings": json.dumps(self._settings)}
         attributes[""] |= {} if self._run_file is None else {"run_file": self._run_file}
-        attributes["time"] = {"units": output._time_units, "axis": "T", "long_name": "time"}
+        attributes["time"] = {"units": time_units(output), "axis": "T", "long_name": "time"}
         attributes["step"] = {"units": "1", "long_name": "steps taken"}
         for name, units in (output.units or {}).items():
             attributes.setdefault(one_of("A name in units", name, [*self._names, *self._series]), {})["units"] = units
         for name in self._names:
             attributes.setdefault(name, {})["cell_methods"] = "time: mean" if output.mean else "time: point"
-        fields = {n: model._shown(n, self.means.totals[n] if self.means else self._source(n)) for n in self._names}
-        statics = {name: domain[name] for name in model._statics if name not in fields}
+        fields = {n: offered.shown(n, self.means.totals[n] if self.means else self._source(n)) for n in self._names}
+        statics = {name: domain[name] for name in offered.statics if name not in fields}
         dtype = np.dtype(output.dtype or domain.dtype)
         frames = Frames(claim, domain, fields, self._series, attributes, dtype, output.stride, statics)
         if self.gauges:
-            gauged = {name: model._shown(name, self._source(name)) for name in model._outputs()}
+            gauged = {name: offered.shown(name, self._source(name)) for name in offered.fields}
             frames.gauges = self.gauges.plan(gauged, self.times[0], until, frames.write_gauges)
         return frames
 
@@ -230,12 +218,12 @@ class Recorder:
     def _saved(self) -> dict[str, Field]:
         """A constant field is rebuilt by the script, unless the run has set it since."""
         fields = {name: field for name, field in self._domain.fields.items() if name not in self._reloaded}
-        return {name: f for name, f in fields.items() if not f.constant or f._sets != self._sets.get(name)}
+        return {name: f for name, f in fields.items() if not f.constant or stored_of(f).sets != self._sets.get(name)}
 
     def write_checkpoint(self, simulation: Mapping[str, Any]) -> None:
         claim, csv = self._frames.claim, self._csv
         state = {
-            "model": self._model._clock(),
+            "model": self._core.restart().state(),
             "simulation": simulation,
             "time": self._model.time,
             "frames": self.written,

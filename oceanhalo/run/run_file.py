@@ -1,26 +1,34 @@
 """Reading a run file, and what output keeps of it."""
 
+import functools
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import tomli_w
+from pydantic import Field, create_model
 
-from oceanhalo.cosmology.run_file import NBodyRunFile
-from oceanhalo.readers.settings import SettingsFile, Table
-from oceanhalo.run.schema import InputFile, RunFile
+from oceanhalo.readers.settings import Schema, SettingsFile, Table
+from oceanhalo.run.schema import InputFile
 
-_REMEDY = "Name a run file. To get the one inside an output, use oceanhalo inspect --run-file."
+REMEDY = "Name a run file. To get the one inside an output, use oceanhalo inspect --run-file."
 
 
-def read(path: Path, overrides: Sequence[str] = ()) -> Any:
+def checked(file: SettingsFile, schema: type[Schema], folder: Path) -> Schema:
     """Paths of input files come back absolute, so that the resolved file runs from anywhere."""
-    file = SettingsFile(path, _REMEDY, overrides)
-    model = file.tables.get("model")
-    case = file.checked(NBodyRunFile if isinstance(model, dict) and model.get("kind") == "nbody" else RunFile)
+    case = file.checked(schema)
     for table in input_files(case):
-        table.path = str((path.parent / Path(table.path).expanduser()).resolve())
+        table.path = str((folder / Path(table.path).expanduser()).resolve())
     return case
+
+
+def schema_for_any(schemas: Sequence[type[Table]]) -> type[Table]:
+    """With the tables of all of these. It says what is wrong with a file whose model's kind is missing or unknown."""
+    keys: dict[str, Any] = {name: (Any, None) for schema in schemas for name in schema.model_fields}
+    models = functools.reduce(operator.or_, [schema.model_fields["model"].annotation for schema in schemas])
+    keys["model"] = (models, Field(discriminator="kind"))
+    return create_model("AnyRunFile", __base__=Table, **keys)
 
 
 def input_files(value: Any) -> Iterator[InputFile]:

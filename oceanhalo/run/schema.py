@@ -1,4 +1,4 @@
-"""The keys of a run file."""
+"""The tables of a run file that are the same for all models. An application adds its own."""
 
 import datetime
 from typing import Annotated, Any, Literal
@@ -22,12 +22,12 @@ def _number_or_table(value: Any) -> str:
     return "table" if isinstance(value, dict | Table) else "plain"
 
 
-_PLAIN_OR_TABLE, _BY_KIND = Discriminator(_number_or_table), Discriminator("kind")
+PLAIN_OR_TABLE, BY_KIND = Discriminator(_number_or_table), Discriminator("kind")
 Real = Literal["float64", "float32"]
 Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
 Fill = float | Literal["nearest"] | None
 Date = Annotated[datetime.datetime, BeforeValidator(_date)]
-_Number = Annotated[float, Tag("plain")]
+Number = Annotated[float, Tag("plain")]
 
 
 class InputFile(Table):
@@ -114,114 +114,9 @@ class ForcingFile(InputFile):
     fill: Fill = None
 
 
-class DisplacementFile(InputFile):
-    kind: Literal["displacement"]
-    variable: str | None = None
-    units: str | None = None
-
-
-class OkadaTable(Table):
-    kind: Literal["okada"]
-    x: float
-    y: float
-    depth: NotNegative
-    strike: float
-    dip: float
-    rake: float
-    length: Positive
-    width: Positive
-    slip: float
-    poisson: float = 0.25
-
-
-class SpongeEdge(Table):
-    kind: Literal["sponge"]
-    cells: Count = 20
-
-
-class SeriesEdge(SeriesFile):
-    incoming: bool = False
-    measured: bool = False
-
-
-class TideEdge(Table):
-    kind: Literal["tide"]
-    constituents: dict[str, Pair]
-    ramp: NotNegative = 0.0
-    incoming: bool = False
-    measured: bool = False
-
-
 Values = Annotated[
-    _Number | Annotated[Gaussian | Cosine | FromFile | BathymetryFile, _BY_KIND, Tag("table")], _PLAIN_OR_TABLE
+    Number | Annotated[Gaussian | Cosine | FromFile | BathymetryFile, BY_KIND, Tag("table")], PLAIN_OR_TABLE
 ]
-Weather = Annotated[
-    _Number | Annotated[Gaussian | Cosine | FromFile | SeriesFile | ForcingFile, _BY_KIND, Tag("table")],
-    _PLAIN_OR_TABLE,
-]
-_EdgeName = Annotated[Literal["wall", "open", "sponge"], Tag("plain")]
-Edge = Annotated[_EdgeName | Annotated[SpongeEdge | SeriesEdge | TideEdge, _BY_KIND, Tag("table")], _PLAIN_OR_TABLE]
-
-
-class EdgesTable(Table):
-    west: Edge | None = None
-    east: Edge | None = None
-    south: Edge | None = None
-    north: Edge | None = None
-
-
-class InflowTable(Table):
-    x: float
-    y: float | None = None
-    rate: Annotated[_Number | Annotated[SeriesFile, Tag("table")], _PLAIN_OR_TABLE]
-
-
-class SeaTable(Table):
-    kind: str
-    bed: Values
-    gravity: Positive = 9.81
-    coriolis: float | None = None
-    beta: float = 0.0
-    sea_level: float = 0.0
-    drag: NotNegative = 0.0
-    linear_drag: NotNegative = 0.0
-    wind_stress: Annotated[list[Weather], Field(min_length=2, max_length=2)] | None = None
-    pressure: Weather | None = None
-    reference_pressure: float | None = None
-    density: Positive = 1025.0
-    edges: Annotated[_EdgeName | Annotated[EdgesTable, Tag("table")], _PLAIN_OR_TABLE] = "wall"
-    inflows: list[InflowTable] = Field(default_factory=list)
-
-
-class ShallowWaterTable(SeaTable):
-    kind: Literal["shallow-water"]
-    viscosity: NotNegative = 0.0
-    biharmonic: NotNegative = 0.0
-    coasts: Literal["free-slip", "no-slip"] = "free-slip"
-    stepper: Literal["ab3", "rk3"] = "ab3"
-
-
-class InundationTable(SeaTable):
-    kind: Literal["inundation"]
-    manning: Values = 0.0
-    dry_depth: Positive = 1e-6
-
-
-class DiffusionTable(Table):
-    kind: Literal["diffusion"]
-    diffusivity: Values = 1.0
-    stepper: Literal["euler", "ab3", "rk3"] = "euler"
-
-
-class NBodyKind(Table):
-    """Such a file has a schema of its own. This is here to be suggested for a mistyped kind."""
-
-    kind: Literal["nbody"]
-
-
-class TrackTable(Table):
-    arrival_height: Positive = 0.01
-    wet_depth: NotNegative = 0.001
 
 
 class RunTable(Table):
@@ -246,11 +141,13 @@ class OutputTable(Table):
 
 
 class RunFile(Table):
+    """For a Model. A subclass names the table of its `model`, and those of `source` and `track` if it takes any."""
+
     format_version: Count = 1
     grid: GridTable = Field(default_factory=GridTable)
-    model: Annotated[ShallowWaterTable | InundationTable | DiffusionTable | NBodyKind, _BY_KIND]
+    model: Any
     initial: dict[str, Values] = Field(default_factory=dict)
-    source: list[Annotated[OkadaTable | DisplacementFile, _BY_KIND]] = Field(default_factory=list)
-    track: TrackTable | None = None
+    source: list[Any] = Field(default_factory=list)
+    track: Any = None
     run: RunTable
     output: OutputTable | None = None

@@ -1,6 +1,7 @@
 """Signals and the wall clock, as a request to stop that all ranks act on together."""
 
 import contextlib
+import math
 import os
 import signal
 import threading
@@ -10,6 +11,10 @@ from typing import Any
 
 import psutil
 
+from oceanhalo.comm.communicator import Communicator
+from oceanhalo.errors import positive_number
+from oceanhalo.notices import say
+
 STOPPING = (signal.SIGUSR1, signal.SIGTERM, signal.SIGINT)
 
 _replaced: list[dict[signal.Signals, Any]] = []
@@ -18,14 +23,20 @@ _forking = threading.local()
 
 
 class Stopper:
-    def __init__(self, walltime: float | None) -> None:
-        self._signal = ""
-        # From the start of the process, as the scheduler counts.
-        self._deadline = None if walltime is None else psutil.Process().create_time() + walltime
+    def __init__(self, comm: Communicator, walltime: float | None) -> None:
+        self._comm, self._signal, self._deadline = comm, "", math.inf
+        if walltime is not None:  # from the start of the process, as the scheduler counts
+            self._deadline = psutil.Process().create_time() + positive_number("walltime", walltime)
 
-    def reason(self) -> str:
-        """This rank's, or "" to go on."""
-        return self._signal or ("the wall time" if self._deadline is not None and time.time() >= self._deadline else "")
+    def poll(self, seconds: float = 0.0) -> tuple[str, float]:
+        """Why the run must stop, or "" to go on; and the most seconds that any rank gave. Collective."""
+        own = self._signal or ("the wall time" if time.time() >= self._deadline else "")
+        reasons, times = zip(*self._comm.allgather((own, seconds), "a run's step"), strict=True)
+        return max(reasons), max(times)
+
+    def announce(self, reason: str, where: str, has_checkpoint: bool) -> None:
+        if self._comm.rank == 0:
+            say(f"{reason} stopped the run at {where}" + ", with a checkpoint" * has_checkpoint)
 
     @contextlib.contextmanager
     def listening(self, signals: Sequence[signal.Signals] = STOPPING) -> Iterator[None]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.grid import Grid, three_axes
-from oceanhalo.spectral.fft import FFT
+from oceanhalo.spectral.fft import FFTCore
 
 
 class PowerSpectrum(NamedTuple):
@@ -32,11 +32,11 @@ def _magnitude(lines: tuple[Floats, ...]) -> Floats:
     return np.sqrt(lines[0] ** 2 + lines[1] ** 2 + lines[2] ** 2)
 
 
-def colour(fft: FFT, power: Callable[[Floats], Floats], fixed_amplitude: bool) -> None:
+def colour(fft: FFTCore, power: Callable[[Floats], Floats], fixed_amplitude: bool) -> None:
     """Turn the spectrum of unit white noise into that of a field with this power, and mean 0."""
-    grid, device = fft.domain.grid, fft._device
+    grid, device = fft.context.grid, fft.device
     density = grid.cells / math.prod(axis.length for axis in grid.axes.values())
-    for part, lines in fft._parts():
+    for part, lines in fft.parts():
         modes, k = device.read(part).astype(complex), _magnitude(lines)
         gain = np.sqrt(power(np.where(k > 0, k, fundamental(grid))) * density) * (k > 0)
         if fixed_amplitude:
@@ -45,13 +45,13 @@ def colour(fft: FFT, power: Callable[[Floats], Floats], fixed_amplitude: bool) -
         device.write(part, modes * gain)
 
 
-def measure(fft: FFT, most_k: float, scale: float, deconvolve: bool) -> PowerSpectrum:
+def measure(fft: FFTCore, most_k: float, scale: float, deconvolve: bool) -> PowerSpectrum:
     """Of `scale` times the field that was last transformed. Bin n has the modes nearest n fundamentals. Collective."""
-    grid, unit = fft.domain.grid, fundamental(fft.domain.grid)
+    grid, unit = fft.context.grid, fundamental(fft.context.grid)
     bins, widths = round(most_k / unit) + 1, [axis.length / axis.cells for axis in three_axes(grid)]
     sums: Any = np.zeros((3, bins))
-    for part, lines in fft._parts():
-        modes, k = fft._device.read(part).astype(complex), _magnitude(lines)
+    for part, lines in fft.parts():
+        modes, k = fft.device.read(part).astype(complex), _magnitude(lines)
         power = modes.real**2 + modes.imag**2
         for line, width in zip(lines, widths, strict=True) if deconvolve else ():
             power /= np.sinc(line * width / (2 * math.pi)) ** 4
@@ -60,7 +60,7 @@ def measure(fft: FFT, most_k: float, scale: float, deconvolve: bool) -> PowerSpe
         weight = np.broadcast_to(np.where((column == 0) | (2 * column == grid.x.cells), 1.0, 2.0), k.shape)
         numbers = np.rint(k / unit).astype(np.intp).ravel()
         sums += [np.bincount(numbers, (weight * each).ravel(), bins)[:bins] for each in (1.0, k, power)]
-    count, k, power = sum(fft._context.comm.allgather(sums[:, 1:], "the power spectrum"), np.zeros((3, bins - 1)))
+    count, k, power = sum(fft.context.comm.allgather(sums[:, 1:], "the power spectrum"), np.zeros((3, bins - 1)))
     volume, used = math.prod(axis.length for axis in grid.axes.values()), count > 0
     mean_power = power[used] / count[used] * volume * (scale / grid.cells) ** 2
     return PowerSpectrum(k[used] / count[used], mean_power, count[used].astype(np.int64))

@@ -7,7 +7,6 @@ import numpy as np
 
 from oceanhalo.devices.device import Array, Batched
 from oceanhalo.domain.context import Context
-from oceanhalo.domain.phases import phase
 from oceanhalo.domain.trailing import padded, strides_of, trailing_box
 from oceanhalo.grid.grid import own_axes
 from oceanhalo.spectral.decomposition import decompose
@@ -93,7 +92,7 @@ class Transform:
 
     def _compute(self, stage: int, action: Any, *args: object) -> None:
         if self._stages[stage].size:
-            phase(self._context, "transform", action, *args)
+            self._context.timed("transform", action, *args)
 
     def _between(self, old: int, new: int) -> None:
         if self._moves[max(old, new)]:
@@ -104,4 +103,4 @@ class Transform:
         key = (name, old.strides, new.strides)
         if key not in self._transposes:
             self._transposes[key] = Transpose(self._context, old, new, self._buffers[2], self._buffers[receiver])
-        phase(self._context, "transpose", self._transposes[key], source, target)
+        self._context.timed("transpose", self._transposes[key], source, target)

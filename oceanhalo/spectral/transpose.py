@@ -7,7 +7,6 @@ from oceanhalo.comm.transports import Route, carry
 from oceanhalo.devices.device import Array
 from oceanhalo.devices.work import Move, Place
 from oceanhalo.domain.context import Context
-from oceanhalo.domain.phases import phase
 from oceanhalo.grid.box import Box, Index, dot, times
 from oceanhalo.spectral.decomposition import Boxes
 
@@ -82,5 +81,5 @@ class Transpose:
         device = self._context.device
         self._bindings.set_addresses((device.address(source), device.address(target), *self._buffers))
         self._pack()
-        phase(self._context, "wait", carry, self._channel)
+        self._context.timed("wait", carry, self._channel)
         self._unpack()

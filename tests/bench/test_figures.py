@@ -2,12 +2,17 @@ import numpy as np
 import pytest
 
 import oceanhalo as oh
-from oceanhalo.bench import cases, driver, timing
+from oceanhalo.bench import driver, timing
 from oceanhalo.bench.exchange_check import check_exchange
+from oceanhalo.bench.meters import isolated
+from oceanhalo.bench.record import Rank, Record
 from oceanhalo.bench.settings import Settings
 from oceanhalo.bench.verdict import verdict, warnings
 from oceanhalo.comm import transports
 from oceanhalo.comm.communicator import Communicator
+from oceanhalo.diffusion.benchmarks import Heat
+from oceanhalo.ocean.benchmarks import Jet
+from oceanhalo.run.benchmark import ModelCase
 from tests.support.checks import grid
 
 
@@ -15,20 +20,21 @@ def record(real, isolated, alone, **more):
     """From each rank's time in each variant."""
     everyone = [
         (
-            {"rank": rank, "host": "node", "device": "chip", "copy_bytes_per_second": 1.0, "busy_fraction": 0.9},
+            Rank(rank=rank, host="node", device="chip", step_seconds=0.0, busy_fraction=0.9),
             {"real": [times[0]] * 5, "isolated": [times[1]] * 5}
             | ({"alone": [alone * (rank == 0)] * 5} if alone else {}),
         )
         for rank, times in enumerate(zip(real, isolated, strict=True))
     ]
-    return driver.figures(everyone, 1000) | {"ranks": len(real), "sharing": [], "device": "cpu"} | more
+    keys = {"model": "diffusion", "dtype": "float64", "device": "cpu", "transport": "host", "grid": [1000]} | more
+    return driver.timed(Record(**keys, ranks=len(real), layout=[len(real)], step_seconds=0.0, per_rank=[]), everyone)
 
 
 @pytest.mark.parametrize(("slowest", "efficiency"), [(1, 1.0), (1.25, 0.8), (2, 0.5)])
 def test_the_slowest_rank_sets_the_efficiency(slowest, efficiency):
     figures = record([1, slowest], [1, 0.9], alone=1)
-    assert (figures["efficiency"], figures["exchange_efficiency"]) == (efficiency, efficiency)
-    assert (figures["step_seconds"], figures["cells_per_second"]) == (slowest, 1000 / slowest)
+    assert (figures.efficiency, figures.exchange_efficiency) == (efficiency, efficiency)
+    assert (figures.step_seconds, figures.cells_per_second) == (slowest, 1000 / slowest)
 
 
 def test_the_slowest_rank_is_found_in_each_sample():
@@ -55,23 +61,23 @@ def test_the_verdict_names_the_largest_loss(figures, phrase):
 def test_small_tiles_and_mixed_hardware_are_flagged():
     assert warnings(record([1, 1], [1, 1], 1, device="gpu", field_bytes=9, cache_bytes=5)) == []
     small = record([1e-5] * 2, [1e-5] * 2, 1, device="gpu", field_bytes=4, cache_bytes=5)
-    small["per_rank"][1]["device"] = "other"
+    small.per_rank[1].device = "other"
     assert [any(word in line for line in warnings(small)) for word in ("mixed", "launches", "L2")] == [True] * 3
 
 
 def test_slow_first_calls_are_left_out(monkeypatch):
-    now, calls, advance = [0.0], [0], cases.Case.advance
+    now, calls, advance = [0.0], [0], ModelCase.advance
 
     def timed_advance(self, steps):
         advance(self, steps)
         calls[0] += 1
         now[0] += 1000 if calls[0] <= 3 else 0.5 * steps
 
-    monkeypatch.setattr(cases.Case, "advance", timed_advance)
+    monkeypatch.setattr(ModelCase, "advance", timed_advance)
     monkeypatch.setattr(timing, "clock", lambda: now[0])
     monkeypatch.setattr(timing, "copy_rate", lambda _: 1.0)
     result = driver.run(Settings(model="diffusion", tile="16x8", device="cpu", seconds=0), Communicator(), print)
-    assert (result["step_seconds"], result["cells_per_second"], result["per_rank"][0]["step_spread_seconds"]) == (
+    assert (result.step_seconds, result.cells_per_second, result.per_rank[0].step_spread_seconds) == (
         0.5,
         256,
         0,
@@ -89,20 +95,20 @@ def test_the_exchange_check_catches_messages_that_do_not_arrive(job):
 
 @pytest.mark.ranks(2)
 def test_with_the_exchange_off_nothing_is_sent(job):
-    domain = job.domain(cases.channel((32, 32)))
-    case = cases.diffusion(domain)
+    domain = job.domain(ModelCase.grid((32, 32)))
+    case = Heat(domain)
     case.advance(4)
-    before = domain._context.comm.watchdog.operations
-    with timing.isolated(domain):
+    before = domain._oh_core.context.comm.watchdog.operations
+    with isolated(domain):
         case.advance(4)
-    assert domain._context.comm.watchdog.operations == before
+    assert domain._oh_core.context.comm.watchdog.operations == before
     case.advance(4)
-    assert domain._context.comm.watchdog.operations > before
+    assert domain._oh_core.context.comm.watchdog.operations > before
     domain.synchronize()
 
 
 def test_the_jet_is_unstable_and_stays_finite():
-    case = cases.jet(oh.Domain(cases.channel((96, 128)), device="cpu"))
+    case = Jet(oh.Domain(ModelCase.grid((96, 128)), device="cpu"))
     case.reset()
     case.advance(2000)
     early = case.model.v.max()

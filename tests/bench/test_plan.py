@@ -48,7 +48,7 @@ def test_the_figures_come_from_the_record_and_its_transports_slowest_link():
 def test_a_ranks_work_does_not_grow_with_the_ranks(tile, few):
     planner = plan.Planner("diffusion", "float32", len(tile))
     cubes = [[round(ranks ** (1 / len(tile)))] * len(tile) for ranks in (few, 4096)]
-    layouts = [plan.make_layout(plan.cases.channel([32 * n for n in c]), c[0] ** len(c), c) for c in cubes]
+    layouts = [plan.make_layout(plan.ModelCase.grid([32 * n for n in c]), c[0] ** len(c), c) for c in cubes]
     small, large = (planner.work(layout, 4) for layout in layouts)
     assert small == large and len(large.message_bytes) == 3 ** len(tile) - 1
 

@@ -117,7 +117,7 @@ def test_a_call_whose_messages_are_lost_while_the_ranks_still_answer_ends_the_jo
     body = f"""
 import numpy as np
 from oceanhalo.comm.limits import limits
-comm, limits().end = domain._context.comm, 0.5
+comm, limits().end = domain._oh_core.context.comm, 0.5
 wait = comm.watchdog.wait
 comm.watchdog.wait = lambda done, *given, **more: wait(lambda: done() and False, *given, **more)
 {call}
@@ -131,7 +131,7 @@ comm.watchdog.wait = lambda done, *given, **more: wait(lambda: done() and False,
 def test_a_write_may_outlast_the_limit():
     body = """
 from oceanhalo.comm.limits import limits
-with (comm := domain._context.comm).patient():
+with (comm := domain._oh_core.context.comm).patient():
     limits().end = 0.7
     time.sleep(3 * (domain.rank == 1))
     comm.barrier("writing a test")

@@ -61,7 +61,7 @@ if os.environ.get("ISOLATE"):
 import oceanhalo as oh
 domain = oh.Domain(oh.Grid(x=oh.Axis(8)))
 if domain.rank == 0:
-    print(domain.device, domain.transport, len({seat.identity for seat in domain._context.placement.seats}))
+    print(domain.device, domain.transport, len({seat.identity for seat in domain._oh_core.context.placement.seats}))
 """
 
 

@@ -11,7 +11,7 @@ from tests.support.checks import grid, on
 @pytest.mark.parametrize("most", [on(1, 1000), on(3, 1000), on(4, 3)])
 def test_all_to_all_with_uneven_empty_and_split_messages(job, most):
     job.patch.setattr(transports, "MOST_ENTRIES", most)
-    context = job.domain(grid(8))._context
+    context = job.domain(grid(8))._oh_core.context
 
     def part(source, target, turn):
         return np.arange((3 * source + 5 * target + 2) % 8) + 100.0 * source + 1000 * target + turn
@@ -39,7 +39,7 @@ def test_all_to_all_with_uneven_empty_and_split_messages(job, most):
 def test_mpi_gets_device_buffers_only_if_every_rank_says_that_it_can(job, answers, chosen):
     job.patch.setattr(cuda_support, "cuda_support", lambda: cuda_support.Support(answers[job.rank], "so it says"))
     domain, seen = job.domain(grid(8), transport="auto"), set()
-    real = domain._context.comm.channels
+    real = domain._oh_core.context.comm.channels
 
     class Spy:
         def __getattr__(self, name):
@@ -49,7 +49,7 @@ def test_mpi_gets_device_buffers_only_if_every_rank_says_that_it_can(job, answer
 
             return call
 
-    job.patch.setattr(domain._context.comm, "channels", Spy())
+    job.patch.setattr(domain._oh_core.context.comm, "channels", Spy())
     domain.field("T", 1.0, halo=1)
     domain.exchange("T")
     assert (domain.transport, domain["T"].sum(), True in seen) == (chosen, 8, chosen == "cuda-aware")

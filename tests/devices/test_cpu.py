@@ -7,9 +7,11 @@ import pytest
 
 import oceanhalo as oh
 from benchmarks.gpu_kernels import step_of
-from oceanhalo.bench import cases
+from oceanhalo.applications import case_type
 from oceanhalo.devices import host
 from oceanhalo.devices.cpu import jit
+from oceanhalo.ocean.benchmarks import Jet
+from oceanhalo.run.benchmark import ModelCase
 from tests.support import launch
 from tests.support.checks import assert_same_bits, noise
 from tests.support.reference import Whole
@@ -53,7 +55,7 @@ TARGETS = {
 @pytest.mark.parametrize("name", TARGETS)
 def test_shallow_water_is_vector_code_with_no_fused_product_on_every_processor(name, dtype):
     target, vector, scalar = TARGETS[name]
-    (kernel,) = step_of(cases.jet(oh.Domain(cases.channel((64, 64)), dtype=dtype, device="cpu")).model)
+    (kernel,) = step_of(Jet(oh.Domain(ModelCase.grid((64, 64)), dtype=dtype, device="cpu")).model)
     code = jit.assembly(jit.source_of(kernel.body(dtype), target, 1).text, target)
     assert len(re.findall(vector, code)) > 30
     assert not re.search(rf"{scalar}|fn?madd|fn?msub|fml[as]|\b(call|bl)q?\s", code)
@@ -67,7 +69,7 @@ def test_the_width_of_the_vectors_changes_no_bit(model, cells, dtype, monkeypatc
         monkeypatch.setattr(jit.Target, "vector_bytes", width)
         for cached in (jit.source_of, jit.function_of):
             monkeypatch.setattr(jit, cached.__name__, functools.cache(inspect.unwrap(cached)))
-        case = cases.CASES[model](oh.Domain(cases.channel(cells), dtype=dtype, device="cpu", steps_per_exchange=4))
+        case = case_type(model)(oh.Domain(ModelCase.grid(cells), dtype=dtype, device="cpu", steps_per_exchange=4))
         case.reset()
         case.advance(9)
         results[case.model.describe().source] = tuple(field.checksum() for field in case.model.state.values())

@@ -11,7 +11,7 @@ from tests.support.reference import Reference, padded
 
 
 def assert_ghosts(job, field, values, halo, walls=None):
-    whole = padded(values, field._context.grid, halo, field.stagger, walls)
+    whole = padded(values, field._oh_core.context.grid, halo, field.stagger, walls)
     assert_same_bits(
         job.host(field.data), whole[tuple(slice(part.start, part.stop + 2 * halo) for part in field.region)]
     )
@@ -176,9 +176,9 @@ def test_fused_steps_share_one_exchange(job, fused, exchanges):
     domain.field("T")
     shift = oh.stencil(lambda T, s: {"T": T.at(x=1) + s})
     for _ in range(2):  # the first call also agrees on memory
-        before = domain._context.comm.watchdog.operations
+        before = domain._oh_core.context.comm.watchdog.operations
         domain.apply(shift, steps=12, s=oh.per_step(range(12)))
-    assert domain._context.comm.watchdog.operations - before == exchanges
+    assert domain._oh_core.context.comm.watchdog.operations - before == exchanges
     assert (domain["T"].min(), domain["T"].max()) == (132, 132)
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import oceanhalo as oh
 from oceanhalo.domain import field as field_module
-from oceanhalo.domain import quantity
+from oceanhalo.domain import gathering
 from tests.support.checks import assert_same_bits, grid, layouts, noise
 
 pytestmark = pytest.mark.backends("cpu", "staged")
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.backends("cpu", "staged")
 
 @pytest.mark.parametrize("layout", layouts("1x1", "3x1", "2x3"))
 def test_fields_start_from_numbers_arrays_and_functions(job, layout):
-    for module in (field_module, quantity):
+    for module in (field_module, gathering):
         job.patch.setattr(module, "SLAB_ENTRIES", 7)
     domain = job.domain(grid(37, 23, periodic="y"), layout=layout)
     x, y = domain.grid.x, domain.grid.y

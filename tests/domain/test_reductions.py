@@ -200,11 +200,11 @@ def test_no_buffer_is_made_and_views_stay_valid(job):
     wide = domain.field("wide", 3.0, halo=4)  # the other two keep their padding until the next apply
     view, slope = T.interior, domain.derived(lambda T, S: T.at(x=1) * S.at(y=-1))
     buffers = count_calls(job, Storage, "buffer_of")
-    arrays = count_calls(job, type(domain._context.device), "allocate")
+    arrays = count_calls(job, type(domain._oh_core.context.device), "allocate")
     assert domain.reduce(slope.max, T.max, wide.max) == (2, 1, 3)
     view[...] = 5.0
     assert (slope.min(), S.min()) == (10, 2)
-    assert not buffers and not domain._context.storage.spares
+    assert not buffers and not domain._oh_core.context.storage.spares
     assert max(entries for _, entries in arrays) < view.size / 8
     mixed = domain.derived(lambda T, wide: T.at(y=3) * wide)
     assert domain.reduce(mixed.max, T.max, S.max) == (15, 5, 2)
@@ -218,7 +218,7 @@ def test_several_reductions_make_one_exchange_one_pass_and_one_collective(job):
     T, S = domain.field("T", noise((16, 16))), domain.field("S", noise((16, 16), 1))
     first, second = domain.derived(lambda T: T.at(y=1) - T), domain.derived(lambda S, T: S.at(y=-1) * T)
     methods = (first.sum, second.min, second.max, T.checksum, S.sum)
-    singly, context = tuple(method() for method in methods), domain._context
+    singly, context = tuple(method() for method in methods), domain._oh_core.context
     collectives, exchanges = count_calls(job, context.comm, "allgather"), count_calls(job, Pass, "run")
     made, copies = count_calls(job, context.device, "summariser"), count_calls(job, context.device, "read")
     assert domain.reduce(*methods) == singly
@@ -259,6 +259,6 @@ def test_budgets_are_one_collective_unless_a_subclass_has_its_own(job, name):
         model.set(eta=noise((8, 8)))
     volume, energy = plain.volume(), plain.energy()
     assert heavier.budgets() == {"volume": volume, "energy": 1025 * energy}
-    collectives = count_calls(job, plain.domain._context.comm, "allgather")
+    collectives = count_calls(job, plain.domain._oh_core.context.comm, "allgather")
     assert plain.budgets() == {"volume": volume, "energy": energy}
     assert len(collectives) == 1

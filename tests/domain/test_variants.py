@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 import oceanhalo as oh
-from oceanhalo.bench import cases
+from oceanhalo.applications import case_type
 from oceanhalo.devices import cache
 from oceanhalo.domain import choosing, trials
+from oceanhalo.ocean.benchmarks import Jet
+from oceanhalo.run.benchmark import ModelCase
 from tests.support.checks import assert_same_bits, grid, noise, on
 from tests.support.folders import shared_folder
 
@@ -21,7 +23,7 @@ MODELS = [
 
 
 def state_after(domain, model, steps=11):
-    case = cases.CASES[model](domain)
+    case = case_type(model)(domain)
     case.reset()
     case.advance(steps)
     return case.model.describe().kernel, [field.checksum() for field in case.model.state.values()]
@@ -30,8 +32,8 @@ def state_after(domain, model, steps=11):
 @pytest.mark.parametrize(("model", "cells", "name"), MODELS)
 def test_the_models_give_the_cpus_bits_on_every_variant(job, model, cells, name):
     job.patch.setenv("OCEANHALO_GPU_KERNEL", name)
-    _, expected = state_after(job.alone(cases.channel(cells)), model)
-    assert state_after(job.domain(cases.channel(cells)), model) == (name, expected)
+    _, expected = state_after(job.alone(ModelCase.grid(cells)), model)
+    assert state_after(job.domain(ModelCase.grid(cells)), model) == (name, expected)
 
 
 @pytest.mark.ranks(1)
@@ -104,9 +106,9 @@ def test_ranks_on_different_cards_agree_on_what_is_best_for_the_slowest(job):
     with shared_folder(job) as folder:
         watch_trials(job, folder, lambda steps: steps * per_step[steps])
         domain = job.domain(grid(40, 60))
-        seats = domain._context.placement.seats
+        seats = domain._oh_core.context.placement.seats
         seats[1] = seats[1]._replace(name="another card")
-        domain._context.device.name = seats[job.rank].name
+        domain._oh_core.context.device.name = seats[job.rank].name
         description = run_counting(domain)
     assert description.kernel == "march-3" and description.steps_per_exchange % 3 == 0
 
@@ -126,11 +128,13 @@ def test_only_the_variants_that_a_run_can_use_are_tried(job):
 def test_a_variant_whose_spares_would_fill_the_card_is_left_out(job):
     with shared_folder(job) as folder:
         watch_trials(job, folder, lambda steps: 1.0)
-        case = cases.jet(domain := job.domain(cases.channel((40, 30))))
-        job.patch.setattr(domain._context.device, "free_bytes", lambda: 8 * domain._context.storage.field_bytes)
+        case = Jet(domain := job.domain(ModelCase.grid((40, 30))))
+        job.patch.setattr(
+            domain._oh_core.context.device, "free_bytes", lambda: 8 * domain._oh_core.context.storage.field_bytes
+        )
         case.reset()
         case.advance(12)
-        assert case.model.describe().kernel == "cells" and len(domain._context.storage.spares) == 3
+        assert case.model.describe().kernel == "cells" and len(domain._oh_core.context.storage.spares) == 3
 
 
 @pytest.mark.ranks(1)

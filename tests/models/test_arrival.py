@@ -84,6 +84,8 @@ def test_a_run_from_an_older_checkpoint_goes_on_measuring_from_sea_level():
     model = channel(oh.ShallowWater, periodic=True)
     model.displace(SUNK)
     model.track(arrival_height=HEIGHT)
-    model._restore({"start": 0.0, "count": 5, "dt": 1.0, "steps": 5, "gaps": (), "scalars": {}, "forcing": {}})
+    model._oh_core.restart().restore(
+        {"start": 0.0, "count": 5, "dt": 1.0, "steps": 5, "gaps": (), "scalars": {}, "forcing": {}}
+    )
     model.advance(1.0)
     assert (model.arrival.gather() == 6).all()

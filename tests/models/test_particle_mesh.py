@@ -109,7 +109,7 @@ def test_two_crossed_waves_have_their_exact_second_order(order):
 def test_a_uniform_lattice_has_flat_density_and_stays_put(job, mesh):
     model = universe(job.domain(box(6, 10, 7), layout="2x2x1"), mesh=mesh)
     model.start(a=0.1, delta=0.0)
-    assert mesh == 2 or model.density()._range() == (1, 1)
+    assert mesh == 2 or model.density().min() == model.density().max() == 1
     model.advance(a=1.0, steps=2)
     assert abs(apart(job.comm.bcast(model.positions()), lattice(model.domain.grid), model.domain.grid)).max() < 1e-12
 
@@ -117,7 +117,7 @@ def test_a_uniform_lattice_has_flat_density_and_stays_put(job, mesh):
 def test_drawn_fields_have_the_spectrum_up_to_nyquist():
     model = universe(domain := oh.Domain(box(48, 40, 32)))
     transform, field = FFT(domain), domain.field("delta")
-    lines = np.ix_(*transform._lines)
+    lines = np.ix_(*transform._oh_core.lines)
     k = np.sqrt(sum(line**2 for line in lines)).ravel()[1:]
     for fixed, spread in ((True, 0), (False, 1)):
         field.set(oh.domain.noise.noise(domain.grid, seed=3))

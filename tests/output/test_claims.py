@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 import oceanhalo as oh
-from oceanhalo.cosmology.particle_mesh import ParticleMesh
+from oceanhalo.cosmology import experiments
 from oceanhalo.output import hdf5
 from tests.run.test_nbody import case_in, command
 from tests.support.checks import grid
@@ -145,7 +145,7 @@ def test_a_folder_replaced_while_a_checkpoint_is_written_keeps_the_other_jobs(tm
 
 @pytest.mark.parametrize("how", ["folder removed", "overwrite", "output removed"])
 def test_an_nbody_job_that_loses_its_files_stops(tmp_path, monkeypatch, how):
-    flags, step, left = ("--set", "output.path=a.h5", "--set", "run.steps=3"), ParticleMesh._step, []
+    flags, step, left = ("--set", "output.path=a.h5", "--set", "run.steps=3"), experiments.take_step, []
 
     def other(folder, overwrite=False):
         command(
@@ -157,7 +157,7 @@ def test_an_nbody_job_that_loses_its_files_stops(tmp_path, monkeypatch, how):
         left.append(take_away(how, tmp_path / "run", other))
         step(model, a)
 
-    monkeypatch.setattr(ParticleMesh, "_step", interrupted)
+    monkeypatch.setattr(experiments, "take_step", interrupted)
     with pytest.raises(oh.Error, match="removed, moved or replaced"):
         command("run", case_in(tmp_path / "run"), *flags)
     assert [files_in(tmp_path / "run")] == left

@@ -4,7 +4,7 @@ import pytest
 
 import oceanhalo as oh
 from oceanhalo.comm import parallel_file
-from oceanhalo.inspection import restore_snapshot, write_snapshot
+from oceanhalo.cosmology.api import restore_snapshot, write_snapshot
 from tests.support.checks import on
 from tests.support.folders import shared_folder
 from tests.support.universes import apart, box, lattice, universe

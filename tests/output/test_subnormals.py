@@ -87,7 +87,7 @@ def test_a_checkpoint_with_subnormals_resumes_on_either_device(job, writer):
     with shared_folder(job) as folder:
         job.comm.bcast(job.rank or write_wind(folder / "wind.nc"))
         (first := basin(writes(grid(20, 4), dtype="float32"), folder)).run(1)
-        arrays = [first.model.domain[name].gather() for name in ("dye", *first.model._reloaded())]
+        arrays = [first.model.domain[name].gather() for name in ("dye", *first.model._oh_core.reloaded())]
         if writer == "an older gpu":
             job.comm.bcast(job.rank or as_a_gpu_once_wrote_them(job, folder, arrays))
         again = basin(reads(grid(20, 4), dtype="float32"), folder)

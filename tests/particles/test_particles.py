@@ -23,7 +23,7 @@ def scattered(domain, count, seed=0):
 def assert_owned(job, particles):
     domain = particles.domain
     assert job.comm.allreduce(particles.local_count) == particles.count
-    box = own_axes(domain.grid, domain._context.tile.box.slices)[::-1]
+    box = own_axes(domain.grid, domain._oh_core.context.tile.box.slices)[::-1]
     for axis, part, column in zip(domain.grid.axes.values(), box, particles.local_positions().T, strict=True):
         cells = (column - axis.bounds[0]) / axis.length * axis.cells
         assert ((cells > part.start - 1e-9) & (cells < part.stop + 1e-9)).all()
@@ -128,7 +128,7 @@ def test_clustered_paint_has_one_checksum_and_its_exact_mass(job, layout):
         particles.paint(field)
         assert field.checksum() == alone["rho"].checksum()
     unit = unit_for(particles.count, 1.0)
-    sums = job.host(particles._painter.sums((0, 0, 0), None, unit))[1:-1, 1:-1, 1:-1]
+    sums = job.host(particles._oh_core.painter.sums((0, 0, 0), None, unit))[1:-1, 1:-1, 1:-1]
     assert job.comm.allreduce(int(sums.sum())) == len(points) * int(unit)
 
 

@@ -7,7 +7,9 @@ import pytest
 import xarray
 
 import oceanhalo as oh
-from oceanhalo.run import case, estimate, inputs, run_file
+from oceanhalo.applications import read_experiment
+from oceanhalo.run import inputs, run_file
+from oceanhalo.run.experiment import Request
 from tests.models.test_forcing import C, channel, pulse, weather_file
 from tests.output.test_frames import ramp
 from tests.support.folders import shared_folder
@@ -102,12 +104,13 @@ def test_a_run_file_with_every_kind_of_input(tmp_path):
     rows = (f"{x} {y} {x / 1000 - 8}" for x in range(250, 10000, 500) for y in range(250, 10000, 500))
     (tmp_path / "bed.xyz").write_text("x(m) y(m) z(m)\n" + "\n".join(rows))
     (tmp_path / "case.toml").write_text(CASE)
-    tables = run_file.read(tmp_path / "case.toml")
+    experiment = read_experiment(tmp_path / "case.toml")
+    tables, grid = experiment.case, inputs.grid_of(experiment.case)
     (tmp_path / "again.toml").write_text(run_file.resolved_text(tables))
-    assert run_file.read(tmp_path / "again.toml") == tables
-    simulation = case.simulation(tables, tmp_path, oh.Domain(inputs.grid_of(tables)), False, False, None)
+    assert read_experiment(tmp_path / "again.toml").case == tables
+    simulation = experiment.simulation(oh.Domain(grid), Request(tmp_path))
     simulation.run(600)
-    assert estimate.estimate(tables, 1, None)["steps"] == pytest.approx(simulation.model.steps, rel=0.25)
+    assert experiment.estimate(grid, 1).steps == pytest.approx(simulation.model.steps, rel=0.25)
     with xarray.open_dataset(tmp_path / "out.h5", engine="h5netcdf") as data:
         assert data.bed[0, 0] == pytest.approx(-7.75 * 1.01)
         np.testing.assert_allclose((data.eta - data.bed)[:, :, :12], data.h[:, :, :12])
@@ -119,4 +122,4 @@ def test_a_run_file_with_every_kind_of_input(tmp_path):
         "model.edges.east=opn": "model.edges.east cannot be 'opn'",
     }.items():
         with pytest.raises(oh.Error, match=phrase):
-            run_file.read(tmp_path / "case.toml", [override])
+            read_experiment(tmp_path / "case.toml", [override]).case

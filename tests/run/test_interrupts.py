@@ -11,6 +11,7 @@ import xarray as xr
 import oceanhalo as oh
 from oceanhalo import interrupts
 from oceanhalo.domain.halo.passes import Pass
+from oceanhalo.particles.core import ParticlesCore
 from tests.support import launch
 
 GRID = oh.Grid(x=oh.Axis(24, bounds=(0, 24e3)), y=oh.Axis(12, bounds=(0, 12e3)))
@@ -87,7 +88,7 @@ def test_a_run_carries_on_after_one_press_or_two(monkeypatch, tmp_path, passes, 
     with monkeypatch.context() as patch:
         press(patch, passes)
         if with_output:
-            patch.setattr(broken._stopper, "_note", signal.default_int_handler)
+            patch.setattr(broken._oh_core._stopper, "_note", signal.default_int_handler)
         with pytest.raises(KeyboardInterrupt):
             broken.run(300.0)
     assert broken.model.time < 300
@@ -108,7 +109,7 @@ def test_apply_says_how_many_steps_it_took(monkeypatch):
 
 def test_the_users_own_handler_is_called_and_need_not_stop_anything(monkeypatch):
     model, heard = sea(), []
-    before = signal.signal(signal.SIGINT, lambda *_: heard.append(model._context.steps))
+    before = signal.signal(signal.SIGINT, lambda *_: heard.append(model._oh_core.context.steps))
     press(monkeypatch, 3)
     model.advance(5.0, 40)
     assert signal.signal(signal.SIGINT, before) is not before
@@ -149,8 +150,8 @@ def test_the_particle_mesh_stops_at_a_whole_step(monkeypatch):
     whole, broken = universe(), universe()
     whole.advance(1.0, 7)
     with monkeypatch.context() as patch:
-        sort = oh.Particles.sort
-        patch.setattr(oh.Particles, "sort", lambda self: (signal.raise_signal(signal.SIGINT), sort(self)))
+        sort = ParticlesCore.sort
+        patch.setattr(ParticlesCore, "sort", lambda self: (signal.raise_signal(signal.SIGINT), sort(self)))
         with pytest.raises(KeyboardInterrupt):
             broken.advance(1.0, 7)
     assert 0 < broken.steps < 7

@@ -10,8 +10,8 @@ import typer.main
 
 import oceanhalo as oh
 from oceanhalo.cli.main import app
-from oceanhalo.cosmology.particle_mesh import ParticleMesh
-from oceanhalo.inspection import restore_snapshot
+from oceanhalo.cosmology import experiments
+from oceanhalo.cosmology.api import restore_snapshot
 from tests.support import launch
 from tests.support.universes import box, universe
 
@@ -69,7 +69,7 @@ def test_a_stopped_run_resumes_on_other_ranks_and_devices_to_the_same_bits(whole
 
 @pytest.mark.parametrize("failure", ["signal", "crash", "early crash"])
 def test_a_signal_or_a_crash_loses_nothing(whole, tmp_path, monkeypatch, failure):
-    run, step = ("run", case_in(tmp_path), "--resume", "--set", "output.checkpoint_every=3"), ParticleMesh._step
+    run, step = ("run", case_in(tmp_path), "--resume", "--set", "output.checkpoint_every=3"), experiments.take_step
 
     def interrupted(model, a):
         if model.steps == (1 if failure == "early crash" else 5):
@@ -77,7 +77,7 @@ def test_a_signal_or_a_crash_loses_nothing(whole, tmp_path, monkeypatch, failure
         step(model, a)
 
     with monkeypatch.context() as patch:
-        patch.setattr(ParticleMesh, "_step", interrupted)
+        patch.setattr(experiments, "take_step", interrupted)
         with contextlib.nullcontext() if failure == "signal" else pytest.raises(ZeroDivisionError):
             command(*run)
     if failure != "early crash":

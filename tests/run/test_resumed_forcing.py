@@ -89,13 +89,13 @@ def test_a_long_run_remembers_a_few_maps_through_restarts_and_always_the_first(t
     times, values = np.arange(0.0, 900, 30), np.linspace(0, 0.1, 30)
     for until in (STOP, END):
         run(model := sea("maps", times, values, tmp_path), tmp_path / "a.h5", until)
-    assert len(model._clock()["felt"]["maps"]["wind_x"]) <= 6
+    assert len(model._oh_core.restart().state()["felt"]["maps"]["wind_x"]) <= 6
     with pytest.raises(oh.Error, match="wind_x up to time 700 has changed"):
         run(sea("maps", times, edited(values, 0, 0.5), tmp_path), tmp_path / "a.h5", 800)
 
 
 def test_an_older_checkpoint_is_held_to_what_it_knows(tmp_path):
     clock = {"forcing": {"wind_x": digest(oh.Series(TIMES, VALUES), STOP)}}
-    sea("wind", TIMES, VALUES, tmp_path)._require_same_forcing(clock, STOP)
+    sea("wind", TIMES, VALUES, tmp_path)._oh_core.restart().require_same_forcing(clock, STOP)
     with pytest.raises(oh.Error, match="has changed"):
-        sea("wind", *OTHERS["shifted"], tmp_path)._require_same_forcing(clock, STOP)
+        sea("wind", *OTHERS["shifted"], tmp_path)._oh_core.restart().require_same_forcing(clock, STOP)

@@ -6,7 +6,9 @@ import pytest
 import xarray
 
 import oceanhalo as oh
-from oceanhalo.run import case, inputs, run_file
+from oceanhalo.applications import experiment_type, read_experiment
+from oceanhalo.run import inputs, run_file
+from oceanhalo.run.experiment import Request
 from tests.support import launch
 
 HUMP = (launch.ROOT / "examples/hump.toml").read_text()
@@ -14,7 +16,7 @@ HUMP = (launch.ROOT / "examples/hump.toml").read_text()
 
 def read(tmp_path, text=HUMP, *overrides):
     (tmp_path / "case.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
-    return run_file.read(tmp_path / "case.toml", overrides)
+    return read_experiment(tmp_path / "case.toml", overrides).case
 
 
 @pytest.mark.parametrize(
@@ -63,7 +65,8 @@ def test_a_mistake_is_placed(tmp_path, old, new, phrase):
 def start_from(tmp_path, more=""):
     overrides = ("grid.x.cells=4", "grid.y.cells=4", f'initial.eta={{kind="file", path="start.nc"{more}}}')
     tables = read(tmp_path, HUMP, *overrides)
-    return case.simulation(tables, tmp_path, oh.Domain(inputs.grid_of(tables), device="cpu"), False, False, None).model
+    domain = oh.Domain(inputs.grid_of(tables), device="cpu")
+    return experiment_type(tables.model.kind)(tables).simulation(domain, Request(tmp_path)).model
 
 
 def start():
@@ -112,7 +115,7 @@ def options_from(tmp_path, *overrides):
     tables = read(tmp_path, HUMP, "grid.x.cells=4", "grid.y.cells=4", *overrides)
     assert read(tmp_path, run_file.resolved_text(tables)) == tables
     with contextlib.ExitStack() as stack:
-        options = inputs.Inputs(tables, inputs.grid_of(tables), stack).options()
+        options, *_ = experiment_type(tables.model.kind)(tables)._read_inputs(inputs.grid_of(tables), stack)
         return options | {name: each[0:4, 0:4] for name, each in options.items() if hasattr(each, "ndim")}
 
 

@@ -8,6 +8,7 @@ import pytest
 import xarray
 
 import oceanhalo as oh
+from oceanhalo.run.output import time_units
 
 START = "2031-07-13 06:00"
 RIVER = "time,q\n2031-07-13 05:59,0\n2031-07-13 06:09,60\n"
@@ -55,7 +56,7 @@ def run(model, path, until=100.0, **options):
     ],
 )
 def test_a_start_date_in_any_form(given, written, river):
-    assert oh.Output("a.h5", every=1, start_date=given)._time_units == f"seconds since {written}"
+    assert time_units(oh.Output("a.h5", every=1, start_date=given)) == f"seconds since {written}"
     assert river(start_date=given).times[0] == (-60 if "06:" in written else 6 * 3600 - 60)
 
 

@@ -7,6 +7,7 @@ import pytest
 import oceanhalo as oh
 from oceanhalo.comm import transports
 from oceanhalo.devices.cpu import fourier
+from oceanhalo.domain import gathering
 from oceanhalo.spectral import fft as fft_module
 from oceanhalo.spectral.decomposition import decompose
 from oceanhalo.spectral.fft import FFT
@@ -22,7 +23,7 @@ def check(job, shape, dtype="float64", decomposition="auto", **options):
     for each in (domain, alone):
         transform, field = FFT(each, decomposition=decomposition), each.field("f", values)
         transform.forward(field)
-        whole, block = transform.gather(), each._context.device.read(transform.spectrum)
+        whole, block = transform.gather(), each._oh_core.context.device.read(transform.spectrum)
         field.set(0.0)
         transform.inverse("f")
         results.append((whole, block, transform.region, field.gather()))
@@ -69,7 +70,8 @@ def test_ranks_may_have_no_block(job, cells, layout):
 @pytest.mark.ranks(4)
 def test_messages_and_batches_are_split_at_their_limits(job):
     job.patch.setattr(transports, "MOST_ENTRIES", 37)
-    job.patch.setattr(fft_module, "SLAB_ENTRIES", 37)
+    for module in (fft_module, gathering):
+        job.patch.setattr(module, "SLAB_ENTRIES", 37)
     job.patch.setattr(fourier, "_BATCH_BYTES", 100)
     if job.backend != "cpu":
         job.patch.setattr("oceanhalo.devices.cuda.fourier._BATCH_BYTES", 300)

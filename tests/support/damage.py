@@ -15,7 +15,9 @@ import h5py
 import numpy as np
 
 import oceanhalo as oh
-from oceanhalo.run import case, inputs, run_file
+from oceanhalo.applications import read_experiment
+from oceanhalo.run import inputs
+from oceanhalo.run.experiment import Request
 from tests.support import launch
 
 RELEASED = launch.ROOT / "tests/released/1"
@@ -46,8 +48,9 @@ def contents(path, skipped=()):
 
 
 def sea(folder, until=20):
-    tables = run_file.read(folder / "sea.toml", [f"run.until={until}"])
-    simulation = case.simulation(tables, folder, oh.Domain(inputs.grid_of(tables), device="cpu"), True, False, None)
+    experiment = read_experiment(folder / "sea.toml", [f"run.until={until}"])
+    domain = oh.Domain(inputs.grid_of(experiment.case), device="cpu")
+    simulation = experiment.simulation(domain, Request(folder, resume=True))
     simulation.run(until)
     return [field.checksum() for field in simulation.model.state.values()]
 

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from oceanhalo.bench.record import Record
 from oceanhalo.campaigns.folder import MANIFEST, JobFiles, Manifest, read_json, read_manifest, shapes_in
-from oceanhalo.campaigns.record import Keys, Record, record_or_fault
+from oceanhalo.campaigns.record import Keys, record_or_fault
 from oceanhalo.campaigns.shape import Shape
 from oceanhalo.errors import InputError
 

@@ -77,7 +77,7 @@ class Row:
     def _measured(self) -> dict[str, Any]:
         run, times = self.typical, self.times
         record, median = run.record, statistics.median(times)
-        return record.model_dump(include={"model", "dtype", "device", "transport"}) | {
+        return {name: getattr(record, name) for name in ("model", "dtype", "device", "transport")} | {
             "hardware": " and ".join(run.hardware),
             "scaling": run.scaling,
             "layout": size_text(record.layout),

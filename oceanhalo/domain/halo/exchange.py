@@ -1,15 +1,15 @@
 """One halo exchange: what is packed for whom, and the buffers that it travels in."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from oceanhalo.comm.transports import Route
-from oceanhalo.compiler.reach import Halo
+from oceanhalo.compiler.reach import Halo, Reach
 from oceanhalo.devices.work import Move, Place
 from oceanhalo.domain.halo.mirror import spread
 from oceanhalo.domain.storage import Shape
-from oceanhalo.grid.box import ZERO, Box, Index, dot, minus, times
+from oceanhalo.grid.box import ZERO, Box, Index, dot, largest, minus, times
 from oceanhalo.grid.layout import Tile
 from oceanhalo.stencils.graph import FieldType
 
@@ -24,6 +24,12 @@ class Need(NamedTuple):
     shape: Shape
     halo: Halo
     ghosts: Index
+
+
+def needs_of(reach: Reach, slots: Mapping[Any, int], shape_of: Callable[[FieldType], Shape]) -> list[Need]:
+    """For the fields that some kernels read. Constants take no part: their ghosts are filled once, beforehand."""
+    changing = ((kind, halo) for kind, halo in reach.halos.items() if not kind.constant)
+    return [Need(kind, slots[kind], shape_of(kind), halo, reach.ghosts[kind]) for kind, halo in changing]
 
 
 class Exchange:
@@ -97,3 +103,8 @@ def _packed(slot: int, start: int, box: Box) -> Place:
     _, height, width = box.shape
     strides = (height * width, width, 1)
     return Place(slot, start - dot(box.lo, strides), strides)
+
+
+def constant_depths(reach: Reach) -> dict[FieldType, Index]:
+    """How deep the ghosts of the constant fields that some kernels read must be."""
+    return {kind: largest(halo.depth, reach.ghosts[kind]) for kind, halo in reach.halos.items() if kind.constant}

@@ -1,14 +1,13 @@
 """A pass: one exchange, and the kernels that can run on it, with the messages hidden behind the interior."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from oceanhalo.devices.work import Poll, Stage, Sweep
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.halo.exchange import Exchange, Need
 from oceanhalo.domain.halo.pieces import Piece, Pieces
 
-Result = TypeVar("Result")
 Sweeper = Callable[[Poll | None], object]
 
 
@@ -75,11 +74,11 @@ class Pass:
         self.start(addresses)
         leg = self._legs[0]
         if leg.interior is not None and self._channel is None:
-            self._phase("interior", leg.interior, None)
+            self._context.timed("interior", leg.interior, None)
         elif leg.interior is not None and self._channel is not None:
             with self._context.device.background():
                 self.packed.wait()
-                leg = self._phase("interior", self._until_arrival, self._channel.poll)
+                leg = self._context.timed("interior", self._until_arrival, self._channel.poll)
                 self.interior_done.record()
         self.finish(leg)
 
@@ -93,31 +92,26 @@ class Pass:
 
     def start(self, addresses: tuple[int, ...]) -> None:
         self.bindings.set_addresses(addresses + self._addresses)
-        self._phase("pack", self._pack)
+        self._context.timed("pack", self._pack)
         if self._channel is not None:
             self._context.comm.at_step(self._context.steps)
             self.packed.record()
             with self._context.device.side():
                 self.packed.wait()
-                self._phase("post", self._channel.post)
+                self._context.timed("post", self._channel.post)
 
     def finish(self, leg: _Leg | None = None) -> None:
         if self._channel is None:
             return
         _, rim, remainder = leg or self._legs[0]
         with self._context.device.side():
-            self._phase("wait", self._channel.wait)
-            self._phase("unpack", self._unpack)
+            self._context.timed("wait", self._channel.wait)
+            self._context.timed("unpack", self._unpack)
             if len(self._stages) > 1:  # a later stage of the rim reads what the interior has computed
                 self.interior_done.wait()
             for name, sweeper in (("rim", rim), ("interior", remainder)):
                 if sweeper is not None:
-                    self._phase(name, sweeper, None)
+                    self._context.timed(name, sweeper, None)
             self.done.record()
         self.interior_done.wait()
         self.done.wait()
-
-    def _phase(self, name: str, action: Callable[..., Result], *args: object) -> Result:
-        if self._context.timeline is None:
-            return action(*args)
-        return self._context.timeline.run(name, self._context.steps, action, *args)

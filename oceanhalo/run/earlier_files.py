@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from oceanhalo.errors import InputError, SetupError
 from oceanhalo.files import Stamp, stamp
 from oceanhalo.output import checkpoint, hdf5, reading
-from oceanhalo.output.claim import lost
+from oceanhalo.output.claim import checkpoint_beside, lost
 from oceanhalo.output.frames import REMEDY
 from oceanhalo.output.gauge_csv import csv_beside
 from oceanhalo.run.output import Output
@@ -29,20 +29,22 @@ class Found(NamedTuple):
 
 
 class _Left(NamedTuple):
+    """How the last run left the files."""
+
     output: Stamp | None
     checkpoint: str | None
     frames: int
 
 
-class Lookout:
-    """For rank 0."""
+class EarlierFiles:
+    """The output and checkpoint that are on the disk already. For rank 0."""
 
     def __init__(self, path: Path, output: Output) -> None:
-        self._path, self._checkpoint, self._output = path, checkpoint.path_beside(path), output
+        self._path, self._checkpoint, self._output = path, checkpoint_beside(path), output
         self._left: _Left | None = None
         self._finished = 0
 
-    def first(self) -> Found:
+    def before_first_run(self) -> Found:
         output, has_checkpoint = self._output, self._checkpoint.exists()
         if has_checkpoint and not self._path.exists() and not output.overwrite:
             raise self._orphaned()
@@ -62,11 +64,11 @@ class Lookout:
             )
         return Found([], None, {})
 
-    def leave(self, written: int) -> None:
+    def note_end_of_run(self, written: int) -> None:
         """Note how a run leaves the files. A resumed one may not have written all their frames again yet."""
         self._left = _Left(stamp(self._path), self._checkpoint_text(), max(written, self._finished))
 
-    def again(self) -> Found:
+    def before_later_run(self) -> Found:
         """No lock holds the files between two runs, so another job may have replaced them, or taken them further."""
         left, now = self._left, stamp(self._path)
         if not (left and left.output and now) or now.inode != left.output.inode:

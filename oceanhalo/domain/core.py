@@ -1,0 +1,140 @@
+"""The inside of a Domain: its fields, and the stencils that have been traced on them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from oceanhalo.domain import binding
+from oceanhalo.domain.catalogue import Catalogue
+from oceanhalo.domain.context import Context
+from oceanhalo.domain.derived import Derived, DerivedCore
+from oceanhalo.domain.field import Field, FieldCore, stored_of
+from oceanhalo.domain.halo.halos import Halos, addresses_of
+from oceanhalo.domain.keywords import spelled_out
+from oceanhalo.domain.operation import Operation
+from oceanhalo.domain.program import Program
+from oceanhalo.errors import InputError
+from oceanhalo.faces import core_of
+from oceanhalo.grid.box import Index
+from oceanhalo.stencils.captured import Captured
+from oceanhalo.stencils.graph import FieldType
+from oceanhalo.stencils.stencil import Stencil, stencil
+
+Stencils = Callable[..., Any] | Sequence[Callable[..., Any]]
+_MOST_PROGRAMS = 64
+
+
+class _Traced(NamedTuple):
+    program: Program
+    captured: Captured
+    names: set[str]
+    """The names of the fields on whose presence the trace depends."""
+
+
+class DomainCore:
+    """The caller of any method holds the `turn`."""
+
+    def __init__(self, context: Context) -> None:
+        self.context, self.comm, self.device = context, context.comm, context.device
+        self.storage, self.turn = context.storage, context.turn
+        self.halos = Halos(context)
+        self.catalogue = Catalogue(self.halos)
+        self.programs: dict[Any, _Traced] = {}
+        self._derived: dict[Any, Derived] = {}
+
+    def add_field(self, kind: FieldType, values: Any, halo: Index) -> Field:
+        self.context.layout.require_fit(halo, f"Field {kind.name}")
+        self.storage.widen(halo)
+        self.storage.require_room(0 if kind.one_axis else 1)
+        field = Field(FieldCore(self.halos, kind, halo))
+        field.set(values)
+        self.catalogue.fields[kind.name] = field
+        self._drop_traces({kind.name})  # the name may now bind where a default or a metric did
+        return field
+
+    def forget(self, names: Iterable[str]) -> None:
+        """Drop those of these fields that there are."""
+        self._drop_traces({name for name in names if self.catalogue.fields.pop(name, None)})
+
+    def stencils(
+        self, stencils: Stencils, steps: int, keywords: Mapping[str, Any], stops: Sequence[int] | None = None
+    ) -> Operation:
+        """A stencil, or a list in turn, for some steps."""
+        self.halos.require_idle()
+        program = self.program(stencils, given := spelled_out(keywords))
+        return program.operation(program.fields, steps, given, stops)
+
+    def program(self, stencils: Stencils, keywords: Mapping[str, Any]) -> Program:
+        """Traced now, or before if nothing that the stencils take from outside has changed since."""
+        listed = tuple(stencils) if isinstance(stencils, list | tuple) else (stencils,)
+        key = (listed, *[(name, value) if type(value) is Field else name for name, value in keywords.items()])
+        try:
+            program, captured, _ = self.programs[key]
+            if not captured.changed():
+                return program
+        except (KeyError, TypeError):
+            pass
+        traced = [stencil(each) for each in listed]
+        if not traced:
+            raise InputError("The list of stencils is empty. Give at least one.")
+        binding.require_used(traced, keywords)
+        program = Program(self.catalogue, [binding.kernel_of(self.catalogue, each, keywords) for each in traced])
+        _make_room(self.programs)
+        self.programs[key] = _Traced(program, Captured(*traced), _names(traced, keywords, program))
+        return program
+
+    def derived(self, expression: Callable[..., Any], keywords: Mapping[str, Any]) -> Derived:
+        if not all(isinstance(value, float | int | Field) for value in keywords.values()):
+            return Derived(DerivedCore(self.catalogue, stencil(expression), keywords))
+        key = (expression, *((name, repr(value), value) for name, value in keywords.items()))  # since 0.0 == -0.0
+        if key not in self._derived:
+            _make_room(self._derived)
+            self._derived[key] = Derived(DerivedCore(self.catalogue, stencil(expression), keywords))
+        return self._derived[key]
+
+    def exchange(self, given: Sequence[str | Field]) -> tuple[Operation, Operation]:
+        """The start and the end of an exchange, which fills the ghosts that these fields' `data` shows."""
+        fields = self._chosen(given)
+        stored, names = [stored_of(field) for field in fields], [field.name for field in fields]
+        exchange = self.halos.exchange(stored, [core_of(field).halo for field in fields])
+
+        def start() -> None:
+            exchange.start(addresses_of(stored))
+            self.halos.in_flight.update(names)
+
+        def finish() -> None:
+            self.halos.in_flight.difference_update(names)
+            exchange.finish()
+
+        return Operation(start, stored, agreed=()), Operation(finish)
+
+    def _chosen(self, given: Sequence[str | Field]) -> list[Field]:
+        if not given:
+            raise InputError('Name the fields to exchange, as in domain.exchange("T").')
+        fields = {
+            field.name: field for field in (each if isinstance(each, Field) else self.catalogue[each] for each in given)
+        }
+        for name, field in fields.items():
+            if core_of(field).context is not self.context:
+                raise InputError(f"Field {name} belongs to another domain.")
+            if not any(core_of(field).halo):
+                raise InputError(f"Field {name} has no ghosts to fill. Make it with domain.field(..., halo=1).")
+            if name in self.halos.in_flight:
+                raise InputError(f"Field {name} is already being exchanged. Let that block end first.")
+        return [fields[name] for name in sorted(fields) if not fields[name].constant]
+
+    def _drop_traces(self, names: set[str]) -> None:
+        """Those that fields of these names bear on."""
+        self.programs = {key: each for key, each in self.programs.items() if not names & each.names}
+        for key, core in [(key, core_of(each)) for key, each in self._derived.items()]:
+            if names & _names([core.stencil], core.keywords, core.program):
+                del self._derived[key]
+
+
+def _names(stencils: Sequence[Stencil], keywords: Mapping[str, Any], program: Program) -> set[str]:
+    passed = {value.name for value in keywords.values() if isinstance(value, Field)}
+    return passed | {kind.name for kind in program.kinds} | {name for each in stencils for name in each.parameters}
+
+
+def _make_room(cache: dict[Any, Any]) -> None:
+    if len(cache) >= _MOST_PROGRAMS:
+        del cache[next(iter(cache))]

@@ -1,0 +1,36 @@
+"""Operations: the collective pieces of work that a step is a list of."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from oceanhalo.domain.context import Context
+from oceanhalo.domain.storage import StoredField
+
+
+class Operation(NamedTuple):
+    """Stencils, an exchange, a transform, a paint or a read-out, with its arguments checked and not yet run."""
+
+    run: Callable[[], object]
+    uses: Sequence[StoredField] = ()
+    """The fields that it reads or steps. One that an exception left half stepped is refused."""
+    sets: Sequence[StoredField] = ()
+    """The fields that it gives new values throughout. A model restarts its stepper after that."""
+    agreed: tuple[object, ...] | None = None
+    """What all ranks must have given alike. Its messages carry a stamp of this. None if it stamps them itself."""
+
+
+def perform(context: Context, *operations: Operation) -> None:
+    """Run them in order. The caller holds the domain's turn."""
+    for run, uses, sets, agreed in operations:
+        context.storage.require_whole(uses)
+        if agreed is None and not sets:  # a small step of stencils would feel the cost of the blocks below
+            run()
+            continue
+        with context.storage.writing(sets), context.calling(*agreed or ()):
+            run()
+
+
+def in_phase(context: Context, phase: str, *operations: Operation) -> Operation:
+    """These operations as one, which a timeline shows under this name."""
+    return Operation(functools.partial(context.timed, phase, perform, context, *operations))

@@ -1,0 +1,274 @@
+"""The inside of a Model: its equations, its stepper, and the taking of steps."""
+
+import itertools
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oceanhalo.domain import binding
+from oceanhalo.domain.description import Description
+from oceanhalo.domain.domain import Domain
+from oceanhalo.domain.field import Field, stored_of
+from oceanhalo.domain.keywords import is_array
+from oceanhalo.domain.operation import perform
+from oceanhalo.domain.quantity import Quantity
+from oceanhalo.errors import InputError, suggest
+from oceanhalo.faces import core_of
+from oceanhalo.models import arguments
+from oceanhalo.models.clock import Clock
+from oceanhalo.models.descriptions import OutputDescription
+from oceanhalo.models.restart import Restart
+from oceanhalo.models.steppers import Evaluation, Gaps, Stepper
+from oceanhalo.models.stepping import STEP_END, WEIGHT, Parts, stepping
+from oceanhalo.models.window import Window
+from oceanhalo.readers.series import Series
+from oceanhalo.stencils.scalars import PerStep, per_step, scalar_value
+from oceanhalo.stencils.stencil import Stencil, stencil
+
+_MOST_STEPS = 5040
+"""In one apply whose scalars vary. Every usual number of steps for each exchange divides it."""
+
+
+StableStep = float | Callable[[], float] | None
+
+
+class ModelCore:
+    """A built-in model has a subclass. It is ready after `begin`, and the caller of any method holds the `turn`."""
+
+    windows: Sequence[Window] = ()
+    checked_by_stable_step: Collection[str] = ()
+    """Fields in which a NaN, or any of the `faults`, makes `stable_step` raise an error."""
+    cfl_every = 96
+    built_in_rates = 0
+    """How many of the stencils of tendencies are the model's own, and not the user's."""
+
+    def __init__(self) -> None:
+        self.clock = Clock()
+        self.scalars: dict[str, Any] = {}
+
+    def begin(
+        self, domain: Domain, tendencies: Stencil, scheme: Stepper, scalars: dict[str, Any], stable_step: StableStep
+    ) -> None:
+        self.domain, self.context, self.turn = domain, core_of(domain).context, core_of(domain).turn
+        self.clock, self.scalars, self.scheme, self._stable_step = Clock(), scalars, scheme, stable_step
+        self._weights = [WEIGHT.format(age) for age in range(scheme.kept + 1)]
+        self.fields: dict[str, Field] = {}
+        """Those that evolve."""
+        self._history: dict[str, list[Field]] = {}
+        self._checked: dict[str, Any] = {}
+        """The scalars that are known to be functions of time."""
+        self.parts = Parts()
+        self.take_equations(tendencies)
+        self.sets = self.count_sets()
+
+    @property
+    def state(self) -> dict[str, Field]:
+        return self.fields | {field.name: field for kept in self._history.values() for field in kept}
+
+    def set(self, values: dict[str, Any]) -> None:
+        for name in values:
+            if name not in self.fields:
+                raise InputError(f"The model has no field {name!r} to set. {suggest(name, self.fields)}")
+        for name, value in values.items():
+            self.fields[name].set(value)
+        self.notice_sets()
+
+    def add(self, tendencies: Callable[..., Any], scalars: Mapping[str, Any]) -> None:
+        self.notice_sets()
+        arguments.require_new(scalars, self.scalars, self.step.parameters)
+        self._add(stencil(tendencies), scalars)
+        self._restart_stepper()
+
+    def stable_step(self) -> float | None:
+        return self._stable_step() if callable(self._stable_step) else self._stable_step
+
+    def describe(self) -> Description:
+        return self.domain.describe(self.step, **_trial(self.scalars, [*self._weights, *self._times]))
+
+    def output(self) -> OutputDescription:
+        return OutputDescription(list(self.fields))
+
+    def restart(self) -> Restart:
+        weights = {name: np.asarray(each, float).tolist() for name, each in self.scalars.items() if _is_weights(each)}
+        return Restart(self.clock, self.scalars, self.series(), self.windows, weights, self.after_restore)
+
+    def advance(self, dt: float, steps: int) -> None:
+        self.notice_sets()
+        self.require_forcing(self.clock.time + steps * dt)
+        self.clock.use_step(dt)
+        varying = {name: v for name, v in self.scalars.items() if callable(v) or isinstance(v, PerStep)}
+        for name, value in varying.items():
+            if not callable(value):
+                varying[name] = scalar_value(name, value, steps)
+            elif self._checked.get(name) is not value:
+                arguments.require_of_time(name, value, self.domain.rank)
+                self._checked[name] = value
+        done = 0
+        while done < steps:
+            done += self._advance(dt, steps - done, {n: v if callable(v) else v[done:] for n, v in varying.items()})
+
+    def _advance(self, dt: float, steps: int, varying: Mapping[str, Any]) -> int:
+        """As many of the steps as one table of scalars can hold. The clock counts those taken, whatever stops them."""
+        evaluations, gaps = self.scheme.step(dt, self.clock.gaps)
+        if gaps != self.clock.gaps or len(evaluations) > 1 or varying or self._times:
+            return self._advance_by_table(dt, min(steps, _MOST_STEPS), varying)
+        weights, began = dict(zip(self._weights, evaluations[0].weights, strict=True)), self.context.steps
+        try:
+            self._apply(steps, self.scalars | weights)
+        finally:
+            self._tick(self.context.steps - began, gaps)
+        return steps
+
+    def _advance_by_table(self, dt: float, steps: int, varying: Mapping[str, Any]) -> int:
+        planned, gaps = self._plan(dt, steps)
+        times, columns = self._per_evaluation(planned, varying)
+        # How many evaluations have been made as each step ends.
+        ends, began = 1 + np.flatnonzero(np.diff([step for step, _ in planned], append=-1)), self.context.steps
+        try:
+            for part in self._with_forcing_loaded(times):
+                scalars = self.scalars | {name: per_step(column[part]) for name, column in columns.items()}
+                self._apply(len(times[part]), scalars, (ends - part.start).tolist())
+        finally:
+            made = self.context.steps - began
+            taken = int(np.searchsorted(ends, made, "right"))
+            self._tick(taken, gaps if taken == steps else self._plan(dt, taken)[1])
+            if made and made != ends[max(taken - 1, 0)]:
+                self.context.storage.spoil(self.state)
+        return steps
+
+    def _apply(self, evaluations: int, scalars: Mapping[str, Any], stops: Sequence[int] | None = None) -> None:
+        perform(self.context, core_of(self.domain).stencils(self.step, evaluations, scalars, stops))
+
+    def _tick(self, steps: int, gaps: Gaps) -> None:
+        self.clock.tick(steps, gaps)
+        self.context.clock = self.clock.time
+
+    def _plan(self, dt: float, steps: int) -> tuple[list[tuple[int, Evaluation]], Gaps]:
+        planned: list[tuple[int, Evaluation]] = []
+        gaps, before = self.clock.gaps, None
+        for step in range(steps):
+            if gaps != before:
+                before, (evaluations, gaps) = gaps, self.scheme.step(dt, gaps)
+            planned += [(step, evaluation) for evaluation in evaluations]
+        return planned, gaps
+
+    def _per_evaluation(
+        self, planned: list[tuple[int, Evaluation]], varying: Mapping[str, Any]
+    ) -> tuple[NDArray[Any], dict[str, Any]]:
+        """The time of each evaluation, and the table of the scalars that vary."""
+        clock, steps = self.clock, np.array([step for step, _ in planned])
+        times = clock.start + (clock.count + steps) * clock.dt + [each.delay for _, each in planned]
+        ends = np.where(np.diff(steps, append=-1), clock.start + (clock.count + steps + 1) * clock.dt, math.nan)
+        columns = dict(zip(self._weights, np.array([each.weights for _, each in planned]).T, strict=True))
+        for name, value in varying.items():
+            columns[name] = [value(time) for time in times.tolist()] if callable(value) else value[steps]
+        return times, columns | {name: times if name == "time" else ends for name in self._times}
+
+    def _with_forcing_loaded(self, times: NDArray[Any]) -> Iterator[slice]:
+        """Runs of evaluations that lie between the same two records of each series."""
+        records = np.array([window.record(times) for window in self.windows]).reshape(-1, len(times))
+        cuts = 1 + np.flatnonzero(np.diff(records).any(axis=0))
+        for start, stop in itertools.pairwise([0, *cuts, len(times)]):
+            for window, record in zip(self.windows, records[:, start], strict=True):
+                window.load(int(record))
+            yield slice(start, stop)
+
+    def take_equations(self, tendencies: Stencil) -> None:
+        self._add(tendencies, {})
+
+    def _add(self, tendencies: Stencil, scalars: Mapping[str, Any]) -> None:
+        # The model's own stencil must take all its scalars, so that a mistyped one is refused.
+        known = {name: v for name, v in self.scalars.items() if name in tendencies.parameters or not self.fields}
+        trial = _trial({**known, **scalars}, self.times_for(tendencies))
+        arguments.require_bound(tendencies, [*self.domain.fields, *trial, *core_of(self.domain).catalogue.metric_names])
+        writes = self.domain.describe(tendencies, **trial).writes
+        arguments.require_no_scalars(
+            writes, [n for n, v in (self.scalars | dict(scalars)).items() if not isinstance(v, Field)]
+        )
+        for name in writes:
+            if name not in self.fields and self.scheme.kept and f"{name}_tendency_1" in self.domain:
+                raise InputError(f"Another model already steps {name}. Use its add(), or make a new Domain.")
+            if name in self.fields and name not in self._history:
+                raise InputError(f"{type(self).__name__} steps {name} by its own scheme, and takes no tendency for it.")
+        for name in (name for name in writes if name not in self.fields):
+            field = self.fields[name] = self.domain[name]
+            ages = range(1, self.scheme.kept + 1)
+            self._history[name] = [self.domain.field(f"{name}_tendency_{age}", stagger=field.stagger) for age in ages]
+        self.scalars |= scalars
+        self.use(self.parts._replace(rates=(*self.parts.rates, tendencies)))
+
+    def use(self, parts: Parts) -> None:
+        history = {name: [field.name for field in kept] for name, kept in self._history.items()}
+        self.parts, self.step = parts, stepping(parts, history, self._weights)
+        self._times = self.times_for(self.step)
+
+    def times_for(self, step: Stencil) -> list[str]:
+        """The stencil's parameters that the clock fills."""
+        taken = {*self.scalars, *self.domain.fields}
+        return [name for name in ("time", STEP_END) if name in step.parameters and name not in taken]
+
+    def count_sets(self) -> dict[str, int]:
+        return {name: stored_of(field).sets for name, field in self.fields.items()}
+
+    def notice_sets(self) -> None:
+        """Catch up with the fields that the user has set since the last call."""
+        if self.count_sets() != self.sets:
+            self.after_set()
+            self._restart_stepper()
+
+    def _restart_stepper(self) -> None:
+        """Drop the kept tendencies, which belong to another state or to other equations."""
+        for kept in self._history.values():
+            for field in kept:
+                field.set(0.0)
+        self.clock.gaps, self.sets = (), self.count_sets()
+
+    def series(self) -> dict[str, Series]:
+        """The series that drive the model, by the name of what each drives."""
+        return {name: value for name, value in self.scalars.items() if isinstance(value, Series)}
+
+    def require_forcing(self, until: float, *, whole_run: bool = False) -> None:
+        """Check that the forcing reaches this time. Only a Simulation knows that it is the end of the whole run."""
+        for window in self.windows:
+            window.require(self.clock.time, until)
+        if self.clock.steps == 0:
+            self.clock.began = self.clock.time
+        self.clock.horizon = max(self.clock.horizon, until)
+        if self.domain.rank == 0 and (series := self.series()):
+            arguments.warn_of_misses(series, self.clock.began, self.clock.horizon, may_go_on=not whole_run)
+
+    def written_equations(self) -> list[str]:
+        """A fingerprint of each stencil that the user wrote. A built-in model's own follow from its options."""
+        rates = self.parts.rates[self.built_in_rates :]
+        return [
+            binding.fingerprint(core_of(self.domain).catalogue, each, _trial(self.scalars, self._times))
+            for each in rates
+        ]
+
+    def faults(self) -> list[tuple[Quantity, str]]:
+        """Quantities that are positive where the state is finite but wrong, and what that means."""
+        return []
+
+    def reloaded(self) -> list[str]:
+        """The fields that hold records of a forcing file, which the model sets by itself as it goes."""
+        return [field.name for window in self.windows for field in window.fields]
+
+    def after_set(self) -> None:
+        """For a model that has to bring a new state into line."""
+
+    def after_restore(self) -> None:
+        """The fields were set from a checkpoint, which the kept tendencies still belong to."""
+        self.sets = self.count_sets()
+
+
+def _trial(scalars: Mapping[str, Any], more: Sequence[str]) -> dict[str, Any]:
+    """Keywords that trace as the real ones will."""
+    kept = {name: value for name, value in scalars.items() if is_array(value) or isinstance(value, Field)}
+    return dict.fromkeys([*scalars, *more], 0.0) | kept
+
+
+def _is_weights(value: Any) -> bool:
+    return is_array(value) and np.asarray(value).dtype != object

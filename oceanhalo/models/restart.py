@@ -1,0 +1,60 @@
+"""A model's part of a checkpoint, other than its fields."""
+
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from oceanhalo.models.clock import Clock
+from oceanhalo.models.fingerprints import Formula, changed, digest, records_used
+from oceanhalo.models.window import Window
+from oceanhalo.readers.series import Series
+
+
+@dataclass
+class Restart:
+    """Made by `ModelCore.restart`. Its methods are collective."""
+
+    clock: Clock
+    scalars: dict[str, Any]
+    series: Mapping[str, Series]
+    windows: Sequence[Window]
+    settings: dict[str, Any]
+    """What a resumed run must share with its checkpoint, besides scalars and constant fields."""
+    after_restore: Callable[[], None]
+
+    def state(self) -> dict[str, Any]:
+        """As JSON can hold it. The key "felt" has the fingerprints of the forcing."""
+        began, now = self.clock.began, self.clock.time
+        scalars = {name: float(value) for name, value in self.scalars.items() if isinstance(value, numbers.Real)}
+        maps = {window.name: window.used_maps(began, now) for window in self.windows}
+        used = {"began": began, "digests": self.digests(began, now), "maps": maps}
+        return self.clock.state() | {"scalars": scalars, "felt": used}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """Call it after the fields have been restored."""
+        self.clock.restore(state)
+        self.clock.began = state["felt"]["began"] if "felt" in state else 0.0
+        self.scalars |= state["scalars"]
+        self.after_restore()
+
+    def require_same_forcing(self, state: Mapping[str, Any], now: float) -> None:
+        """Refuse a checkpoint whose run had other forcing up to its time. The model's state is left as it is."""
+        if "felt" in state:
+            require_digests(state["felt"]["digests"], self.digests(state["felt"]["began"], now), now)
+            for window in self.windows:
+                window.require_maps(state["felt"]["maps"][window.name], now)
+
+    def digests(self, began: float, now: float) -> dict[str, str]:
+        found = {}
+        for name, series in self.series.items():
+            used = records_used(series.times, began, now)
+            found[name] = digest(series.times[used], series.values[used])
+        found |= {name: repr(each) for name, each in self.scalars.items() if isinstance(each, Formula)}
+        return found | {window.name: window.used_times(began, now) for window in self.windows}
+
+
+def require_digests(stored: Mapping[str, str], present: Mapping[str, str], now: float) -> None:
+    for name in (*present, *stored):
+        if stored.get(name) != present.get(name):
+            raise changed(name, now)

@@ -1,0 +1,51 @@
+"""A file of ours to look into, which is what `inspect` and `plot` work on."""
+
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+
+from oceanhalo.output import damage, dates, hdf5, reading
+
+
+@dataclass
+class OutputFile:
+    """A Simulation's output. An application that has files or pictures of its own has a subclass."""
+
+    path: Path
+
+    def inspect(self) -> dict[str, Any]:
+        return reading.inspect(self.path)
+
+    def is_finished(self) -> bool:
+        """Without reading any field."""
+        with hdf5.opened(self.path, "output") as file:
+            return len(reading.finished_times(file)) == len(file["time"])
+
+    def first_difference(self, other: Path) -> str | None:
+        return reading.first_difference(self.path, other)
+
+    def plot(self, out: Path | None, field: str | None, frame: int, **options: Any) -> Path:
+        from oceanhalo.plots import frames  # matplotlib is slow to import
+
+        return frames.plot(self.path, out, field, frame, **options)
+
+    def headline(self, found: dict[str, Any]) -> str:
+        """How far the run has come, from what `inspect` found."""
+        span = f", from {found['first_time']:g} to {found['last_time']:g} s" if found["frames"] else ""
+        if "last_date" in found:
+            span += f" ({dates.readable(found['first_date'])} to {dates.readable(found['last_date'])})"
+        return (
+            f"{'not ' * (not found['finished'])}finished: {found['frames']} of {found['planned_frames']} frames{span}"
+        )
+
+
+def peek(path: Path) -> tuple[str, list[str]]:
+    """A file's kind and the names in it. What cannot be read is empty, and the file's reader will say why."""
+    kind, names = "", []
+    with contextlib.suppress(*damage.FAILURES), damage.Stream(path) as stream, h5py.File(stream, "r") as file:
+        kind = hdf5.text(file.attrs.get("oceanhalo_file", ""))
+        names = list(file)
+    return kind, names
