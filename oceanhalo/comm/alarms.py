@@ -87,7 +87,7 @@ def _where() -> tuple[Call | None, object]:
 
 def _frame(call: Call) -> FrameType | None:
     # Python documents this function, and has no other way to see another thread's stack.
-    return sys._current_frames().get(call.thread)  # noqa: SLF001, RUF100
+    return sys._current_frames().get(call.thread)  # noqa: SLF001
 
 
 def _report(call: Call, seconds: float, ending: str = "") -> str:

@@ -48,7 +48,8 @@ class Routine(Protocol):
     """A hand-written kernel, which each device has under one name."""
 
     def __call__(self, count: int, *arguments: Any) -> None:
-        """Run it on this many items. An array goes as its pointer, and a tuple of integers as one table."""
+        """Run it on this many items. An argument is a number, a record (see `records`), an array, or a plain tuple of
+        three arrays, one for each axis."""
 
 
 class Fourier(Protocol):

@@ -1,7 +1,7 @@
 """Records: the NamedTuples that hand-written kernels take as structs, with the same field names on every device.
 
-A field is an `int` or a `float` of 8 bytes, another record, a `tuple[X, ...]` of one X for each of the three axes, or
-an `Annotated[Array, X]`, which is a pointer to the Xs in a NumPy array.
+A field is an `int` or a `float` of 8 bytes, another record, or a `tuple[X, ...]` of one X for each of the three axes.
+On the CPU it may also be `Any`, for a bare address, or `Annotated[Array, X]`, for a pointer to an array of X.
 """
 
 import functools
@@ -17,10 +17,14 @@ def fields_of(kind: type) -> dict[str, Any]:
     return get_type_hints(kind, include_extras=True)
 
 
+def bytes_of(record: tuple[Any, ...]) -> bytes:
+    """A record as a C struct, or a plain tuple of three arrays as their addresses."""
+    return struct.pack("3q" if type(record) is tuple else _format(type(record)), *_numbers(record))
+
+
 def packed(*records: tuple[Any, ...]) -> NDArray[np.int64]:
-    """Records as an array of C structs. Keep them for as long as it is used, if they point to arrays."""
-    structs = (struct.pack(_format(type(record)), *_numbers(record)) for record in records)
-    return np.frombuffer(b"".join(structs), np.int64)
+    """Records as an array of structs. Keep them for as long as it is used, if they point to arrays."""
+    return np.frombuffer(b"".join(map(bytes_of, records)), np.int64)
 
 
 @functools.cache

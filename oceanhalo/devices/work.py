@@ -56,6 +56,41 @@ class Sweep(NamedTuple):
     """The indices that the buffers have."""
 
 
+class Mesh(NamedTuple):
+    """An array, as the particle kernels see it. Each member is x first, and positions are integers."""
+
+    shift: Index
+    """The number of low bits in a position that lie within its cell."""
+    origin: Index
+    """The position of entry 0."""
+    stride: Index
+
+
+class Tiling(NamedTuple):
+    """The tiles, likewise: this rank's positions from `lo` up to `hi`, and the number of tiles along each axis."""
+
+    shift: Index
+    lo: Index
+    hi: Index
+    counts: Index
+
+
+class Rows(NamedTuple):
+    """A box of painted sums and the field that takes them: its size, and the strides of each."""
+
+    width: int
+    height: int
+    sums_row: int
+    sums_plane: int
+    row: int
+    plane: int
+
+
+class SpectrumBlock(NamedTuple):
+    shape: Index
+    times_i: int
+
+
 Poll = Callable[[], bool]
 """Lets messages move, and says whether all have arrived."""
 

@@ -80,7 +80,7 @@ class ParticlesCore:
         def run() -> None:
             if len({field.buffer.shape for field in fields}) > 1:
                 self.context.storage.refit(fields)
-            self._sample("kick", fields, *map(self.real, names), first, second)
+            self._sample("kick", fields, tuple(map(self.real, names)), first, second)
 
         return Operation(run, fields)
 
@@ -99,8 +99,9 @@ class ParticlesCore:
         self._domain.halos.fill(fields, self.context.storage.axes)
         kind, shape = fields[0].kind, fields[0].buffer.shape
         mesh = self.geometry.mesh(kind.stagger, self.geometry.x_first(times(shape.strides, kind.varies)))
-        starts = [field.buffer.view(_FIRST_ENTRY) for field in fields]
-        self._mover.run(routine, self.store.count, *self._mover.positions(), mesh, *starts, *arguments)
+        starts = tuple(field.buffer.view(_FIRST_ENTRY) for field in fields)
+        read = starts if len(starts) > 1 else starts[0]
+        self._mover.run(routine, self.store.count, self._mover.positions(), mesh, read, *arguments)
 
     def add(self, positions: Any, ids: Any, attributes: Mapping[str, Any] | None, local: bool) -> None:
         comm, what = self.comm, "adding particles"

@@ -1,19 +1,21 @@
-"""Positions as whole numbers: a cell's index, followed by the bits of the way through it.
+"""Positions as whole numbers: a cell's index, followed by the bits of its fraction of that cell.
 
 So a position is as precise at the far end of the box as at the near one, has exactly one owner, and does not
 depend on the layout. All here is x first.
 """
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from oceanhalo.devices.work import Mesh, Tiling
 from oceanhalo.errors import InputError
 from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.box import Index
-from oceanhalo.grid.grid import cell_counts, own_axes
+from oceanhalo.grid.grid import own_axes
 from oceanhalo.grid.layout import Tile
 
 _BITS = {4: 31, 8: 52}
@@ -55,17 +57,21 @@ class Geometry:
         lower, upper = self.axes[name].bounds
         return np.asarray(np.minimum(lower + whole / self.per_length(name), np.nextafter(upper, lower)))
 
-    def tiles(self) -> tuple[int, ...]:
-        """The kernels' table of that name."""
+    def tiling(self) -> Tiling:
         tile, shifts = self._tile, self._shifts()
-        ends = [at << shift for end in tile.box for at, shift in zip(self.x_first(end), shifts, strict=True)]
-        return (*shifts, *ends, *self.x_first(cell_counts(tile.grid)), *self.x_first(tile.layout.counts))
+        lo, hi = (tuple(map(operator.lshift, self.x_first(end), shifts)) for end in tile.box)
+        return Tiling(shifts, lo, hi, self.x_first(tile.layout.counts))
 
-    def mesh(self, stagger: Index, strides: Sequence[int], ghosts: int = 0) -> tuple[int, ...]:
-        """Likewise, for an array whose entry 0 is this many before the tile's first. `strides` are x first."""
+    def cuts(self) -> NDArray[np.int64]:
+        """The layout's cuts along each of the grid's axes in turn."""
+        order = own_axes(self._tile.grid, (0, 1, 2))[::-1]
+        return np.concatenate([self._tile.layout.cuts[axis] for axis in order], dtype=np.int64)
+
+    def mesh(self, stagger: Index, strides: Sequence[int], ghosts: int = 0) -> Mesh:
+        """For an array whose entry 0 is `ghosts` before the tile's first. `strides` are x first."""
         parts = zip(self.x_first(self._tile.box.lo), self.x_first(stagger), self._shifts(), strict=True)
         origins = [(2 * (lo - ghosts) + (not faces)) << shift >> 1 for lo, faces, shift in parts]
-        return (*self._shifts(), *origins, *_three(strides))
+        return Mesh(self._shifts(), tuple(origins), _three(strides))
 
     def x_first(self, index: Index) -> tuple[int, ...]:
         return _three(own_axes(self._tile.grid, index)[::-1])

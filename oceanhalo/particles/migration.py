@@ -19,7 +19,9 @@ _FOR_ANY_AXES = ("drift", "over_cosine", "take", "fill", "to_field")
 class Mover:
     def __init__(self, context: Context, geometry: Geometry, particles: store.Store) -> None:
         self._context, self._device, self._geometry, self._store = context, context.device, geometry, particles
-        self._tiles = geometry.tiles()
+        self._tiling, cuts = geometry.tiling(), geometry.cuts()
+        self._cuts = self._device.empty(cuts.size, cuts.dtype)
+        self._device.write(self._cuts, cuts)
         self._counters = self._device.empty(2 + context.comm.size, np.int32)
         self.fault = self._device.empty(1, np.int32)
         """Set by a drift that met a step that is not finite."""
@@ -29,18 +31,22 @@ class Mover:
         dimensions = 3 if name in _FOR_ANY_AXES else len(self._geometry.axes)
         self._device.routine("particles", name, dimensions)(count, *arguments)
 
-    def positions(self) -> list[Array]:
+    def positions(self) -> tuple[Array, ...]:
         """The kernels take three columns, and read those that the grid has."""
-        return [self._store.columns[name] for name in (*self._geometry.axes, "x", "x")[:3]]
+        return tuple(self._store.columns[name] for name in (*self._geometry.axes, "x", "x")[:3])
+
+    def _owner_lookup(self) -> tuple[Any, ...]:
+        """The arguments from which a kernel finds each particle's owner."""
+        return self.positions(), self._tiling, self._cuts
 
     def migrate(self) -> bool:
-        """Straight to the owner, however far it is. Says whether any rank had a fault. Collective."""
+        """Send each particle straight to its owner, however far. Says whether any rank had a fault. Collective."""
         comm, device, count = self._context.comm, self._device, self._store.count
         sent = np.zeros(comm.size, np.int64)
         if comm.size > 1:
             (leavers,) = self._store.scratch((count, np.int32))
             device.copy(self._counters, 0)
-            self.run("find_leavers", count, *self.positions(), self._tiles, leavers, self._counters, self._counters[2:])
+            self.run("find_leavers", count, *self._owner_lookup(), leavers, self._counters, self._counters[2:])
             sent[:] = device.read(self._counters)[2:]
         rows = np.column_stack([sent, np.full(comm.size, device.read(self.fault)[0], np.int64)])
         received, faults = self._context.timed("wait", comm.alltoall, rows, "migration").T
@@ -58,7 +64,7 @@ class Mover:
         require_countable(total, self._context.comm.rank)
         order, holes, fillers = (device.empty(n, np.int32) for n in (leaving, *[min(leaving, kept)] * 2))
         device.write(self._counters, np.cumsum([0, 0, 0, *sent[:-1]]))
-        self.run("route", leaving, *self.positions(), self._tiles, leavers, kept, self._counters, order, holes, fillers)
+        self.run("route", leaving, *self._owner_lookup(), leavers, kept, self._counters, order, holes, fillers)
         particles.reserve(total)
         for column in particles.columns.values():
             (send,), width = particles.scratch((leaving, column.dtype)), column.dtype.itemsize
@@ -80,9 +86,9 @@ class Mover:
         order, room = particles.scratch((count, np.int32), (count + 1, np.int64))
         bins = room.view(np.int32)[: (math.prod(shape) - 1 >> merged) + 1]
         device.copy(bins, 0)
-        self.run("count_cells", count, *self.positions(), mesh, merged, bins)
+        self.run("count_cells", count, self.positions(), mesh, merged, bins)
         device.running_sum(bins)
-        self.run("order_by_cell", count, *self.positions(), mesh, merged, bins, order)
+        self.run("order_by_cell", count, self.positions(), mesh, merged, bins, order)
         for name in particles.columns:
             column = _words(particles[name])
             spare = room.view(column.dtype)[:count]

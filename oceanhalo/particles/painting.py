@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from oceanhalo.devices.device import Array
+from oceanhalo.devices.work import Rows
 from oceanhalo.domain.halo.halos import Halos
 from oceanhalo.domain.storage import StoredField, owned_box
 from oceanhalo.domain.trailing import strides_of, trailing_box, trailing_view
@@ -35,8 +36,8 @@ class Painter:
         sums = self.sums(stagger, weights, unit)
         own = sums[(*[0] * (3 - len(context.grid.axes)), *[slice(1, None)] * len(context.grid.axes))]
         target = trailing_view(context.grid, field.buffer, owned_box(context.tile, field.kind))
-        box = (*target.shape[:0:-1], *strides_of(sums)[1::-1], *strides_of(target)[1::-1])
-        self._mover.run("to_field", target.size, own, target, box, 1 / unit)
+        rows = Rows(*target.shape[:0:-1], *strides_of(sums)[1::-1], *strides_of(target)[1::-1])
+        self._mover.run("to_field", target.size, own, target, rows, 1 / unit)
 
     def sums(self, stagger: tuple[int, ...], weights: Array | None, unit: float) -> Array:
         context, store, names = self._context, self._store, list(self._context.grid.axes)
@@ -44,6 +45,6 @@ class Painter:
         context.device.copy(sums, 0)
         mesh = self._geometry.mesh(stagger, strides_of(sums)[::-1][: len(names)], ghosts=1)
         given = (store.scratch((0, context.device.dtype))[0], 0) if weights is None else (weights, 1)
-        self._mover.run("paint", store.count, *self._mover.positions(), mesh, sums, self._shape[0], *given, unit)
+        self._mover.run("paint", store.count, self._mover.positions(), mesh, sums, self._shape[0], *given, unit)
         self._halos.fold(sums, stagger)
         return sums

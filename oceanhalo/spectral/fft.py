@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.devices.device import Array
+from oceanhalo.devices.work import SpectrumBlock
 from oceanhalo.domain.core import DomainCore
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field, stored_of
@@ -84,7 +85,7 @@ class FFTCore:
         def run() -> None:
             if (block := self.transform.spectrum).size:
                 reals = [each.view(self.device.dtype) for each in (block if source is None else source, block)]
-                self._green(block.size, *reals, table, (*block.shape[::-1], int(turned)))
+                self._green(block.size, *reals, table, SpectrumBlock(block.shape, int(turned)))
 
         return Operation(run)
 

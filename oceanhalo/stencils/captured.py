@@ -18,7 +18,7 @@ from oceanhalo.guards import Settled, watched
 from oceanhalo.stencils.stencil import Stencil
 
 Probe = Callable[[], Any]
-_Mapping = dict | types.MappingProxyType
+_MAPPINGS = (dict, types.MappingProxyType)
 _LIBRARIES = {"oceanhalo", "numpy", "scipy", *sys.stdlib_module_names}
 _MOST_ITEMS = 4096
 _FUNCTION_PARTS = ("__code__", "__defaults__", "__kwdefaults__")
@@ -100,8 +100,8 @@ def _probes(thing: Any, names: set[str]) -> list[Probe]:
         return [thing.tobytes] if thing.size <= _MOST_ITEMS else []
     if isinstance(thing, set) and len(thing) <= _MOST_ITEMS:
         return [lambda: repr(thing).encode()]
-    if isinstance(thing, list | collections.deque | _Mapping) and len(thing) <= _MOST_ITEMS:
-        keys = thing if isinstance(thing, _Mapping) else range(len(thing))
+    if isinstance(thing, (list, collections.deque, *_MAPPINGS)) and len(thing) <= _MOST_ITEMS:
+        keys = thing if isinstance(thing, _MAPPINGS) else range(len(thing))
         return [thing.__len__, *(functools.partial(_item, thing, key) for key in keys)]
     if isinstance(thing, types.ModuleType):
         return [] if _is_library(thing.__name__) else _entries(vars(thing), names)
@@ -130,7 +130,7 @@ def _entries(namespace: Any, names: set[str]) -> list[Probe]:
 
 def _item(items: Any, key: Any) -> Any:
     try:
-        return items.get(key) if isinstance(items, _Mapping) else items[key]
+        return items.get(key) if isinstance(items, _MAPPINGS) else items[key]
     except IndexError:
         return None
 

@@ -6,6 +6,7 @@ import pytest
 import oceanhalo as oh
 from oceanhalo.comm import transports
 from oceanhalo.grid.grid import own_axes
+from oceanhalo.grid.layout import Layout
 from oceanhalo.particles import store
 from oceanhalo.particles.painting import unit_for
 from oceanhalo.particles.particles import Particles
@@ -40,6 +41,19 @@ def corners(field_grid, positions, stagger):
     for corner in itertools.product(*per_axis):
         indices, weights = zip(*corner, strict=True)
         yield indices[::-1], np.prod(weights, axis=0)
+
+
+@pytest.mark.ranks(6)
+@pytest.mark.backends("cpu", "staged")
+def test_particles_go_to_their_owners_however_unevenly_the_grid_is_cut(job):
+    cuts = ((0, 1), (0, 7, 9), (0, 1, 3, 12))
+    job.patch.setattr("oceanhalo.grid.layout.even_layout", lambda cells, _: Layout(cells, cuts))
+    domain = job.domain(grid(12, 9, periodic="xy"), layout="3x2")
+    assert domain._oh_core.context.tile.layout.cuts == cuts
+    particles = Particles(domain, scattered(domain, 300))
+    assert_owned(job, particles)
+    particles.move(1.0, x=0.4 * lengths(domain)[0], y=0.3 * lengths(domain)[1])
+    assert_owned(job, particles)
 
 
 CASES = [

@@ -48,6 +48,8 @@ def entry(function: Any, kinds: Sequence[Any]) -> Any:
 def _numba_type(kind: Any) -> Any:
     if isinstance(kind, str):
         return types.CPointer(getattr(types, kind.rstrip("*")))
+    if isinstance(kind, tuple):
+        return types.UniTuple(_numba_type(kind[0]), 3)
     if kind in (int, float, Any):
         return types.float64 if kind is float else types.int64
     if get_origin(kind) is tuple:
@@ -55,6 +57,12 @@ def _numba_type(kind: Any) -> Any:
     if get_origin(kind) is Annotated:
         return types.CPointer(_numba_type(get_args(kind)[1]))
     return types.BaseTuple.from_types([_numba_type(each) for each in fields_of(kind).values()], kind)
+
+
+@helper
+def share(thread: Any, count: int) -> Any:
+    """The first of some items that a `tables.Thread` takes, and the one past its last."""
+    return count * thread.number // thread.total, count * (thread.number + 1) // thread.total
 
 
 @helper

@@ -13,6 +13,8 @@ from numpy.typing import DTypeLike, NDArray
 from oceanhalo.compiler.emit_llvm import SLACK
 from oceanhalo.devices import host
 from oceanhalo.devices.cpu import compiler, jit
+from oceanhalo.devices.cpu.tables import Thread
+from oceanhalo.devices.records import bytes_of
 from oceanhalo.devices.work import Poll
 
 _LINE, _PAGE = 64, 4096
@@ -56,14 +58,20 @@ class CpuRuntime:
         return jit.this_processor()
 
     def run_routine(self, file: str, name: str, dimensions: int, count: int, *arguments: Any) -> None:
-        """The kernel gets its thread's number and the number of threads before these arguments."""
-        if count:
-            given = [np.array(each, np.int64) if isinstance(each, tuple) else each for each in (count, *arguments)]
-            types = (int, int, *map(compiler.type_of, given))
-            function = compiler.native(file, name, types, self.dtype.name, dimensions)
-            values = [each.ctypes.data if isinstance(each, np.ndarray) else each for each in given]
-            parts = max(1, min(self.threads, count // _ITEMS_PER_THREAD))
-            on_threads(self.threads, parts, lambda part: function(part, parts, *values))
+        """The kernel gets a `Thread` and the count before these arguments."""
+        if not count:
+            return
+        types = (Thread, int, *map(compiler.type_of, arguments))
+        function, values = compiler.native(file, name, types, self.dtype.name, dimensions), [*map(_by_value, arguments)]
+        parts = max(1, min(self.threads, count // _ITEMS_PER_THREAD))
+        on_threads(self.threads, parts, lambda part: function(bytes_of(Thread(part, parts)), count, *values))
+
+
+def _by_value(argument: Any) -> Any:
+    """An argument in the form that ctypes passes to a kernel. For bytes it passes their address."""
+    if isinstance(argument, np.ndarray):
+        return argument.ctypes.data
+    return bytes_of(argument) if isinstance(argument, tuple) else argument
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""The records that `native.drive` and `native.summarise` take. Axes are in the sweep's order: k, j, i."""
+"""The records that only the CPU's kernels take. Axes are in the sweep's order: k, j, i."""
 
 from typing import Annotated, Any, NamedTuple
 
@@ -10,6 +10,13 @@ from oceanhalo.grid.box import ZERO, Box, Index
 K0, J0, I0, K1, J1, I1, COLD = map(FRAME.index, ("k0", "j0", "i0", "k1", "j1", "i1", "cold"))
 """The places in a stencil kernel's frame that are set for each call."""
 NO_WALL = 2**61
+
+
+class Thread(NamedTuple):
+    """The first argument of a routine: which of the threads that run it this one is."""
+
+    number: int
+    total: int
 
 
 class Blocks(NamedTuple):

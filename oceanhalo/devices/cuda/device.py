@@ -44,7 +44,8 @@ class Gpu(GpuRuntime):
         def run(count: int, *arguments: Any) -> None:
             if count:
                 self.follow_stream()
-                given = tuple(map(sources.by_value, (count, *arguments)))
+                flat = (item for each in arguments for item in (each if type(each) is tuple else (each,)))
+                given = tuple(map(sources.by_value, (count, *flat)))
                 self.kernel(source, name)((-(-count // THREADS),), (THREADS,), given)
 
         return run

@@ -1,11 +1,10 @@
 // The twin of cpu/native/particles.py, which says what the arguments are. Each operation is in the same order.
+// A tuple of three arrays arrives as three pointers.
 
 template <int bytes> struct Whole { typedef word type; };
 template <> struct Whole<4> { typedef int type; };
 typedef Whole<sizeof(real)>::type place;
 
-struct Mesh { word shift[3], origin[3], stride[3]; };
-struct Tiles { word shift[3], lo[3], hi[3], cells[3], counts[3]; };
 struct Point { word at[3]; };
 
 #define POSITIONS const place* __restrict__ x, const place* __restrict__ y, const place* __restrict__ z
@@ -36,41 +35,45 @@ ROUTINE over_cosine(word count, real* target, const real* source, const place* y
     target[n] = (real)((double)source[n] / cos(south + (double)y[n] * radians));
 }
 
-__device__ inline bool is_outside(const Point p, const Tiles& t)
+__device__ inline bool is_outside(const Point p, const Tiling& t)
 {
     bool outside = false;
     EACH_AXIS outside |= p.at[axis] < t.lo[axis] || p.at[axis] >= t.hi[axis];
     return outside;
 }
 
-__device__ inline word owner(const Point p, const Tiles& t)
+__device__ inline word owner(const Point p, const Tiling& t, const word* cuts)
 {
     word rank = 0, stride = 1;
     EACH_AXIS {
-        rank += stride * ((((p.at[axis] >> t.shift[axis]) + 1) * t.counts[axis] - 1) / t.cells[axis]);
+        int tile = 0;
+        for (int count = t.counts[axis]; count > 1; count -= count / 2)
+            if (cuts[tile + count / 2] <= p.at[axis] >> t.shift[axis]) tile += count / 2;
+        rank += stride * tile;
+        cuts += t.counts[axis] + 1;
         stride *= t.counts[axis];
     }
     return rank;
 }
 
-ROUTINE find_leavers(word count, POSITIONS, const Tiles tiles, int* leavers, int* total, int* sent)
+ROUTINE find_leavers(word count, POSITIONS, const Tiling tiling, const word* cuts, int* leavers, int* total, int* sent)
 {
     ITEM(n);
     const Point p = point(x, y, z, n);
-    if (!is_outside(p, tiles)) return;
+    if (!is_outside(p, tiling)) return;
     leavers[atomicAdd(total, 1)] = n;
-    atomicAdd(sent + owner(p, tiles), 1);
+    atomicAdd(sent + owner(p, tiling, cuts), 1);
 }
 
 ROUTINE route(
-    word count, POSITIONS, const Tiles tiles, const int* leavers, word kept, int* cursors, int* order, int* holes,
-    int* fillers)
+    word count, POSITIONS, const Tiling tiling, const word* cuts, const int* leavers, word kept, int* cursors,
+    int* order, int* holes, int* fillers)
 {
     ITEM(n);
     const int leaver = leavers[n];
-    order[atomicAdd(cursors + 2 + owner(point(x, y, z, leaver), tiles), 1)] = leaver;
+    order[atomicAdd(cursors + 2 + owner(point(x, y, z, leaver), tiling, cuts), 1)] = leaver;
     if (leaver < kept) holes[atomicAdd(cursors, 1)] = leaver;
-    if (!is_outside(point(x, y, z, kept + n), tiles)) fillers[atomicAdd(cursors + 1, 1)] = kept + n;
+    if (!is_outside(point(x, y, z, kept + n), tiling)) fillers[atomicAdd(cursors + 1, 1)] = kept + n;
 }
 
 __device__ inline void copy_entry(void* target, word to, const void* source, word from, word width)
@@ -91,7 +94,7 @@ ROUTINE fill(word count, void* column, const int* holes, const int* fillers, con
     if (n < cursors[0]) copy_entry(column, holes[n], column, fillers[n], width);
 }
 
-// The entry below a point, which is then counted from entry 0.
+// The entry below a point. This makes the point relative to entry 0.
 __device__ inline word locate(Point& p, const Mesh& mesh)
 {
     word entry = 0;
@@ -116,22 +119,22 @@ ROUTINE order_by_cell(word count, POSITIONS, const Mesh mesh, word merged, int* 
     order[atomicAdd(ends + (locate(p, mesh) >> merged), -1) - 1] = n;
 }
 
-template <class Real> __device__ inline word weigh(Point p, const Mesh& mesh, Real* ways)
+template <class Real> __device__ inline word weigh(Point p, const Mesh& mesh, Real* fractions)
 {
     const word entry = locate(p, mesh);
     EACH_AXIS {
         const word cell = 1LL << mesh.shift[axis];
-        ways[axis] = (Real)(place)(p.at[axis] & (cell - 1)) * ((Real)1 / (Real)cell);
+        fractions[axis] = (Real)(place)(p.at[axis] & (cell - 1)) * ((Real)1 / (Real)cell);
     }
     return entry;
 }
 
 // Split the mass along the first `axes` axes, the last of them first.
-template <int axes> __device__ inline void spread(word* sums, double mass, const double* ways, const Mesh& mesh)
+template <int axes> __device__ inline void spread(word* sums, double mass, const double* fractions, const Mesh& mesh)
 {
-    const double upper = rint(mass * ways[axes - 1]);
-    spread<axes - 1>(sums, mass - upper, ways, mesh);
-    spread<axes - 1>(sums + mesh.stride[axes - 1], upper, ways, mesh);
+    const double upper = rint(mass * fractions[axes - 1]);
+    spread<axes - 1>(sums, mass - upper, fractions, mesh);
+    spread<axes - 1>(sums + mesh.stride[axes - 1], upper, fractions, mesh);
 }
 
 template <> __device__ inline void spread<0>(word* sums, double mass, const double*, const Mesh&)
@@ -143,12 +146,10 @@ ROUTINE paint(
     word count, POSITIONS, const Mesh mesh, word* sums, word planes, const real* weights, word weighted, double unit)
 {
     ITEM(n);
-    double ways[3];
-    sums += weigh(point(x, y, z, n), mesh, ways);
-    spread<DIMENSIONS>(sums, weighted ? rint((double)weights[n] * unit) : unit, ways, mesh);
+    double fractions[3];
+    sums += weigh(point(x, y, z, n), mesh, fractions);
+    spread<DIMENSIONS>(sums, weighted ? rint((double)weights[n] * unit) : unit, fractions, mesh);
 }
-
-struct Rows { word width, height, sums_row, sums_plane, row, plane; };
 
 ROUTINE to_field(word count, const word* sums, real* field, const Rows b, double factor)
 {
@@ -157,10 +158,11 @@ ROUTINE to_field(word count, const word* sums, real* field, const Rows b, double
     field[z * b.plane + y * b.row + i] = (real)((double)sums[z * b.sums_plane + y * b.sums_row + i] * factor);
 }
 
-template <int axes> __device__ inline real blend(const real* at, const real* ways, const Mesh& mesh)
+template <int axes> __device__ inline real blend(const real* at, const real* fractions, const Mesh& mesh)
 {
-    const real low = blend<axes - 1>(at, ways, mesh), high = blend<axes - 1>(at + mesh.stride[axes - 1], ways, mesh);
-    return low + ways[axes - 1] * (high - low);
+    const real low = blend<axes - 1>(at, fractions, mesh);
+    const real high = blend<axes - 1>(at + mesh.stride[axes - 1], fractions, mesh);
+    return low + fractions[axes - 1] * (high - low);
 }
 
 template <> __device__ inline real blend<0>(const real* at, const real*, const Mesh&) { return *at; }
@@ -168,9 +170,9 @@ template <> __device__ inline real blend<0>(const real* at, const real*, const M
 ROUTINE read_out(word count, POSITIONS, const Mesh mesh, const real* __restrict__ field, real* values)
 {
     ITEM(n);
-    real ways[3];
-    const word entry = weigh(point(x, y, z, n), mesh, ways);
-    values[n] = blend<DIMENSIONS>(field + entry, ways, mesh);
+    real fractions[3];
+    const word entry = weigh(point(x, y, z, n), mesh, fractions);
+    values[n] = blend<DIMENSIONS>(field + entry, fractions, mesh);
 }
 
 __device__ inline void push(real& momentum, real force, real first, real second)
@@ -183,9 +185,9 @@ ROUTINE kick(
     const real* __restrict__ fz, real* px, real* py, real* pz, double first, double second)
 {
     ITEM(n);
-    real ways[3];
-    const word entry = weigh(point(x, y, z, n), mesh, ways);
-    push(px[n], blend<DIMENSIONS>(fx + entry, ways, mesh), first, second);
-    push(py[n], blend<DIMENSIONS>(fy + entry, ways, mesh), first, second);
-    push(pz[n], blend<DIMENSIONS>(fz + entry, ways, mesh), first, second);
+    real fractions[3];
+    const word entry = weigh(point(x, y, z, n), mesh, fractions);
+    push(px[n], blend<DIMENSIONS>(fx + entry, fractions, mesh), first, second);
+    push(py[n], blend<DIMENSIONS>(fy + entry, fractions, mesh), first, second);
+    push(pz[n], blend<DIMENSIONS>(fz + entry, fractions, mesh), first, second);
 }

@@ -13,7 +13,7 @@ from oceanhalo.grid.box import Box, Index
 
 OPTIONS = ("--fmad=false", "--prec-div=true", "--prec-sqrt=true")
 """Each operation is rounded by itself, as on the CPU."""
-_RECORDS = (Box, work.Place, work.Edit, work.Move)
+_RECORDS = (Box, work.Place, work.Edit, work.Move, work.Mesh, work.Tiling, work.Rows, work.SpectrumBlock)
 
 
 class SurveyFrame(NamedTuple):
@@ -40,7 +40,7 @@ def summaries_source() -> str:
 def by_value(argument: Any) -> Any:
     """An argument in the form that CuPy passes to a kernel. For a struct, that is an array of one element."""
     if isinstance(argument, tuple):
-        words = records.packed(argument) if hasattr(argument, "_fields") else np.array(argument, np.int64)
+        words = records.packed(argument)
         return words.view([("words", np.int64, words.shape)])
     if isinstance(argument, float):
         return np.float64(argument)
