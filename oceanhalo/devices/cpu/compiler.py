@@ -26,9 +26,9 @@ _IMPORTED = (
 
 
 def type_of(argument: Any) -> object:
-    """An argument's type as `native` takes it: int, float, a record's class, or for each array "int32*" or the like."""
+    """An argument's type as `native` takes it: int, float, a record's class, or for each array its dtype."""
     if isinstance(argument, np.ndarray):
-        return f"{argument.dtype.name}*"
+        return argument.dtype
     if type(argument) is tuple:
         return (type_of(argument[0]),) * 3
     return type(argument) if isinstance(argument, tuple) else float if isinstance(argument, float) else int

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any, get_args, get_origin
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 from numba.core.compiler import Compiler
@@ -40,14 +41,15 @@ def entry(function: Any, kinds: Sequence[Any]) -> Any:
     is_record = [isinstance(kind, types.BaseTuple) for kind in given]
     parameters = ", ".join(f"a{number}" for number in range(len(given)))
     arguments = ", ".join(f"a{number}{'[0]' * record}" for number, record in enumerate(is_record))
-    loading = eval(f"lambda {parameters}: function({arguments})", {"function": helper(function), "__name__": __name__})
+    inlined = numba.njit(inline="always", **_OPTIONS)(function)  # so that it is compiled only once
+    loading = eval(f"lambda {parameters}: function({arguments})", {"function": inlined, "__name__": __name__})
     signature = [types.CPointer(kind) if record else kind for kind, record in zip(given, is_record, strict=True)]
     return numba.cfunc(types.void(*signature), error_model="numpy", _nrt=False)(loading)
 
 
 def _numba_type(kind: Any) -> Any:
-    if isinstance(kind, str):
-        return types.CPointer(getattr(types, kind.rstrip("*")))
+    if isinstance(kind, np.dtype):
+        return types.CPointer(numba.from_dtype(kind))
     if isinstance(kind, tuple):
         return types.UniTuple(_numba_type(kind[0]), 3)
     if kind in (int, float, Any):

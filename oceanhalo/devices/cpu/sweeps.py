@@ -36,8 +36,8 @@ class Job:
         sweep = SweepRecord(blocks, packed(*stages), len(stages))
         arrays = (packed(sweep), bindings.addresses, bindings.scalars)
         self._kept = (stages, sweep, arrays)  # the kernel has only their addresses
-        dtype = self._device.dtype.name
-        drive = compiler.native("drive", "drive", (SweepRecord, "int64*", f"{dtype}*", f"{dtype}*", int, int), dtype)
+        real = self._device.dtype
+        drive = compiler.native("drive", "drive", (SweepRecord, np.dtype(np.int64), real, real, int, int), real.name)
         self._run = functools.partial(drive, *(array.ctypes.data for array in arrays))
 
     def __call__(self, poll: Poll | None = None, thread: int = 0) -> None:
