@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from oceanhalo.comm import cuda_support, nccl
 from oceanhalo.comm.communicator import Communicator, stamp_of
 from oceanhalo.comm.placement import Placement
-from oceanhalo.devices.device import Accelerator, Array, Device, Parts, Signal
+from oceanhalo.devices.device import Accelerator, Array, Parts, Signal
 from oceanhalo.errors import SetupError
 
 TRANSPORTS = ("auto", "host", "cuda-aware", "staged", "nccl")
@@ -191,27 +191,22 @@ class Transport:
         messages = _HostChannel(self._comm, *_messages(send, receive, routes), what)
         return _CudaAwareChannel(messages, self._gpu) if self._gpu else messages
 
-    def all_to_all(self, send: Array, sent: Sequence[int], receive: Array, received: Sequence[int]) -> "AllToAll":
-        """Each buffer is flat and holds one part for each rank in turn, with these numbers of entries."""
+    def all_to_all(
+        self, send: Array, sent: Sequence[int], receive: Array, received: Sequence[int]
+    ) -> Callable[[], None]:
+        """A function that runs it. Each buffer is flat, with a part of so many entries for each rank in turn."""
         routes = [Route(rank, *parts) for rank, parts in enumerate(zip(_parts(sent), _parts(received), strict=True))]
         own = routes.pop(self._comm.rank)
         channel = self.channel(send, receive, routes, "an all-to-all") if routes else None
-        return AllToAll(channel, self._device, send[own.send], receive[own.receive])
+        own_sent, own_received = send[own.send], receive[own.receive]
 
+        def run() -> None:
+            if channel is not None:
+                carry(channel)
+            if own_sent.size:
+                self._device.copy(own_received, own_sent)  # last, since staging fills the whole buffer
 
-class AllToAll(NamedTuple):
-    """An all-to-all, which runs on the current stream when it is called."""
-
-    channel: Channel | None
-    device: Device
-    own_sent: Array
-    own_received: Array
-
-    def __call__(self) -> None:
-        if self.channel is not None:
-            carry(self.channel)
-        if self.own_sent.size:
-            self.device.copy(self.own_received, self.own_sent)  # last, since staging fills the whole buffer
+        return run
 
 
 def carry(channel: Channel) -> None:

@@ -15,6 +15,11 @@ from oceanhalo.stencils.operations import OPERATIONS, TESTS, slow_path
 C_TYPES = {"float32": "float", "float64": "double"}
 MOST_BOXES = 6
 """The most boxes in one launch, which is enough for all the sides of a rim."""
+_PICK = f"""\
+    Patch p = patches.box[0];
+    #pragma unroll
+    for (int n = 1; n < {MOST_BOXES}; n++)
+        if ((int)blockIdx.x >= patches.box[n].first) p = patches.box[n];"""
 _CASTS = {
     "float32": [
         "__device__ inline unsigned as_word(real x) { return __float_as_uint(x); }",
@@ -90,26 +95,26 @@ def declared(name: str, node: Node, text: str) -> str:
     return f"const {'bool' if node.op in TESTS else 'real'} {name} = {text};"
 
 
-def buffer_parameters(*bodies: Body) -> str:
-    """b0, b1 and so on, of which those that are only read are const."""
-    nodes = graph.nodes_in_order(ref.node for body in bodies for ref in body.results)
-    homes = bodies[0].homes
-    count = 1 + max(*homes, *(node.label.number for node in nodes if node.op == "field"), 0)
-    return ",\n    ".join(f"{'const ' * (number not in homes)}real* __restrict__ b{number}" for number in range(count))
+def stencil_source(
+    template: str, dialect: Dialect, patch: np.dtype[Any], bodies: Sequence[Body], lines: Iterable[str], **more: object
+) -> str:
+    """A kernel over several boxes, each of which is a `patch`. The template gets these and `more`:
 
-
-def picking_patch(patch: np.dtype[Any]) -> tuple[list[str], list[str]]:
-    """The types of a launch's boxes, and the lines by which a block finds its own, `p`."""
+    declarations   the types, and the functions that `lines` call
+    buffers        the parameters b0, b1 and so on, of which those that are only read are const
+    pick           the lines by which a block finds its own box, `p`
+    body           `lines`
+    """
     types = [
         f"struct Patch {{ int {', '.join(patch.names or ())}; }};",
         f"struct Patches {{ Patch box[{MOST_BOXES}]; }};",
     ]
-    return types, [
-        "Patch p = patches.box[0];",
-        "#pragma unroll",
-        f"for (int n = 1; n < {MOST_BOXES}; n++)",
-        "    if ((int)blockIdx.x >= patches.box[n].first) p = patches.box[n];",
-    ]
+    nodes = graph.nodes_in_order(ref.node for body in bodies for ref in body.results)
+    homes = bodies[0].homes
+    count = 1 + max(*homes, *(node.label.number for node in nodes if node.op == "field"), 0)
+    buffers = ",\n    ".join(f"{'const ' * (n not in homes)}real* __restrict__ b{n}" for n in range(count))
+    declarations, body = "\n".join([*dialect.declarations(), *types]), "\n".join(indented(lines))
+    return template.format(declarations=declarations, buffers=buffers, pick=_PICK, body=body, **more)
 
 
 def signed(number: int, unit: str = "") -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from oceanhalo.compiler.body import Body, sweep_order
-from oceanhalo.compiler.cuda_text import Dialect, buffer_parameters, declared, indented, picking_patch, signed
+from oceanhalo.compiler.cuda_text import Dialect, declared, indented, signed, stencil_source
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.schedule import Schedule, Walk
 from oceanhalo.grid.box import ZERO
@@ -87,15 +87,7 @@ class CellSource:
             together = Cells([ref.shifted(offset) for offset in down for ref in body.results], march, self._dialect)
             whole = [f"if (y + {rows} <= p.y1) {{", *indented([*self._stored(together, rows), "return;"]), "}"]
             lines = [*whole, "#pragma unroll 1", "for (; y < p.y1; y++, at += row) {", *indented(lines), "}"]
-        types, pick = picking_patch(PATCH)
-        self.text = _TEMPLATE.format(
-            declarations="\n".join([*self._dialect.declarations(), *types]),
-            pick="\n".join(indented(pick)),
-            threads=THREADS,
-            rows=rows,
-            buffers=buffer_parameters(body),
-            body="\n".join(indented(lines)),
-        )
+        self.text = stencil_source(_TEMPLATE, self._dialect, PATCH, [body], lines, threads=THREADS, rows=rows)
 
     def _stored(self, cells: Cells, rows: int) -> list[str]:
         """The lines for some cells that are neighbours in y. The stores come last, so that none holds back a load."""

@@ -8,6 +8,7 @@ later rows through a ring in `scratch`. The loops start early to compute those t
 the rest of the work meanwhile.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
@@ -15,9 +16,8 @@ from numpy.typing import NDArray
 
 from oceanhalo.compiler.body import Array, Body
 from oceanhalo.compiler.llvm_text import Vectors
-from oceanhalo.compiler.rings import Rings
 from oceanhalo.compiler.schedule import Schedule, Walk
-from oceanhalo.grid.box import ZERO, Index
+from oceanhalo.grid.box import ZERO, Index, round_up
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.graph import Ref
 from oceanhalo.stencils.operations import OPERATIONS
@@ -29,6 +29,8 @@ start, and how many bytes for each vector."""
 
 SLACK = 128
 """Entries that must be readable before and after every buffer. Loads are never masked."""
+WIDEST = 1024
+"""The most cells along a row in one call, if the kernel has rings."""
 
 _WALK = Walk(
     direction=(1, 1, 1), shares=(1, 1, 1), shares_loads=ZERO, load=2, reuse=2, recall=(1, 1, 1), keep=(5, 5, 1)
@@ -99,6 +101,38 @@ done:
 !0 = !{{!"branch_weights", i32 1, i32 32}}
 """
 _SECTIONS = ("start", "plane", "row", "carried", "shared", "results", "stores", "masked_stores")
+
+
+class Rings:
+    """Where shared values wait in the scratch for later rows: by row of the block, depth of ring, turn and value.
+
+    A row has a fixed length, so that the distance between two values is a constant in the code.
+    """
+
+    def __init__(self, schedule: Schedule, width: int) -> None:
+        self.lead = 2 * round_up(schedule.warm_up[2], width)
+        """The entries of a row before the block's first vector."""
+        line = 2 * width
+        self.row = round_up(self.lead + WIDEST + 6 * width, 2 * line) + line
+        """The entries of a row: an odd number of lines, so that the rows fall in different sets of the cache."""
+        self.early_rows = 2 * schedule.warm_up[1]
+        self._by_depth: dict[int, list[Ref]] = defaultdict(list)
+        for source, span in schedule.spans.items():
+            if any(span[:2]):
+                self._by_depth[span[0] + 1].append(source)
+        self.places: dict[Ref, int] = {}
+        self.entries = 0
+        """The entries of all the rings, for one row of a block."""
+        for depth, sources in self._by_depth.items():
+            self.places |= {source: self.entries + number * self.row for number, source in enumerate(sources)}
+            self.entries += depth * len(sources) * self.row
+
+    def count(self, depth: int) -> int:
+        return len(self._by_depth[depth])
+
+    def scratch(self, rows: int) -> int:
+        """The entries for a block of so many rows."""
+        return self.entries * (rows + self.early_rows)
 
 
 class LlvmSource:

@@ -5,13 +5,14 @@ their neighbours, and the first turns only fill the registers. Their loads are c
 """
 
 import functools
+import textwrap
 from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
 from oceanhalo.compiler.body import Body, sweep_order
-from oceanhalo.compiler.cuda_text import Dialect, buffer_parameters, declared, indented, picking_patch, signed
+from oceanhalo.compiler.cuda_text import Dialect, declared, indented, signed, stencil_source
 from oceanhalo.compiler.marching import Marching
 from oceanhalo.compiler.schedule import Schedule, Walk
 from oceanhalo.grid.box import Index, round_up, times
@@ -98,17 +99,8 @@ class MarchingSource:
         lines += self._choice()
         _, low, left = times(shape.before, shape.shares)
         numbers = {"rows": shape.cells[0], "columns": WARP - shape.edges(2), "low": low, "left": left}
-        types, pick = picking_patch(PATCH)
-        self.text = _TEMPLATE.format(
-            declarations="\n".join([*self._dialect.declarations(), *types]),
-            threads=self.threads,
-            buffers=buffer_parameters(*bodies),
-            pick="\n".join(indented(pick)),
-            place="\n".join(
-                indented((_FLAT if shape.flat else _DEEP).format(warps=shape.warps, **numbers).split("\n"))
-            ),
-            body="\n".join(indented(lines)),
-        )
+        place = textwrap.indent((_FLAT if shape.flat else _DEEP).format(warps=shape.warps, **numbers), "    ")
+        self.text = stencil_source(_TEMPLATE, self._dialect, PATCH, bodies, lines, threads=self.threads, place=place)
 
     def _choice(self) -> list[str]:
         """The lines that choose a loop by the walls nearby. Threads that share values all take the same one."""

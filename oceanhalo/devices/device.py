@@ -16,10 +16,13 @@ Array = Any
 """A NumPy or a CuPy array."""
 Parts = list[tuple[int, Array]]
 """Messages, each as a peer's rank and a part of a buffer."""
+Routine = Callable[..., None]
+"""A hand-written kernel, which each device has under one name. It takes the number of items, and then numbers,
+records (see `records`), arrays, and plain tuples of one array for each of three axes."""
 
 
-class Signal(Protocol):
-    """A point in a queue of work. A CPU has no queues, so there all three do nothing."""
+class Signal:
+    """A point in a queue of work. This is the CPU's, which has no queues, so its methods do nothing."""
 
     def record(self) -> None:
         """Move the point to the end of the current queue."""
@@ -42,14 +45,6 @@ class Bindings(Protocol):
         """A function that runs these moves, in any order."""
 
     def sweeper(self, sweep: Sweep) -> Callable[[Poll | None], object]: ...
-
-
-class Routine(Protocol):
-    """A hand-written kernel, which each device has under one name."""
-
-    def __call__(self, count: int, *arguments: Any) -> None:
-        """Run it on this many items. An argument is a number, a record (see `records`), an array, or a plain tuple of
-        three arrays, one for each axis."""
 
 
 class Fourier(Protocol):
@@ -108,12 +103,22 @@ class Device(Protocol):
     def read(self, view: Array) -> NDArray[Any]:
         """A contiguous copy on the host."""
 
-    def copy(self, target: Array, source: Array | float) -> None: ...
+    def follow_stream(self) -> None:
+        """Where the caller has moved to another stream, put its work after ours on the last one."""
+        return
 
-    def add(self, target: Array, source: Array) -> None: ...
+    def copy(self, target: Array, source: Array | float) -> None:
+        self.follow_stream()
+        target[...] = source
+
+    def add(self, target: Array, source: Array) -> None:
+        self.follow_stream()
+        target += source
 
     def running_sum(self, array: Array) -> None:
         """In place, with each entry's own value included."""
+        self.follow_stream()
+        array.cumsum(dtype=array.dtype, out=array)
 
     def routine(self, file: str, name: str, dimensions: int = 3) -> Routine: ...
 

@@ -71,7 +71,7 @@ class Mover:
             self.run("take", leaving, _words(send), _words(column), order, width)
             self.run("fill", holes.size, _words(column), holes, fillers, self._counters, width)
             swap = self._context.transport.all_to_all(send, sent, column[kept:total], received)
-            self._context.timed("wait", swap.__call__)
+            self._context.timed("wait", swap)
         particles.count = total
 
     def sort(self) -> None:

@@ -13,6 +13,7 @@ from oceanhalo.devices.cpu import jit
 from oceanhalo.ocean.benchmarks import Jet
 from oceanhalo.run.benchmark import ModelCase
 from tests.support import launch
+from tests.support.assembly import assembly
 from tests.support.checks import assert_same_bits, noise
 from tests.support.reference import Whole
 
@@ -56,7 +57,7 @@ TARGETS = {
 def test_shallow_water_is_vector_code_with_no_fused_product_on_every_processor(name, dtype):
     target, vector, scalar = TARGETS[name]
     (kernel,) = step_of(Jet(oh.Domain(ModelCase.grid((64, 64)), dtype=dtype, device="cpu")).model)
-    code = jit.assembly(jit.source_of(kernel.body(dtype), target, 1).text, target)
+    code = assembly(jit.source_of(kernel.body(dtype), target, 1).text, target)
     assert len(re.findall(vector, code)) > 30
     assert not re.search(rf"{scalar}|fn?madd|fn?msub|fml[as]|\b(call|bl)q?\s", code)
 

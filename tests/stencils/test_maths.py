@@ -19,6 +19,7 @@ from oceanhalo.errors import InputError
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.maths import constants
 from oceanhalo.stencils.operations import LIBRARY, OPERATIONS
+from tests.support.assembly import assembly
 from tests.support.checks import assert_same_bits, grid, noise
 from tests.support.launch import ROOT
 
@@ -193,7 +194,7 @@ def body_of(names, dtype):
 @pytest.mark.parametrize("triple, name", [("aarch64-linux-gnu", "generic"), ("x86_64-linux-gnu", "haswell")])
 def test_neon_and_avx2_need_no_library(triple, name, dtype):
     target = jit.Target(triple, name)
-    text = jit.assembly(LlvmSource(body_of(NAMES, dtype), target.vector_bytes).text, target)
+    text = assembly(LlvmSource(body_of(NAMES, dtype), target.vector_bytes).text, target)
     symbols = {*re.findall(r"(?:\$|:abs_g0_nc:|:got:|\b(?:bl|callq)\s+)([A-Za-z_]\w*)", text)}
     assert symbols == {"huge_sine", "huge_tangent"}
 

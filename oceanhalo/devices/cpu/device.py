@@ -14,16 +14,9 @@ from oceanhalo.devices.cpu import jit, tuning
 from oceanhalo.devices.cpu.runtime import CpuRuntime
 from oceanhalo.devices.cpu.surveys import CpuSummariser
 from oceanhalo.devices.cpu.sweeps import CpuBindings
-from oceanhalo.devices.device import Fourier, Routine
+from oceanhalo.devices.device import Fourier, Routine, Signal
 from oceanhalo.devices.summary import Survey
 from oceanhalo.grid.box import Index
-
-
-class _NoSignal:
-    def record(self) -> None:
-        """Work on a CPU is done when its call returns."""
-
-    wait = synchronize = record
 
 
 class Cpu(CpuRuntime):
@@ -35,15 +28,6 @@ class Cpu(CpuRuntime):
 
     def write(self, view: NDArray[Any], values: NDArray[Any]) -> None:
         view[...] = values
-
-    def copy(self, target: NDArray[Any], source: NDArray[Any] | float) -> None:
-        target[...] = source
-
-    def add(self, target: NDArray[Any], source: NDArray[Any]) -> None:
-        target += source
-
-    def running_sum(self, array: NDArray[Any]) -> None:
-        array.cumsum(dtype=array.dtype, out=array)
 
     def routine(self, file: str, name: str, dimensions: int = 3) -> Routine:
         return functools.partial(self.run_routine, file, name, dimensions)
@@ -82,8 +66,8 @@ class Cpu(CpuRuntime):
 
     background = side
 
-    def signal(self) -> _NoSignal:
-        return _NoSignal()
+    def signal(self) -> Signal:
+        return Signal()
 
     def synchronize(self) -> None:
         """Work on a CPU is done when its call returns."""

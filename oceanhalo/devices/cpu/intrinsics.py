@@ -17,7 +17,6 @@ from numba.extending import intrinsic
 from oceanhalo.devices.records import fields_of
 
 types: Any = numba.types
-_EXACT = {"sqrt", "fabs", "floor", "ceil", "rint", "copysign"}
 _OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _MACHINE = platform.machine().lower()
@@ -127,7 +126,6 @@ def copy_entries(_: Any, target: Any, source: Any, count: Any) -> Any:
         run = ir.VectorType(ir.IntType(source.dtype.bitwidth), count.literal_value).as_pointer()
         to, origin = (builder.bitcast(arg, run) for arg in args[:2])
         builder.store(builder.load(origin, align=4), to, align=4)
-        return context.get_dummy_value()
 
     return types.none(target, source, count), generate
 
@@ -152,7 +150,6 @@ def round_lanes(_: Any, values: Any, constant: Any, totals: Any, rest: Any) -> A
         rounded = builder.fadd(given, spread)
         builder.store(builder.add(builder.load(sums, align=8), builder.bitcast(rounded, words)), sums, align=8)
         builder.store(builder.fsub(given, builder.fsub(rounded, spread)), target, align=8)
-        return context.get_dummy_value()
 
     return types.none(values, constant, totals, rest), generate
 
@@ -164,7 +161,6 @@ def prefetch(_: Any, at: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         byte = builder.bitcast(args[0], ir.IntType(8).as_pointer())
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), [byte, _I32(0), _I32(3), _I32(1)])
-        return context.get_dummy_value()
 
     return types.none(at), generate
 
@@ -174,22 +170,20 @@ def call_kernel(_: Any, address: Any, frame: Any, addresses: Any, scalars: Any, 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.FunctionType(ir.VoidType(), [arg.type for arg in args[1:]])
         builder.call(builder.inttoptr(args[0], kind.as_pointer()), args[1:])
-        return context.get_dummy_value()
 
     return types.none(address, frame, addresses, scalars, scratch), generate
 
 
-def _generate_maths(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    name, values, single = signature.args[0].literal_value, args[1:], signature.return_type == types.float32
-    if name in _EXACT:
-        return _call(builder, f"llvm.{name}.{'f32' if single else 'f64'}", values[0].type, values)
-    return _call(builder, name + "f" * single, values[0].type, values, "nobuiltin", "readnone", "nounwind")
-
-
 @intrinsic(prefer_literal=True)
 def maths(_: Any, name: Any, value: Any) -> Any:
-    """The C library's function of this name."""
-    return value(name, value), _generate_maths
+    """The C library's function of this name, for a float64. Rounding is an instruction, which can be vectorised."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if name.literal_value in ("floor", "rint"):
+            return _call(builder, f"llvm.{name.literal_value}.f64", args[1].type, args[1:])
+        return _call(builder, name.literal_value, args[1].type, args[1:], "nobuiltin", "readnone", "nounwind")
+
+    return types.float64(name, types.float64), generate
 
 
 FLUSH_SUBNORMALS = {"x86_64": 0x8040, "aarch64": 1 << 24, "arm64": 1 << 24}.get(_MACHINE, 0)
@@ -216,7 +210,6 @@ def set_float_mode(_: Any, mode: Any) -> Any:
             _call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), [word])
         elif FLUSH_SUBNORMALS:
             _call(builder, "llvm.aarch64.set.fpcr", ir.VoidType(), args)
-        return context.get_dummy_value()
 
     return types.none(types.int64), generate
 
@@ -227,6 +220,5 @@ def widen(_: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         set.add(builder.function.attributes, '"prefer-vector-width"="512"')  # llvmlite's own add takes no such pair
-        return context.get_dummy_value()
 
     return types.none(), generate

@@ -47,11 +47,6 @@ def parsed(text: str, target: Target) -> Any:
     return module
 
 
-def assembly(text: str, target: Target) -> str:
-    """For any processor, to be read."""
-    return str(_machine(target).emit_assembly(parsed(text, target)))
-
-
 def object_code(module: Any, target: Target) -> bytes:
     return bytes(_machine(target).emit_object(module))
 

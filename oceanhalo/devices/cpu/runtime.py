@@ -14,6 +14,7 @@ from oceanhalo.compiler.emit_llvm import SLACK
 from oceanhalo.devices import host
 from oceanhalo.devices.cpu import compiler, jit
 from oceanhalo.devices.cpu.tables import Thread
+from oceanhalo.devices.device import Device
 from oceanhalo.devices.records import bytes_of
 from oceanhalo.devices.work import Poll
 
@@ -22,7 +23,7 @@ _ITEMS_PER_THREAD = 2**14
 _allocations = itertools.count()
 
 
-class CpuRuntime:
+class CpuRuntime(Device):
     def __init__(self, dtype: np.dtype[Any], threads: int, thread_cache_bytes: int) -> None:
         self.dtype, self.threads = dtype, threads
         self.name = host.processor_name()
@@ -32,13 +33,12 @@ class CpuRuntime:
         self.cache_entries = thread_cache_bytes // dtype.itemsize
 
     def allocate(self, entries: int) -> NDArray[Any]:
-        # Each array starts at another place in its page, or a kernel's rows would all compete for one cache set.
-        wanted = next(_allocations) * 11 * _LINE % _PAGE
-        memory = np.full(entries + 2 * SLACK + _PAGE // self.dtype.itemsize, np.nan, self.dtype)
-        start = SLACK + (wanted - memory.ctypes.data) % _PAGE // self.dtype.itemsize
-        return memory[start : start + entries]
+        memory = self.empty(entries + 2 * SLACK, self.dtype)
+        memory.fill(np.nan)
+        return memory[SLACK:-SLACK]
 
     def empty(self, entries: int, dtype: DTypeLike) -> NDArray[Any]:
+        # Each array starts at another place in its page, or a kernel's rows would all compete for one cache set.
         memory = np.empty(entries * np.dtype(dtype).itemsize + _PAGE, np.uint8)
         start = (next(_allocations) * 11 * _LINE - memory.ctypes.data) % _PAGE
         return memory[start : start + memory.size - _PAGE].view(dtype)

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.compiler.body import sweep_box, sweep_order
-from oceanhalo.compiler.emit_llvm import new_frame
+from oceanhalo.compiler.emit_llvm import WIDEST, new_frame
 from oceanhalo.compiler.kernel import Kernel
-from oceanhalo.compiler.rings import WIDEST
 from oceanhalo.devices import summary
 from oceanhalo.devices.cpu import compiler, jit, tuning
 from oceanhalo.devices.cpu.runtime import CpuRuntime, run_rounds

@@ -14,9 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.compiler.body import sweep_box, sweep_order
-from oceanhalo.compiler.emit_llvm import new_frame
+from oceanhalo.compiler.emit_llvm import WIDEST, Rings, new_frame
 from oceanhalo.compiler.kernel import Kernel
-from oceanhalo.compiler.rings import WIDEST, Rings
 from oceanhalo.devices.cpu import compiler, jit, tuning
 from oceanhalo.devices.cpu.runtime import CpuRuntime, run_rounds
 from oceanhalo.devices.cpu.tables import NO_WALL, Blocks, StageRecord, SweepRecord

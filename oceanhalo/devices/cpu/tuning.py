@@ -6,10 +6,9 @@ Work is counted in `Kernel.cost`, of which a core does some 25 in a nanosecond.
 import math
 from collections.abc import Sequence
 
-from oceanhalo.compiler.emit_llvm import LlvmSource
+from oceanhalo.compiler.emit_llvm import WIDEST, LlvmSource
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.reach import cheapest_steps, fused_steps
-from oceanhalo.compiler.rings import WIDEST
 from oceanhalo.grid.box import Index, round_up
 
 _MEMORY_COST = {False: 0.1, True: 0.3}

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from oceanhalo.devices.cuda import sources
 from oceanhalo.devices.cuda.driver import gpu_identity
-from oceanhalo.devices.device import Array
+from oceanhalo.devices.device import Accelerator, Array, Signal
 from oceanhalo.errors import SetupError
 
 Launch = Callable[[], None]
@@ -36,7 +36,7 @@ def _on_stream(stream: Any) -> Iterator[None]:
         before.use()
 
 
-class _Signal:
+class _Signal(Signal):
     def __init__(self) -> None:
         self._event = cupy.cuda.Event(disable_timing=True)
 
@@ -50,7 +50,7 @@ class _Signal:
         self._event.synchronize()
 
 
-class GpuRuntime:
+class GpuRuntime(Accelerator):
     def __init__(self, dtype: np.dtype[Any], number: int) -> None:
         cupy.cuda.Device(number).use()
         properties = cupy.cuda.runtime.getDeviceProperties(number)
@@ -69,7 +69,6 @@ class GpuRuntime:
         self.before_blocking: Callable[[], None] = lambda: None
 
     def follow_stream(self) -> None:
-        """Where the caller has moved to another stream, put its work after ours on the last one."""
         if cupy.cuda.runtime.getDevice() != self.number:
             raise SetupError(
                 f"This domain is on GPU {self.number}, but CuPy's current device is another. "
@@ -110,18 +109,6 @@ class GpuRuntime:
         with _on_stream(self._last):  # for a strided view, get leaves a `with` of its own
             values: NDArray[Any] = view.get()
         return values
-
-    def copy(self, target: Array, source: Array | float) -> None:
-        self.follow_stream()
-        target[...] = source
-
-    def add(self, target: Array, source: Array) -> None:
-        self.follow_stream()
-        target += source
-
-    def running_sum(self, array: Array) -> None:
-        self.follow_stream()
-        array.cumsum(dtype=array.dtype, out=array)
 
     def start_download(self, pinned: NDArray[Any], array: Array) -> None:
         if array.size:
