@@ -26,8 +26,8 @@ def checked(file: SettingsFile, schema: type[Schema], folder: Path) -> Schema:
 def schema_for_any(schemas: Sequence[type[Table]]) -> type[Table]:
     """With the tables of all of these. It says what is wrong with a file whose model's kind is missing or unknown."""
     keys: dict[str, Any] = {name: (Any, None) for schema in schemas for name in schema.model_fields}
-    models = functools.reduce(operator.or_, [schema.model_fields["model"].annotation for schema in schemas])
-    keys["model"] = (models, Field(discriminator="kind"))
+    tables: list[Any] = [schema.model_fields["model"].annotation for schema in schemas]
+    keys["model"] = (functools.reduce(operator.or_, tables), Field(discriminator="kind"))
     return create_model("AnyRunFile", __base__=Table, **keys)
 
 

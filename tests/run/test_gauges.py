@@ -122,4 +122,4 @@ def test_a_run_file_with_every_kind_of_input(tmp_path):
         "model.edges.east=opn": "model.edges.east cannot be 'opn'",
     }.items():
         with pytest.raises(oh.Error, match=phrase):
-            read_experiment(tmp_path / "case.toml", [override]).case
+            read_experiment(tmp_path / "case.toml", [override])

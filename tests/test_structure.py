@@ -1,0 +1,128 @@
+"""What the package's structure promises to a user's subclass, and to the author of a new model."""
+
+import inspect
+import json
+import shutil
+
+import pytest
+
+import oceanhalo as oh
+from oceanhalo.diffusion import model as diffusion
+from oceanhalo.domain.derived import Derived
+from oceanhalo.ocean import inundation, shallow_water
+from tests.support import launch
+from tests.support.checks import grid
+from tests.support.universes import box, universe
+
+SEA = oh.Grid(x=oh.Axis(12, bounds=(0, 1200.0)), y=oh.Axis(10, bounds=(0, 1000.0)))
+
+
+def taken(names):
+    """Those that a user's subclass might choose for itself."""
+    return {name for name in names if name.startswith("_") and not name.startswith(("__", "_oh_"))}
+
+
+def test_public_classes_leave_underscored_names_to_their_subclasses():
+    classes = [each for name in oh.__all__ if inspect.isclass(each := getattr(oh, name))]
+    sea = oh.ShallowWater(oh.Domain(SEA), bed=-10.0)
+    sea.track()
+    cosmos = universe(oh.Domain(box(4)))
+    made = [sea, sea.eta, sea.h, sea.domain, SEA, SEA.x, oh.Simulation(sea), oh.Inundation(oh.Domain(SEA), bed=-1.0)]
+    made += [cosmos, cosmos.particles, cosmos.cosmology, oh.FFT(oh.Domain(box(4))), oh.Tide({"M2": (1, 0)})]
+    made += [oh.Diffusion(oh.Domain(SEA)), oh.Series([0, 1], [0, 1])]
+    assert not {(each, name) for each in (*classes, Derived) for name in taken(dir(each))}
+    assert not {(each, name) for each in made for name in taken(vars(each))}
+
+
+@pytest.mark.parametrize("base", [oh.ShallowWater, oh.Inundation])
+def test_a_subclass_with_names_of_its_own_runs_as_its_base_does(base, tmp_path):
+    class Mine(base):
+        def __init__(self, domain, **options):
+            self.scalars, self.steps = {"early": 1}, 5
+            super().__init__(domain, **options)
+            self._dt = self._start = self._count = self._fields = self._context = self._scheme = 99
+
+        def _clock(self):
+            raise AssertionError
+
+        _advance = _restore = _step = _settings = _after_set = _clock
+
+    ends = []
+    for kind in (base, Mine):
+        model = kind(oh.Domain(SEA), bed=-10.0)
+        model.set(eta=lambda x: x / 1e4)
+        oh.Simulation(model, output=oh.Output(tmp_path / f"{kind.__name__}.h5", every=10), progress=False).run(20)
+        model.advance(0.5, 3)
+        ends.append((model.time, model.steps, model.scalars, model.eta.checksum()))
+    assert ends[0] == ends[1] and ends[0][0] == 21.5
+
+
+def test_a_stencil_that_reads_a_models_scalars_or_steps_sees_them_change():
+    domain = oh.Domain(grid(4))
+    domain.field("T")
+    model = oh.Model(domain, lambda T, k: {"T": k}, stepper="euler", scalars={"k": 1.0})
+    seen = domain.derived(lambda T: 0 * T + model.scalars["k"] + 10 * model.steps)
+    assert seen.max() == 1
+    model.scalars["k"] = 2.0
+    assert seen.max() == 2
+    model.scalars = {"k": 3.0}
+    model.advance(1.0)
+    assert (seen.max(), domain["T"].max()) == (13, 3)
+
+
+CALM = {"wind_stress": None, "pressure": None, "inflows": []}
+STORM = {
+    "wind_stress": (lambda x: x / 1e4, lambda time: 0.1),
+    "pressure": lambda x, time: 1e5 + x,
+    "inflows": [oh.Inflow(x=50, y=50, rate=1.0)],
+}
+
+
+@pytest.mark.parametrize(
+    ("model", "needs", "options"),
+    [
+        (oh.ShallowWater, shallow_water.needs, {"bed": -10.0, "stepper": "ab3", **CALM}),
+        (oh.ShallowWater, shallow_water.needs, {"bed": lambda x: x / 100 - 10, "stepper": "rk3", **STORM}),
+        (oh.Inundation, inundation.needs, {"bed": -10.0, "manning": 0.02, **CALM}),
+        (oh.Inundation, inundation.needs, {"bed": lambda x: x / 100 - 10, "manning": lambda y: y / 1e5, **STORM}),
+        (oh.Diffusion, diffusion.needs, {"diffusivity": 1.0, "stepper": "euler"}),
+        (oh.Diffusion, diffusion.needs, {"diffusivity": lambda x: 1 + x, "stepper": "ab3"}),
+    ],
+)
+def test_a_model_makes_just_the_fields_that_it_says_it_needs(model, needs, options):
+    made, said = model(domain := oh.Domain(SEA), **options), needs(**options)
+    made.advance(0.01)
+    whole = [field for field in domain.fields.values() if len(field.shape) == 2]
+    assert {field.name for field in whole if field.constant} == {*said.constant, *said.possible}
+    assert (sum(not field.constant for field in whole), list(made.state)[: len(said.evolving)]) == (
+        said.changing,
+        said.evolving,
+    )
+    assert len(whole) + len(said.evolving) == said.arrays + len(said.possible)
+    assert len(domain._oh_core.storage.spares) >= len(said.evolving)
+
+
+NEW_MODEL = """
+import oceanhalo, sys
+from oceanhalo import applications
+oceanhalo.__path__.append(sys.argv[1])
+applications.MODELS["seepage"] = "seepage"
+from oceanhalo.cli.main import main
+main(sys.argv[2:])
+"""
+
+
+def test_a_new_model_is_one_folder_and_one_line(tmp_path):
+    folder = shutil.copytree(launch.ROOT / "oceanhalo/diffusion", tmp_path / "seepage")
+    for path in folder.glob("*.py"):
+        path.write_text(path.read_text().replace("diffusion", "seepage").replace("Diffusion", "Seepage"))
+    (case := tmp_path / "case.toml").write_text(
+        'grid.x.cells = 8\nmodel.kind = "seepage"\ninitial.T = 2.0\nrun.until = 1\noutput = {path = "a.h5", every = 1}'
+    )
+    command = ("-c", NEW_MODEL, tmp_path)
+    assert "2 frame(s)" in launch.succeed(*command, "run", case, "--dry-run").stdout
+    launch.succeed(*command, "run", case)
+    found = oh.inspect(tmp_path / "a.h5")
+    assert (found["model"], found["fields"]["T"]["mean"]) == ("Seepage", 2.0)
+    launch.succeed(*command, "bench", "--model", "seepage", "--tile", "16", "--seconds", 0, "--json", tmp_path / "b")
+    assert json.loads((tmp_path / "b").read_text())["model"] == "seepage"
