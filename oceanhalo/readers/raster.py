@@ -1,6 +1,7 @@
-"""A map from a file, which puts itself on any grid and reads only what that takes."""
+"""A map from a file, resampled to any grid. Only the window that a rank needs is read."""
 
 import copy
+import zlib
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -26,49 +27,75 @@ Fill = float | str | None
 
 
 class Raster:
-    """`scale` turns the file's numbers into SI. `outside` is the value beyond the map, where that is no error."""
+    """`scale` converts the file's numbers to SI. `outside` is the value beyond the map, by default `fill`."""
 
     def __init__(self, stored: Stored, scale: float, fill: Fill, outside: float | None = None) -> None:
-        self._stored, self._scale = stored, scale
-        self._fill = one_of("fill", fill, ["nearest"]) if isinstance(fill, str) else fill
+        self.stored, self.scale = stored, scale
+        self.fill = one_of("fill", fill, ["nearest"]) if isinstance(fill, str) else fill
         if fill is not None and not isinstance(fill, str):
             finite_number("fill", fill)
-        self._outside = fill if outside is None else outside
-        self._x = line_of(
-            stored.x, stored.label, could_be_degrees(stored) if stored.degrees is None else stored.degrees
-        )
-        self._y = line_of(stored.y, stored.label, False)
-        self._projected: Raster | None = None
-        """The map in metres, for a grid on a plane, where this one was put in degrees unasked."""
+        self.outside = fill if outside is None else outside
+        self.x = line_of(stored.x, stored.label, could_be_degrees(stored) if stored.degrees is None else stored.degrees)
+        self.y = line_of(stored.y, stored.label, False)
+        self.projected: Raster | None = None
+        """The original in metres, if this map was converted to degrees automatically. A planar grid uses it."""
+        self.checksum: int | None = None
+        """The CRC of what `read_all` last returned, which shows whether the user has edited that."""
 
-    def _in_degrees(self) -> Self | None:
+    def in_degrees(self) -> Self | None:
         """The same samples by longitude and latitude, if the projection is cylindrical, as Mercator's is."""
-        places = projections.in_degrees(self._stored.system, self._x.places, self._y.places)
-        if places is None or self._stored.system is None:
+        places = projections.in_degrees(self.stored.system, self.x.places, self.y.places)
+        if places is None or self.stored.system is None:
             return None
         other = copy.copy(self)
-        other._stored = self._stored._replace(degrees=True, system=self._stored.system._replace(projection=None))
-        other._x, other._y = self._x._replace(places=places[0]), self._y._replace(places=places[1])
+        other.stored = self.stored._replace(degrees=True, system=self.stored.system._replace(projection=None))
+        other.x, other.y = self.x._replace(places=places[0]), self.y._replace(places=places[1])
         return other
 
-    def _spans(self, grid: Grid | None = None) -> list[projections.Span]:
-        """Of x and y: all of the map, or what a grid covers of it."""
+    def spans(self, grid: Grid | None = None) -> list[projections.Span]:
+        """The ranges of x and y: the whole map's, or the part that a grid covers."""
         spans = []
-        for name, line in (("x", self._x), ("y", self._y)):
+        for name, line in (("x", self.x), ("y", self.y)):
             ends = line.edges[[0, -1]]
             low, high = ends if grid is None else np.clip(grid.axes[name].bounds, *ends)
             spans.append((float(low), float(high)))
         return spans
 
-    def _source(self, grid: Grid, kind: FieldType) -> Source:
-        label, degrees = self._stored.label, self._stored.degrees
+    def cropped(self, name: str, line: Line, bounds: Any) -> Line:
+        """The part of an axis within the user's bounds, or all of it if they are None."""
+        if bounds is None:
+            return line
+        if np.shape(bounds) != (2,):
+            raise InputError(f"{name} crops the map to a pair (from, to), not to {bounds!r}.")
+        low, high = (finite_number(f"Each end of {name}", each) for each in bounds)
+        if name == "x" and self.stored.degrees:
+            high += 360 * (high <= low)
+            line = line.turned_to(low, high)
+        self._require_covered(name, line, low, high)
+        if len((line := line.cropped(low, high)).places) < 2:
+            raise InputError(f"{name} = {tuple(bounds)} holds fewer than two samples of {self.stored.label}. Widen it.")
+        return line
+
+    def read_all(self) -> Floats:
+        """Every sample, as [y, x]."""
+        lines, rows, columns = (self.y, self.x), np.arange(len(self.y.places)), np.arange(len(self.x.places))
+        values = np.empty((len(rows), len(columns)))
+        for part, block in self._blocks(lines, rows, columns):
+            values[part] = block
+        if np.isnan(values).any():
+            raise self._holes_error(lines, rows, columns)
+        self.checksum = zlib.crc32(values.data)
+        return values
+
+    def source(self, grid: Grid, kind: FieldType) -> Source:
+        label, degrees = self.stored.label, self.stored.degrees
         if list(grid.axes) != ["x", "y"] or kind.one_axis:
             raise InputError(f"{label} is a map, and fits only a field that varies along x and y.")
-        if grid.radius and (unprojected := self._in_degrees()):
-            return unprojected._source(grid, kind)
-        if self._projected and not grid.radius:
-            return self._projected._source(grid, kind)
-        if grid.radius and (system := self._stored.system) and system.projection:
+        if grid.radius and (unprojected := self.in_degrees()):
+            return unprojected.source(grid, kind)
+        if self.projected and not grid.radius:
+            return self.projected.source(grid, kind)
+        if grid.radius and (system := self.stored.system) and system.projection:
             raise InputError(
                 f"{label} is in metres, in {system.name}, and the grid is not. Use a Grid with no radius, or "
                 f"reproject the map: {projections.TO_DEGREES}."
@@ -76,7 +103,7 @@ class Raster:
         if degrees is not None and degrees != bool(grid.radius):
             remedy = "Give the Grid a radius, such as oh.EARTH_RADIUS" if degrees else "Use a Grid with no radius"
             raise InputError(f"{label} is in {'degrees' if degrees else 'metres'}, and the grid is not. {remedy}.")
-        lines = (self._y, self._x.turned_to(*grid.axes["x"].bounds) if grid.radius else self._x)
+        lines = (self.y, self.x.turned_to(*grid.axes["x"].bounds) if grid.radius else self.x)
         matrices, inside = [], []
         for name, line, faces in zip("yx", lines, kind.stagger[1:], strict=True):
             axis, count = grid.axes[name], entry_count(grid.axes[name], bool(faces))
@@ -91,25 +118,25 @@ class Raster:
             raise InputError(
                 f"{label} lies wholly outside the grid. Check the bounds of both, and the order of x and y."
             )
-        projections.require_true(self._stored.system, label, *self._spans(grid))
+        projections.require_true(self.stored.system, label, *self.spans(grid))
 
         def part(box: Box) -> NDArray[Any]:
             rows, columns = box.slices[1:]
             values = self._resampled(lines, matrices[0][rows], matrices[1][columns])
             if np.isnan(values).any():
-                raise self._holes(lines, *(np.unique(matrix.indices) for matrix in matrices))
-            if isinstance(self._outside, float | int):
-                values = np.where(inside[0][rows, None] & inside[1][columns], values, self._outside)
+                raise self._holes_error(lines, *(np.unique(matrix.indices) for matrix in matrices))
+            if isinstance(self.outside, float | int):
+                values = np.where(inside[0][rows, None] & inside[1][columns], values, self.outside)
             return values[None]
 
         return part
 
     def _require_covered(self, name: str, line: Line, low: float, high: float, centres: Floats | None = None) -> None:
-        if self._outside is None and not line.covers(low, high):
+        if self.outside is None and not line.covers(low, high):
             edges = line.edges
             beyond = "" if centres is None else f", with {(~line.covers(centres, centres)).sum():,} cell(s) beyond"
             raise InputError(
-                f"{self._stored.label} covers {name} from {edges[0]:.7g} to {edges[-1]:.7g}, but {low:.7g} to "
+                f"{self.stored.label} covers {name} from {edges[0]:.7g} to {edges[-1]:.7g}, but {low:.7g} to "
                 f"{high:.7g} is needed{beyond}. {_REMEDY}"
             )
 
@@ -130,27 +157,29 @@ class Raster:
         for part in (rows[start : start + step] for start in range(0, len(rows), step)):
             block = self._read(lines, part, columns)
             holes = np.isnan(block)
-            if self._fill is not None and holes.any():
-                block[holes] = self._nearest(lines, part, columns, holes) if self._fill == "nearest" else self._fill
+            if self.fill is not None and holes.any():
+                block[holes] = (
+                    self._nearest_values(lines, part, columns, holes) if self.fill == "nearest" else self.fill
+                )
             yield part, block
 
     def _read(self, lines: tuple[Line, Line], rows: Any, columns: Any) -> Floats:
-        """The file is read in runs, of which there are two where the window crosses its seam."""
+        """In SI, with NaN for holes. A window across the file's seam takes two reads."""
         wanted = [
             np.unique(line.stored_at[at], return_inverse=True) for line, at in zip(lines, (rows, columns), strict=True)
         ]
         runs = [_runs(index) for index, _ in wanted]
-        block = np.block([[self._stored.read(down, across) for across in runs[1]] for down in runs[0]])
-        values: Floats = block[wanted[0][1]][:, wanted[1][1]].astype(float) * self._scale
+        block = np.block([[self.stored.read(down, across) for across in runs[1]] for down in runs[0]])
+        values: Floats = block[wanted[0][1]][:, wanted[1][1]].astype(float) * self.scale
         values[np.isinf(values)] = np.nan
         return values
 
-    def _nearest(self, lines: tuple[Line, Line], rows: Any, columns: Any, holes: Any) -> Floats:
-        """Counted in samples. The window grows until nothing outside could be nearer, so any layout finds the same."""
+    def _nearest_values(self, lines: tuple[Line, Line], rows: Any, columns: Any, holes: Any) -> Floats:
+        """The valid sample nearest each hole. The search widens until none could be nearer, so all layouts agree."""
         from scipy.ndimage import binary_dilation
         from scipy.spatial import KDTree
 
-        # The shifts break ties, always the same way.
+        # Distances are in samples. The small shifts break ties, always the same way.
         points, margin = np.argwhere(holes) + np.array([rows[0] + 1e-3, columns[0] + 3.7e-4]), 16
         while True:
             spans = [
@@ -164,22 +193,22 @@ class Raster:
                 if distances.max() < margin or whole:
                     return around[rim][nearest]  # type: ignore[no-any-return]
             elif whole:
-                raise InputError(f"{self._stored.label} has no values at all. Use another map.")
+                raise InputError(f"{self.stored.label} has no values at all. Use another map.")
             margin *= 4
 
-    def _holes(self, lines: tuple[Line, Line], rows: Any, columns: Any) -> InputError:
+    def _holes_error(self, lines: tuple[Line, Line], rows: Any, columns: Any) -> InputError:
         count, place = 0, ""
         for part, block in self._blocks(lines, rows, columns):
             found = np.argwhere(np.isnan(block))
             if len(found) and not count:
                 place = f"x = {lines[1].places[columns[found[0, 1]]]:.7g}, y = {lines[0].places[part[found[0, 0]]]:.7g}"
             count += len(found)
-        return InputError(f"{self._stored.label} lacks {count:,} value(s) that are needed, first at {place}. {_REMEDY}")
+        return InputError(f"{self.stored.label} lacks {count:,} value(s) that are needed, first at {place}. {_REMEDY}")
 
 
 @source_of.register
-def _on_grid(raster: Raster, grid: Grid, kind: FieldType, read: Any = None) -> Source:
-    return raster._source(grid, kind)
+def _source_of_raster(raster: Raster, grid: Grid, kind: FieldType, read: Any = None) -> Source:
+    return raster.source(grid, kind)
 
 
 def _runs(index: NDArray[np.intp]) -> list[slice]:
