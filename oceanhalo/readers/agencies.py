@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError
-from oceanhalo.readers import tables
+from oceanhalo.readers import numerals
 from oceanhalo.readers.sheets import Sheet
 from oceanhalo.readers.stored import BLANK
 
@@ -37,7 +37,7 @@ def is_flag(name: str, cells: list[str]) -> bool:
 
 
 def has_numbers(cells: list[str]) -> bool:
-    return any(tables.NUMBER.fullmatch(cell.rstrip("MNT")) for cell in cells)
+    return any(numerals.NUMBER.fullmatch(cell.rstrip("MNT")) for cell in cells)
 
 
 def values_of(sheet: Sheet, at: int, beside: list[int]) -> NDArray[np.float64]:
@@ -48,8 +48,10 @@ def values_of(sheet: Sheet, at: int, beside: list[int]) -> NDArray[np.float64]:
     try:
         values = np.array([cell or "nan" for cell in cells], float)
     except ValueError:
-        marks = tables.decimal_marks(cells) or set().union(*(tables.decimal_marks(sheet.columns[n]) for n in beside))
-        values = np.array(tables.numbers_of(sheet.path, cells, sheet.lines, marks))
+        marks = numerals.decimal_marks(cells) or set().union(
+            *(numerals.decimal_marks(sheet.columns[n]) for n in beside)
+        )
+        values = np.array(numerals.numbers_of(sheet.path, cells, sheet.lines, marks))
     ndbc = bool(re.match(r"#?YY(YY)?\b.* MM\b.* DD\b", " ".join(sheet.names)))
     return np.where(markers(values, _NDBC_MARKERS if ndbc else ()), np.nan, values)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from oceanhalo.errors import InputError
 from oceanhalo.notices import note_once, warn_once
-from oceanhalo.readers import stamps, tables, units, zones
+from oceanhalo.readers import delimited, numerals, stamps, units, zones
 from oceanhalo.readers.resampling import Floats
 from oceanhalo.readers.sheets import CLOCK_CELL, DATE_WORD, YEAR_WORD, Sheet, mostly
 from oceanhalo.readers.stamps import DAY, PACKED_DAY, Dates
@@ -50,7 +50,7 @@ def dates_of(sheet: Sheet, asked: Asked) -> tuple[Dates, list[int]] | None:
     roles = roles or (None if asked.time_units else _unnamed(sheet, asked))
     if not roles:
         return None
-    tables.require_width(sheet.path, sheet.lines, sheet.split, len(sheet.columns))
+    delimited.require_width(sheet.path, sheet.lines, sheet.split, len(sheet.columns))
     texts = _days(sheet, roles)
     if not mostly(_has_clock, texts):
         roles |= _time_of_day(sheet, roles, texts, asked)
@@ -152,7 +152,7 @@ def _stands_for_the_times(sheet: Sheet, roles: dict[str, int]) -> bool:
 
 def _leading(sheet: Sheet) -> list[int]:
     """The columns of numbers, but for row numbers."""
-    numbers = [at for at, cells in enumerate(sheet.columns) if mostly(tables.NUMBER.fullmatch, cells)]
+    numbers = [at for at, cells in enumerate(sheet.columns) if mostly(numerals.NUMBER.fullmatch, cells)]
     if len(numbers) < 3 or not any(sheet.names):
         return numbers
     name, cells = sheet.names[numbers[0]], sheet.columns[numbers[0]]

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from oceanhalo.errors import InputError
 from oceanhalo.readers import ascii_grids, geotiff, prj, surfer, xyz
+from oceanhalo.readers.delimited import MOST_BYTES
 from oceanhalo.readers.stored import Stored
-from oceanhalo.readers.tables import MOST_BYTES, read_table
+from oceanhalo.readers.tables import read_table
 from oceanhalo.readers.text import read_text
 
 _FORMS = (

@@ -9,7 +9,7 @@ import numpy as np
 
 from oceanhalo.errors import InputError, one_of, whole_number
 from oceanhalo.notices import warn_once
-from oceanhalo.readers import agencies, dates, stamps, tables, units
+from oceanhalo.readers import agencies, dates, delimited, stamps, tables, units
 from oceanhalo.readers.date_columns import (
     CALENDAR_WORD,
     TIME_WORD,
@@ -47,7 +47,7 @@ class Record(NamedTuple):
 
 
 def read_record(path: Path, asked: Asked) -> Record:
-    page = tables.read_page(path)
+    page = delimited.read_page(path)
     sheet = sheet_of(page)
     found = sheet and dates_of(sheet, asked)
     return _dated(sheet, *found, asked) if sheet and found else _numbered(path, tables.table_of(page), asked)

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oceanhalo.readers import tables, units
+from oceanhalo.readers import delimited, headers, units
+from oceanhalo.readers.delimited import END_OF_LINE_COMMENT, WORD, Page, sample_of
+from oceanhalo.readers.numerals import NUMBER
 from oceanhalo.readers.stamps import DAY, PACKED_DAY
-from oceanhalo.readers.tables import NUMBER, Page, Row
 
 _SAMPLE = 25
 DATE_WORD = re.compile(r"date|time|stamp|datum|zeit|tijd|fecha|hora|heure|yyyy", re.IGNORECASE)
@@ -36,29 +37,24 @@ class Sheet(NamedTuple):
 
 def mostly(test: Callable[[str], object], cells: Sequence[str]) -> bool:
     """Of the cells that are not empty, judged by a sample."""
-    filled = list(filter(None, cells))
-    sample = filled[:: max(1, len(filled) // _SAMPLE)]
+    sample = sample_of(list(filter(None, cells)), _SAMPLE)
     return 2 * sum(bool(test(cell)) for cell in sample) > len(sample)
 
 
 def sheet_of(page: Page) -> Sheet | None:
     """None if a glance shows that there are no dates."""
-    numbered = [row for row in _spread(page.rows) if re.search(r"\d", row[1])]
-    sample = [re.sub(r"\s+#\s.*", "", line) for _, line in numbered[len(numbered) // 2 :]]
+    numbered = [row for row in sample_of(page.rows, 2 * _SAMPLE) if re.search(r"\d", row[1])]
+    sample = [END_OF_LINE_COMMENT.sub("", line) for _, line in numbered[len(numbered) // 2 :]]
     if mostly(DAY.search, sample):
         separator, key = _separator(sample), DAY.search
     elif mostly(_has_year, sample) or (sample and YEAR_WORD.search("\n".join(page.lines[: numbered[0][0] + 99]))):
-        separator, key = tables.dialect(page.path, page.rows)[0], NUMBER.fullmatch
+        separator, key = delimited.dialect(page.path, page.rows)[0], NUMBER.fullmatch
     else:
         return None
     usual = [_cells(line, separator) for line in sample]
-    width = tables.usual_width(usual)
-    anchor = next((at for at, cells in enumerate(tables.columns_of(usual, width)) if mostly(key, cells)), None)
+    width = delimited.usual_width(usual)
+    anchor = next((at for at, cells in enumerate(delimited.columns_of(usual, width)) if mostly(key, cells)), None)
     return None if anchor is None else _cut(page, separator, width, anchor)
-
-
-def _spread(rows: list[Row]) -> list[Row]:
-    return rows[:: max(1, len(rows) // (2 * _SAMPLE))]
 
 
 def _has_year(line: str) -> bool:
@@ -83,7 +79,7 @@ def _cells(line: str, separator: str) -> list[str]:
     if " " in line and (day := DAY.search(line)):
         line = line.replace(day[0], re.sub(r"[ ,.]+", "-", day[0])) if " " in day[0] else line
         line = _OF_THE_CLOCK.sub("", line) if separator == " " else _PACKED_CLOCK.sub(r"\1T", line)
-    return tables.cells_of(line, separator)
+    return delimited.cells_of(line, separator)
 
 
 def _cut(page: Page, separator: str, width: int, anchor: int) -> Sheet | None:
@@ -98,11 +94,11 @@ def _cut(page: Page, separator: str, width: int, anchor: int) -> Sheet | None:
     while len(rows) > 1 and _is_note(rows[-1][1], separator, width, anchor):
         rows.pop()
     split = [_cells(line, separator) for _, line in rows]
-    width = tables.usual_width(split)
+    width = delimited.usual_width(split)
     if separator != " " and _is_ragged(split, width):
         width = max(map(len, split))
         split = [cells + [""] * (width - len(cells)) for cells in split]
-    columns = tables.columns_of(split, width)
+    columns = delimited.columns_of(split, width)
     names = _names(above, separator, columns, min(anchor, width - 1))
     return Sheet(page.path, split, columns, names, "\n".join(above), [number for number, _ in rows])
 
@@ -119,7 +115,7 @@ def _is_data(cells: list[str], width: int, anchor: int) -> bool:
     own, others = cells[anchor], cells[:anchor] + cells[anchor + 1 :]
     numbers, fits = any(map(NUMBER.fullmatch, others)), len(cells) == width
     if DAY.match(own) or (fits and numbers and DAY.search(own)):
-        return fits or (numbers and not re.search(r"[^\W\d_]{3}", "".join(others)))
+        return fits or (numbers and not WORD.search("".join(others)))
     if fits and re.match(PACKED_DAY, own):
         return True
     fits = fits or any(re.fullmatch(rf"{PACKED_DAY}\d*", cell) for cell in cells)
@@ -128,7 +124,7 @@ def _is_data(cells: list[str], width: int, anchor: int) -> bool:
 
 def _is_note(line: str, separator: str, width: int, anchor: int) -> bool:
     cells = _cells(line, separator)
-    words = not re.search(r"\d", line) or (any(cells) and tables.is_note(line, separator))
+    words = not re.search(r"\d", line) or (any(cells) and delimited.is_note(line, separator))
     return bool(words) and not _is_data(cells, width, anchor)
 
 
@@ -141,7 +137,7 @@ def _names(above: list[str], separator: str, columns: list[list[str]], anchor: i
         values = any(names[:anchor] + names[anchor + 1 :]) and not (at and _are_units(names))
         dated = any(DATE_WORD.search(name) or YEAR_WORD.search(name) for name in names)
         measured = any(units.in_heading(name, "length", "flow", "stress") for name in names)
-        return values, dated or measured, all(names[anchor + 1 :]), not tables.is_comment(line.strip())
+        return values, dated or measured, all(names[anchor + 1 :]), not delimited.is_comment(line.strip())
 
     if not found:
         return [""] * len(columns)
@@ -149,14 +145,12 @@ def _names(above: list[str], separator: str, columns: list[list[str]], anchor: i
     names, below = found[best][0], next((names for names, _ in found[best + 1 : best + 2]), [])
     if not below or (below[anchor] and not _are_units(below)):
         return names
-    return [
-        f"{name} ({unit.strip('()[]')})" if unit.strip("-") else name for name, unit in zip(names, below, strict=True)
-    ]
+    return headers.with_units(names, [unit if unit.strip("-") else "" for unit in below])
 
 
 def _are_units(cells: list[str]) -> bool:
     def is_unit(cell: str) -> bool:
-        return cell == "UTC" or "hh:mm" in cell.lower() or (tables.is_unit(cell) and not units.usual(cell, "time"))
+        return cell == "UTC" or "hh:mm" in cell.lower() or (headers.is_unit(cell) and not units.usual(cell, "time"))
 
     return any(map(is_unit, cells)) and not any(re.match(r"date|time|datum", cell, re.IGNORECASE) for cell in cells)
 
@@ -164,19 +158,19 @@ def _are_units(cells: list[str]) -> bool:
 def _headings(line: str, separator: str, columns: list[list[str]], anchor: int) -> list[str]:
     """Between spaces, a day and its time may have one heading or none, and the last may have several words."""
     line, width = line.lstrip("#%!/ "), len(columns)
-    cells = tables.cells_of(line, separator)
+    cells = delimited.cells_of(line, separator)
     if all(map(_RULE.fullmatch, cells)) or DAY.match(" ".join(cells[anchor : anchor + 1])):
         return []
     if separator != " " and len(cells) > 1:
         filled = max(at + 1 for at, column in enumerate(columns) if any(column))
         return (cells + [""] * width)[:width] if len(cells) >= filled and not any(cells[width:]) else []
-    if names := tables.headings(line, separator, np.ones(width, bool)):
+    if names := headers.headings(line, separator, np.ones(width, bool)):
         return names
     clock = anchor + 1 < width and mostly(CLOCK_CELL.match, columns[anchor + 1])
-    if clock and (names := tables.headings(line, separator, np.ones(width - 1, bool))):
+    if clock and (names := headers.headings(line, separator, np.ones(width - 1, bool))):
         return [*names[: anchor + 1], "", *names[anchor + 1 :]]
     if anchor == 0 and mostly(DAY.match, columns[0]) and not DATE_WORD.match(line):
-        names = tables.headings(line, separator, np.ones(width - 1 - clock, bool))
+        names = headers.headings(line, separator, np.ones(width - 1 - clock, bool))
         return names and [""] * (1 + clock) + names
     lone_value = anchor == 0 and width == 2 + clock and len(cells) > width and DATE_WORD.match(line)
     return [*cells[: width - 1], " ".join(cells[width - 1 :])] if lone_value else []

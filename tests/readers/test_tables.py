@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import oceanhalo as oh
-from oceanhalo.readers import tables
+from oceanhalo.readers import delimited, tables
 
 VALUES = [[0.0, -1234.5], [0.5, 2.25], [10.0, 0.001]]
 SAVED = {
@@ -57,6 +57,6 @@ def test_a_doubtful_table_is_refused_with_its_line(tmp_path, text, phrase):
 
 def test_a_huge_table_is_refused_unread(tmp_path):
     with open(tmp_path / "a", "wb") as file:
-        file.truncate(tables.MOST_BYTES + 1)
+        file.truncate(delimited.MOST_BYTES + 1)
     with pytest.raises(oh.Error, match="limit of 256 MiB"):
         tables.read_table(tmp_path / "a")
