@@ -10,30 +10,30 @@ from oceanhalo.readers import numerals
 from oceanhalo.readers.sheets import Sheet
 from oceanhalo.readers.stored import BLANK
 
-_FLAG = re.compile(
+_FLAG_HEADING = re.compile(
     r".*(flag|(?<![a-z])(qual|kwaliteit|identificatie)|_(cd|code|id|no)$|(?<![a-z])(qc|id|status|sigma)(?![a-z])).*"
     r"|(station|site|record|cycle|index|lat|latitude|lon|longitude|epsg)([ _.]*(no|number|name|code)\.?)?( *[(\[].*)?"
     r"|O or I.*",
     re.IGNORECASE,
 )
-_MARKERS = (
+_GAP_MARKERS = (
     *(9999, 99999, 999999, 9999999, 999999999, -32767, -32768),
     *(-999, -999.9, -999.99, -9999, -9999.9, -99999, -999999),
 )
 _NDBC_MARKERS = (99, 999)
 _NINES = re.compile(r"-99+(\.9+)?|999+(\.9+)?|99\.99+")
 _APART, _FAR_APART = 1.25, 5.0
-"""A usual marker is so many times the largest true value, and any other row of nines so many. A river may really
-carry 9999 ft3/s, and a tide fall to -99 cm."""
+"""The factors by which a usual marker, and any other row of nines, must exceed all true values to count as a gap.
+A river may really carry 9999 ft3/s, and a tide fall to -99 cm."""
 _USGS_UNITS = {"00060": "cfs", "72137": "cfs", "00065": "ft", "30208": "m3/s", "30207": "m"}
-_UNIT_WORD = re.compile(r"units?|unit_of_measure|eenheid(_code)?|einheit|unit[eé]", re.IGNORECASE)
+_UNIT_HEADING = re.compile(r"units?|unit_of_measure|eenheid(_code)?|einheit|unit[eé]", re.IGNORECASE)
 
 
 def is_flag(name: str, cells: list[str]) -> bool:
-    """Or anything else that stands beside the values, such as a station's number."""
+    """Whether a column holds quality flags or other metadata, such as a station's number."""
     if name in tuple("TOFRLI"):  # DART's and NOAA's
         return all(re.fullmatch(r"\d?", cell) for cell in cells)
-    return len(set(cells)) == 1 if name in ("X", "Y") else bool(_FLAG.fullmatch(name))
+    return len(set(cells)) == 1 if name in ("X", "Y") else bool(_FLAG_HEADING.fullmatch(name))
 
 
 def has_numbers(cells: list[str]) -> bool:
@@ -41,7 +41,7 @@ def has_numbers(cells: list[str]) -> bool:
 
 
 def values_of(sheet: Sheet, at: int, beside: list[int]) -> NDArray[np.float64]:
-    """A word, as NDBC's MM or USGS's Ice, is a gap. The columns `beside` may show which mark is the decimal one."""
+    """A column, with NaN for -9999 and words such as NDBC's MM. The columns `beside` may show the decimal mark."""
     cells = [cell if re.search(r"\d", cell) else "" for cell in sheet.columns[at]]
     if "Cycle" in sheet.names:  # BODC's: N is null, M improbable and T interpolated
         cells = ["" if cell.endswith(("M", "N")) else cell.removesuffix("T") for cell in cells]
@@ -53,19 +53,14 @@ def values_of(sheet: Sheet, at: int, beside: list[int]) -> NDArray[np.float64]:
         )
         values = np.array(numerals.numbers_of(sheet.path, cells, sheet.lines, marks))
     ndbc = bool(re.match(r"#?YY(YY)?\b.* MM\b.* DD\b", " ".join(sheet.names)))
-    return np.where(markers(values, _NDBC_MARKERS if ndbc else ()), np.nan, values)
+    usual = np.isin(values, _GAP_MARKERS + (_NDBC_MARKERS if ndbc else ())) | (abs(values) > BLANK)
+    return np.where((usual & _beyond(values, usual, _APART)) | suspected_gaps(values, _FAR_APART), np.nan, values)
 
 
-def markers(values: NDArray[np.float64], more: tuple[float, ...] = ()) -> NDArray[np.bool_]:
-    """Where a number such as -9999 stands for a gap."""
-    usual = np.isin(values, (*_MARKERS, *more)) | (abs(values) > BLANK)
-    return (usual & _beyond(values, usual, _APART)) | suspects(values, _FAR_APART)
-
-
-def suspects(values: NDArray[np.float64], times: float = _APART) -> NDArray[np.bool_]:
-    """Where a number that looks like a marker is so many times the largest of the others."""
+def suspected_gaps(values: NDArray[np.float64], times: float = _APART) -> NDArray[np.bool_]:
+    """Where a number looks like a gap marker, and is `times` beyond all the other values."""
     large = np.unique(values[np.floor(abs(np.nan_to_num(values))) % 100 == 99]).tolist()
-    alike = np.isin(values, [*_MARKERS, *(each for each in large if _NINES.fullmatch(f"{each:.10g}"))])
+    alike = np.isin(values, [*_GAP_MARKERS, *(each for each in large if _NINES.fullmatch(f"{each:.10g}"))])
     alike |= abs(values) > BLANK
     return alike & _beyond(values, alike, times)
 
@@ -76,12 +71,12 @@ def _beyond(values: NDArray[np.float64], suspect: NDArray[np.bool_], times: floa
 
 
 def unit_of(sheet: Sheet, at: int) -> str | None:
-    """From USGS's code for the parameter, or from a column of units."""
+    """A column's unit, from USGS's code for the parameter or from a column of units."""
     if code := re.fullmatch(r"\d+_(\d{5})(_\d{5})?", sheet.names[at]):
         described = re.search(rf"^#.*\b{code[1]}\b.*, ([a-z][\w /]*?)(?: \(\w+\))?\s*$", sheet.comments, re.MULTILINE)
         return _USGS_UNITS.get(code[1]) or (described[1] if described else f"USGS parameter {code[1]}")
     for name, cells in zip(sheet.names, sheet.columns, strict=True):
-        if _UNIT_WORD.fullmatch(name) and (found := sorted(set(cells) - {""})):
+        if _UNIT_HEADING.fullmatch(name) and (found := sorted(set(cells) - {""})):
             if len(found) > 1:
                 raise InputError(f"{sheet.path} has rows in {' and '.join(found[:3])}. Keep the rows of one quantity.")
             return found[0]

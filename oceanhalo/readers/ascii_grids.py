@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError
 from oceanhalo.notices import warn_once
-from oceanhalo.readers.stored import Stored, of_array
+from oceanhalo.readers.stored import StoredMap, reader_of
 
 _KEYS = {
     **dict.fromkeys(("ncols", "mx"), "columns"),
@@ -21,12 +21,12 @@ _KEYS = {
     **dict.fromkeys(("nodata_value", "nodata", "nodataval"), "nodata"),
     **{key: key for key in ("cellsize", "dx", "dy", "mt", "t0", "dt")},
 }
-_ORDERS = (
+_GEOCLAW_ORDERS = (
     ("columns", "rows", "x", "y", "cellsize", "nodata"),
     ("columns", "rows", "mt", "x", "y", "t0", "dx", "dy", "dt"),
 )
-"""GeoClaw reads the lines of a topo and of a dtopo header by their places, whatever they are called."""
-_LIKE = {"columns": "x|col", "rows": "y|row", "x": "x_?(low|min)|west", "y": "y_?(low|min)|south"}
+"""The lines of a topo and of a dtopo header, which GeoClaw reads by position, whatever their labels."""
+_LABEL_PATTERNS = {"columns": "x|col", "rows": "y|row", "x": "x_?(low|min)|west", "y": "y_?(low|min)|south"}
 """What such a line's label must resemble, or the header is another program's."""
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([ed][-+]?\d+)?|nan")
 
@@ -35,18 +35,18 @@ class _Line(NamedTuple):
     key: str | None
     values: list[float]
     words: list[str]
-    """All that is no number."""
+    """The words that are not numbers."""
     end: int
 
 
 Header = dict[str, _Line]
 
 
-def from_text(path: Path, text: str) -> Stored | None:
+def from_text(path: Path, text: str) -> StoredMap | None:
     """None if the text has no such header."""
     lines = list(_lines(text))
     keyed, faults = _by_keys(lines), []
-    for header in filter(None, (keyed, *(_by_places(lines, order) for order in _ORDERS))):
+    for header in filter(None, (keyed, *(_by_position(lines, order) for order in _GEOCLAW_ORDERS))):
         try:
             return _grid(path, header, text)
         except InputError as fault:
@@ -76,7 +76,7 @@ def _by_keys(lines: list[_Line]) -> Header:
     return header if header.keys() & {"columns", "rows"} else {}
 
 
-def _by_places(lines: list[_Line], order: tuple[str, ...]) -> Header:
+def _by_position(lines: list[_Line], order: tuple[str, ...]) -> Header:
     header = dict(zip(order, lines, strict=False))
     fits = len(header) == len(order) and all(_may_be(key, line) for key, line in header.items())
     return header if fits and len({bool(line.words) for line in header.values()}) == 1 else {}
@@ -87,16 +87,16 @@ def _may_be(key: str, line: _Line) -> bool:
         return False
     if line.key:
         return line.key == key or (key == "cellsize" and line.key in ("dx", "dy"))
-    return not line.words or bool(re.search(_LIKE.get(key, ""), " ".join(line.words)))
+    return not line.words or bool(re.search(_LABEL_PATTERNS.get(key, ""), " ".join(line.words)))
 
 
-def _grid(path: Path, header: Header, text: str) -> Stored:
+def _grid(path: Path, header: Header, text: str) -> StoredMap:
     sizes = [size for key in (["cellsize"] if "cellsize" in header else ["dx", "dy"]) for size in _values(header, key)]
     counts = [(_values(header, key) or [default])[0] for key, default in (("mt", 1.0), ("rows", 0), ("columns", 0))]
     if not (header.keys() >= {"x", "y"} and sizes and min(sizes) > 0 and all(n >= 1 and n % 1 == 0 for n in counts)):
         raise InputError(f"The header of {path} needs ncols, nrows, xllcorner, yllcorner and a positive cellsize.")
     shape = tuple(map(int, counts))
-    values = numbers(path, text, max(line.end for line in header.values()))
+    values = read_numbers(path, text, max(line.end for line in header.values()))
     if values.size != math.prod(shape):
         raise InputError(f"{path} has {values.size:,} values, where its header promises {math.prod(shape):,}.")
     values = last_time(path, values.reshape(shape))
@@ -106,7 +106,7 @@ def _grid(path: Path, header: Header, text: str) -> Stored:
         line.values[0] + size * (np.arange(count) + 0.5 * any(word.endswith("llcorner") for word in line.words))
         for line, size, count in ((header["x"], sizes[0], shape[2]), (header["y"], sizes[-1], shape[1]))
     )
-    return of_array(path, x, y[::-1], values, uplift="mt" in header)
+    return StoredMap(str(path), x, y[::-1], reader_of(values), uplift="mt" in header)
 
 
 def _values(header: Header, key: str) -> list[float]:
@@ -114,14 +114,14 @@ def _values(header: Header, key: str) -> list[float]:
 
 
 def last_time(path: Path, frames: NDArray[Any]) -> Any:
-    """Of a dtopo file, in which each time holds all the motion so far."""
+    """The last frame of a dtopo file, in which each frame holds all the motion so far."""
     if len(frames) > 1 and not frames[-1].any() and frames.any():
         warn_once(f"the sea floor in {path} is back at rest at its last time, which is the one taken, so nothing moves")
     return frames[-1]
 
 
-def numbers(path: Path, text: str, start: int) -> NDArray[Any]:
-    """All from `start` on, however they are spread over lines."""
+def read_numbers(path: Path, text: str, start: int) -> NDArray[Any]:
+    """All the numbers from offset `start` on, however they are spread over lines."""
     body = text[start:].replace("\u2212", "-")
     if "." not in body and re.search(r"\d,\d+[ \t]+-?\d", body[:65536]):
         body = body.replace(",", ".")

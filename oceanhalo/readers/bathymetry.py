@@ -15,12 +15,11 @@ from oceanhalo.faces import core_of
 from oceanhalo.grid.axis import Axis
 from oceanhalo.grid.grid import EARTH_RADIUS, Grid
 from oceanhalo.notices import note_once, warn_once
-from oceanhalo.readers import forms, projections
-from oceanhalo.readers.heights import sample, sign_of, to_metres
-from oceanhalo.readers.placing import placed
+from oceanhalo.readers import map_formats
+from oceanhalo.readers.coordinate_systems import TO_DEGREES, require_true_scale, true_scale_anywhere
 from oceanhalo.readers.raster import Fill, Raster
 from oceanhalo.readers.resampling import Floats
-from oceanhalo.readers.stored import Read, Stored, reader_of
+from oceanhalo.readers.stored import Read, StoredMap, georeferenced, reader_of, sample_values, sign_of, to_metres
 from oceanhalo.stencils.graph import FieldType
 
 _LARGEST_UPLIFT = 100.0
@@ -46,8 +45,8 @@ class Bathymetry:
             raise InputError(
                 f"x and y must be flat, and elevation [y, x]; got shapes {x.shape}, {y.shape}, {values.shape}."
             )
-        stored = Stored("the array of elevations", x, y, reader_of(values))
-        return Bathymetry(Raster(placed(stored, coordinates), 1.0, fill))
+        stored = StoredMap("the array of elevations", x, y, reader_of(values))
+        return Bathymetry(Raster(georeferenced(stored, coordinates), 1.0, fill))
 
     @property
     def x(self) -> Floats:
@@ -70,7 +69,7 @@ class Bathymetry:
         label, degrees, system = raster.stored.label, raster.stored.degrees, raster.stored.system
         if degrees is None:
             raise InputError(f'{label} does not say what x and y are. Set coordinates="degrees" or "metres".')
-        projections.require_true(system, label, *raster.spans())
+        require_true_scale(system, label, *raster.spans())
         axes = {}
         for name, line in (("x", raster.x), ("y", raster.y)):
             low, high = map(float, line.edges[[0, -1]])
@@ -123,7 +122,7 @@ def read_bathymetry(
     missing: float | None = None,
     fill: Fill = None,
 ) -> Bathymetry:
-    """From NetCDF, GeoTIFF, an ESRI, GeoClaw or Surfer grid, or an XYZ table. The options overrule the file.
+    """A map from NetCDF, GeoTIFF, an ESRI, GeoClaw or Surfer grid, or an XYZ table. The options overrule the file.
 
     x, y         crop to (from, to); x=(170, -170) crosses the date line
     variable     the NetCDF variable or GeoTIFF band, if there are several
@@ -133,7 +132,7 @@ def read_bathymetry(
     missing      a marker for holes that the file does not declare
     fill         for holes, and where the grid reaches past the map: "nearest", or an elevation
     """
-    stored = placed(forms.read_map(Path(path), variable), coordinates)
+    stored = georeferenced(map_formats.read_map(Path(path), variable), coordinates)
     if missing is not None:
         stored = stored._replace(read=functools.partial(_read_masked, finite_number("missing", missing), stored.read))
     if stored.uplift and positive is None:
@@ -147,7 +146,7 @@ def read_bathymetry(
         if (unprojected := sea.in_degrees()) is None:
             raise InputError(
                 f"{stored.label} is in {stored.system.name}, and not in degrees. Leave coordinates= out, or reproject "
-                f"it: {projections.TO_DEGREES}."
+                f"it: {TO_DEGREES}."
             )
         sea = unprojected
     sea.x, sea.y = sea.cropped("x", sea.x, x), sea.cropped("y", sea.y, y)
@@ -161,13 +160,13 @@ def read_displacement(
 
     The formats, `variable` and `units` are those of `read_bathymetry`. Of a GeoClaw dtopo file, the last time is taken.
     """
-    stored = placed(forms.read_map(Path(path), variable))
+    stored = georeferenced(map_formats.read_map(Path(path), variable))
     positive = stored.positive or (stored.system.positive if stored.system else None)
     if positive == "down":
         note_once(f"{stored.label} counts downward, so a positive value in it lowers the sea floor")
     scale = to_metres(stored, units) * (-1 if positive == "down" else 1)
     uplift = _undistorted(Raster(stored, scale, None, outside=0.0))
-    if (largest := abs(sample(stored) * scale).max(initial=0)) > _LARGEST_UPLIFT:
+    if (largest := abs(sample_values(stored) * scale).max(initial=0)) > _LARGEST_UPLIFT:
         warn_once(f"{stored.label} moves the sea floor by {largest:.4g} m. Check its units, and that it is not a bed")
     return Displacement(uplift)
 
@@ -175,13 +174,13 @@ def read_displacement(
 def _undistorted(raster: Raster) -> Raster:
     """Convert to degrees, or refuse, a map that is nowhere true to scale. Others are checked on each grid."""
     label, system, spans = raster.stored.label, raster.stored.system, raster.spans()
-    if system is None or projections.true_anywhere(system, *spans):
+    if system is None or true_scale_anywhere(system, *spans):
         return raster
     if not system.overruled and (unprojected := raster.in_degrees()):
         note_once(f"{label} is in {system.name}, whose metres are not true there, so it is read in degrees")
         unprojected.projected = raster
         return unprojected
-    projections.require_true(system, label, *spans)
+    require_true_scale(system, label, *spans)
     return raster
 
 

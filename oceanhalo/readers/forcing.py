@@ -13,11 +13,12 @@ from oceanhalo.faces import core_of
 from oceanhalo.readers.dates import DateLike, instant, seconds_since
 from oceanhalo.readers.raster import Fill, Raster
 from oceanhalo.readers.resampling import Floats
+from oceanhalo.readers.stored import georeferenced
 from oceanhalo.readers.units import of_variable, to_si
 
 
 @dataclass
-class Records:
+class ForcingFile:
     """Where a forcing's maps are, and how to read them."""
 
     path: Path
@@ -32,15 +33,15 @@ class Records:
 
 
 class Forcing:
-    """Made by `read_forcing`. A model reads each record when it gets there, and interpolates linearly in time."""
+    """Maps in time, from `read_forcing`. A model reads each when it is needed, and interpolates linearly in time."""
 
     def __init__(
         self, path: Path, name: str, along: str, times: Floats, start: np.datetime64 | None, scale: float, fill: Fill
     ) -> None:
         order = np.argsort(times)
-        self._oh_core = Records(path, name, along, order, start, scale, fill)
+        self._oh_core = ForcingFile(path, name, along, order, start, scale, fill)
         self.times = times[order]
-        """In the model's seconds."""
+        """The records' times in the model's seconds, ascending."""
         if len(times) < 2 or not (np.diff(self.times) > 0).all():
             raise InputError(f"{self} needs two or more records, at different times. Mend the file's {along}.")
 
@@ -49,12 +50,12 @@ class Forcing:
 
 
 def map_of(forcing: Forcing, record: int) -> Raster:
-    """Records count in order of time."""
+    """One record's map. Records count in order of time."""
     from oceanhalo.readers import netcdf
 
     file = core_of(forcing)
     with netcdf.dataset(file.path) as data:
-        stored = netcdf.map_of(file.path, data, file.name, {file.along: int(file.order[record])})
+        stored = georeferenced(netcdf.map_of(file.path, data, file.name, {file.along: int(file.order[record])}))
     return Raster(stored._replace(label=f"{forcing} at {forcing.times[record]:g} s"), file.scale, file.fill)
 
 
@@ -66,7 +67,13 @@ def read_forcing(
     units: str | None = None,
     fill: Fill = None,
 ) -> Forcing:
-    """`start_date` is the date at the model's time 0, which a file with calendar times needs."""
+    """Maps of wind stress or air pressure in time, from NetCDF, converted to Pa.
+
+    variable    by default the only one with three dimensions
+    start_date  the date at the model's time 0, which a file with calendar times needs
+    units       of the file's values, such as "hPa"; by default those that it states, or else Pa
+    fill        for holes, and where the grid reaches past the maps: "nearest", or a value in Pa
+    """
     from oceanhalo.readers import netcdf  # xarray is slow to import
 
     start = None if start_date is None else instant(start_date)
@@ -85,7 +92,7 @@ def _is_time(line: Any) -> bool:
 
 
 def _seconds(line: Any, start: np.datetime64 | None, label: str) -> tuple[Floats, np.datetime64 | None]:
-    """And the start, if they count from it."""
+    """The times in seconds, and the date that they count from if the file has calendar times."""
     import xarray
 
     unit = str(line.attrs.get("units", "s"))

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError, SetupError
-from oceanhalo.readers import systems
-from oceanhalo.readers.stored import Stored
+from oceanhalo.readers.coordinate_systems import parse_system
+from oceanhalo.readers.stored import StoredMap
 
 _CACHE_BYTES = 2**26
 
@@ -32,12 +32,12 @@ def _opened(path: Path) -> Iterator[Any]:
         raise InputError(f"{path} cannot be read as a GeoTIFF ({error}). Check that the file is whole.") from error
 
 
-def read_map(path: Path, variable: str | None) -> Stored:
+def read_map(path: Path, variable: str | None) -> StoredMap:
     with _opened(path) as file:
         place, crs, band = file.transform, file.crs, _band(path, file, variable)
         if place.is_identity or place.b or place.d:
             raise InputError(f"{path} has no coordinates, or is rotated. Put it on a north-up grid with gdalwarp.")
-        system = systems.parse(crs.to_wkt(version="WKT2_2019")) if crs else None
+        system = parse_system(crs.to_wkt(version="WKT2_2019")) if crs else None
         planar = bool(crs) and not crs.is_geographic
         metres = crs.units_factor[1] if planar else 1.0
         # GDAL's transform starts at a pixel's corner, also where the file's samples are points.
@@ -49,7 +49,7 @@ def read_map(path: Path, variable: str | None) -> Stored:
 
     read = functools.partial(_window, path, band, scale, offset)
     degrees = False if planar else True if crs and not system else None  # the system converts angles
-    return Stored(str(path), x, y, read, degrees, unit or None, name=name or "", system=system, length=metres)
+    return StoredMap(str(path), x, y, read, degrees, unit or None, name=name or "", system=system, length=metres)
 
 
 def _window(path: Path, band: int, scale: float, offset: float, rows: slice, columns: slice) -> NDArray[Any]:

@@ -61,7 +61,7 @@ def headings(line: str, separator: str, used: Any) -> list[str]:
 
 def is_unit(cell: str) -> bool:
     kinds = ("length", "time", "flow", "stress", "speed")
-    return cell.lower().startswith(("(", "[", "deg")) or bool(units.usual(cell, *kinds))
+    return cell.lower().startswith(("(", "[", "deg")) or bool(units.common_factor(cell, *kinds))
 
 
 def with_units(names: list[str], below: list[str]) -> list[str]:

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from oceanhalo.errors import InputError
 from oceanhalo.notices import warn_once
-from oceanhalo.readers.systems import System, parse
+from oceanhalo.readers.coordinate_systems import System, parse_system
 from oceanhalo.readers.text import decoded
+from oceanhalo.readers.units import SURVEY_FOOT
 
 _MOST_BYTES = 2**20
-_LENGTHS = {"METERS": 1.0, "METER": 1.0, "METRES": 1.0, "FEET": 1200 / 3937}
+_LENGTHS = {"METERS": 1.0, "METER": 1.0, "METRES": 1.0, "FEET": SURVEY_FOOT}
 _ANGLES = {"DD": 1.0, "DEGREES": 1.0, "DM": 1 / 60, "DS": 1 / 3600, "RADIANS": math.degrees(1)}
-_FIGURES = {"SPHERE": "+R=6370997", "CLARKE1866": "+ellps=clrk66", "NAD27": "+ellps=clrk66"}
+_ELLIPSOIDS = {"SPHERE": "+R=6370997", "CLARKE1866": "+ellps=clrk66", "NAD27": "+ellps=clrk66"}
 _PROJECTIONS = {
     "ALBERS": ("aea", "lat_1 lat_2 lon_0 lat_0 x_0 y_0"),
     "LAMBERT": ("lcc", "lat_1 lat_2 lon_0 lat_0 x_0 y_0"),
@@ -25,7 +26,7 @@ _PROJECTIONS = {
 _TRUE_BY_DESIGN = ("STATEPLANE", "GREATBRITAIN_GRID")
 
 
-def beside(path: Path) -> System | None:
+def system_beside(path: Path) -> System | None:
     names = (path.with_suffix(".prj"), path.with_suffix(".PRJ"), path.with_name(f"{path.name}.prj"))
     sidecar = next((name for name in names if name.is_file() and name != path), None)
     if sidecar is None:
@@ -36,7 +37,7 @@ def beside(path: Path) -> System | None:
     except OSError:
         text = ""
     keywords = re.search(r"^\s*projection[ \t]+\w", text, re.IGNORECASE | re.MULTILINE)
-    if system := _from_keywords(sidecar, text.upper()) if keywords else parse(text):
+    if system := _from_keywords(sidecar, text.upper()) if keywords else parse_system(text):
         return system
     if re.search("foot|feet", text, re.IGNORECASE):
         raise InputError(f"{sidecar} speaks of feet, but cannot be read as a coordinate system. Mend or remove it.")
@@ -56,7 +57,9 @@ def _from_keywords(sidecar: Path, text: str) -> System | None:
     if (length := _length(keys.get("UNITS", "METERS"))) is None:
         return None
     try:
-        system = parse(_proj_string(keys, [_parameter(line) for line in tail.split("\n") if line.strip()], length))
+        system = parse_system(
+            _proj_string(keys, [_parameter(line) for line in tail.split("\n") if line.strip()], length)
+        )
     except (KeyError, ValueError, IndexError):
         system = None
     if system is None and kind not in _TRUE_BY_DESIGN:
@@ -75,12 +78,12 @@ def _proj_string(keys: dict[str, str], values: list[float], length: float) -> st
         given["lat_0"] = math.copysign(90, given["lat_ts"])
     for axis in "xy":
         given[f"{axis}_0"] += float(keys.get(f"{axis.upper()}SHIFT", 0)) * length
-    figure = _FIGURES.get(keys.get("SPHEROID", keys.get("DATUM", "")), "+ellps=WGS84")
+    figure = _ELLIPSOIDS.get(keys.get("SPHEROID", keys.get("DATUM", "")), "+ellps=WGS84")
     return f"+proj={method} {figure} +to_meter={length} " + " ".join(f"+{key}={value}" for key, value in given.items())
 
 
 def _length(unit: str) -> float | None:
-    """In metres. A number says how many make a metre."""
+    """A unit's length in metres. A number in its place says how many of it make a metre."""
     return 1 / float(unit) if re.fullmatch(r"\d+\.?\d*", unit) and float(unit) else _LENGTHS.get(unit)
 
 

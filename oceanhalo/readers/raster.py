@@ -13,10 +13,9 @@ from oceanhalo.errors import InputError, finite_number, one_of
 from oceanhalo.grid.axis import entry_count, positions_along, spacings_along
 from oceanhalo.grid.box import Box
 from oceanhalo.grid.grid import Grid
-from oceanhalo.readers import projections
-from oceanhalo.readers.placing import could_be_degrees
+from oceanhalo.readers.coordinate_systems import TO_DEGREES, Span, in_degrees, require_true_scale
 from oceanhalo.readers.resampling import Floats, Line, line_of, weights
-from oceanhalo.readers.stored import Stored
+from oceanhalo.readers.stored import StoredMap, could_be_degrees
 from oceanhalo.stencils.graph import FieldType
 
 _BLOCK = 2**21
@@ -29,7 +28,7 @@ Fill = float | str | None
 class Raster:
     """`scale` converts the file's numbers to SI. `outside` is the value beyond the map, by default `fill`."""
 
-    def __init__(self, stored: Stored, scale: float, fill: Fill, outside: float | None = None) -> None:
+    def __init__(self, stored: StoredMap, scale: float, fill: Fill, outside: float | None = None) -> None:
         self.stored, self.scale = stored, scale
         self.fill = one_of("fill", fill, ["nearest"]) if isinstance(fill, str) else fill
         if fill is not None and not isinstance(fill, str):
@@ -44,7 +43,7 @@ class Raster:
 
     def in_degrees(self) -> Self | None:
         """The same samples by longitude and latitude, if the projection is cylindrical, as Mercator's is."""
-        places = projections.in_degrees(self.stored.system, self.x.places, self.y.places)
+        places = in_degrees(self.stored.system, self.x.places, self.y.places)
         if places is None or self.stored.system is None:
             return None
         other = copy.copy(self)
@@ -52,7 +51,7 @@ class Raster:
         other.x, other.y = self.x._replace(places=places[0]), self.y._replace(places=places[1])
         return other
 
-    def spans(self, grid: Grid | None = None) -> list[projections.Span]:
+    def spans(self, grid: Grid | None = None) -> list[Span]:
         """The ranges of x and y: the whole map's, or the part that a grid covers."""
         spans = []
         for name, line in (("x", self.x), ("y", self.y)):
@@ -98,7 +97,7 @@ class Raster:
         if grid.radius and (system := self.stored.system) and system.projection:
             raise InputError(
                 f"{label} is in metres, in {system.name}, and the grid is not. Use a Grid with no radius, or "
-                f"reproject the map: {projections.TO_DEGREES}."
+                f"reproject the map: {TO_DEGREES}."
             )
         if degrees is not None and degrees != bool(grid.radius):
             remedy = "Give the Grid a radius, such as oh.EARTH_RADIUS" if degrees else "Use a Grid with no radius"
@@ -118,7 +117,7 @@ class Raster:
             raise InputError(
                 f"{label} lies wholly outside the grid. Check the bounds of both, and the order of x and y."
             )
-        projections.require_true(self.stored.system, label, *self.spans(grid))
+        require_true_scale(self.stored.system, label, *self.spans(grid))
 
         def part(box: Box) -> NDArray[Any]:
             rows, columns = box.slices[1:]

@@ -1,4 +1,4 @@
-"""The times and the values in a table, be the times numbers or dates."""
+"""Picks a series's times and values out of a table, whether the times are numbers or dates."""
 
 import re
 from collections.abc import Sequence
@@ -9,83 +9,96 @@ import numpy as np
 
 from oceanhalo.errors import InputError, one_of, whole_number
 from oceanhalo.notices import warn_once
-from oceanhalo.readers import agencies, dates, delimited, stamps, tables, units
+from oceanhalo.readers import agencies, dates, delimited, tables, units
 from oceanhalo.readers.date_columns import (
     CALENDAR_WORD,
     TIME_WORD,
-    Asked,
+    SeriesOptions,
     dates_of,
     floats,
-    is_counter,
+    is_elapsed_time,
     is_index,
 )
 from oceanhalo.readers.resampling import Floats
 from oceanhalo.readers.sheets import Sheet, sheet_of
-from oceanhalo.readers.stamps import Dates
+from oceanhalo.readers.zones import Dates
 
 KINDS = ("length", "flow", "stress")
 """What a series may measure."""
 _YEARS, _SERIAL_DAYS = (1800, 2200), (18264, 73051)
-"""The second is how a spreadsheet counts the days from 1950 to 2100."""
+"""Ranges in which times may be dates: years, and a spreadsheet's serial days from 1950 to 2100."""
 _SINCE = re.compile(r"\bsince\s+(\d{4}-[^)\]]*)")
 
 
 class Record(NamedTuple):
-    """A row for each of the file's."""
+    """One column of values and its times, with an entry for each row of the file."""
 
     seconds: Floats | None
     dates: Dates | None
-    """A table may have either, or both."""
+    """A table may have seconds, dates or both."""
     values: Floats
     lines: Sequence[int]
     column: int
     heading: str
     unit: str | None
-    """As the file states it."""
+    """The values' unit, as the file states it."""
     comments: str = ""
     """The text above a dated table."""
 
 
-def read_record(path: Path, asked: Asked) -> Record:
+def read_record(path: Path, options: SeriesOptions) -> Record:
     page = delimited.read_page(path)
     sheet = sheet_of(page)
-    found = sheet and dates_of(sheet, asked)
-    return _dated(sheet, *found, asked) if sheet and found else _numbered(path, tables.table_of(page), asked)
+    found = sheet and dates_of(sheet, options)
+    return (
+        _dated_record(sheet, *found, options)
+        if sheet and found
+        else _numeric_record(path, tables.table_of(page), options)
+    )
 
 
-def _dated(sheet: Sheet, when: Dates, used: list[int], asked: Asked) -> Record:
+def _dated_record(sheet: Sheet, when: Dates, used: list[int], options: SeriesOptions) -> Record:
     names, columns = sheet.names, sheet.columns
     free = [at for at in range(len(columns)) if at not in used and agencies.has_numbers(columns[at])]
-    counter = next((at for at in free if len(free) > 1 and is_counter(sheet, at)), None)
+    counter = next((at for at in free if len(free) > 1 and is_elapsed_time(sheet, at)), None)
     free = [at for at in free if at != counter]
     if not free:
         raise InputError(f"{sheet.path} has dates, but no column of numbers beside them.")
     empty = [name for at, name in enumerate(names) if name and at not in (*used, *free, counter)]
-    if asked.column in [*empty, *map(_bare, empty)]:
-        raise InputError(f"{sheet.path} has no numbers under {asked.column}. Choose another column.")
-    likely = [at for at in free if not _is_aside(sheet, at)]
-    if not likely and asked.column is None and (lacking := [name for name in empty if not agencies.is_flag(name, [])]):
+    if options.column in [*empty, *map(_without_unit, empty)]:
+        raise InputError(f"{sheet.path} has no numbers under {options.column}. Choose another column.")
+    likely = [at for at in free if not _is_metadata(sheet, at)]
+    if (
+        not likely
+        and options.column is None
+        and (lacking := [name for name in empty if not agencies.is_flag(name, [])])
+    ):
         raise InputError(f"{sheet.path} has no numbers under {', '.join(lacking)}. Choose the values with column=.")
-    at = _choose(sheet.path, {at + 1: names[at] for at in free}, [at + 1 for at in likely or free], asked.column) - 1
+    at = (
+        _choose_column(
+            sheet.path, {at + 1: names[at] for at in free}, [at + 1 for at in likely or free], options.column
+        )
+        - 1
+    )
     unit = units.in_heading(names[at], *KINDS) or agencies.unit_of(sheet, at)
     values = agencies.values_of(sheet, at, free)
     record = Record(None, when, values, sheet.lines, at + 1, names[at], unit, sheet.comments)
     if counter is None:
         return record
-    seconds, _ = _times(sheet.path, floats(columns[counter]), names[counter], asked)
+    seconds, _ = _times(sheet.path, floats(columns[counter]), names[counter], options)
     in_step = seconds is not None and np.ptp(dates.seconds_since(when[0], when) - seconds) <= 1
     return record._replace(seconds=seconds, dates=when if in_step or seconds is None else None)
 
 
-def _is_aside(sheet: Sheet, at: int) -> bool:
+def _is_metadata(sheet: Sheet, at: int) -> bool:
     """Whether a column holds flags or row numbers. One whose heading states a usual unit does not."""
     name, cells = sheet.names[at], sheet.columns[at]
     if at == 0 and is_index(name, cells):
         return True
-    return agencies.is_flag(name, cells) and not units.usual(units.in_heading(name, *KINDS) or "", *KINDS)
+    return agencies.is_flag(name, cells) and not units.common_factor(units.in_heading(name, *KINDS) or "", *KINDS)
 
 
-def _numbered(path: Path, table: tables.Table, asked: Asked) -> Record:
+def _numeric_record(path: Path, table: tables.Table, options: SeriesOptions) -> Record:
     names = table.names or [""] * table.values.shape[1]
     if len(names) < 2:
         raise InputError(f"{path} has one column. A series needs a column of times and one of values.")
@@ -99,37 +112,30 @@ def _numbered(path: Path, table: tables.Table, asked: Asked) -> Record:
     others = [column for at, column in enumerate(table.columns) if at != time]
     indexed = time == 1 and len(names) == 3 and not names[0] and (np.diff(table.values[:, 0]) == 1).all()
     headings = dict(zip(table.columns, names, strict=True))
-    at = table.columns.index(_choose(path, headings, others[int(indexed) :], asked.column))
+    at = table.columns.index(_choose_column(path, headings, others[int(indexed) :], options.column))
     if at == time:
         raise InputError(f"Column {table.columns[at]} of {path} holds the times. Choose the values with column=.")
-    seconds, when = _times(path, table.values[:, time], names[time], asked)
-    return Record(
-        seconds,
-        when,
-        table.values[:, at],
-        table.lines.tolist(),
-        table.columns[at],
-        names[at],
-        units.in_heading(names[at], *KINDS),
-    )
+    seconds, when = _times(path, table.values[:, time], names[time], options)
+    unit = units.in_heading(names[at], *KINDS)
+    return Record(seconds, when, table.values[:, at], table.lines.tolist(), table.columns[at], names[at], unit)
 
 
-def _times(path: Path, numbers: Floats, heading: str, asked: Asked) -> tuple[Floats | None, Dates | None]:
-    """A unit such as "hours since 2030-01-01" makes dates of numbers. In a heading it leaves the numbers too."""
-    unit = asked.time_units or units.in_heading(heading, "time")
+def _times(path: Path, numbers: Floats, heading: str, options: SeriesOptions) -> tuple[Floats | None, Dates | None]:
+    """Seconds and dates. "hours since 2030-01-01" gives dates alone as an option, and both as a heading."""
+    unit = options.time_units or units.in_heading(heading, "time")
     if unit is None:
-        _doubt_seconds(path, numbers, heading)
-    since = _SINCE.search(asked.time_units or heading)
+        _check_bare_times(path, numbers, heading)
+    since = _SINCE.search(options.time_units or heading)
     seconds = numbers * units.to_si(_SINCE.sub("", unit or "s").strip(), f"The time in {path}", "time_units", "time")
-    if since is None or not (asked.time_units or stamps.DAY.match(since[1])):
+    if since is None or not (options.time_units or dates.DAY.match(since[1])):
         return seconds, None
     origin = dates.instant(since[1], f"The origin of the times in {path}")
-    when = np.where(np.isfinite(seconds), origin + stamps.duration(np.nan_to_num(seconds)), np.datetime64("NaT", "us"))
-    return None if asked.time_units else seconds, when
+    when = np.where(np.isfinite(seconds), origin + dates.duration(np.nan_to_num(seconds)), np.datetime64("NaT", "us"))
+    return None if options.time_units else seconds, when
 
 
-def _doubt_seconds(path: Path, numbers: Floats, heading: str) -> None:
-    """Numbers with no unit are seconds, unless the heading or their size says otherwise."""
+def _check_bare_times(path: Path, numbers: Floats, heading: str) -> None:
+    """Times with no unit are seconds. Warn or refuse if their heading or size suggests dates."""
     if re.match(r"(years?|yrs?|months?)(?![a-z])", heading, re.IGNORECASE):
         raise InputError(
             f"{path} counts its times in {heading!r}, which are no dates and have no one length. "
@@ -138,7 +144,7 @@ def _doubt_seconds(path: Path, numbers: Floats, heading: str) -> None:
     close = (np.diff(np.sort(numbers)) <= 1).all()
     years, days = (close and ((numbers >= low) & (numbers < high)).all() for low, high in (_YEARS, _SERIAL_DAYS))
     if years or days or CALENDAR_WORD.search(heading) or (numbers > 1e9).all():
-        origin = _origin(numbers, heading)
+        origin = _likely_time_units(numbers, heading)
         remedy = f'give their origin, as time_units="{origin}"' if origin else "write them as in 2030-01-31"
         remedy = 'head the column "year"' if years else remedy
         warn_once(
@@ -147,7 +153,7 @@ def _doubt_seconds(path: Path, numbers: Floats, heading: str) -> None:
         )
 
 
-def _origin(numbers: Floats, heading: str) -> str | None:
+def _likely_time_units(numbers: Floats, heading: str) -> str | None:
     """The unit that such numbers most likely have, if they are dates."""
     first = numbers[0]
     if "mjd" in heading.lower():
@@ -157,16 +163,16 @@ def _origin(numbers: Floats, heading: str) -> str | None:
     return "days since 1899-12-30" if _SERIAL_DAYS[0] <= first < _SERIAL_DAYS[1] else None
 
 
-def _bare(name: str) -> str:
+def _without_unit(name: str) -> str:
     return re.sub(r"\s*[(\[].*", "", name)
 
 
-def _choose(path: Path, names: dict[int, str], likely: list[int], column: str | int | None) -> int:
-    """Columns count from 1, as the file has them."""
+def _choose_column(path: Path, names: dict[int, str], likely: list[int], column: str | int | None) -> int:
+    """The number of the column of values, counting the file's columns from 1."""
     if column is None and len(likely) == 1:
         return likely[0]
     if isinstance(column, str):
-        known = {_bare(name): at for at, name in reversed(names.items()) if name}
+        known = {_without_unit(name): at for at, name in reversed(names.items()) if name}
         whole = {name: at for at, name in reversed(names.items())}
         return whole[column] if column in whole else known[one_of("column", column, list(known)[::-1])]
     if column is None or whole_number("column", column) not in names:

@@ -9,18 +9,18 @@ from oceanhalo.errors import InputError
 
 Floats = NDArray[np.float64]
 _SLACK = 0.02
-"""Of a sample's width. Headers round their cell size, so a map that should reach an edge may just fall short."""
+"""The share of a sample's width by which a map may fall short of an edge, since headers round their cell size."""
 
 
 class Line(NamedTuple):
-    """Ascending places, and which of the file's rows or columns lies at each."""
+    """One axis of a map: its samples' positions, ascending, and which of the file's rows or columns lies at each."""
 
     places: Floats
     stored_at: NDArray[np.intp]
 
     @property
     def edges(self) -> Floats:
-        """A sample stands for all that is nearer to it than to the next."""
+        """The bounds of the samples' cells, halfway between samples."""
         around = np.pad(self.places, 1, mode="reflect", reflect_type="odd")
         return (around[:-1] + around[1:]) / 2
 
@@ -37,7 +37,7 @@ class Line(NamedTuple):
         return Line(self.places[kept], self.stored_at[kept])
 
     def turned_to(self, low: float, high: float) -> "Line":
-        """Longitudes, shifted by whole turns toward this range. A map of the whole globe goes on round."""
+        """Longitudes, shifted by multiples of 360 toward this range. A global map is repeated to cover it."""
         places, edges = self.places, self.edges
         if edges[-1] - edges[0] < 360 - _SLACK * (edges[1] - edges[0]):
             return Line(places + 360 * round((low + high - places[0] - places[-1]) / 720), self.stored_at)
@@ -82,7 +82,7 @@ def weights(line: Line, centres: Floats, widths: Floats) -> Any:
     overlap = np.maximum(np.minimum(edges[sample + 1], high[cell]) - np.maximum(edges[sample], low[cell]), 0)
     share = np.where(wide[cell], overlap + 1e-300, 1.0)
     share /= np.add.reduceat(share, starts[:-1])[cell]
-    # Lean on the two end samples until the weights' centre is the cell's.
+    # Shift weight between the two end samples until the weights' centroid is the cell's centre.
     lean = -np.add.reduceat(share * (places[sample] - centres[cell]), starts[:-1]) / (places[last] - places[first])
     share[starts[:-1]] -= lean
     share[starts[1:] - 1] += lean

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike, NDArray
 from oceanhalo.errors import InputError, finite_number
 from oceanhalo.faces import Face, core_of
 from oceanhalo.notices import note_once, warn_once
-from oceanhalo.readers import agencies, dates, stamps, zones
+from oceanhalo.readers import agencies, dates, zones
 from oceanhalo.readers import units as unit
-from oceanhalo.readers.date_columns import Asked
+from oceanhalo.readers.date_columns import SeriesOptions
 from oceanhalo.readers.dates import DateLike
 from oceanhalo.readers.records import KINDS, Record, read_record
 
@@ -24,7 +24,7 @@ class Dated(Protocol):
 
 
 @dataclass
-class About:
+class SeriesFacts:
     """What is known of a series besides its times and values."""
 
     peak: float
@@ -39,9 +39,10 @@ class About:
 
 
 class Series:
-    """Values at times, in any order, with straight lines between. Values at one time are averaged.
+    """Values at times, interpolated linearly. Times may come in any order, and values at one time are averaged.
 
     Times are seconds, or dates. Dates count from `start_date`, or else from that of the first run that uses them.
+    Values are in SI. `times` and `values` hold the result as arrays, and `series(time)` is the value at a model time.
     """
 
     def __init__(self, times: ArrayLike, values: ArrayLike, *, start_date: DateLike | None = None) -> None:
@@ -58,13 +59,13 @@ class Series:
         if len(distinct) < 2:
             raise InputError("A series takes two flat lists of finite numbers, of one length, with two times or more.")
         self.values = np.add.reduceat(values[order].astype(float), starts) / counts
-        self._oh_core = about = About(float(self.values.max()), distinct if given.dtype.kind == "M" else None)
+        self._oh_core = facts = SeriesFacts(float(self.values.max()), distinct if given.dtype.kind == "M" else None)
         self.times: NDArray[np.float64] = (
-            distinct if about.dates is None else dates.seconds_since(distinct[0], distinct)
+            distinct if facts.dates is None else dates.seconds_since(distinct[0], distinct)
         )
-        """In the model's seconds. Dates that have no start yet count from the first."""
+        """The times in the model's seconds, ascending. Dates that have no start yet count from the first."""
         start = None if start_date is None else dates.instant(start_date)
-        if start is not None and about.dates is not None:
+        if start is not None and facts.dates is not None:
             count_from(self, start)
 
     def __call__(self, time: float) -> float:
@@ -78,32 +79,32 @@ class Series:
 
 def count_from(series: Series, start: np.datetime64) -> None:
     """Make this the date at time 0."""
-    about = core_of(series)
-    assert about.dates is not None
-    shift = series.times - dates.seconds_since(about.dates[0], about.dates)  # 0, unless the user has edited them
-    about.start, series.times = start, dates.seconds_since(start, about.dates) + shift
+    facts = core_of(series)
+    assert facts.dates is not None
+    shift = series.times - dates.seconds_since(facts.dates[0], facts.dates)  # 0, unless the user has edited them
+    facts.start, series.times = start, dates.seconds_since(start, facts.dates) + shift
 
 
 def times_from(series: Series, start: DateLike | None) -> NDArray[np.float64]:
     """The times, counted from this date if both it and the series's dates are known."""
-    about = core_of(series)
-    zero = about.dates[0] if about.start is None and about.dates is not None else about.start
+    facts = core_of(series)
+    zero = facts.dates[0] if facts.start is None and facts.dates is not None else facts.start
     if start is None or zero is None:
         return series.times
     return series.times + float((zero - dates.instant(start)) / np.timedelta64(1, "s"))
 
 
 def require_start(series: Series) -> None:
-    about = core_of(series)
-    if about.start is None and about.dates is not None:
+    facts = core_of(series)
+    if facts.start is None and facts.dates is not None:
         raise InputError(
-            f"{series} has dates, from {dates.in_words(about.dates[0])}, but the date at the model's time 0 is not "
+            f"{series} has dates, from {dates.in_words(facts.dates[0])}, but the date at the model's time 0 is not "
             "known. Give start_date to read_series or Series, or to the run: to its Output, or under [run]."
         )
 
 
 def digest(series: Series, until: float) -> str:
-    """Of the values so far, for a resumed run to compare."""
+    """A hash of the series up to this time, for a resumed run to compare."""
     past = series.times <= until
     return hashlib.sha256(series.times[past].tobytes() + series.values[past].tobytes()).hexdigest()[:16]
 
@@ -140,7 +141,7 @@ def read_series(
     time_zone: str | None = None,
     missing: float | None = None,
 ) -> Series:
-    """From a table of values against times or dates.
+    """A `Series` in seconds and SI units, from a table of values against times or dates.
 
     column      a heading, or a number that counts from 1
     units       by default from the heading, as in "level (cm)", or else SI. So are `time_units`.
@@ -154,16 +155,16 @@ def read_series(
     if time_zone is not None and not (isinstance(time_zone, str) and zones.zone(time_zone)):
         raise InputError(f'time_zone must name one zone, as "Europe/Paris" or "+01:00" does; got {time_zone!r}.')
     start = None if start_date is None else dates.instant(start_date)
-    record = read_record(path := Path(path), Asked(column, time_units, start is not None, day_first, time_zone))
-    kind, scale = _measure(path, record, units)
+    record = read_record(path := Path(path), SeriesOptions(column, time_units, start is not None, day_first, time_zone))
+    kind, scale = _kind_and_factor(path, record, units)
     by_dates = record.dates is not None and (record.seconds is None or start is not None)
     times: Any = record.dates if by_dates else record.seconds
-    kept = _kept(path, record, times, missing)
+    kept = _rows_with_values(path, record, times, missing)
     series = Series(times[kept], record.values[kept] * scale, start_date=start)
-    about = core_of(series)
-    about.source, about.kind = path.name, kind
+    facts = core_of(series)
+    facts.source, facts.kind = path.name, kind
     if record.dates is not None and not by_dates:
-        about.start = record.dates[kept][0] - stamps.duration(times[kept])[0]
+        facts.start = record.dates[kept][0] - dates.duration(times[kept])[0]
     if 2 * len(series.times) <= kept.sum():
         warn_once(
             f"{path} has {kept.sum()} rows at only {len(series.times)} times, and those at one time are averaged. "
@@ -174,8 +175,8 @@ def read_series(
     return series
 
 
-def _measure(path: Path, record: Record, given: str | None) -> tuple[str | None, float]:
-    """The kind, and the factor to SI. A speed that is asked for is read, as to make a stress of it."""
+def _kind_and_factor(path: Path, record: Record, given: str | None) -> tuple[str | None, float]:
+    """What the values measure, and the factor to SI. A speed is allowed, so that a user can convert it to stress."""
     what = f"Column {record.column} of {path}"
     found = unit.chosen(record.unit, given, what)
     if not found and (unit.names_a_wind(record.heading) or unit.in_heading(record.heading, "speed")):
@@ -188,8 +189,7 @@ def _measure(path: Path, record: Record, given: str | None) -> tuple[str | None,
     return unit.kind_of(found or ""), speed or unit.to_si(found or "m", what, "units", *KINDS)
 
 
-def _kept(path: Path, record: Record, times: NDArray[Any], missing: float | None) -> NDArray[np.bool_]:
-    """The rows that have a value."""
+def _rows_with_values(path: Path, record: Record, times: NDArray[Any], missing: float | None) -> NDArray[np.bool_]:
     kept = np.isfinite(record.values)
     if missing is not None:
         kept &= record.values != finite_number("missing", missing)
@@ -197,7 +197,7 @@ def _kept(path: Path, record: Record, times: NDArray[Any], missing: float | None
         raise InputError(f"{path}, line {record.lines[row]}, has a value and no time. Mend the line.")
     if not kept.any() or times[kept].min() == times[kept].max():
         raise InputError(f"{path} has values at fewer than two times. A series needs two or more.")
-    for row in np.flatnonzero(agencies.suspects(record.values) & kept)[:1].tolist():
+    for row in np.flatnonzero(agencies.suspected_gaps(record.values) & kept)[:1].tolist():
         marker = f"{record.values[row]:.10g}"
         warn_once(
             f"{path}, line {record.lines[row]}: {marker} is taken as a value. If it is a gap, give missing={marker}."

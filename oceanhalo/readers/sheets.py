@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from oceanhalo.readers import delimited, headers, units
+from oceanhalo.readers.dates import DAY, PACKED_DAY
 from oceanhalo.readers.delimited import END_OF_LINE_COMMENT, WORD, Page, sample_of
 from oceanhalo.readers.numerals import NUMBER
-from oceanhalo.readers.stamps import DAY, PACKED_DAY
 
 _SAMPLE = 25
 DATE_WORD = re.compile(r"date|time|stamp|datum|zeit|tijd|fecha|hora|heure|yyyy", re.IGNORECASE)
 YEAR_WORD = re.compile(r"(?<![a-z])(years?|yr|yy|yyyy|jahr|jaar|ann[eé]e|año)(?![a-z])", re.IGNORECASE)
 CLOCK_CELL = re.compile(r"\d\d?:\d\d")
-_OF_THE_CLOCK = re.compile(r"(?<=:\d\d) +(?=[ap]\.?m\b|[+-]\d\d:\d\d|[+-][01]\d[034][05] +\S)", re.IGNORECASE)
+_SPACE_INSIDE_CLOCK = re.compile(r"(?<=:\d\d) +(?=[ap]\.?m\b|[+-]\d\d:\d\d|[+-][01]\d[034][05] +\S)", re.IGNORECASE)
 _PACKED_CLOCK = re.compile(rf"\b({PACKED_DAY}) (?=\d{{4}})")
-_RULE = re.compile(r"\d+[sdn]|[-=:+]*")
+_RULE_CELL = re.compile(r"\d+[sdn]|[-=:+]*")
 """A cell of a line under the header, or of USGS's row of formats."""
 
 
@@ -36,13 +36,13 @@ class Sheet(NamedTuple):
 
 
 def mostly(test: Callable[[str], object], cells: Sequence[str]) -> bool:
-    """Of the cells that are not empty, judged by a sample."""
+    """Whether most of the cells that are not empty pass the test, judged by a sample."""
     sample = sample_of(list(filter(None, cells)), _SAMPLE)
     return 2 * sum(bool(test(cell)) for cell in sample) > len(sample)
 
 
 def sheet_of(page: Page) -> Sheet | None:
-    """None if a glance shows that there are no dates."""
+    """None if a sample of the rows has no dates."""
     numbered = [row for row in sample_of(page.rows, 2 * _SAMPLE) if re.search(r"\d", row[1])]
     sample = [END_OF_LINE_COMMENT.sub("", line) for _, line in numbered[len(numbered) // 2 :]]
     if mostly(DAY.search, sample):
@@ -54,11 +54,11 @@ def sheet_of(page: Page) -> Sheet | None:
     usual = [_cells(line, separator) for line in sample]
     width = delimited.usual_width(usual)
     anchor = next((at for at, cells in enumerate(delimited.columns_of(usual, width)) if mostly(key, cells)), None)
-    return None if anchor is None else _cut(page, separator, width, anchor)
+    return None if anchor is None else _split_page(page, separator, width, anchor)
 
 
 def _has_year(line: str) -> bool:
-    """A whole number that is a year, or begins with one."""
+    """Whether the line has a whole number that is a year, or begins with one."""
     found = re.findall(r"(?<![\d.])(?:\d\.\d+[eE]\+\d\d|\d{4,14}(?:\.0*)?)(?![\d.])", line)
     return any(re.fullmatch(r"(1[89]|2[01])\d\d(\d{4}(\d\d){0,3})?", f"{float(each):.0f}") for each in found)
 
@@ -75,15 +75,15 @@ def _separator(sample: list[str]) -> str:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    """A day is one cell, though it has spaces or a comma in it. Between spaces, so is a time of day."""
+    """The line's cells, keeping a day whole despite its spaces or comma, and likewise a time of day."""
     if " " in line and (day := DAY.search(line)):
         line = line.replace(day[0], re.sub(r"[ ,.]+", "-", day[0])) if " " in day[0] else line
-        line = _OF_THE_CLOCK.sub("", line) if separator == " " else _PACKED_CLOCK.sub(r"\1T", line)
+        line = _SPACE_INSIDE_CLOCK.sub("", line) if separator == " " else _PACKED_CLOCK.sub(r"\1T", line)
     return delimited.cells_of(line, separator)
 
 
-def _cut(page: Page, separator: str, width: int, anchor: int) -> Sheet | None:
-    """`anchor` is a column of days, or else of numbers, which tells data from titles and notes."""
+def _split_page(page: Page, separator: str, width: int, anchor: int) -> Sheet | None:
+    """`anchor` is the index of a column of days, or else of numbers, which tells data from titles and notes."""
     rows = page.rows
     first = next((n for n, row in enumerate(rows) if _is_data(_cells(row[1], separator), width, anchor)), None)
     if first is None:
@@ -99,17 +99,17 @@ def _cut(page: Page, separator: str, width: int, anchor: int) -> Sheet | None:
         width = max(map(len, split))
         split = [cells + [""] * (width - len(cells)) for cells in split]
     columns = delimited.columns_of(split, width)
-    names = _names(above, separator, columns, min(anchor, width - 1))
+    names = _column_names(above, separator, columns, min(anchor, width - 1))
     return Sheet(page.path, split, columns, names, "\n".join(above), [number for number, _ in rows])
 
 
 def _is_ragged(split: list[list[str]], width: int) -> bool:
-    """A wide table, such as a storm's track, may leave the last cells out of many rows. In a few, that is a slip."""
+    """Whether many rows of a wide table omit their last cells, as in a storm's track. In a few, that is an error."""
     return min(map(len, split)) >= 8 and sum(len(cells) != width for cells in split) > max(2, len(split) / 50)
 
 
 def _is_data(cells: list[str], width: int, anchor: int) -> bool:
-    """A row that may be data counts as data, so that a slip in it shows."""
+    """A doubtful row counts as data, so that a typo in it is reported."""
     if len(cells) <= anchor:
         return False
     own, others = cells[anchor], cells[:anchor] + cells[anchor + 1 :]
@@ -128,8 +128,8 @@ def _is_note(line: str, separator: str, width: int, anchor: int) -> bool:
     return bool(words) and not _is_data(cells, width, anchor)
 
 
-def _names(above: list[str], separator: str, columns: list[list[str]], anchor: int) -> list[str]:
-    """The line that is most like a header, and of such the last. A row of units below it joins it."""
+def _column_names(above: list[str], separator: str, columns: list[list[str]], anchor: int) -> list[str]:
+    """The headings in the last of the lines that are most like a header, joined with any row of units below it."""
     found = [(names, line) for line in above if (names := _headings(line, separator, columns, anchor))]
 
     def likeness(at: int) -> tuple[bool, ...]:
@@ -150,16 +150,20 @@ def _names(above: list[str], separator: str, columns: list[list[str]], anchor: i
 
 def _are_units(cells: list[str]) -> bool:
     def is_unit(cell: str) -> bool:
-        return cell == "UTC" or "hh:mm" in cell.lower() or (headers.is_unit(cell) and not units.usual(cell, "time"))
+        return (
+            cell == "UTC"
+            or "hh:mm" in cell.lower()
+            or (headers.is_unit(cell) and not units.common_factor(cell, "time"))
+        )
 
     return any(map(is_unit, cells)) and not any(re.match(r"date|time|datum", cell, re.IGNORECASE) for cell in cells)
 
 
 def _headings(line: str, separator: str, columns: list[list[str]], anchor: int) -> list[str]:
-    """Between spaces, a day and its time may have one heading or none, and the last may have several words."""
+    """A name for each column, or none. Between spaces, a day and its time may share a heading or have none."""
     line, width = line.lstrip("#%!/ "), len(columns)
     cells = delimited.cells_of(line, separator)
-    if all(map(_RULE.fullmatch, cells)) or DAY.match(" ".join(cells[anchor : anchor + 1])):
+    if all(map(_RULE_CELL.fullmatch, cells)) or DAY.match(" ".join(cells[anchor : anchor + 1])):
         return []
     if separator != " " and len(cells) > 1:
         filled = max(at + 1 for at, column in enumerate(columns) if any(column))

@@ -1,43 +1,46 @@
-"""A map as a file holds it, whatever the format."""
+"""A map as a file holds it, whatever the format, and what its numbers mean: their units and their sign."""
 
 import functools
+import math
+import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oceanhalo.readers.systems import System
+from oceanhalo.errors import InputError, one_of
+from oceanhalo.notices import note_once, warn_once
+from oceanhalo.readers.coordinate_systems import TO_DEGREES, System
+from oceanhalo.readers.units import factor, to_si
 
 BLANK = 1e20
-"""From here on a number marks a hole, declared or not: GeoClaw writes 1e20 for one, and Surfer 1.70141e38."""
+"""A value this large marks a hole, declared or not: GeoClaw writes 1e20 for one, and Surfer 1.70141e38."""
 
 Read = Callable[[slice, slice], NDArray[Any]]
-"""From rows and columns to their values. It is never a closure, so that a map can be pickled."""
+"""Reads a window of rows and columns, unpacked, with NaN for holes. Never a closure, so that a map can be pickled."""
+_LARGEST_LATITUDE = 95.0
+_ELEVATION_NAME = re.compile(r"elev|topo|height|altitude|relief", re.IGNORECASE)
+_DEPTH_NAME = re.compile(r"depth|\bdep\b|deptho|sounding|tiefe|profond", re.IGNORECASE)
+_AMBIGUOUS_NAME = re.compile(r"bath|^h\b", re.IGNORECASE)
 
 
-class Stored(NamedTuple):
+class StoredMap(NamedTuple):
     label: str
     x: NDArray[Any]
     y: NDArray[Any]
     """Where the samples are, in the file's order."""
     read: Read
-    """Rows and columns, unpacked, with NaN for what is missing."""
     degrees: bool | None = None
     units: str | None = None
     positive: str | None = None
-    """ "up" or "down". Each of the three is None where the file does not say."""
+    """Either "up" or "down". Like `degrees` and `units`, it is None where the file does not say."""
     name: str = ""
     system: System | None = None
     length: float = 1.0
     """The file's unit of x, in metres. x and y are converted already."""
     uplift: bool = False
     """Whether the format is one for displacements alone."""
-
-
-def of_array(path: Path, x: Any, y: Any, values: NDArray[Any], **known: Any) -> Stored:
-    return Stored(str(path), x, y, reader_of(values), **known)
 
 
 def reader_of(values: NDArray[Any]) -> Read:
@@ -47,3 +50,122 @@ def reader_of(values: NDArray[Any]) -> Read:
 def _window(values: NDArray[Any], rows: slice, columns: slice) -> NDArray[Any]:
     window = values[rows, columns]
     return np.where(abs(window) < BLANK, window, np.nan)
+
+
+def georeferenced(stored: StoredMap, coordinates: str | None = None) -> StoredMap:
+    """The map with x and y in degrees or metres. The user's option decides, or else their units, or the system."""
+    wanted = None if coordinates is None else one_of("coordinates", coordinates, ("degrees", "metres")) == "degrees"
+    degrees, system = stored.degrees if wanted is None else wanted, stored.system
+    if system is None or system.degrees is None:
+        return stored._replace(degrees=degrees)
+    if degrees and system.projection and not could_be_degrees(stored):
+        degrees = wanted = None  # eastings stay metres, whatever they are called
+    if degrees is not None and degrees != system.degrees:  # the system is left over from before a regridding
+        return _vertical_only(stored, system)._replace(degrees=degrees)
+    system = system._replace(overruled=wanted is not None)
+    converted = _converted(stored, system)
+    if degrees is None and system.degrees and abs(converted.y).max() > _LARGEST_LATITUDE:
+        warn_once(f"{stored.label} has y that are no latitudes, so its system, {system.name}, is ignored")
+        return _vertical_only(stored, system)
+    _require_oriented(stored.label, system)
+    if system.meridian:
+        note_once(f"{stored.label} is in {system.name}; its longitudes are now counted from Greenwich")
+    return converted._replace(x=converted.x + system.meridian, degrees=system.degrees, system=system)
+
+
+def could_be_degrees(stored: StoredMap) -> bool:
+    return bool(abs(stored.x).max() <= 360 and abs(stored.y).max() <= 90)
+
+
+def _vertical_only(stored: StoredMap, system: System) -> StoredMap:
+    return stored._replace(system=System(system.name, None, heights=system.heights, positive=system.positive))
+
+
+def _converted(stored: StoredMap, system: System) -> StoredMap:
+    """Scale x and y by the system's unit, unless they have one of their own."""
+    length = 1.0 if system.degrees else system.factor
+    if stored.degrees == system.degrees:
+        if stored.length == 1 and not math.isclose(length, 1):
+            warn_once(
+                f"{stored.label} has x and y in metres, but the unit of {system.name} is {length:.6g} m. "
+                "They are taken as metres; mend their units if they are not"
+            )
+        return stored
+    if system.overruled and length != 1:
+        warn_once(
+            f"{stored.label} is in {system.name}, whose unit is {length:.6g} m, so x and y are converted to metres. "
+            "Remove the system if they are metres already"
+        )
+    return stored._replace(x=stored.x * system.factor, y=stored.y * system.factor, length=length)
+
+
+def _require_oriented(label: str, system: System) -> None:
+    """Refuse mirrored axes, on which the Earth would spin the wrong way. A half turn keeps the physics."""
+    if system.rotated:
+        fault = f"{label} is in {system.name}, with a rotated pole, so its y are not latitudes."
+    elif system.axes:
+        fault = f"{label} is in {system.name}, whose axes point {' and '.join(system.axes)}."
+    else:
+        return
+    if system.axes == ("west", "south") and not system.degrees:
+        warn_once(f"{fault} The model's east and north, for edges, winds and faults, are the map's west and south")
+    elif system.overruled:
+        warn_once(f"{fault} As coordinates= is set, they are taken as eastward and northward")
+    else:
+        raise InputError(f"{fault} Reproject it: {TO_DEGREES}.")
+
+
+def to_metres(stored: StoredMap, units: str | None) -> float:
+    """The factor from the map's values to metres: by the user's unit, or else the variable's, or the system's."""
+    if units:
+        return to_si(units, stored.label, "units", "length")
+    if stored.system and stored.system.heights:
+        own = factor(stored.units, "length") if stored.units else None
+        if own and not math.isclose(own, stored.system.heights, rel_tol=1e-3):
+            warn_once(
+                f"{stored.label} is in {stored.units}, but the vertical unit of its system is "
+                f"{stored.system.heights:.6g} m. It is read in {stored.units}; set units= if that is wrong"
+            )
+        return own or stored.system.heights
+    if stored.units:
+        return to_si(stored.units, stored.label, "units", "length")
+    if not math.isclose(stored.length, 10 ** round(math.log10(stored.length)), rel_tol=1e-3):
+        across = "feet" if math.isclose(stored.length, 0.3048, rel_tol=1e-3) else f"units of {stored.length:.6g} m"
+        raise InputError(
+            f"{stored.label} has x and y in {across}, and does not say what its heights are in. "
+            'Set units="ft" or units="m".'
+        )
+    return 1.0
+
+
+def sign_of(stored: StoredMap) -> int:
+    """1 for elevations, and -1 for depths. Names and systems are weak evidence, so the values must agree with them.
+
+    "depth" is often negative, "bathymetry" goes either way, and surveys store elevations under a system of depths.
+    """
+    if stored.positive is not None:
+        return 1 if stored.positive == "up" else -1
+    axis = stored.system.positive if stored.system else None
+    down = bool(_DEPTH_NAME.search(stored.name))
+    up = bool(_ELEVATION_NAME.search(stored.name)) and not down
+    either = bool(_AMBIGUOUS_NAME.search(stored.name)) and not (up or down)
+    if not down and axis != "down" and (axis == "up" or not either):
+        return 1
+    values = sample_values(stored)
+    below, above = -values[values < 0].sum(), values[values > 0].sum()
+    if above > below and (down or (axis == "down" and not up)):
+        return -1
+    if below > above and (up or (either and axis is None)):
+        return 1
+    said = [f"is called {stored.name!r}"] * bool(stored.name) + ["has a system of depths"] * (axis == "down")
+    raise InputError(
+        f"{stored.label} {', '.join(said)}, and is mostly {'negative' if below > above else 'positive'}, which "
+        'leaves its sign open. Set positive="up" if the sea is negative in it, or positive="down".'
+    )
+
+
+def sample_values(stored: StoredMap) -> NDArray[Any]:
+    """The values in a few rows, without the holes."""
+    rows = np.unique(np.linspace(0, len(stored.y) - 1, 8).astype(int))
+    values = np.concatenate([stored.read(slice(row, row + 1), slice(0, len(stored.x))).ravel() for row in rows])
+    return values[np.isfinite(values)]  # type: ignore[no-any-return]

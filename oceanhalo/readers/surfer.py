@@ -11,17 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError
-from oceanhalo.readers.ascii_grids import numbers
-from oceanhalo.readers.stored import BLANK, Read, Stored, of_array
+from oceanhalo.readers.ascii_grids import read_numbers
+from oceanhalo.readers.stored import BLANK, Read, StoredMap, reader_of
 
-_TAG = re.compile(r"""(?:[#\s].*\n)*?[\s"]*DSAA\b[",;]*""", re.IGNORECASE)
+_TEXT_TAG = re.compile(r"""(?:[#\s].*\n)*?[\s"]*DSAA\b[",;]*""", re.IGNORECASE)
 
 
-def from_text(path: Path, text: str) -> Stored | None:
+def from_text(path: Path, text: str) -> StoredMap | None:
     """None if the text is something else."""
-    if not (tag := _TAG.match(text[:8192])):
+    if not (tag := _TEXT_TAG.match(text[:8192])):
         return None
-    values = numbers(path, text, tag.end())
+    values = read_numbers(path, text, tag.end())
     if len(values) < 8 or not (np.isfinite(values[:6]).all() and (values[:2] == values[:2].round()).all()):
         raise InputError(
             f"{path} is a Surfer grid with a damaged header. After DSAA come the numbers of columns and rows, and "
@@ -33,10 +33,10 @@ def from_text(path: Path, text: str) -> Stored | None:
             f"{path} is a Surfer grid with {len(values) - 8:,} values, where its header promises {columns * rows:,}."
         )
     x, y = np.linspace(values[2], values[3], columns), np.linspace(values[4], values[5], rows)
-    return of_array(path, x, y, values[8:].reshape(rows, columns))
+    return StoredMap(str(path), x, y, reader_of(values[8:].reshape(rows, columns)))
 
 
-def read_binary(path: Path) -> Stored:
+def read_binary(path: Path) -> StoredMap:
     """The values stay on disk until they are needed."""
     try:
         with open(path, "rb") as file:
@@ -47,30 +47,30 @@ def read_binary(path: Path) -> Stored:
         raise InputError(f"{path} is a Surfer grid that is damaged or cut short. Copy it again.") from None
 
 
-def _surfer_6(path: Path, file: BinaryIO) -> Stored:
-    columns, rows, west, east, south, north, _, _ = _take(file, "<2h6d")
+def _surfer_6(path: Path, file: BinaryIO) -> StoredMap:
+    columns, rows, west, east, south, north, _, _ = _unpack(file, "<2h6d")
     read = _reader(path, "<f4", file.tell(), (rows, columns), np.nan)
-    return Stored(str(path), np.linspace(west, east, columns), np.linspace(south, north, rows), read)
+    return StoredMap(str(path), np.linspace(west, east, columns), np.linspace(south, north, rows), read)
 
 
-def _surfer_7(path: Path, file: BinaryIO) -> Stored:
-    """Sections, each with a tag and a size."""
+def _surfer_7(path: Path, file: BinaryIO) -> StoredMap:
+    """The file is a row of sections, each with a tag and a size."""
     file.seek(0)
     starts = {}
     while b"DATA" not in starts:
-        tag, size = _take(file, "<4sI")
+        tag, size = _unpack(file, "<4sI")
         starts[tag] = file.tell()
         file.seek(size, 1)
     file.seek(starts[b"GRID"])
-    rows, columns, west, south, dx, dy, _, _, rotation, blank = _take(file, "<2i8d")
+    rows, columns, west, south, dx, dy, _, _, rotation, blank = _unpack(file, "<2i8d")
     if rotation:
         raise InputError(f"{path} is a Surfer grid that is turned by {rotation:g} degrees. Regrid it north-up.")
     read = _reader(path, "<f8", starts[b"DATA"], (rows, columns), blank)
-    return Stored(str(path), west + dx * np.arange(columns), south + dy * np.arange(rows), read)
+    return StoredMap(str(path), west + dx * np.arange(columns), south + dy * np.arange(rows), read)
 
 
-def _take(file: BinaryIO, layout: str) -> tuple[Any, ...]:
-    return struct.unpack(layout, file.read(struct.calcsize(layout)))
+def _unpack(file: BinaryIO, fields: str) -> tuple[Any, ...]:
+    return struct.unpack(fields, file.read(struct.calcsize(fields)))
 
 
 def _reader(path: Path, dtype: str, start: int, shape: tuple[int, int], blank: float) -> Read:

@@ -5,11 +5,11 @@ from pathlib import Path
 from oceanhalo.errors import InputError
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
-"""The last fits any bytes, so a title in another code page spoils no number."""
+"""Latin-1 decodes any bytes, so a title in another code page spoils no number."""
 
 
 def read_text(path: Path, most_bytes: int, remedy: str) -> str:
-    """With plain line ends. `remedy` is for a file that is too large, or is not text."""
+    """The text, with \\n for line ends. `remedy` ends the message for a file that is too large, or is not text."""
     try:
         too_large = path.stat().st_size > most_bytes
         with open(path, "rb") as file:
@@ -24,9 +24,8 @@ def read_text(path: Path, most_bytes: int, remedy: str) -> str:
 
 
 def decoded(data: bytes) -> str:
-    """With plain line ends."""
     from charset_normalizer import from_bytes
 
-    # Numbers with a lone ° are no prose to judge an encoding by, so no sample is scored: the first that fits is taken.
+    # Take the first encoding that fits, and score no sample: numbers with a lone ° are too little text to judge by.
     match = from_bytes(data, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
     return str(match).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")

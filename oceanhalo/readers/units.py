@@ -7,6 +7,7 @@ from typing import Any
 from oceanhalo.errors import InputError
 from oceanhalo.notices import warn_once
 
+SURVEY_FOOT = 1200 / 3937
 _SI = {
     "length": "m",
     "time": "s",
@@ -18,14 +19,14 @@ _SI = {
     "stress summed over time": "Pa s",
     "stress over density": "m2/s2",
 }
-_USUAL = {
+_COMMON = {
     "length": {
         **dict.fromkeys(("m", "meter", "metre"), 1.0),
         **dict.fromkeys(("km", "kilometer", "kilometre"), 1e3),
         **dict.fromkeys(("cm", "centimeter", "centimetre"), 1e-2),
         **dict.fromkeys(("mm", "millimeter", "millimetre"), 1e-3),
         **dict.fromkeys(("ft", "foot", "feet"), 0.3048),
-        **dict.fromkeys(("ussurveyfoot", "ussurveyfeet", "us-ft", "ftus", "footus"), 1200 / 3937),
+        **dict.fromkeys(("ussurveyfoot", "ussurveyfeet", "us-ft", "ftus", "footus"), SURVEY_FOOT),
         **dict.fromkeys(("in", "inch", "inches"), 0.0254),
         "dm": 0.1,
         "fathom": 1.8288,
@@ -55,23 +56,23 @@ _USUAL = {
         "mph": 0.44704,
     },
 }
-"""In any case, and without pint, to which "mb" is an area. Checkpoints depend on the last bit of these factors."""
-_BELIEVABLE = {"length": (1e-3, 2e3), "time": (1e-9, 86400.0), "flow": (1e-9, 1e7)}
-"""A heading's "nm" is not nanometres, nor its "Mm3/d" cubic megametres, and months and years have no one length."""
+"""Factors to SI, matched in any letter case before pint, to which "mb" is an area. Checkpoints need their last bit."""
+_PLAUSIBLE_FACTORS = {"length": (1e-3, 2e3), "time": (1e-9, 86400.0), "flow": (1e-9, 1e7)}
+"""Bounds on pint's factors: "nm" is not nanometres here, nor "Mm3/d" cubic megametres, and months vary in length."""
 _POWER = re.compile(r"(?<=[a-zA-Z])(?:\^|\*\*)?\(?([+-]?\d)\)?(?!\d)")
 _PRODUCT = re.compile(r"[^\W\d]+(\*\*[+-]?\d)?([ */]+[^\W\d]+(\*\*[+-]?\d)?)*")
 _SUPERSCRIPTS = str.maketrans("⁻¹²³·.", "-123  ")
-_DATUM = re.compile(r"((?<=\w)[ +]+|(?<=[a-z]))(MSL|M[LH]+W|NA[VP]\w*|NGVD\w*|NH?N|AHD|[AC]?[CO]DN?|LAT)$")
+_VERTICAL_DATUM = re.compile(r"((?<=\w)[ +]+|(?<=[a-z]))(MSL|M[LH]+W|NA[VP]\w*|NGVD\w*|NH?N|AHD|[AC]?[CO]DN?|LAT)$")
 _NOT_SI = re.compile(
     r"(?<![a-z])(ft|feet|cfs|cm|(centi|milli)met[a-z]+|(?<=[(\[])mm(?=[)\]])|hpa|mbar|inhg"
     r"|(m3|ml|l)[ _/]+(per[ _])?(min|h|hr|hour|d|day))(?![a-z])",
     re.IGNORECASE,
 )
-_WIND = re.compile(
+_WIND_NAME = re.compile(
     r"\b([uv]10[mn]?|10[uv]|[uv]wnd|wspd|wind.?(speed|velocity)|(east|north)ward_wind|[xy]_wind|beaufort|bft)\b",
     re.IGNORECASE,
 )
-_TO_STRESS = {
+_STRESS_REMEDY = {
     "speed": "If it is a wind, turn it into its stress first, by a drag law such as 1.2 * 1.3e-3 * |U| * U for the "
     "wind at 10 m. ERA5 has the stress as iews and inss.",
     "stress summed over time": "It is accumulated: divide it by the seconds that each value sums, 3600 in hourly "
@@ -80,24 +81,23 @@ _TO_STRESS = {
 }
 
 
-def usual(unit: str, *kinds: str) -> float | None:
-    """As `factor`, for a word that may be no unit at all: pint would find one in "point" or "bar"."""
+def common_factor(unit: str, *kinds: str) -> float | None:
+    """As `factor`, but only for common units: pint would also find one in a word such as "point" or "bar"."""
     singular = re.sub(r"(?<=[a-z]{2})s$", "", unit.lower().strip())
     words = [re.sub(r"[\s^*._]", "", each.translate(_SUPERSCRIPTS)) for each in (unit.lower(), singular)]
-    return next((_USUAL[kind][word] for kind in kinds for word in words if word in _USUAL.get(kind, ())), None)
+    return next((_COMMON[kind][word] for kind in kinds for word in words if word in _COMMON.get(kind, ())), None)
 
 
 @functools.lru_cache(maxsize=256)
-def _measure(unit: str) -> tuple[str, float] | None:
-    """The kind, and the factor to SI."""
-    for each in _USUAL:
-        if known := usual(unit, each):
+def _kind_and_factor(unit: str) -> tuple[str, float] | None:
+    for each in _COMMON:
+        if known := common_factor(unit, each):
             return each, known
     found = _in_base_units(unit)
     if found is None or found.dimensionless:
         return None
     kind = next((kind for kind, si in _SI.items() if found.is_compatible_with(_in_base_units(si))), None)
-    least, most = _BELIEVABLE.get(kind or "", (0.0, float("inf")))
+    least, most = _PLAUSIBLE_FACTORS.get(kind or "", (0.0, float("inf")))
     size = float(f"{found.magnitude:.15g}")
     return (kind or f"quantity in {found.units:~P}", size) if least <= size <= most else None
 
@@ -125,13 +125,13 @@ def _in_base_units(unit: str) -> Any:
 
 def kind_of(unit: str) -> str | None:
     """What it measures, such as "length" or "speed". None if the unit is not known."""
-    found = _measure(unit)
+    found = _kind_and_factor(unit)
     return found and found[0]
 
 
 def factor(unit: str, *kinds: str) -> float | None:
-    """To SI, or None if the unit is not of these kinds."""
-    found = _measure(unit)
+    """The factor to SI, or None if the unit is not of these kinds."""
+    found = _kind_and_factor(unit)
     return found[1] if found and found[0] in kinds else None
 
 
@@ -139,7 +139,7 @@ def to_si(unit: str, what: str, option: str, *kinds: str) -> float:
     if (found := factor(unit, *kinds)) is not None:
         return found
     kind, refusal = kind_of(unit), f"{what} is in {unit!r}, which is no {' or '.join(kinds)}"
-    known = ", ".join(name for each in kinds for name in _USUAL.get(each, [_SI[each]]) if len(name) < 5)
+    known = ", ".join(name for each in kinds for name in _COMMON.get(each, [_SI[each]]) if len(name) < 5)
     if kind is None:
         raise InputError(f"{refusal}. Convert it, or if it is one, set {option}= to one of {known}.")
     remedy = to_stress(kind) if "stress" in kinds else None
@@ -147,8 +147,8 @@ def to_si(unit: str, what: str, option: str, *kinds: str) -> float:
 
 
 def to_stress(kind: str) -> str | None:
-    """How to make a stress of what is often taken for one."""
-    return _TO_STRESS.get(kind)
+    """Advice on converting a quantity that is often mistaken for a stress."""
+    return _STRESS_REMEDY.get(kind)
 
 
 def chosen(stated: str | None, given: str | None, what: str) -> str | None:
@@ -167,7 +167,7 @@ def chosen(stated: str | None, given: str | None, what: str) -> str | None:
 
 
 def names_a_wind(words: str) -> bool:
-    return bool(_WIND.search(words)) and "stress" not in words.lower()
+    return bool(_WIND_NAME.search(words)) and "stress" not in words.lower()
 
 
 def of_variable(array: Any, given: str | None, what: str, kind: str | None) -> str | None:
@@ -176,9 +176,9 @@ def of_variable(array: Any, given: str | None, what: str, kind: str | None) -> s
     if kind == "stress" and not (unit and kind_of(unit)):
         described = " ".join(str(array.attrs.get(key, "")) for key in ("standard_name", "long_name"))
         if names_a_wind(described) or (unit and names_a_wind(str(array.name))):
-            raise InputError(f"{what} is by its name a wind's speed, and no stress. {_TO_STRESS['speed']}")
+            raise InputError(f"{what} is by its name a wind's speed, and no stress. {_STRESS_REMEDY['speed']}")
         if names_a_wind(str(array.name)):  # as a stress that xarray has made from it is too
-            warn_once(f"{what} has a wind's name and no unit, and is taken for a stress. {_TO_STRESS['speed']}")
+            warn_once(f"{what} has a wind's name and no unit, and is taken for a stress. {_STRESS_REMEDY['speed']}")
     return unit
 
 
@@ -192,9 +192,9 @@ def in_heading(heading: str, *kinds: str) -> str | None:
     """The unit in "level (cm)", "level [cm]", "level_cm" or "level / cm". Brackets must hold one, known or not."""
     bracketed = re.search(r"[(\[]([^)\]]*)[)\]]", heading)
     inside = re.split(r"[,;]| (?:above|below|after|since|from|rel)", bracketed[1])[0].strip() if bracketed else None
-    inside = inside and _DATUM.sub("", inside)
+    inside = inside and _VERTICAL_DATUM.sub("", inside)
     slashed = heading.partition("/")[2]
     bare = re.sub(r"[(\[].*", "", heading).strip()
     tail, word = re.split(r"[_ ,]+", bare)[-1], re.split(r"[_ ,/]+", bare)[-1]
     guesses = (inside, slashed, tail * ("/" in tail), word * (len(heading) > 1 and word != "in"))
-    return next((each for each in guesses if each and usual(each, *kinds)), inside)
+    return next((each for each in guesses if each and common_factor(each, *kinds)), inside)

@@ -10,32 +10,32 @@ from numpy.typing import NDArray
 from oceanhalo.errors import InputError
 from oceanhalo.readers import units
 from oceanhalo.readers.ascii_grids import last_time
-from oceanhalo.readers.stored import Stored, of_array
+from oceanhalo.readers.stored import StoredMap, reader_of
 from oceanhalo.readers.tables import Table
 
-_COLUMNS = {
+_AXIS_HEADINGS = {
     "x": re.compile(r"(x|lon|long|longitude|east|easting)(?![a-z])", re.IGNORECASE),
     "y": re.compile(r"(y|lat|latitude|north|northing)(?![a-z])", re.IGNORECASE),
 }
-_TIME = re.compile(r"(t|time)(?![a-z])", re.IGNORECASE)
+_TIME_HEADING = re.compile(r"(t|time)(?![a-z])", re.IGNORECASE)
 _SPACING_NOISE = 1e-3
 
 
-def from_table(path: Path, table: Table) -> Stored | None:
-    """None if the table is neither."""
+def from_table(path: Path, table: Table) -> StoredMap | None:
+    """None if the table is neither a list of points nor a dtopo file."""
     if table.values.shape[1] == 3:
         return _xyz(path, table.values, table.names, table.lines)
     return _dtopo(path, table) if table.values.shape[1] == 4 else None
 
 
-def _dtopo(path: Path, table: Table) -> Stored | None:
+def _dtopo(path: Path, table: Table) -> StoredMap | None:
     """The same points come once for each time. As in GeoClaw, two sets of them may bear one time."""
-    at_time = next((at for at, name in enumerate(table.names) if _TIME.match(name)), None)
-    if at_time is None and table.names and any(name.match(table.names[0]) for name in _COLUMNS.values()):
+    at_time = next((at for at, name in enumerate(table.names) if _TIME_HEADING.match(name)), None)
+    if at_time is None and table.names and any(name.match(table.names[0]) for name in _AXIS_HEADINGS.values()):
         return None
     times, points = table.values[:, at_time or 0], np.delete(table.values, at_time or 0, axis=1)
     names = [name for at, name in enumerate(table.names) if at != (at_time or 0)]
-    at_x, at_y, at_z = _order(names)
+    at_x, at_y, at_z = _xyz_columns(names)
     places = points[:, [at_x, at_y]]
     again = np.flatnonzero((places == places[0]).all(axis=1))
     count = int(again[1]) if len(again) > 1 else len(times)
@@ -54,15 +54,14 @@ def _dtopo(path: Path, table: Table) -> Stored | None:
     return _xyz(path, points[-count:], names, table.lines[-count:])._replace(uplift=True)
 
 
-def _order(names: list[str]) -> tuple[int, int, int]:
-    """The columns of x, y and z."""
-    x, y = (next((at for at, name in enumerate(names) if _COLUMNS[axis].match(name)), None) for axis in "xy")
+def _xyz_columns(names: list[str]) -> tuple[int, int, int]:
+    x, y = (next((at for at, name in enumerate(names) if _AXIS_HEADINGS[axis].match(name)), None) for axis in "xy")
     return (0, 1, 2) if x is None or y is None else (x, y, 3 - x - y)
 
 
-def _xyz(path: Path, points: NDArray[Any], names: list[str], lines: NDArray[Any]) -> Stored:
+def _xyz(path: Path, points: NDArray[Any], names: list[str], lines: NDArray[Any]) -> StoredMap:
     names = names or ["x", "y", ""]
-    at_x, at_y, at_z = _order(names)
+    at_x, at_y, at_z = _xyz_columns(names)
     if (unplaced := ~np.isfinite(points[:, [at_x, at_y]]).all(axis=1)).any():
         raise InputError(f"{path}, line {lines[unplaced][0]}, lacks a coordinate. Mend the line.")
     (x, columns), (y, rows) = (_lattice(points[:, at]) for at in (at_x, at_y))
@@ -77,8 +76,8 @@ def _xyz(path: Path, points: NDArray[Any], names: list[str], lines: NDArray[Any]
         raise InputError(f"{path}, line {lines[clash][0]}: this point comes again with another value. Keep one.")
     scales = [units.factor(units.in_heading(names[at], "length") or "", "length") for at in (at_x, at_y)]
     degrees = True if re.match(r"lon|.*\(deg", names[at_x].lower()) else False if scales[0] else None
-    known = {"degrees": degrees, "units": units.in_heading(names[at_z], "length"), "name": names[at_z]}
-    return of_array(path, x * (scales[0] or 1), y * (scales[1] or 1), values, length=scales[0] or 1.0, **known)
+    x, y, unit = x * (scales[0] or 1), y * (scales[1] or 1), units.in_heading(names[at_z], "length")
+    return StoredMap(str(path), x, y, reader_of(values), degrees, unit, name=names[at_z], length=scales[0] or 1.0)
 
 
 def _lattice(places: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -88,12 +87,11 @@ def _lattice(places: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     usual = np.quantile(gaps, 0.9, method="lower") if len(gaps) else 0.0
     noise = max(_SPACING_NOISE * usual, 1e-7 * abs(distinct).max())
     starts = np.concatenate([[True], gaps > noise])
-    distinct, index = distinct[starts], (np.cumsum(starts) - 1)[index]
-    return _with_gaps(distinct, index)
+    return _with_gaps(distinct[starts], (np.cumsum(starts) - 1)[index])
 
 
 def _with_gaps(distinct: NDArray[Any], index: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Whole rows or columns that an even grid lacks, as where land was left out, are holes too."""
+    """Put back, as holes, whole rows or columns that an even grid lacks, as where land was left out."""
     gaps = np.diff(distinct)
     steps = gaps / np.median(gaps) if len(gaps) > 1 else np.ones(len(gaps))
     whole = np.round(steps).astype(int)

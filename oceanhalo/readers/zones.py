@@ -1,14 +1,18 @@
-"""From what local clocks read to UTC."""
+"""Time zones: finding them in a table, and converting local times to UTC."""
 
 import datetime
 import re
 import zoneinfo
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError
-from oceanhalo.readers.stamps import Dates, Where
+
+Dates = NDArray[np.datetime64]
+Where = Callable[[int], str]
+"""Gives the file and line of a row, to start a message with."""
 
 _HOURS_AHEAD = {
     **dict.fromkeys(("UTC", "UT", "GMT", "Z", "WET"), 0),
@@ -18,10 +22,10 @@ _HOURS_AHEAD = {
 _HOURS_AHEAD |= {"EEST": 3, "AWST": 8, "JST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
 _HOURS_AHEAD |= {"EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
 _HOURS_AHEAD |= {"AKDT": -8, "AKST": -9, "HST": -10}
-"""No library lists these. Those with several meanings in common use, as CST, IST and BST have, are left out."""
+"""Zones' abbreviations, which no library lists. Ambiguous ones, such as CST, IST and BST, are left out."""
 IN_THE_USA = {"CST": "-06:00", "AST": "-04:00", "SST": "-11:00", "GST": "+10:00", "ChST": "+10:00"}
 _OFFSET = re.compile(r"(?:UTC|GMT)?\s*([+-])\s*(0?\d|1[0-4])(?:[:.]?([0-5]\d)|(\.5|\.75))?", re.IGNORECASE)
-NAMED = re.compile(
+ZONE_NAME = re.compile(
     r"""(?<![A-Za-z])(?:
       (?i:UTC|GMT)(?:\s*[+-]\s*[\d:]+(?:\.\d+)?)? | (?<=[(\[\ ])[+-]\d\d:?\d\d | Etc/[\w+-]+
     | (?:Africa|America|Asia|Atlantic|Australia|Europe|Indian|Pacific|US)/[\w/]+
@@ -32,9 +36,9 @@ NAMED = re.compile(
     re.VERBOSE,
 )
 """What in a heading names a zone, known or not."""
-_STATING = r"time.?zone|zeitzone|fuseau horaire|\btz\b|utc.?offset"
+_ZONE_LABEL = r"time.?zone|zeitzone|fuseau horaire|\btz\b|utc.?offset"
 _HINT = re.compile(
-    rf"""(?i:{_STATING} | (standard|daylight|summer|local)\ time | \((eastern|central|mountain|pacific)\)
+    rf"""(?i:{_ZONE_LABEL} | (standard|daylight|summer|local)\ time | \((eastern|central|mountain|pacific)\)
     | (UTC|GMT)\s*[+-]\s*0*[1-9] | \([+-]\d\d?\))""",
     re.VERBOSE,
 )
@@ -55,9 +59,9 @@ def zone(name: str) -> datetime.tzinfo | None:
 
 def stated(headings: str, comments: str) -> str:
     """The zone in the headings of the dates, or in the text above them, or ""."""
-    remarks = re.findall(rf"(?:{_STATING}|\b(?:times?|dates) (?:are|is|in)\b)(.*)", comments, re.IGNORECASE)
-    named = next(filter(None, map(NAMED.search, [headings, *remarks])), None)
-    unknown = re.search(rf"(?:{_STATING}) *[:=] *([^\s,;]+)", comments, re.IGNORECASE)
+    remarks = re.findall(rf"(?:{_ZONE_LABEL}|\b(?:times?|dates) (?:are|is|in)\b)(.*)", comments, re.IGNORECASE)
+    named = next(filter(None, map(ZONE_NAME.search, [headings, *remarks])), None)
+    unknown = re.search(rf"(?:{_ZONE_LABEL}) *[:=] *([^\s,;]+)", comments, re.IGNORECASE)
     return named[0] if named else unknown[1] if unknown else ""
 
 
@@ -88,7 +92,7 @@ def to_utc(local: Dates, names: Sequence[str], otherwise: str | None, where: Whe
 
 
 def _localized(local: Dates, found: datetime.tzinfo) -> Dates:
-    """The order of the rows tells apart the two passes through the hour that comes twice. NaT where it does not."""
+    """To UTC. The rows' order resolves the hour that repeats when clocks go back; NaT where it cannot."""
     import pandas  # slow to import
 
     order = -1 if local[0] > local[-1] else 1

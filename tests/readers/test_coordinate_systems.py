@@ -8,7 +8,7 @@ import pytest
 import xarray
 
 import oceanhalo as oh
-from oceanhalo.readers import projections, systems
+from oceanhalo.readers import coordinate_systems
 from tests.support import launch
 
 FOOT, A, E2 = 1200 / 3937, 6378137.0, 0.00669437999014
@@ -338,7 +338,7 @@ def test_a_prj_in_feet_may_end_in_a_nul_but_not_be_cut_short(tmp_path):
 
 def test_no_shift_of_datum_is_set_up_so_no_grid_is_fetched():
     for crs in ("EPSG:26710+5702", "+proj=utm +zone=10 +ellps=clrk66 +nadgrids=conus +geoidgrids=egm96_15.gtx"):
-        steps = projections._inverse(systems.parse(crs))[0].definition
+        steps = coordinate_systems._inverse(coordinate_systems.parse_system(crs))[0].definition
         assert "proj=utm" in steps and "grid" not in steps
 
 

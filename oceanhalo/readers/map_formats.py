@@ -1,4 +1,4 @@
-"""Tells the forms of maps apart by what is in the file: a .grd may be NetCDF or Surfer's, and an .asc anything."""
+"""Detects a map's format from the file's content: a .grd may be NetCDF or Surfer's, and an .asc anything."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from oceanhalo.errors import InputError
 from oceanhalo.readers import ascii_grids, geotiff, prj, surfer, xyz
 from oceanhalo.readers.delimited import MOST_BYTES
-from oceanhalo.readers.stored import Stored
+from oceanhalo.readers.stored import StoredMap
 from oceanhalo.readers.tables import read_table
 from oceanhalo.readers.text import read_text
 
@@ -14,11 +14,11 @@ _FORMS = (
     "The forms that are read are NetCDF, GeoTIFF, ESRI's ASCII grid, Surfer's grids, GeoClaw's topo and dtopo types 1 "
     "to 3, and a table of x, y and z. Convert it to one, as with gdal_translate; unzip an archive first."
 )
-_SETTING = re.compile(r"^\w+ *[:=] *-?[\d.]+ *$", re.MULTILINE)
+_HEADER_LINE = re.compile(r"^\w+ *[:=] *-?[\d.]+ *$", re.MULTILINE)
 """A line of some program's header, such as GRASS's."""
 
 
-def read_map(path: Path, variable: str | None) -> Stored:
+def read_map(path: Path, variable: str | None) -> StoredMap:
     try:
         with open(path, "rb") as file:
             start = file.read(4)
@@ -36,11 +36,11 @@ def read_map(path: Path, variable: str | None) -> Stored:
         stored = surfer.read_binary(path.resolve())
     else:
         stored = _from_text(path)
-    return stored if stored.system else stored._replace(system=prj.beside(path))
+    return stored if stored.system else stored._replace(system=prj.system_beside(path))
 
 
-def _from_text(path: Path) -> Stored:
-    """These are read whole."""
+def _from_text(path: Path) -> StoredMap:
+    """Text formats are read whole."""
     large = path.stat().st_size > MOST_BYTES
     text = read_text(
         path, MOST_BYTES, "Save it as NetCDF or GeoTIFF." if large else f"It is in an unknown form. {_FORMS}"
@@ -52,7 +52,7 @@ def _from_text(path: Path) -> Stored:
         table = read_table(path)
         stored = xyz.from_table(path, table)
     except InputError:
-        if (table or _lists_points(text)) and len(_SETTING.findall(text)) < 4:
+        if (table or _lists_points(text)) and len(_HEADER_LINE.findall(text)) < 4:
             raise  # the fault is in the points, and the message names it
         raise InputError(f"{path} is in an unknown form. {_FORMS}") from None
     if stored:
