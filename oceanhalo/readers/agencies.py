@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError
 from oceanhalo.readers import numerals
+from oceanhalo.readers.numerals import Floats
 from oceanhalo.readers.sheets import Sheet
 from oceanhalo.readers.stored import BLANK
 
@@ -16,23 +17,27 @@ _FLAG_HEADING = re.compile(
     r"|O or I.*",
     re.IGNORECASE,
 )
+_FLAG_CELL = re.compile(r"\d?")
 _GAP_MARKERS = (
     *(9999, 99999, 999999, 9999999, 999999999, -32767, -32768),
     *(-999, -999.9, -999.99, -9999, -9999.9, -99999, -999999),
 )
 _NDBC_MARKERS = (99, 999)
+_NDBC_HEADER = re.compile(r"#?YY(YY)?\b.* MM\b.* DD\b")
 _NINES = re.compile(r"-99+(\.9+)?|999+(\.9+)?|99\.99+")
-_APART, _FAR_APART = 1.25, 5.0
+_MARKER_MARGIN, _NINES_MARGIN = 1.25, 5.0
 """The factors by which a usual marker, and any other row of nines, must exceed all true values to count as a gap.
 A river may really carry 9999 ft3/s, and a tide fall to -99 cm."""
 _USGS_UNITS = {"00060": "cfs", "72137": "cfs", "00065": "ft", "30208": "m3/s", "30207": "m"}
+_USGS_HEADING = re.compile(r"\d+_(\d{5})(_\d{5})?")
+_USGS_UNIT_COMMENT = r"(?m)^#.*\b{code}\b.*, ([a-z][\w /]*?)(?: \(\w+\))?\s*$"
 _UNIT_HEADING = re.compile(r"units?|unit_of_measure|eenheid(_code)?|einheit|unit[eé]", re.IGNORECASE)
 
 
 def is_flag(name: str, cells: list[str]) -> bool:
     """Whether a column holds quality flags or other metadata, such as a station's number."""
     if name in tuple("TOFRLI"):  # DART's and NOAA's
-        return all(re.fullmatch(r"\d?", cell) for cell in cells)
+        return all(map(_FLAG_CELL.fullmatch, cells))
     return len(set(cells)) == 1 if name in ("X", "Y") else bool(_FLAG_HEADING.fullmatch(name))
 
 
@@ -40,40 +45,39 @@ def has_numbers(cells: list[str]) -> bool:
     return any(numerals.NUMBER.fullmatch(cell.rstrip("MNT")) for cell in cells)
 
 
-def values_of(sheet: Sheet, at: int, beside: list[int]) -> NDArray[np.float64]:
+def values_of(sheet: Sheet, at: int, beside: list[int]) -> Floats:
     """A column, with NaN for -9999 and words such as NDBC's MM. The columns `beside` may show the decimal mark."""
-    cells = [cell if re.search(r"\d", cell) else "" for cell in sheet.columns[at]]
+    cells = [cell if numerals.DIGIT.search(cell) else "" for cell in sheet.columns[at]]
     if "Cycle" in sheet.names:  # BODC's: N is null, M improbable and T interpolated
         cells = ["" if cell.endswith(("M", "N")) else cell.removesuffix("T") for cell in cells]
     try:
         values = np.array([cell or "nan" for cell in cells], float)
     except ValueError:
-        marks = numerals.decimal_marks(cells) or set().union(
-            *(numerals.decimal_marks(sheet.columns[n]) for n in beside)
-        )
+        marks = numerals.decimal_marks(cells) or numerals.decimal_marks([c for n in beside for c in sheet.columns[n]])
         values = np.array(numerals.numbers_of(sheet.path, cells, sheet.lines, marks))
-    ndbc = bool(re.match(r"#?YY(YY)?\b.* MM\b.* DD\b", " ".join(sheet.names)))
+    ndbc = _NDBC_HEADER.match(" ".join(sheet.names))
     usual = np.isin(values, _GAP_MARKERS + (_NDBC_MARKERS if ndbc else ())) | (abs(values) > BLANK)
-    return np.where((usual & _beyond(values, usual, _APART)) | suspected_gaps(values, _FAR_APART), np.nan, values)
+    gaps = (usual & _beyond(values, usual, _MARKER_MARGIN)) | suspected_gaps(values, _NINES_MARGIN)
+    return np.where(gaps, np.nan, values)
 
 
-def suspected_gaps(values: NDArray[np.float64], times: float = _APART) -> NDArray[np.bool_]:
-    """Where a number looks like a gap marker, and is `times` beyond all the other values."""
+def suspected_gaps(values: Floats, margin: float = _MARKER_MARGIN) -> NDArray[np.bool_]:
+    """Where a number looks like a gap marker, and is beyond `margin` times all the other values."""
     large = np.unique(values[np.floor(abs(np.nan_to_num(values))) % 100 == 99]).tolist()
     alike = np.isin(values, [*_GAP_MARKERS, *(each for each in large if _NINES.fullmatch(f"{each:.10g}"))])
     alike |= abs(values) > BLANK
-    return alike & _beyond(values, alike, times)
+    return alike & _beyond(values, alike, margin)
 
 
-def _beyond(values: NDArray[np.float64], suspect: NDArray[np.bool_], times: float) -> NDArray[np.bool_]:
+def _beyond(values: Floats, suspect: NDArray[np.bool_], margin: float) -> NDArray[np.bool_]:
     others = values[~suspect & np.isfinite(values)]
-    return np.asarray((values > times * others.max(initial=0)) | (values < times * others.min(initial=0)))
+    return np.asarray((values > margin * others.max(initial=0)) | (values < margin * others.min(initial=0)))
 
 
 def unit_of(sheet: Sheet, at: int) -> str | None:
     """A column's unit, from USGS's code for the parameter or from a column of units."""
-    if code := re.fullmatch(r"\d+_(\d{5})(_\d{5})?", sheet.names[at]):
-        described = re.search(rf"^#.*\b{code[1]}\b.*, ([a-z][\w /]*?)(?: \(\w+\))?\s*$", sheet.comments, re.MULTILINE)
+    if code := _USGS_HEADING.fullmatch(sheet.names[at]):
+        described = re.search(_USGS_UNIT_COMMENT.format(code=code[1]), sheet.comments)
         return _USGS_UNITS.get(code[1]) or (described[1] if described else f"USGS parameter {code[1]}")
     for name, cells in zip(sheet.names, sheet.columns, strict=True):
         if _UNIT_HEADING.fullmatch(name) and (found := sorted(set(cells) - {""})):

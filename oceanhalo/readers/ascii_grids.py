@@ -29,21 +29,25 @@ _GEOCLAW_ORDERS = (
 _LABEL_PATTERNS = {"columns": "x|col", "rows": "y|row", "x": "x_?(low|min)|west", "y": "y_?(low|min)|south"}
 """What such a line's label must resemble, or the header is another program's."""
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([ed][-+]?\d+)?|nan")
+_WHOLE_LINE = re.compile(r".*\n")
+_DECIMAL_COMMA_THEN_NUMBER = re.compile(r"\d,\d+[ \t]+-?\d")
+_FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[-+]?\d)")
 
 
-class _Line(NamedTuple):
+class _HeaderLine(NamedTuple):
     key: str | None
     values: list[float]
     words: list[str]
     """The words that are not numbers."""
     end: int
+    """The offset in the text at which the line ends."""
 
 
-Header = dict[str, _Line]
+Header = dict[str, _HeaderLine]
 
 
 def from_text(path: Path, text: str) -> StoredMap | None:
-    """None if the text has no such header."""
+    """The grid, or None if the text has no such header."""
     lines = list(_lines(text))
     keyed, faults = _by_keys(lines), []
     for header in filter(None, (keyed, *(_by_position(lines, order) for order in _GEOCLAW_ORDERS))):
@@ -56,17 +60,17 @@ def from_text(path: Path, text: str) -> StoredMap | None:
     return None
 
 
-def _lines(text: str) -> Iterator[_Line]:
+def _lines(text: str) -> Iterator[_HeaderLine]:
     """The first lines that hold a number. ESRI writes the key first, and GeoClaw the value."""
-    for line in re.finditer(r".*\n", text[:8192].replace("\u2212", "-")):
+    for line in _WHOLE_LINE.finditer(text[:8192].replace("\u2212", "-")):
         words = line[0].lower().replace(",", ".").replace("=", " ").split()
         runs = (run for numeric, run in itertools.groupby(words, lambda word: bool(_NUMBER.fullmatch(word))) if numeric)
         if values := [float(word.replace("d", "e")) for word in next(runs, ())]:
             key = next((_KEYS[word] for word in words if word in _KEYS), None)
-            yield _Line(key, values, [word for word in words if not _NUMBER.fullmatch(word)], line.end())
+            yield _HeaderLine(key, values, [word for word in words if not _NUMBER.fullmatch(word)], line.end())
 
 
-def _by_keys(lines: list[_Line]) -> Header:
+def _by_keys(lines: list[_HeaderLine]) -> Header:
     header: Header = {}
     for line in lines:
         if line.key:
@@ -76,13 +80,13 @@ def _by_keys(lines: list[_Line]) -> Header:
     return header if header.keys() & {"columns", "rows"} else {}
 
 
-def _by_position(lines: list[_Line], order: tuple[str, ...]) -> Header:
+def _by_position(lines: list[_HeaderLine], order: tuple[str, ...]) -> Header:
     header = dict(zip(order, lines, strict=False))
     fits = len(header) == len(order) and all(_may_be(key, line) for key, line in header.items())
     return header if fits and len({bool(line.words) for line in header.values()}) == 1 else {}
 
 
-def _may_be(key: str, line: _Line) -> bool:
+def _may_be(key: str, line: _HeaderLine) -> bool:
     if len(line.values) > 1 + (key == "cellsize"):
         return False
     if line.key:
@@ -100,7 +104,7 @@ def _grid(path: Path, header: Header, text: str) -> StoredMap:
     if values.size != math.prod(shape):
         raise InputError(f"{path} has {values.size:,} values, where its header promises {math.prod(shape):,}.")
     values = last_time(path, values.reshape(shape))
-    if "nodata" in header:  # the header may round a float32 marker otherwise than the rows do
+    if "nodata" in header:  # the header and the rows may round a float32 marker differently
         values[np.isclose(values, header["nodata"].values[0], rtol=1e-6, atol=0)] = np.nan
     x, y = (
         line.values[0] + size * (np.arange(count) + 0.5 * any(word.endswith("llcorner") for word in line.words))
@@ -123,19 +127,14 @@ def last_time(path: Path, frames: NDArray[Any]) -> Any:
 def read_numbers(path: Path, text: str, start: int) -> NDArray[Any]:
     """All the numbers from offset `start` on, however they are spread over lines."""
     body = text[start:].replace("\u2212", "-")
-    if "." not in body and re.search(r"\d,\d+[ \t]+-?\d", body[:65536]):
+    if "." not in body and _DECIMAL_COMMA_THEN_NUMBER.search(body[:65536]):
         body = body.replace(",", ".")
+    if "d" in body or "D" in body:
+        body = _FORTRAN_EXPONENT.sub("e", body)
     rows = []
     for number, line in enumerate(body.split("\n"), text.count("\n", 0, start) + 1):
         try:
             rows.append(np.array(line.split(), float))
-        except ValueError:
-            rows.append(_fortran_numbers(path, number, line))
+        except ValueError as error:
+            raise InputError(f"{path}, line {number}: {error}. Below the header only numbers may stand.") from None
     return np.concatenate(rows)
-
-
-def _fortran_numbers(path: Path, number: int, line: str) -> NDArray[Any]:
-    try:
-        return np.array(re.sub(r"(?<=[\d.])[dD](?=[-+]?\d)", "e", line).split(), float)
-    except ValueError as error:
-        raise InputError(f"{path}, line {number}: {error}. Below the header only numbers may stand.") from None

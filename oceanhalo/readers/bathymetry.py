@@ -17,8 +17,8 @@ from oceanhalo.grid.grid import EARTH_RADIUS, Grid
 from oceanhalo.notices import note_once, warn_once
 from oceanhalo.readers import map_formats
 from oceanhalo.readers.coordinate_systems import TO_DEGREES, require_true_scale, true_scale_anywhere
+from oceanhalo.readers.numerals import Floats
 from oceanhalo.readers.raster import Fill, Raster
-from oceanhalo.readers.resampling import Floats
 from oceanhalo.readers.stored import Read, StoredMap, georeferenced, reader_of, sample_values, sign_of, to_metres
 from oceanhalo.stencils.graph import FieldType
 
@@ -29,7 +29,11 @@ Range = tuple[float, float] | None
 
 
 class Bathymetry:
-    """A map of elevations. As a model's `bed`, or any field's values, it is resampled to the grid."""
+    """A map of elevations in metres, positive up, from `read_bathymetry` or `from_arrays`.
+
+    As a model's `bed`, or any field's values, it is resampled to the grid: averaged over cells that are wider than its
+    samples, and interpolated linearly in the others.
+    """
 
     def __init__(self, raster: Raster) -> None:
         self._oh_core = raster
@@ -38,9 +42,11 @@ class Bathymetry:
     def from_arrays(
         x: ArrayLike, y: ArrayLike, elevation: ArrayLike, *, coordinates: str | None = None, fill: Fill = None
     ) -> "Bathymetry":
-        """`elevation` is [y, x] in metres, with NaN or a mask for holes. The options are `read_bathymetry`'s."""
-        x, y = np.asarray(x, float), np.asarray(y, float)
-        values: Floats = np.ma.filled(np.ma.array(elevation, float), np.nan)
+        """A map from samples at positions `x` and `y`, which are flat arrays in degrees or metres.
+
+        `elevation` is [y, x] in metres, positive up, with NaN or a mask for holes. The options are `read_bathymetry`'s.
+        """
+        x, y, values = np.asarray(x, float), np.asarray(y, float), _unmasked(elevation)
         if x.ndim != 1 or y.ndim != 1 or values.shape != (len(y), len(x)):
             raise InputError(
                 f"x and y must be flat, and elevation [y, x]; got shapes {x.shape}, {y.shape}, {values.shape}."
@@ -73,15 +79,15 @@ class Bathymetry:
         axes = {}
         for name, line in (("x", raster.x), ("y", raster.y)):
             low, high = map(float, line.edges[[0, -1]])
-            around = name == "x" and degrees and high - low > 360 - 1e-6
-            high = low + 360 if around else high
+            periodic = name == "x" and degrees and high - low > 360 - 1e-6
+            high = low + 360 if periodic else high
             width = float(np.diff(line.places).mean()) if spacing is None else positive_number("spacing", spacing)
             if system and degrees and not system.degrees and width > (high - low) / 2:
                 raise InputError(
                     f"{label} is read in degrees, and is {high - low:.3g} of them across. Give spacing in "
                     f"degrees, not as {width:g}."
                 )
-            axes[name] = Axis(max(1, round((high - low) / width)), bounds=(low, high), periodic=bool(around))
+            axes[name] = Axis(max(1, round((high - low) / width)), bounds=(low, high), periodic=bool(periodic))
         radius = system.radius if system and system.radius else EARTH_RADIUS
         return Grid(**axes, radius=radius if degrees else None)
 
@@ -99,10 +105,10 @@ class Displacement:
 
 @source_of.register
 def _source_of_map(face: Bathymetry | Displacement, grid: Grid, kind: FieldType, read: Any = None) -> Source:
-    """From the file, unless the user has edited `elevation`."""
+    """A field's values come from the file, unless the user has edited `elevation`."""
     raster = core_of(face)
     if isinstance(face, Bathymetry) and "elevation" in vars(face):
-        values: Floats = np.ascontiguousarray(np.ma.filled(np.ma.array(face.elevation, float), np.nan))
+        values = np.ascontiguousarray(_unmasked(face.elevation))
         if values.shape != (shape := (len(face.y), len(face.x))):
             raise InputError(f"elevation must keep its shape {shape}, not {values.shape}. Use Bathymetry.from_arrays.")
         if zlib.crc32(values.data) != raster.checksum:
@@ -122,15 +128,15 @@ def read_bathymetry(
     missing: float | None = None,
     fill: Fill = None,
 ) -> Bathymetry:
-    """A map from NetCDF, GeoTIFF, an ESRI, GeoClaw or Surfer grid, or an XYZ table. The options overrule the file.
+    """A `Bathymetry` from NetCDF, GeoTIFF, an ESRI, GeoClaw or Surfer grid, or an XYZ table. Options overrule the file.
 
-    x, y         crop to (from, to); x=(170, -170) crosses the date line
+    x, y         crop to (from, to), in the map's degrees or metres; x=(170, -170) crosses the date line
     variable     the NetCDF variable or GeoTIFF band, if there are several
     positive     "up" for elevations, "down" for depths
     units        of the file's values, such as "ft". The result is in metres, positive up.
     coordinates  "degrees" or "metres"; "degrees" also undoes a cylindrical projection, such as Mercator's
     missing      a marker for holes that the file does not declare
-    fill         for holes, and where the grid reaches past the map: "nearest", or an elevation
+    fill         for holes, and where the grid reaches past the map: "nearest", or an elevation in metres
     """
     stored = georeferenced(map_formats.read_map(Path(path), variable), coordinates)
     if missing is not None:
@@ -182,6 +188,10 @@ def _undistorted(raster: Raster) -> Raster:
         return unprojected
     require_true_scale(system, label, *spans)
     return raster
+
+
+def _unmasked(values: ArrayLike) -> Floats:
+    return np.asarray(np.ma.filled(np.ma.array(values, float), np.nan))
 
 
 def _read_masked(marker: float, read: Read, rows: slice, columns: slice) -> Any:

@@ -14,7 +14,7 @@ import numpy as np
 from oceanhalo.errors import InputError
 from oceanhalo.grid.grid import EARTH_RADIUS
 from oceanhalo.notices import warn_once
-from oceanhalo.readers.resampling import Floats
+from oceanhalo.readers.numerals import Floats
 
 _COMPASS = {"east", "north", "west", "south"}
 _CRS_DEFINITION = re.compile(r"\w+\s*[\[(]|\+?(proj|init)=|\+\w+=|\w+:\d+(\+\d+)?$|\{", re.IGNORECASE)
@@ -52,7 +52,7 @@ class System(NamedTuple):
 
 @functools.lru_cache(maxsize=16)
 def parse_system(text: str) -> System | None:
-    """None if the text defines no system."""
+    """The system that WKT, a PROJ string or a code defines, or None."""
     import pyproj
 
     if not _CRS_DEFINITION.match(text := text.strip()):

@@ -7,10 +7,10 @@ import numpy as np
 
 from oceanhalo.errors import InputError
 from oceanhalo.notices import note_once, warn_once
-from oceanhalo.readers import delimited, numerals, units, zones
+from oceanhalo.readers import delimited, numerals, zones
 from oceanhalo.readers.dates import DAY, PACKED_DAY, duration, parse_dates
-from oceanhalo.readers.resampling import Floats
-from oceanhalo.readers.sheets import CLOCK_CELL, DATE_WORD, YEAR_WORD, Sheet, mostly
+from oceanhalo.readers.numerals import Floats
+from oceanhalo.readers.sheets import CLOCK_CELL, DATE_WORD, TIME_WORD, YEAR_WORD, Sheet, mostly
 from oceanhalo.readers.zones import Dates
 
 _PART_HEADINGS = {
@@ -25,13 +25,19 @@ _PART_HEADINGS = {
 """The first column headed "mm" is the month, and the second the minute."""
 _CLOCK_PARTS = {"hour": (3600, 24), "minute": (60, 59), "second": (1, 60)}
 """Each part's length in seconds, and its largest value."""
-TIME_WORD = re.compile(
-    r"(t|time|elapsed|seconds?|minutes?|hours?|days?|months?|years?|zeit|temps|tiempo)(?![a-z])", re.IGNORECASE
-)
 CALENDAR_WORD = re.compile(r"(?<![a-z])(date(time)?|datum|fecha|yyyymm\w*)(?![a-z])", re.IGNORECASE)
 _CLOCK_WORD = re.compile(r"(time|hh:?mm(:?ss)?|(uhr)?zeit|tijd|utc|gmt)(?![a-z])", re.IGNORECASE)
 _ZONE_WORD = re.compile(r"tz(_cd)?|time.?zone|zeitzone|utc.?offset", re.IGNORECASE)
-_YEAR = r"[12]\d{3}([.,]\d*)?"
+_DAY_MONTH_ORDER = re.compile(r"(dd\W?mm|datum)|mm\W?dd\W?yy", re.IGNORECASE)
+_UNIT_OR_ZONE_SUFFIX = re.compile(r"\s*[(\[].*|[_ ](utc|gmt)$", re.IGNORECASE)
+_PART_CELLS = {"month": r"\d\d?|\D+", "day": r"\d\d?", "day of the year": r"\d{1,3}([.,]\d*)?"}
+_LONG_YEAR = r"[12]\d{3}([.,]\d*)?"
+_LONG_OR_SHORT_YEAR = rf"{_LONG_YEAR}|\d\d?"
+_DECIMALS = re.compile(r"[.,]\d*$")
+_FULL_CLOCK = re.compile(r"([01]\d|2[0-4])(:?[0-5]\d){1,2}")
+_CLOCK_WITHOUT_COLON = re.compile(r"\d\d?[.h]\d\d|\d+Z?")
+_HOUR_WITH_MINUTES = re.compile(r"\d\d?:|\d{3,4}$")
+_AM_OR_PM = re.compile(r"[ap]\.?m\.?", re.IGNORECASE)
 _PACKED_DATE = re.compile(rf"{PACKED_DAY}(([01]\d|2[0-4])([0-5]\d){{0,2}})?")
 
 
@@ -56,7 +62,7 @@ def dates_of(sheet: Sheet, options: SeriesOptions) -> tuple[Dates, list[int]] | 
         roles = _headed_parts(sheet) or _packed_dates(sheet, options) or _unheaded_parts(sheet)
     if not roles:
         return None
-    delimited.require_width(sheet.path, sheet.lines, sheet.split, len(sheet.columns))
+    delimited.require_width(sheet.path, sheet.lines, sheet.rows, len(sheet.columns))
     texts = _day_texts(sheet, roles)
     if not mostly(_has_clock, texts):
         roles |= _time_of_day(sheet, roles, texts, options)
@@ -69,36 +75,9 @@ def dates_of(sheet: Sheet, options: SeriesOptions) -> tuple[Dates, list[int]] | 
     if zoned is not None:
         local_names = zones.IN_THE_USA if sheet.names[zoned] == "tz_cd" else {}
         named = [local_names.get(cell, cell) or own for cell, own in zip(sheet.columns[zoned], named, strict=True)]
-    named = _with_stated_zone(sheet, headings, named, options)
+    named = zones.completed(sheet.path, named, headings, sheet.comments, options.time_zone)
     used = [*roles.values(), *([] if zoned is None else [zoned])]
     return zones.to_utc(local, named, options.time_zone, sheet.where), used
-
-
-def floats(cells: list[str]) -> Floats:
-    """The cells as numbers, with NaN for any that is not a plain number."""
-    try:
-        return np.array(cells, float)
-    except ValueError:
-        plain = (cell.replace(",", ".") for cell in cells)
-        return np.array([float(cell) if re.fullmatch(r"-?\d+(\.\d*)?", cell) else np.nan for cell in plain])
-
-
-def is_index(name: str, cells: list[str]) -> bool:
-    """Whether a column holds pandas's or a spreadsheet's row numbers."""
-    unnamed = re.fullmatch(r"|unnamed.*|index|cycle|#", name, re.IGNORECASE)
-    return bool(unnamed) and all(map(str.isdecimal, cells)) and bool((np.diff(floats(cells)) > 0).all())
-
-
-def is_elapsed_time(sheet: Sheet, at: int) -> bool:
-    """Whether a column holds elapsed time, which a run's own gauges have beside their dates."""
-    name = sheet.names[at]
-    stated = TIME_WORD.match(name) and (at == 0 or _seconds_in(name))
-    return bool(stated or name.lower() == "elapsed") and bool((np.diff(floats(sheet.columns[at])) > 0).all())
-
-
-def _seconds_in(heading: str) -> float | None:
-    """The length in seconds of the unit of time that a heading states."""
-    return units.common_factor(units.in_heading(heading, "time") or "", "time")
 
 
 def _whole_within(values: Floats, least: int, most: int) -> bool:
@@ -106,7 +85,7 @@ def _whole_within(values: Floats, least: int, most: int) -> bool:
 
 
 def _has_clock(text: str) -> bool:
-    return bool(re.search(r"\d", DAY.sub("", text))) if DAY.search(text) else len(text) > 8
+    return bool(numerals.DIGIT.search(DAY.sub("", text))) if DAY.search(text) else len(text) > 8
 
 
 def _text_dates(sheet: Sheet) -> Roles:
@@ -119,13 +98,9 @@ def _text_dates(sheet: Sheet) -> Roles:
     return {"date": likely[0]} if likely else {}
 
 
-def _heading_stem(name: str) -> str:
-    return re.sub(r"\s*[(\[].*|[_ ](utc|gmt)$", "", name.lstrip("#"), flags=re.IGNORECASE)
-
-
 def _parts_by_heading(sheet: Sheet) -> Roles:
     roles: Roles = {}
-    for at, name in enumerate(map(_heading_stem, sheet.names)):
+    for at, name in enumerate(_UNIT_OR_ZONE_SUFFIX.sub("", name.lstrip("#")) for name in sheet.names):
         fitting = [part for part, words in _PART_HEADINGS.items() if re.fullmatch(words, name, re.IGNORECASE)]
         if part := next((part for part in fitting if part not in roles and (part != "minute" or "hour" in roles)), ""):
             roles[part] = at
@@ -143,16 +118,13 @@ def _headed_parts(sheet: Sheet) -> Roles:
         roles.pop("day of the year" if "day" in roles else "month", None)
     elif not _year_is_time_axis(sheet, roles):
         return {}
-    years = _YEAR if "day" not in roles else f"{_YEAR}|\\d\\d?"
-    forms = {"year": years, "month": r"\d\d?|\D+", "day": r"\d\d?", "day of the year": r"\d{1,3}([.,]\d*)?"}
-    fitting = (
-        mostly(re.compile(forms[r]).fullmatch, _integer_texts(sheet.columns[roles[r]])) for r in forms if r in roles
-    )
+    forms = _PART_CELLS | {"year": _LONG_OR_SHORT_YEAR if "day" in roles else _LONG_YEAR}
+    fitting = (mostly(re.compile(forms[r]).fullmatch, sheet.integer_texts(roles[r])) for r in forms if r in roles)
     return roles if all(fitting) else {}
 
 
 def _year_is_time_axis(sheet: Sheet, roles: Roles) -> bool:
-    """Whether a year with no day gives the rows' times, which it does unless another column would."""
+    """Whether a column of years, with no days, is the time axis. It is unless another column could be."""
     others = (name for at, name in enumerate(sheet.names) if at not in roles.values())
     first = TIME_WORD.match(sheet.names[roles["year"]]) or set(_numeric_columns(sheet)[:1]) <= set(roles.values())
     return bool(first) and not any(TIME_WORD.match(name) or CALENDAR_WORD.search(name) for name in others)
@@ -163,12 +135,8 @@ def _numeric_columns(sheet: Sheet) -> list[int]:
     numbers = [at for at, cells in enumerate(sheet.columns) if mostly(numerals.NUMBER.fullmatch, cells)]
     if len(numbers) < 3 or not any(sheet.names):
         return numbers
-    name, cells = sheet.names[numbers[0]], sheet.columns[numbers[0]]
-    return numbers[1:] if is_index(name, cells) and int(cells[-1]) - int(cells[0]) < len(cells) else numbers
-
-
-def _integer_texts(cells: list[str]) -> list[str]:
-    return [f"{n:.0f}" if n.is_integer() else cell for cell, n in zip(cells, floats(cells).tolist(), strict=True)]
+    cells = sheet.columns[numbers[0]]
+    return numbers[1:] if sheet.is_index(numbers[0]) and int(cells[-1]) - int(cells[0]) < len(cells) else numbers
 
 
 def _packed_dates(sheet: Sheet, options: SeriesOptions) -> Roles:
@@ -177,9 +145,9 @@ def _packed_dates(sheet: Sheet, options: SeriesOptions) -> Roles:
     headed = [at for at in numbers if CALENDAR_WORD.search(sheet.names[at])]
     timed = [at for at in numbers if TIME_WORD.match(sheet.names[at]) or DATE_WORD.search(sheet.names[at])]
     for at in headed or timed or numbers[:2]:
-        if _seconds_in(sheet.names[at]):
+        if sheet.time_unit(at):
             return {}
-        digits = _integer_texts(sheet.columns[at])
+        digits = sheet.integer_texts(at)
         valid = [each for each in digits if _PACKED_DATE.fullmatch(each)]
         sure = bool(headed) or mostly(lambda each: len(each) > 10, valid)
         if len(valid) > (0.5 if sure else 0.9) * len(digits) and (sure or _unlike_seconds(sheet, at, digits, options)):
@@ -190,8 +158,8 @@ def _packed_dates(sheet: Sheet, options: SeriesOptions) -> Roles:
 
 
 def _unlike_seconds(sheet: Sheet, at: int, digits: list[str], options: SeriesOptions) -> bool:
-    """Whether packed dates cannot be seconds, as evenly spaced ones of eight digits can in a run's eighth month."""
-    steps = np.diff(np.sort(floats(digits)))
+    """Whether numbers that fit packed dates cannot be seconds. 20300101 s is only 235 days, so even steps may be."""
+    steps = np.diff(np.sort(numerals.floats(digits)))
     if min(digits) < "19":
         return False
     if len(digits[0]) > 8 or not steps.all() or len(set(steps.tolist())) > 1 or options.has_start:
@@ -208,7 +176,7 @@ def _unlike_seconds(sheet: Sheet, at: int, digits: list[str], options: SeriesOpt
 def _is_clock(cells: list[str], repeating: bool) -> bool:
     """Whether the cells are times such as 0600. Unless days repeat, only a leading zero or a colon shows that."""
     shown = repeating or any(cell.startswith("0") or ":" in cell for cell in cells)
-    return shown and all(re.fullmatch(r"([01]\d|2[0-4])(:?[0-5]\d){1,2}", cell) for cell in cells)
+    return shown and all(map(_FULL_CLOCK.fullmatch, cells))
 
 
 def _unheaded_parts(sheet: Sheet) -> Roles:
@@ -216,7 +184,7 @@ def _unheaded_parts(sheet: Sheet) -> Roles:
     numbers = _numeric_columns(sheet)
     if len(numbers) < 3 or any(TIME_WORD.match(name) and name != "T" for name in sheet.names):
         return {}
-    first, second, third = (floats(sheet.columns[at]) for at in numbers[:3])
+    first, second, third = (sheet.numbers(at) for at in numbers[:3])
 
     def years(values: Floats) -> bool:
         return _whole_within(values, 1800, 2199) and len(values) > 1 and bool(np.median(abs(np.diff(values))) < 1)
@@ -240,9 +208,9 @@ def _day_texts(sheet: Sheet, roles: Roles) -> list[str]:
     if "date" in roles:
         return sheet.columns[roles["date"]]
     if "packed" in roles:
-        return _integer_texts(sheet.columns[roles["packed"]])
-    parts = {role: _integer_texts(sheet.columns[at]) for role, at in roles.items()}
-    years = [re.sub(r"[.,]\d*$", "", year) for year in parts["year"]]
+        return sheet.integer_texts(roles["packed"])
+    parts = {role: sheet.integer_texts(at) for role, at in roles.items()}
+    years = [_DECIMALS.sub("", year) for year in parts["year"]]
     years = [f"{int(y) + (2000 if int(y) < 69 else 1900)}" if y.isdecimal() and len(y) < 3 else y for y in years]
     if "day or month" in roles:
         return list(map("/".join, zip(parts["day or month"], parts["month or day"], years, strict=True)))
@@ -251,6 +219,7 @@ def _day_texts(sheet: Sheet, roles: Roles) -> list[str]:
 
 
 def _time_of_day(sheet: Sheet, roles: Roles, days: list[str], options: SeriesOptions) -> Roles:
+    """The columns that hold the time of day, for dates that have none of their own."""
     free = [
         at for at, name in enumerate(sheet.names) if at not in roles.values() and options.column not in (name, at + 1)
     ]
@@ -260,19 +229,18 @@ def _time_of_day(sheet: Sheet, roles: Roles, days: list[str], options: SeriesOpt
     for at in free:
         if mostly(CLOCK_CELL.match, sheet.columns[at]):
             return {"clock": at}
-    if "hour" in (
-        named := {role: at for role, at in _parts_by_heading(sheet).items() if role in _CLOCK_PARTS and at in free}
-    ):
+    named = {role: at for role, at in _parts_by_heading(sheet).items() if role in _CLOCK_PARTS and at in free}
+    if "hour" in named:
         return named | _as_clock(sheet, named)
     for at in free:
-        unit = _seconds_in(sheet.names[at])
+        unit = sheet.time_unit(at)
         if unit and TIME_WORD.match(sheet.names[at]):
-            counts_on = is_elapsed_time(sheet, at) and (len(set(days)) > 1 or "date" not in roles)
-            if not counts_on and (unit * floats(sheet.columns[at]) <= 86400).all():
+            elapsed = sheet.is_elapsed_time(at) and (len(set(days)) > 1 or "date" not in roles)
+            if not elapsed and (unit * sheet.numbers(at) <= 86400).all():
                 return {"since midnight": at}
-        elif _CLOCK_WORD.match(sheet.names[at]) and mostly(re.compile(r"\d\d?[.h]\d\d|\d+Z?").match, sheet.columns[at]):
+        elif _CLOCK_WORD.match(sheet.names[at]) and mostly(_CLOCK_WITHOUT_COLON.match, sheet.columns[at]):
             return {"hour" if _is_decimal_hours(sheet, at) else "clock": at}
-        elif sheet.names[at] == "H" and repeating and _whole_within(floats(sheet.columns[at]), 0, 24) and at < last:
+        elif sheet.names[at] == "H" and repeating and _whole_within(sheet.numbers(at), 0, 24) and at < last:
             return {"hour": at}
     return _unheaded_time_of_day(sheet, roles, free, repeating)
 
@@ -288,8 +256,7 @@ def _is_decimal_hours(sheet: Sheet, at: int) -> bool:
 
 def _as_clock(sheet: Sheet, roles: Roles) -> Roles:
     """The column of hours as the clock, if they are written 06:00 or 0600."""
-    cells = sheet.columns[roles["hour"]]
-    return {"clock": roles["hour"]} if any(re.match(r"\d\d?:|\d{3,4}$", cell) for cell in cells) else {}
+    return {"clock": roles["hour"]} if any(map(_HOUR_WITH_MINUTES.match, sheet.columns[roles["hour"]])) else {}
 
 
 def _unheaded_time_of_day(sheet: Sheet, roles: Roles, free: list[int], repeating: bool) -> Roles:
@@ -299,11 +266,7 @@ def _unheaded_time_of_day(sheet: Sheet, roles: Roles, free: list[int], repeating
     if at in free and _is_clock(sheet.columns[at], repeating):
         return {"clock": at}
     for role, (_, most) in _CLOCK_PARTS.items():
-        if (
-            at not in free
-            or not _whole_within(floats(sheet.columns[at]), 0, most)
-            or not (repeating or "year" in roles)
-        ):
+        if at not in free or not _whole_within(sheet.numbers(at), 0, most) or not (repeating or "year" in roles):
             break
         found[role], at = at, at + 1
     if found:
@@ -323,7 +286,7 @@ def _clock_texts(sheet: Sheet, at: int) -> list[str]:
     if "" in cells:
         raise InputError(f"{sheet.where(cells.index(''))}: this date has no time of day. Mend the line.")
     for halves in sheet.columns:
-        if mostly(re.compile(r"[ap]\.?m\.?", re.IGNORECASE).fullmatch, halves):
+        if mostly(_AM_OR_PM.fullmatch, halves):
             return list(map(" ".join, zip(cells, halves, strict=True)))
     return cells
 
@@ -334,7 +297,7 @@ def _seconds_after(sheet: Sheet, roles: Roles, local: Dates) -> Floats:
     days = ((years + 1).astype("datetime64[D]") - years).astype(float)
 
     def numbers(role: str, least: float, beyond: Floats | float) -> Floats:
-        values = floats(sheet.columns[roles[role]])
+        values = sheet.numbers(roles[role])
         for row in np.flatnonzero(~((values >= least) & (values < beyond))).tolist():
             raise InputError(f"{sheet.where(row)}: {sheet.columns[roles[role]][row]!r} is no date's {role}. Mend it.")
         return values
@@ -344,7 +307,7 @@ def _seconds_after(sheet: Sheet, roles: Roles, local: Dates) -> Floats:
         if role in roles and roles[role] != roles.get("clock"):
             total += seconds * numbers(role, 0, most + 1)
     if "since midnight" in roles:
-        total += numbers("since midnight", 0, np.inf) * (_seconds_in(sheet.names[roles["since midnight"]]) or 1)
+        total += numbers("since midnight", 0, np.inf) * (sheet.time_unit(roles["since midnight"]) or 1)
     if "day of the year" in roles:
         total += 86400 * (numbers("day of the year", 1, days + 1) - 1)
     elif list(roles) == ["year"]:
@@ -354,7 +317,7 @@ def _seconds_after(sheet: Sheet, roles: Roles, local: Dates) -> Floats:
 
 def _day_first(headings: str, options: SeriesOptions) -> bool | None:
     """The user's order of day and month, or else the headings'. A German or Dutch one means the day first."""
-    if options.day_first is None and (found := re.search(r"(dd\W?mm|datum)|mm\W?dd\W?yy", headings, re.IGNORECASE)):
+    if options.day_first is None and (found := _DAY_MONTH_ORDER.search(headings)):
         return bool(found[1])
     return options.day_first
 
@@ -363,20 +326,3 @@ def _is_zone_column(sheet: Sheet, at: int, roles: Roles) -> bool:
     name = sheet.names[at]
     may_be = name.lower() == "zone" or (not name and at - 1 in roles.values())
     return bool(_ZONE_WORD.fullmatch(name)) or (may_be and mostly(zones.ZONE_NAME.fullmatch, sheet.columns[at]))
-
-
-def _with_stated_zone(sheet: Sheet, headings: str, named: list[str], options: SeriesOptions) -> list[str]:
-    """Each row's zone. Rows with none get the one in or above the headings, unless the user gave one."""
-    if options.time_zone:
-        if all(map(zones.zone, set(named))):
-            warn_once(
-                f"{sheet.path}: the dates have zones of their own, so time_zone={options.time_zone!r} is not used."
-            )
-        return named
-    stated = zones.stated(headings, sheet.comments)
-    if not stated and not any(named) and (hint := zones.hinted(headings, sheet.comments)):
-        warn_once(
-            f"{sheet.path}: the dates are taken as UTC, though the text above them has {hint!r}. "
-            "Say which zone they are in with time_zone=."
-        )
-    return [name or stated for name in named]

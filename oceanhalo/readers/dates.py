@@ -18,16 +18,16 @@ _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
     r"|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
 )
-_YEAR, _NTH = r"(?:\d{4}|\d\d(?!:))", r"\d\d?(?:st|nd|rd|th)?"
-_END = r"(?![^\W_TZ])"
+_YEAR, _ORDINAL = r"(?:\d{4}|\d\d(?!:))", r"\d\d?(?:st|nd|rd|th)?"
+_END_OF_DAY = r"(?![^\W_TZ])"
 PACKED_DAY = r"(?:1[89]|2[01])\d\d(?:0[1-9]|1[012])(?:0[1-9]|[12]\d|3[01])"
 DAY = re.compile(
     rf"""(?<![\w.+/-])(?:
-      \d{{4}}(?:-\d\d?-|/\d\d?/|\.\d\d?\.|[-/ ]{_MONTH}[-/ ])\d\d?{_END}
+      \d{{4}}(?:-\d\d?-|/\d\d?/|\.\d\d?\.|[-/ ]{_MONTH}[-/ ])\d\d?{_END_OF_DAY}
     | (?:1[89]|2[01])\d\d-(?:0[1-9]|1[012])(?![\w/.:-])
-    | \d\d?(?:-\d\d?-|/\d\d?/|\.\d\d?\.){_YEAR}{_END}
-    | {_NTH}[-/. ]*{_MONTH}[-/., ]*{_YEAR}{_END}
-    | {_MONTH}[-/. ]+{_NTH}[-/, ]+{_YEAR}{_END}
+    | \d\d?(?:-\d\d?-|/\d\d?/|\.\d\d?\.){_YEAR}{_END_OF_DAY}
+    | {_ORDINAL}[-/. ]*{_MONTH}[-/., ]*{_YEAR}{_END_OF_DAY}
+    | {_MONTH}[-/. ]+{_ORDINAL}[-/, ]+{_YEAR}{_END_OF_DAY}
     | {PACKED_DAY}(?=[T_:-]\d\d|\ \d\d?:|\ [012]\d[0-5]\d(?:\d\d)?(?:Z|"?[,;|\t]))
     )""",
     re.IGNORECASE | re.VERBOSE,
@@ -40,11 +40,13 @@ _CLOCK = re.compile(
 )
 """Hours, minutes, seconds, AM or PM, and the zone. Any may be absent."""
 _EIGHT_DIGITS = re.compile(r"^\d{8}")
+_ORDINAL_SUFFIX = re.compile(r"(?<=\d)(?:st|nd|rd|th)")
+_NUMBER_OR_SHORT_MONTH = re.compile(r"\d+|[^\W\d]{3}(?<!\w{4})")
 _FILLER_WORD = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|\b(?:at|uhr)\b|^T(?=\d)", re.IGNORECASE)
 
 
 def as_date(value: Any, what: str = "start_date") -> datetime.date:
-    """A date or a datetime, pandas's too, comes back as it is."""
+    """An argument as a date or a datetime. One that is either already, as pandas's Timestamp is, is unchanged."""
     date = value
     if isinstance(value, np.ndarray) and value.shape == () and value.dtype.kind == "M":
         date = value[()]
@@ -128,22 +130,20 @@ def _parse_clock(text: str) -> tuple[float, str] | None:
 def _parse_days(days: list[str], where: Where, day_first: bool | None) -> Dates:
     import pandas  # slow to import
 
-    def read(form: str, chosen: Any) -> Dates:
-        return np.asarray(pandas.to_datetime(chosen, format=form, errors="coerce"), "datetime64[us]")
+    parts = (_NUMBER_OR_SHORT_MONTH.findall(_ORDINAL_SUFFIX.sub("", day)) for day in days)
+    dashed = pandas.Series(list(map("-".join, parts)), dtype=object)
 
-    written = pandas.Series(days, dtype=object)
-    dashed = written.str.replace(r"(?<=\d)(?:st|nd|rd|th)", "", regex=True).str.findall(r"\d+|[^\W\d]{3}(?<!\w{4})")
-    dashed = dashed.str.join("-")
-
-    def by(*forms: str) -> Dates:
+    def parsed(*forms: str) -> Dates:
+        """Each day by the first of the formats that fits it, or NaT."""
         dates = np.full(len(days), "NaT", "datetime64[us]")
         for form in forms:
-            dates = np.where(np.isnat(dates), read(form, dashed), dates)
+            found = np.asarray(pandas.to_datetime(dashed, format=form, errors="coerce"), "datetime64[us]")
+            dates = np.where(np.isnat(dates), found, dates)
         return dates
 
-    plain = by("%Y-%m-%d", "%Y%m%d", "%Y-%m", "%d-%b-%y", "%d-%b-%Y", "%b-%d-%y", "%b-%d-%Y", "%Y-%b-%d")
+    plain = parsed("%Y-%m-%d", "%Y%m%d", "%Y-%m", "%d-%b-%y", "%d-%b-%Y", "%b-%d-%y", "%b-%d-%Y", "%Y-%b-%d")
     readings = {
-        first: np.where(np.isnat(plain), by(f"{order}-%y", f"{order}-%Y"), plain)
+        first: np.where(np.isnat(plain), parsed(f"{order}-%y", f"{order}-%Y"), plain)
         for first, order in ((True, "%d-%m"), (False, "%m-%d"))
         if day_first in (None, first)
     }
@@ -151,7 +151,7 @@ def _parse_days(days: list[str], where: Where, day_first: bool | None) -> Dates:
     if np.isnat(dates).any():
         at, order = int(np.isnat(dates).argmax()), "" if day_first is None else f" with day_first={day_first}"
         raise InputError(f"{where(at)}: there is no date {days[at]!r}{order}. Mend it.")
-    year_first = by("%y-%m-%d")
+    year_first = parsed("%y-%m-%d")
     if day_first is None and not np.isnat(year_first).any() and np.ptp(year_first) < np.ptp(dates):
         raise InputError(f"{where(0)}: the year of the date {days[0]!r} may be first or last. Write it in four digits.")
     return dates

@@ -27,6 +27,8 @@ Row = tuple[int, str]
 
 
 class Page(NamedTuple):
+    """A text file, split into lines."""
+
     path: Path
     lines: list[str]
     rows: list[Row]
@@ -91,7 +93,7 @@ def usual_width(split: list[list[str]]) -> int:
 
 
 def require_width(path: Path, numbers: list[int], split: list[list[str]], width: int) -> None:
-    """A row may lack only cells that are empty in every row."""
+    """Refuse a row with too many or too few cells. It may omit only those that are empty in every row."""
     filled = max((at + 1 for at in range(width) if any(any(cells[at : at + 1]) for cells in split)), default=0)
     for number, cells in zip(numbers, split, strict=True):
         if any(cells[width:]) or len(cells) < filled:

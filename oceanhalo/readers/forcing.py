@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from oceanhalo.errors import InputError
 from oceanhalo.faces import core_of
 from oceanhalo.readers.dates import DateLike, instant, seconds_since
+from oceanhalo.readers.numerals import Floats
 from oceanhalo.readers.raster import Fill, Raster
-from oceanhalo.readers.resampling import Floats
 from oceanhalo.readers.stored import georeferenced
 from oceanhalo.readers.units import of_variable, to_si
 
@@ -26,6 +26,7 @@ class ForcingFile:
     along: str
     """The dimension of time."""
     order: NDArray[np.intp]
+    """The file's records, in order of time."""
     start: np.datetime64 | None
     """The date at time 0, if the file has dates."""
     scale: float
@@ -33,17 +34,17 @@ class ForcingFile:
 
 
 class Forcing:
-    """Maps in time, from `read_forcing`. A model reads each when it is needed, and interpolates linearly in time."""
+    """Maps in time, in Pa, from `read_forcing`: a model's `pressure`, or one component of its `wind_stress`.
 
-    def __init__(
-        self, path: Path, name: str, along: str, times: Floats, start: np.datetime64 | None, scale: float, fill: Fill
-    ) -> None:
-        order = np.argsort(times)
-        self._oh_core = ForcingFile(path, name, along, order, start, scale, fill)
-        self.times = times[order]
+    A model reads each map when it is needed, resamples it to its grid, and interpolates linearly in time.
+    """
+
+    def __init__(self, file: ForcingFile, times: Floats) -> None:
+        self._oh_core = file
+        self.times = times[file.order]
         """The records' times in the model's seconds, ascending."""
         if len(times) < 2 or not (np.diff(self.times) > 0).all():
-            raise InputError(f"{self} needs two or more records, at different times. Mend the file's {along}.")
+            raise InputError(f"{self} needs two or more records, at different times. Mend the file's {file.along}.")
 
     def __repr__(self) -> str:
         return f"{core_of(self).name} in {core_of(self).path}"
@@ -67,7 +68,7 @@ def read_forcing(
     units: str | None = None,
     fill: Fill = None,
 ) -> Forcing:
-    """Maps of wind stress or air pressure in time, from NetCDF, converted to Pa.
+    """A `Forcing` in Pa, from a NetCDF file of wind stress or air pressure. Only its times are read now.
 
     variable    by default the only one with three dimensions
     start_date  the date at the model's time 0, which a file with calendar times needs
@@ -84,7 +85,8 @@ def read_forcing(
         if along is None:
             raise InputError(f"{label} has no coordinate of time among {', '.join(map(str, array.dims))}. Add one.")
         scale = to_si(of_variable(array, units, label, "stress") or "Pa", label, "units", "stress")
-        return Forcing(path, name, along, *_seconds(data[along], start, label), scale, fill)
+        times, start = _seconds(data[along], start, label)
+    return Forcing(ForcingFile(path, name, along, np.argsort(times), start, scale, fill), times)
 
 
 def _is_time(line: Any) -> bool:

@@ -8,22 +8,20 @@ from oceanhalo.readers import ascii_grids, geotiff, prj, surfer, xyz
 from oceanhalo.readers.delimited import MOST_BYTES
 from oceanhalo.readers.stored import StoredMap
 from oceanhalo.readers.tables import read_table
-from oceanhalo.readers.text import read_text
+from oceanhalo.readers.text import read_start, read_text
 
 _FORMS = (
     "The forms that are read are NetCDF, GeoTIFF, ESRI's ASCII grid, Surfer's grids, GeoClaw's topo and dtopo types 1 "
     "to 3, and a table of x, y and z. Convert it to one, as with gdal_translate; unzip an archive first."
 )
-_HEADER_LINE = re.compile(r"^\w+ *[:=] *-?[\d.]+ *$", re.MULTILINE)
+_KEY_VALUE_LINE = re.compile(r"^\w+ *[:=] *-?[\d.]+ *$", re.MULTILINE)
 """A line of some program's header, such as GRASS's."""
+_LINE_OF_NUMBERS = re.compile(r"\W*\d")
+_NUMBER_BY_DECIMAL_MARK = [re.compile(rf"\d+(?:{mark}\d*)?(?:[eEdD][-+]?\d+)?") for mark in (r"\.", ",")]
 
 
 def read_map(path: Path, variable: str | None) -> StoredMap:
-    try:
-        with open(path, "rb") as file:
-            start = file.read(4)
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+    start = read_start(path, 4)
     if not start:
         raise InputError(f"{path} is empty. Save or download it again.")
     if start.startswith((b"CDF", b"\x89HDF")):
@@ -52,7 +50,7 @@ def _from_text(path: Path) -> StoredMap:
         table = read_table(path)
         stored = xyz.from_table(path, table)
     except InputError:
-        if (table or _lists_points(text)) and len(_HEADER_LINE.findall(text)) < 4:
+        if (table or _lists_points(text)) and len(_KEY_VALUE_LINE.findall(text)) < 4:
             raise  # the fault is in the points, and the message names it
         raise InputError(f"{path} is in an unknown form. {_FORMS}") from None
     if stored:
@@ -62,6 +60,6 @@ def _from_text(path: Path) -> StoredMap:
 
 def _lists_points(text: str) -> bool:
     """Whether most lines of numbers have three or four, with either decimal mark."""
-    lines = [line for line in text.split("\n") if re.match(r"\W*\d", line)]
-    patterns = [re.compile(rf"\d+(?:{mark}\d*)?(?:[eEdD][-+]?\d+)?") for mark in (r"\.", ",")]
-    return sum(any(len(each.findall(line)) in (3, 4) for each in patterns) for line in lines) > 0.7 * len(lines)
+    lines = list(filter(_LINE_OF_NUMBERS.match, text.split("\n")))
+    points = sum(any(len(number.findall(line)) in (3, 4) for number in _NUMBER_BY_DECIMAL_MARK) for line in lines)
+    return points > 0.7 * len(lines)

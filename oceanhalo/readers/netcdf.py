@@ -23,10 +23,13 @@ _AXIS_NAMES = {
     "x": re.compile(r"x|lon|long|longitude|easting|projection_x_coordinate|(etopo\d*_x|lon_?)\w*", re.IGNORECASE),
     "y": re.compile(r"y|lat|latitude|northing|projection_y_coordinate|(etopo\d*_y|lat_?)\w*", re.IGNORECASE),
 }
+_DEGREES = {"x": re.compile(r"(?i)degrees?[_ ]?e(ast)?"), "y": re.compile(r"(?i)degrees?[_ ]?n(orth)?")}
 _ELEVATION_NAME = re.compile(r"z|band1|(elev|topo|bath|depth|alt|height|bed|rose)\w*", re.IGNORECASE)
 _SURVEY_FOOT = re.compile(r"us[-_ ]?(survey[_ ])?f(oo|ee)?t|f(oo|ee)?t[_ ]?us", re.IGNORECASE)
 """As GDAL, PROJ and ArcGIS spell it."""
 _NO_UNIT = re.compile(r"|1|-|none|unknown|user_._unit|x|y", re.IGNORECASE)
+_BEFORE_BARE_CODE = re.compile(r"^(?=\d+$)")
+_MAPPING_AND_COORDINATES = re.compile(r"(\S+):([^:]*?)(?=\S+:|$)")
 _LARGEST_VALUE = 1e30
 """Beyond this lies NetCDF's own fill value, which a file need not declare."""
 _WKT_KEYS = ("crs_wkt", "spatial_ref", "esri_pe_string")
@@ -76,7 +79,7 @@ def choose(path: Path, data: Any, variable: str | None, dimensions: int) -> str:
 
 
 def map_of(path: Path, data: Any, name: str, fixed: dict[str, int]) -> StoredMap:
-    """`fixed` picks one entry along other dimensions, such as time."""
+    """A variable as a map. `fixed` picks one entry along other dimensions, such as time."""
     array, label = data[name], f"{name} in {path}"
     x, y = (_coordinate(data, array, axis, label) for axis in "xy")
     index = {dim: 0 for dim, length in array.sizes.items() if length == 1} | fixed
@@ -87,14 +90,11 @@ def map_of(path: Path, data: Any, name: str, fixed: dict[str, int]) -> StoredMap
     read = _Window(path, name, index, y.dims[0], x.dims[0], *_valid_range(array))
     degrees, scales = zip(*(_horizontal_unit(each, label) for each in (x, y)), strict=True)
     along_x, along_y = (np.asarray(each.values, float) * scale for each, scale in zip((x, y), scales, strict=True))
-    unit, positive = array.attrs.get("units") or None, str(array.attrs.get("positive", "")).lower()
-    words = " ".join(
-        str(each) for each in (name, array.attrs.get("standard_name"), array.attrs.get("long_name")) if each
-    )
-    stored = StoredMap(
-        label, along_x, along_y, read, degrees[0], unit, positive if positive in ("up", "down") else None, words
-    )
-    return stored._replace(system=_checked_system(data, array, x, label), length=scales[0])
+    unit, sense = array.attrs.get("units") or None, str(array.attrs.get("positive", "")).lower()
+    positive = sense if sense in ("up", "down") else None
+    names = " ".join(map(str, filter(None, (name, array.attrs.get("standard_name"), array.attrs.get("long_name")))))
+    system = _checked_system(data, array, x, label)
+    return StoredMap(label, along_x, along_y, read, degrees[0], unit, positive, names, system, scales[0])
 
 
 @dataclass(frozen=True)
@@ -104,20 +104,20 @@ class _Window:
     path: Path
     name: str
     fixed: dict[str, int]
-    up: str
-    across: str
+    y: str
+    x: str
     lowest: float
     highest: float
 
     def __call__(self, rows: slice, columns: slice) -> NDArray[Any]:
         with dataset(self.path) as data:
             try:
-                window = data[self.name].isel(self.fixed | {self.up: rows, self.across: columns}).load()
+                window = data[self.name].isel(self.fixed | {self.y: rows, self.x: columns}).load()
             except (OSError, RuntimeError) as error:
                 raise InputError(
                     f"{self.name} in {self.path} is damaged ({error}). Download or copy it again."
                 ) from error
-        values = window.transpose(self.up, self.across).values
+        values = window.transpose(self.y, self.x).values
         return np.where((values > self.lowest) & (values < self.highest), values, np.nan)
 
 
@@ -155,9 +155,8 @@ def _valid_range(array: Any) -> tuple[float, float]:
 def _coordinate(data: Any, array: Any, axis: str, label: str) -> Any:
     """The variable that is x or y, by its attributes or name. A wrong guess by order would pass on a square grid."""
     lines = [data[name] for name, each in data.variables.items() if each.ndim == 1 and each.dims[0] in array.dims]
-    toward = re.compile(r"degrees?[_ ]?" + ("e(ast)?" if axis == "x" else "n(orth)?"), re.IGNORECASE)
     tests = (
-        lambda line: toward.fullmatch(str(line.attrs.get("units"))) or line.attrs.get("axis") == axis.upper(),
+        lambda line: _DEGREES[axis].fullmatch(str(line.attrs.get("units"))) or line.attrs.get("axis") == axis.upper(),
         lambda line: _AXIS_NAMES[axis].fullmatch(str(line.attrs.get("standard_name", ""))),
         lambda line: _AXIS_NAMES[axis].fullmatch(str(line.name)),
     )
@@ -184,10 +183,8 @@ def _old_gmt(path: Path, data: Any) -> StoredMap:
     width, height = map(int, data["dimension"].values)
     cells = int(data["z"].attrs.get("node_offset", 0))
     x, y = (
-        np.linspace(data[f"{axis}_range"].values[0], data[f"{axis}_range"].values[1], 2 * count - 1 + 2 * cells)[
-            cells::2
-        ]
-        for axis, count in (("x", width), ("y", height))
+        np.linspace(data[name].values[0], data[name].values[1], 2 * count - 1 + 2 * cells)[cells::2]
+        for name, count in (("x_range", width), ("y_range", height))
     )
     read = functools.partial(_old_gmt_window, path, width)
     unit = str(data["z_range"].attrs.get("units", "")) if "z_range" in data else ""
@@ -212,7 +209,7 @@ def _declared_system(data: Any, array: Any, x: str, length: float) -> tuple[Syst
             if key == "grid_mapping_name":
                 system = _from_cf_parameters(json.dumps(attributes, default=lambda v: np.asarray(v).tolist()), length)
             else:
-                system = parse_system(re.sub(r"^(?=\d+$)", "EPSG:", str(attributes[key])))
+                system = parse_system(_BEFORE_BARE_CODE.sub("EPSG:", str(attributes[key])))
             if system:
                 return system, None
             stated = stated or f"{key} = {str(attributes[key])[:60]!r}"
@@ -220,15 +217,15 @@ def _declared_system(data: Any, array: Any, x: str, length: float) -> tuple[Syst
 
 
 def _mapping_name(array: Any, x: str) -> str:
-    """The attribute is a name, or several with their coordinates, as in "osgb: x y wgs84: lat lon"."""
+    """The variable that CF's grid_mapping names for x. It may list several, as "osgb: x y wgs84: lat lon"."""
     text = str(array.attrs.get("grid_mapping", "")).strip()
-    listed = re.findall(r"(\S+):([^:]*?)(?=\S+:|$)", text)
+    listed = _MAPPING_AND_COORDINATES.findall(text)
     return next((name for name, coordinates in listed if x in coordinates.split()), text)
 
 
 @functools.lru_cache(maxsize=16)
 def _from_cf_parameters(attributes: str, length: float) -> System | None:
-    """The attributes are JSON, to be cached: pyproj may take 0.3 s. `length` is the unit of x, in metres."""
+    """A system from CF's attributes, as JSON so that the slow result is cached. `length` is x's unit in metres."""
     import pyproj
 
     # Given the name of a vertical datum, pyproj would make up a unit for it.

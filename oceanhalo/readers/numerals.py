@@ -4,16 +4,30 @@ import re
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError
 
+Floats = NDArray[np.float64]
+DIGIT = re.compile(r"\d")
 NUMBER = re.compile(r"[+-]?(\d+([.,' ]\d{3})*(\.\d*|,\d+)?|[.,]\d+)([eEdD][+-]?\d+)?")
 MISSING_VALUE = re.compile(r"|[+-]?(nan|inf|infinity)|#?n/?a|null|none|-+", re.IGNORECASE)
 _THOUSANDS_MARKED_BY = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+") for mark in ".,"}
+_THOUSANDS_MARK_BESIDE = {",": re.compile(r"[' .]"), ".": re.compile(r"[' ,]")}
+_PLAIN_NUMBER = re.compile(r"-?\d+(\.\d*)?")
 
 
 def count_numbers(cells: list[str]) -> int:
     return sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
+
+
+def floats(cells: list[str]) -> Floats:
+    """The cells as numbers, with NaN for any that is not a plain number."""
+    try:
+        return np.array(cells, float)
+    except ValueError:
+        plain = (cell.replace(",", ".") for cell in cells)
+        return np.array([float(cell) if _PLAIN_NUMBER.fullmatch(cell) else np.nan for cell in plain])
 
 
 def decimal_marks(column: list[str]) -> set[str]:
@@ -27,14 +41,9 @@ def decimal_marks(column: list[str]) -> set[str]:
 
 
 def numbers_of(path: Path, column: list[str], lines: list[int], marks: set[str]) -> list[float]:
-    """NaN for a missing value. `marks` are the decimal marks in use, which settle a cell such as 1,234."""
+    """A column's values, with NaN for a missing one. `marks` are the decimal marks in use, which settle 1,234."""
     values = []
     for line, cell in zip(lines, column, strict=True):
-        if not NUMBER.fullmatch(cell):
-            if not MISSING_VALUE.fullmatch(cell):
-                raise InputError(f"{path}, line {line}: {cell!r} is not a number. Keep only plain numbers there.")
-            values.append(np.nan)
-            continue
         grouping = next((mark for mark in ".," if _THOUSANDS_MARKED_BY[mark].fullmatch(cell)), None)
         if grouping and len(marks) != 1 and (marks or grouping == ","):
             raise InputError(
@@ -42,9 +51,9 @@ def numbers_of(path: Path, column: list[str], lines: list[int], marks: set[str])
                 "Save the table with decimal points, and no marks for thousands."
             )
         decimal = next(iter(marks), ".") if grouping else max(".,", key=cell.rfind)
-        digits = re.sub(r"[' .]" if decimal == "," else r"[' ,]", "", cell).replace(",", ".")
+        digits = _THOUSANDS_MARK_BESIDE[decimal].sub("", cell).replace(",", ".") if NUMBER.fullmatch(cell) else ""
         try:
-            values.append(float(digits.lower().replace("d", "e")))
+            values.append(np.nan if MISSING_VALUE.fullmatch(cell) else float(digits.lower().replace("d", "e")))
         except ValueError:
             raise InputError(f"{path}, line {line}: {cell!r} is not a number. Keep only plain numbers there.") from None
     return values

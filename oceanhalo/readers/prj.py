@@ -7,7 +7,7 @@ from pathlib import Path
 from oceanhalo.errors import InputError
 from oceanhalo.notices import warn_once
 from oceanhalo.readers.coordinate_systems import System, parse_system
-from oceanhalo.readers.text import decoded
+from oceanhalo.readers.text import decoded, read_start
 from oceanhalo.readers.units import SURVEY_FOOT
 
 _MOST_BYTES = 2**20
@@ -24,6 +24,12 @@ _PROJECTIONS = {
 }
 """ArcInfo's names, with PROJ's for each and for its parameters."""
 _TRUE_BY_DESIGN = ("STATEPLANE", "GREATBRITAIN_GRID")
+"""Projections that are designed to be true to scale in their zones, so need no warning."""
+_PROJECTION_LINE = re.compile(r"^\s*projection[ \t]+\w", re.IGNORECASE | re.MULTILINE)
+_KEY_AND_VALUE = re.compile(r"^\s*(\w+)[ \t]+(\S+)", re.MULTILINE)
+_COMMENT = re.compile(r"/\*.*")
+_FEET = re.compile("foot|feet", re.IGNORECASE)
+_UNSIGNED_NUMBER = re.compile(r"\d+\.?\d*")
 
 
 def system_beside(path: Path) -> System | None:
@@ -32,14 +38,13 @@ def system_beside(path: Path) -> System | None:
     if sidecar is None:
         return None
     try:
-        with open(sidecar, "rb") as file:
-            text = decoded(file.read(_MOST_BYTES)).replace("\0", "").strip()  # some programs end it with a NUL
-    except OSError:
+        text = decoded(read_start(sidecar, _MOST_BYTES)).replace("\0", "").strip()  # some programs end it with a NUL
+    except InputError:
         text = ""
-    keywords = re.search(r"^\s*projection[ \t]+\w", text, re.IGNORECASE | re.MULTILINE)
+    keywords = _PROJECTION_LINE.search(text)
     if system := _from_keywords(sidecar, text.upper()) if keywords else parse_system(text):
         return system
-    if re.search("foot|feet", text, re.IGNORECASE):
+    if _FEET.search(text):
         raise InputError(f"{sidecar} speaks of feet, but cannot be read as a coordinate system. Mend or remove it.")
     warn_once(f"{sidecar} cannot be read as a coordinate system, so the units and the scale of the map are not checked")
     return System(sidecar.name, None if keywords else {"GEOG": True, "PROJ": False}.get(text[:4].upper()))
@@ -47,8 +52,8 @@ def system_beside(path: Path) -> System | None:
 
 def _from_keywords(sidecar: Path, text: str) -> System | None:
     """ArcInfo's form, which PROJ does not read: lines of a key and a value, and then parameters, one to a line."""
-    head, _, tail = re.sub(r"/\*.*", "", text).partition("PARAMETERS")
-    keys = dict(re.findall(r"^\s*(\w+)[ \t]+(\S+)", head, re.MULTILINE))
+    head, _, tail = _COMMENT.sub("", text).partition("PARAMETERS")
+    keys = dict(_KEY_AND_VALUE.findall(head))
     kind, heights = keys.get("PROJECTION", ""), _length(keys.get("ZUNITS", "NO"))
     name = f"{kind} {keys.get('ZONE', keys.get('FIPSZONE', ''))}".strip()
     if kind == "GEOGRAPHIC":
@@ -57,9 +62,8 @@ def _from_keywords(sidecar: Path, text: str) -> System | None:
     if (length := _length(keys.get("UNITS", "METERS"))) is None:
         return None
     try:
-        system = parse_system(
-            _proj_string(keys, [_parameter(line) for line in tail.split("\n") if line.strip()], length)
-        )
+        parameters = [_parameter(line) for line in tail.split("\n") if line.strip()]
+        system = parse_system(_proj_string(keys, parameters, length))
     except (KeyError, ValueError, IndexError):
         system = None
     if system is None and kind not in _TRUE_BY_DESIGN:
@@ -78,13 +82,14 @@ def _proj_string(keys: dict[str, str], values: list[float], length: float) -> st
         given["lat_0"] = math.copysign(90, given["lat_ts"])
     for axis in "xy":
         given[f"{axis}_0"] += float(keys.get(f"{axis.upper()}SHIFT", 0)) * length
-    figure = _ELLIPSOIDS.get(keys.get("SPHEROID", keys.get("DATUM", "")), "+ellps=WGS84")
-    return f"+proj={method} {figure} +to_meter={length} " + " ".join(f"+{key}={value}" for key, value in given.items())
+    ellipsoid = _ELLIPSOIDS.get(keys.get("SPHEROID", keys.get("DATUM", "")), "+ellps=WGS84")
+    parameters = " ".join(f"+{key}={value}" for key, value in given.items())
+    return f"+proj={method} {ellipsoid} +to_meter={length} {parameters}"
 
 
 def _length(unit: str) -> float | None:
     """A unit's length in metres. A number in its place says how many of it make a metre."""
-    return 1 / float(unit) if re.fullmatch(r"\d+\.?\d*", unit) and float(unit) else _LENGTHS.get(unit)
+    return 1 / float(unit) if _UNSIGNED_NUMBER.fullmatch(unit) and float(unit) else _LENGTHS.get(unit)
 
 
 def _parameter(line: str) -> float:

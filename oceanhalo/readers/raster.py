@@ -14,7 +14,8 @@ from oceanhalo.grid.axis import entry_count, positions_along, spacings_along
 from oceanhalo.grid.box import Box
 from oceanhalo.grid.grid import Grid
 from oceanhalo.readers.coordinate_systems import TO_DEGREES, Span, in_degrees, require_true_scale
-from oceanhalo.readers.resampling import Floats, Line, line_of, weights
+from oceanhalo.readers.numerals import Floats
+from oceanhalo.readers.resampling import Line, line_of, weights
 from oceanhalo.readers.stored import StoredMap, could_be_degrees
 from oceanhalo.stencils.graph import FieldType
 
@@ -26,7 +27,7 @@ Fill = float | str | None
 
 
 class Raster:
-    """`scale` converts the file's numbers to SI. `outside` is the value beyond the map, by default `fill`."""
+    """A map with sorted axes. `scale` converts it to SI, and `outside` is the value beyond it, by default `fill`."""
 
     def __init__(self, stored: StoredMap, scale: float, fill: Fill, outside: float | None = None) -> None:
         self.stored, self.scale = stored, scale
@@ -69,7 +70,7 @@ class Raster:
         low, high = (finite_number(f"Each end of {name}", each) for each in bounds)
         if name == "x" and self.stored.degrees:
             high += 360 * (high <= low)
-            line = line.turned_to(low, high)
+            line = line.wrapped_to(low, high)
         self._require_covered(name, line, low, high)
         if len((line := line.cropped(low, high)).places) < 2:
             raise InputError(f"{name} = {tuple(bounds)} holds fewer than two samples of {self.stored.label}. Widen it.")
@@ -87,6 +88,7 @@ class Raster:
         return values
 
     def source(self, grid: Grid, kind: FieldType) -> Source:
+        """A function that gives a field's values in any box of the grid."""
         label, degrees = self.stored.label, self.stored.degrees
         if list(grid.axes) != ["x", "y"] or kind.one_axis:
             raise InputError(f"{label} is a map, and fits only a field that varies along x and y.")
@@ -102,7 +104,7 @@ class Raster:
         if degrees is not None and degrees != bool(grid.radius):
             remedy = "Give the Grid a radius, such as oh.EARTH_RADIUS" if degrees else "Use a Grid with no radius"
             raise InputError(f"{label} is in {'degrees' if degrees else 'metres'}, and the grid is not. {remedy}.")
-        lines = (self.y, self.x.turned_to(*grid.axes["x"].bounds) if grid.radius else self.x)
+        lines = (self.y, self.x.wrapped_to(*grid.axes["x"].bounds) if grid.radius else self.x)
         matrices, inside = [], []
         for name, line, faces in zip("yx", lines, kind.stagger[1:], strict=True):
             axis, count = grid.axes[name], entry_count(grid.axes[name], bool(faces))
@@ -211,4 +213,5 @@ def _source_of_raster(raster: Raster, grid: Grid, kind: FieldType, read: Any = N
 
 
 def _runs(index: NDArray[np.intp]) -> list[slice]:
+    """The runs of consecutive indices."""
     return [slice(int(run[0]), int(run[-1]) + 1) for run in np.split(index, 1 + np.flatnonzero(np.diff(index) > 1))]

@@ -10,24 +10,17 @@ import numpy as np
 from oceanhalo.errors import InputError, one_of, whole_number
 from oceanhalo.notices import warn_once
 from oceanhalo.readers import agencies, dates, delimited, tables, units
-from oceanhalo.readers.date_columns import (
-    CALENDAR_WORD,
-    TIME_WORD,
-    SeriesOptions,
-    dates_of,
-    floats,
-    is_elapsed_time,
-    is_index,
-)
-from oceanhalo.readers.resampling import Floats
-from oceanhalo.readers.sheets import Sheet, sheet_of
+from oceanhalo.readers.date_columns import CALENDAR_WORD, SeriesOptions, dates_of
+from oceanhalo.readers.numerals import Floats
+from oceanhalo.readers.sheets import TIME_WORD, Sheet, sheet_of
 from oceanhalo.readers.zones import Dates
 
 KINDS = ("length", "flow", "stress")
 """What a series may measure."""
 _YEARS, _SERIAL_DAYS = (1800, 2200), (18264, 73051)
 """Ranges in which times may be dates: years, and a spreadsheet's serial days from 1950 to 2100."""
-_SINCE = re.compile(r"\bsince\s+(\d{4}-[^)\]]*)")
+_ORIGIN = re.compile(r"\bsince\s+(\d{4}-[^)\]]*)")
+_YEARS_OR_MONTHS = re.compile(r"(years?|yrs?|months?)(?![a-z])", re.IGNORECASE)
 
 
 class Record(NamedTuple):
@@ -49,43 +42,33 @@ class Record(NamedTuple):
 def read_record(path: Path, options: SeriesOptions) -> Record:
     page = delimited.read_page(path)
     sheet = sheet_of(page)
-    found = sheet and dates_of(sheet, options)
-    return (
-        _dated_record(sheet, *found, options)
-        if sheet and found
-        else _numeric_record(path, tables.table_of(page), options)
-    )
+    if sheet and (found := dates_of(sheet, options)):
+        return _dated_record(sheet, *found, options)
+    return _numeric_record(path, tables.table_of(page), options)
 
 
 def _dated_record(sheet: Sheet, when: Dates, used: list[int], options: SeriesOptions) -> Record:
     names, columns = sheet.names, sheet.columns
     free = [at for at in range(len(columns)) if at not in used and agencies.has_numbers(columns[at])]
-    counter = next((at for at in free if len(free) > 1 and is_elapsed_time(sheet, at)), None)
-    free = [at for at in free if at != counter]
+    elapsed = next((at for at in free if len(free) > 1 and sheet.is_elapsed_time(at)), None)
+    free = [at for at in free if at != elapsed]
     if not free:
         raise InputError(f"{sheet.path} has dates, but no column of numbers beside them.")
-    empty = [name for at, name in enumerate(names) if name and at not in (*used, *free, counter)]
+    empty = [name for at, name in enumerate(names) if name and at not in (*used, *free, elapsed)]
     if options.column in [*empty, *map(_without_unit, empty)]:
         raise InputError(f"{sheet.path} has no numbers under {options.column}. Choose another column.")
     likely = [at for at in free if not _is_metadata(sheet, at)]
-    if (
-        not likely
-        and options.column is None
-        and (lacking := [name for name in empty if not agencies.is_flag(name, [])])
-    ):
+    lacking = [name for name in empty if not agencies.is_flag(name, [])]
+    if lacking and not likely and options.column is None:
         raise InputError(f"{sheet.path} has no numbers under {', '.join(lacking)}. Choose the values with column=.")
-    at = (
-        _choose_column(
-            sheet.path, {at + 1: names[at] for at in free}, [at + 1 for at in likely or free], options.column
-        )
-        - 1
-    )
+    headings = {at + 1: names[at] for at in free}
+    at = _choose_column(sheet.path, headings, [at + 1 for at in likely or free], options.column) - 1
     unit = units.in_heading(names[at], *KINDS) or agencies.unit_of(sheet, at)
     values = agencies.values_of(sheet, at, free)
     record = Record(None, when, values, sheet.lines, at + 1, names[at], unit, sheet.comments)
-    if counter is None:
+    if elapsed is None:
         return record
-    seconds, _ = _times(sheet.path, floats(columns[counter]), names[counter], options)
+    seconds, _ = _times(sheet.path, sheet.numbers(elapsed), names[elapsed], options)
     in_step = seconds is not None and np.ptp(dates.seconds_since(when[0], when) - seconds) <= 1
     return record._replace(seconds=seconds, dates=when if in_step or seconds is None else None)
 
@@ -93,7 +76,7 @@ def _dated_record(sheet: Sheet, when: Dates, used: list[int], options: SeriesOpt
 def _is_metadata(sheet: Sheet, at: int) -> bool:
     """Whether a column holds flags or row numbers. One whose heading states a usual unit does not."""
     name, cells = sheet.names[at], sheet.columns[at]
-    if at == 0 and is_index(name, cells):
+    if at == 0 and sheet.is_index(at):
         return True
     return agencies.is_flag(name, cells) and not units.common_factor(units.in_heading(name, *KINDS) or "", *KINDS)
 
@@ -121,12 +104,12 @@ def _numeric_record(path: Path, table: tables.Table, options: SeriesOptions) -> 
 
 
 def _times(path: Path, numbers: Floats, heading: str, options: SeriesOptions) -> tuple[Floats | None, Dates | None]:
-    """Seconds and dates. "hours since 2030-01-01" gives dates alone as an option, and both as a heading."""
+    """The times as seconds and as dates. "hours since 2030-01-01" gives both in a heading, but dates as time_units."""
     unit = options.time_units or units.in_heading(heading, "time")
     if unit is None:
         _check_bare_times(path, numbers, heading)
-    since = _SINCE.search(options.time_units or heading)
-    seconds = numbers * units.to_si(_SINCE.sub("", unit or "s").strip(), f"The time in {path}", "time_units", "time")
+    since = _ORIGIN.search(options.time_units or heading)
+    seconds = numbers * units.to_si(_ORIGIN.sub("", unit or "s").strip(), f"The time in {path}", "time_units", "time")
     if since is None or not (options.time_units or dates.DAY.match(since[1])):
         return seconds, None
     origin = dates.instant(since[1], f"The origin of the times in {path}")
@@ -136,7 +119,7 @@ def _times(path: Path, numbers: Floats, heading: str, options: SeriesOptions) ->
 
 def _check_bare_times(path: Path, numbers: Floats, heading: str) -> None:
     """Times with no unit are seconds. Warn or refuse if their heading or size suggests dates."""
-    if re.match(r"(years?|yrs?|months?)(?![a-z])", heading, re.IGNORECASE):
+    if _YEARS_OR_MONTHS.match(heading):
         raise InputError(
             f"{path} counts its times in {heading!r}, which are no dates and have no one length. "
             "Give dates, with the year in four digits, or days."
@@ -164,7 +147,7 @@ def _likely_time_units(numbers: Floats, heading: str) -> str | None:
 
 
 def _without_unit(name: str) -> str:
-    return re.sub(r"\s*[(\[].*", "", name)
+    return units.FROM_BRACKET_ON.sub("", name)
 
 
 def _choose_column(path: Path, names: dict[int, str], likely: list[int], column: str | int | None) -> int:

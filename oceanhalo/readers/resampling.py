@@ -1,4 +1,4 @@
-"""From a file's samples to a model's cells, one axis at a time."""
+"""Weights that resample a map to a model's cells, one axis at a time."""
 
 from typing import Any, NamedTuple
 
@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError
+from oceanhalo.readers.numerals import Floats
 
-Floats = NDArray[np.float64]
 _SLACK = 0.02
 """The share of a sample's width by which a map may fall short of an edge, since headers round their cell size."""
 
@@ -36,7 +36,7 @@ class Line(NamedTuple):
         kept = (edges[1:] > low + margin) & (edges[:-1] < high - margin)
         return Line(self.places[kept], self.stored_at[kept])
 
-    def turned_to(self, low: float, high: float) -> "Line":
+    def wrapped_to(self, low: float, high: float) -> "Line":
         """Longitudes, shifted by multiples of 360 toward this range. A global map is repeated to cover it."""
         places, edges = self.places, self.edges
         if edges[-1] - edges[0] < 360 - _SLACK * (edges[1] - edges[0]):
@@ -47,14 +47,15 @@ class Line(NamedTuple):
 
 
 def line_of(places: Floats, label: str, longitude: bool) -> Line:
+    """An axis from its coordinates in the file's order."""
     if len(places) < 2 or not np.isfinite(places).all():
         raise InputError(f"{label} needs two or more finite coordinates along each axis.")
     index = np.argsort(places, kind="stable")
     places, gaps = places[index], np.diff(places[index])
     # A map across the date line, in longitudes from -180 to 180, has a gap of most of the globe.
-    widest, round_the_back = int(np.argmax(gaps)), places[0] + 360 - places[-1]
-    if longitude and gaps[widest] > 10 * max(np.median(gaps), round_the_back) and round_the_back > -1e-9:
-        first = int(round_the_back < 1e-9)  # both -180 and 180
+    widest, wrap_gap = int(np.argmax(gaps)), places[0] + 360 - places[-1]
+    if longitude and gaps[widest] > 10 * max(np.median(gaps), wrap_gap) and wrap_gap > -1e-9:
+        first = int(wrap_gap < 1e-9)  # both -180 and 180
         places = np.concatenate([places[widest + 1 :], places[first : widest + 1] + 360])
         index = np.concatenate([index[widest + 1 :], index[first : widest + 1]])
     if not (np.diff(places) > 0).all():
@@ -65,7 +66,7 @@ def line_of(places: Floats, label: str, longitude: bool) -> Line:
 def weights(line: Line, centres: Floats, widths: Floats) -> Any:
     """A sparse matrix, [cell, sample]. Wide cells get the mean of what they overlap; narrow ones interpolate.
 
-    Either way a plane stays exactly that plane. A cell's weights do not depend on which other cells are asked for.
+    Both reproduce a linear function exactly. A cell's weights do not depend on which other cells are asked for.
     """
     from scipy.sparse import csr_array
 
@@ -83,10 +84,10 @@ def weights(line: Line, centres: Floats, widths: Floats) -> Any:
     share = np.where(wide[cell], overlap + 1e-300, 1.0)
     share /= np.add.reduceat(share, starts[:-1])[cell]
     # Shift weight between the two end samples until the weights' centroid is the cell's centre.
-    lean = -np.add.reduceat(share * (places[sample] - centres[cell]), starts[:-1]) / (places[last] - places[first])
-    share[starts[:-1]] -= lean
-    share[starts[1:] - 1] += lean
-    # A sample that counts only through round-off must not count at all, for it may be a hole.
+    shift = -np.add.reduceat(share * (places[sample] - centres[cell]), starts[:-1]) / (places[last] - places[first])
+    share[starts[:-1]] -= shift
+    share[starts[1:] - 1] += shift
+    # Drop weights that are only round-off, since such a sample may be a hole.
     share[abs(share) < 1e-7] = 0
     share /= np.add.reduceat(share, starts[:-1])[cell]
     matrix = csr_array((share, sample, starts), shape=(len(centres), len(places)))

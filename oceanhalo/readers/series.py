@@ -1,4 +1,4 @@
-"""A number in time, such as a wave at an edge, a river's flow or a gauge's record."""
+"""Time series, such as a wave at an edge, a river's flow or a gauge's record."""
 
 import hashlib
 import os
@@ -16,10 +16,13 @@ from oceanhalo.readers import agencies, dates, zones
 from oceanhalo.readers import units as unit
 from oceanhalo.readers.date_columns import SeriesOptions
 from oceanhalo.readers.dates import DateLike
+from oceanhalo.readers.numerals import Floats
 from oceanhalo.readers.records import KINDS, Record, read_record
 
 
 class Dated(Protocol):
+    """The core of a `Series` or a `Forcing`."""
+
     start: np.datetime64 | None
 
 
@@ -28,10 +31,12 @@ class SeriesFacts:
     """What is known of a series besides its times and values."""
 
     peak: float
-    dates: NDArray[np.datetime64] | None
+    """The largest value."""
+    dates: zones.Dates | None
     start: np.datetime64 | None = None
     """The date at time 0, if it is known."""
     start_is_a_runs: bool = False
+    """Whether `start` came from a run, and not from the user or the file."""
     source: str = ""
     """The name of its file."""
     kind: str | None = None
@@ -41,8 +46,11 @@ class SeriesFacts:
 class Series:
     """Values at times, interpolated linearly. Times may come in any order, and values at one time are averaged.
 
-    Times are seconds, or dates. Dates count from `start_date`, or else from that of the first run that uses them.
-    Values are in SI. `times` and `values` hold the result as arrays, and `series(time)` is the value at a model time.
+    times       in the model's seconds, or as dates: text, datetimes or numpy.datetime64, in UTC unless they name a zone
+    values      in SI, one for each time; masked ones are left out
+    start_date  the date at the model's time 0; by default that of the first run that uses the series
+
+    The attributes `times` and `values` are sorted arrays, and `series(time)` is the value at a model time in seconds.
     """
 
     def __init__(self, times: ArrayLike, values: ArrayLike, *, start_date: DateLike | None = None) -> None:
@@ -60,9 +68,7 @@ class Series:
             raise InputError("A series takes two flat lists of finite numbers, of one length, with two times or more.")
         self.values = np.add.reduceat(values[order].astype(float), starts) / counts
         self._oh_core = facts = SeriesFacts(float(self.values.max()), distinct if given.dtype.kind == "M" else None)
-        self.times: NDArray[np.float64] = (
-            distinct if facts.dates is None else dates.seconds_since(distinct[0], distinct)
-        )
+        self.times: Floats = distinct if facts.dates is None else dates.seconds_since(distinct[0], distinct)
         """The times in the model's seconds, ascending. Dates that have no start yet count from the first."""
         start = None if start_date is None else dates.instant(start_date)
         if start is not None and facts.dates is not None:
@@ -85,7 +91,7 @@ def count_from(series: Series, start: np.datetime64) -> None:
     facts.start, series.times = start, dates.seconds_since(start, facts.dates) + shift
 
 
-def times_from(series: Series, start: DateLike | None) -> NDArray[np.float64]:
+def times_from(series: Series, start: DateLike | None) -> Floats:
     """The times, counted from this date if both it and the series's dates are known."""
     facts = core_of(series)
     zero = facts.dates[0] if facts.start is None and facts.dates is not None else facts.start
@@ -120,6 +126,7 @@ def _seconds_or_dates(times: NDArray[Any]) -> NDArray[Any]:
 
 
 def require_covered(series: Face[Dated], times: NDArray[Any], start: float, until: float) -> None:
+    """Refuse a series or a forcing whose times do not span the run."""
     first, last = times[0], times[-1]
     slack = 1e-9 * (last - first)
     if start < first - slack or until > last + slack:

@@ -27,6 +27,7 @@ _AMBIGUOUS_NAME = re.compile(r"bath|^h\b", re.IGNORECASE)
 
 class StoredMap(NamedTuple):
     label: str
+    """What messages call it."""
     x: NDArray[Any]
     y: NDArray[Any]
     """Where the samples are, in the file's order."""

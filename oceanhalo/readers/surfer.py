@@ -14,12 +14,12 @@ from oceanhalo.errors import InputError
 from oceanhalo.readers.ascii_grids import read_numbers
 from oceanhalo.readers.stored import BLANK, Read, StoredMap, reader_of
 
-_TEXT_TAG = re.compile(r"""(?:[#\s].*\n)*?[\s"]*DSAA\b[",;]*""", re.IGNORECASE)
+_DSAA_TAG = re.compile(r"""(?:[#\s].*\n)*?[\s"]*DSAA\b[",;]*""", re.IGNORECASE)
 
 
 def from_text(path: Path, text: str) -> StoredMap | None:
-    """None if the text is something else."""
-    if not (tag := _TEXT_TAG.match(text[:8192])):
+    """The grid, or None if the text is not Surfer's."""
+    if not (tag := _DSAA_TAG.match(text[:8192])):
         return None
     values = read_numbers(path, text, tag.end())
     if len(values) < 8 or not (np.isfinite(values[:6]).all() and (values[:2] == values[:2].round()).all()):
@@ -37,7 +37,7 @@ def from_text(path: Path, text: str) -> StoredMap | None:
 
 
 def read_binary(path: Path) -> StoredMap:
-    """The values stay on disk until they are needed."""
+    """A binary grid. Its values stay on disk until they are needed."""
     try:
         with open(path, "rb") as file:
             return _surfer_6(path, file) if file.read(4) == b"DSBB" else _surfer_7(path, file)
@@ -54,7 +54,7 @@ def _surfer_6(path: Path, file: BinaryIO) -> StoredMap:
 
 
 def _surfer_7(path: Path, file: BinaryIO) -> StoredMap:
-    """The file is a row of sections, each with a tag and a size."""
+    """The file is a sequence of sections, each with a tag and a size."""
     file.seek(0)
     starts = {}
     while b"DATA" not in starts:

@@ -1,29 +1,19 @@
 """Tables of numbers, as people, programs and spreadsheets save them."""
 
-import re
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from oceanhalo.readers.delimited import (
-    Page,
-    Row,
-    cells_of,
-    columns_of,
-    dialect,
-    is_note,
-    read_page,
-    require_width,
-    usual_width,
-)
+from oceanhalo.readers import delimited
+from oceanhalo.readers.delimited import Page, Row, cells_of
 from oceanhalo.readers.headers import column_names, first_data_row
-from oceanhalo.readers.numerals import count_numbers, decimal_marks, numbers_of
+from oceanhalo.readers.numerals import DIGIT, Floats, count_numbers, decimal_marks, numbers_of
 
 
 class Table(NamedTuple):
-    values: NDArray[np.float64]
+    values: Floats
     """[row, column]. An empty cell is NaN."""
     names: list[str]
     """The columns' headings. The list is empty if there is no header."""
@@ -35,12 +25,12 @@ class Table(NamedTuple):
 
 
 def read_table(path: Path) -> Table:
-    return table_of(read_page(path))
+    return table_of(delimited.read_page(path))
 
 
 def table_of(page: Page) -> Table:
     path, lines, rows = page
-    separator, width = dialect(path, rows)
+    separator, width = delimited.dialect(path, rows)
     first = first_data_row(path, rows, separator, width)
     above = lines[: rows[first][0] - 1]
     values, numbers = _parse(path, rows[first:], separator, {line.strip() for line in above})
@@ -50,22 +40,22 @@ def table_of(page: Page) -> Table:
     return Table(values[:, used], column_names(above, separator, used), "\n".join(above), np.array(numbers), columns)
 
 
-def _parse(path: Path, rows: list[Row], separator: str, titles: set[str]) -> tuple[NDArray[np.float64], list[int]]:
+def _parse(path: Path, rows: list[Row], separator: str, titles: set[str]) -> tuple[Floats, list[int]]:
     """The values and their line numbers. `titles` are the lines above the data."""
     try:
         values = np.loadtxt([line for _, line in rows], delimiter=separator.strip(" ") or None, ndmin=2, comments=None)
         return values, [number for number, _ in rows]
     except ValueError:
-        pass  # so go cell by cell, which is slower
-    while not count_numbers(cells_of(rows[-1][1], separator)[:1]) and is_note(rows[-1][1], separator):
+        pass  # parse cell by cell, which is slower
+    while not count_numbers(cells_of(rows[-1][1], separator)[:1]) and delimited.is_note(rows[-1][1], separator):
         rows = rows[:-1]
     rows = [row for row in rows if row[1].strip() not in titles]  # a header may come again on each page
     numbers, split = [number for number, _ in rows], [cells_of(line, separator) for _, line in rows]
-    width = usual_width(split)
-    require_width(path, numbers, split, width)
-    columns = columns_of(split, width)
-    # A column of words is left out. One of dates is not, or the next would be taken for the times.
-    columns = [column if any(re.search(r"\d", cell) for cell in column) else [""] * len(column) for column in columns]
+    width = delimited.usual_width(split)
+    delimited.require_width(path, numbers, split, width)
+    columns = delimited.columns_of(split, width)
+    # Drop columns of words. Keep those of dates, to be refused, or the next column would be taken for the times.
+    columns = [column if any(map(DIGIT.search, column)) else [""] * len(column) for column in columns]
     shown = [decimal_marks(column) for column in columns]
     parsed = [
         numbers_of(path, column, numbers, own or set().union(*shown))

@@ -1,5 +1,6 @@
 """Text files, however an editor or a spreadsheet saved them."""
 
+import os
 from pathlib import Path
 
 from oceanhalo.errors import InputError
@@ -8,14 +9,19 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 """Latin-1 decodes any bytes, so a title in another code page spoils no number."""
 
 
-def read_text(path: Path, most_bytes: int, remedy: str) -> str:
-    """The text, with \\n for line ends. `remedy` ends the message for a file that is too large, or is not text."""
+def read_start(path: Path, count: int) -> bytes:
+    """At most this many of a file's first bytes."""
     try:
-        too_large = path.stat().st_size > most_bytes
         with open(path, "rb") as file:
-            data = b"" if too_large else file.read(most_bytes + 1)  # a pipe has no size
+            return file.read(count)
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+
+
+def read_text(path: Path, most_bytes: int, remedy: str) -> str:
+    """The text, with \\n for line ends. `remedy` ends the message for a file that is too large, or is not text."""
+    too_large = os.path.isfile(path) and os.path.getsize(path) > most_bytes
+    data = read_start(path, 0 if too_large else most_bytes + 1)  # a pipe has no size
     if too_large or len(data) > most_bytes:
         raise InputError(f"{path} is over the limit of {most_bytes / 2**20:g} MiB. {remedy}")
     if "\0" in (text := decoded(data))[:4096]:

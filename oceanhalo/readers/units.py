@@ -1,4 +1,4 @@
-"""The units that files come in. pint knows their dimensions."""
+"""Physical units in files and headings, and their factors to SI: common ones from a table, and the rest from pint."""
 
 import functools
 import re
@@ -56,14 +56,23 @@ _COMMON = {
         "mph": 0.44704,
     },
 }
-"""Factors to SI, matched in any letter case before pint, to which "mb" is an area. Checkpoints need their last bit."""
+"""Factors to SI, matched in any letter case before pint is asked, which takes "mb" for an area. They must not change
+in the last bit, since a resumed run compares its inputs with the checkpoint's."""
 _PLAUSIBLE_FACTORS = {"length": (1e-3, 2e3), "time": (1e-9, 86400.0), "flow": (1e-9, 1e7)}
 """Bounds on pint's factors: "nm" is not nanometres here, nor "Mm3/d" cubic megametres, and months vary in length."""
-_POWER = re.compile(r"(?<=[a-zA-Z])(?:\^|\*\*)?\(?([+-]?\d)\)?(?!\d)")
-_PRODUCT = re.compile(r"[^\W\d]+(\*\*[+-]?\d)?([ */]+[^\W\d]+(\*\*[+-]?\d)?)*")
+_EXPONENT = re.compile(r"(?<=[a-zA-Z])(?:\^|\*\*)?\(?([+-]?\d)\)?(?!\d)")
+_UNIT_PRODUCT = re.compile(r"[^\W\d]+(\*\*[+-]?\d)?([ */]+[^\W\d]+(\*\*[+-]?\d)?)*")
 _SUPERSCRIPTS = str.maketrans("⁻¹²³·.", "-123  ")
+_PLURAL_S = re.compile(r"(?<=[a-z]{2})s$")
+_UNIT_PUNCTUATION = re.compile(r"[\s^*._]")
+_LETTERS = re.compile(r"[^\W\d]+")
+_CAMEL_CASE_JOINT = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
+_IN_BRACKETS = re.compile(r"[(\[]([^)\]]*)[)\]]")
+FROM_BRACKET_ON = re.compile(r"\s*[(\[].*")
+_REMARK_AFTER_UNIT = re.compile(r"[,;]| (?:above|below|after|since|from|rel)")
+_WORD_BREAK = re.compile(r"[_ ,]+")
 _VERTICAL_DATUM = re.compile(r"((?<=\w)[ +]+|(?<=[a-z]))(MSL|M[LH]+W|NA[VP]\w*|NGVD\w*|NH?N|AHD|[AC]?[CO]DN?|LAT)$")
-_NOT_SI = re.compile(
+_NON_SI_UNIT = re.compile(
     r"(?<![a-z])(ft|feet|cfs|cm|(centi|milli)met[a-z]+|(?<=[(\[])mm(?=[)\]])|hpa|mbar|inhg"
     r"|(m3|ml|l)[ _/]+(per[ _])?(min|h|hr|hour|d|day))(?![a-z])",
     re.IGNORECASE,
@@ -83,8 +92,8 @@ _STRESS_REMEDY = {
 
 def common_factor(unit: str, *kinds: str) -> float | None:
     """As `factor`, but only for common units: pint would also find one in a word such as "point" or "bar"."""
-    singular = re.sub(r"(?<=[a-z]{2})s$", "", unit.lower().strip())
-    words = [re.sub(r"[\s^*._]", "", each.translate(_SUPERSCRIPTS)) for each in (unit.lower(), singular)]
+    singular = _PLURAL_S.sub("", unit.lower().strip())
+    words = [_UNIT_PUNCTUATION.sub("", each.translate(_SUPERSCRIPTS)) for each in (unit.lower(), singular)]
     return next((_COMMON[kind][word] for kind in kinds for word in words if word in _COMMON.get(kind, ())), None)
 
 
@@ -112,12 +121,17 @@ def _registry() -> Any:
 
 
 def _in_base_units(unit: str) -> Any:
-    """None if pint does not know it. CF writes powers as in "m s-1"."""
-    text = _POWER.sub(r"**\1", unit.translate(_SUPERSCRIPTS).replace("°", "deg").strip())
-    if len(text) > 60 or not _PRODUCT.fullmatch(text) or text.lower() == "dam" or text.lower().startswith("degree"):
+    """One of this unit as a pint quantity in SI, or None if pint does not know it. CF writes powers as "m s-1"."""
+    text = _EXPONENT.sub(r"**\1", unit.translate(_SUPERSCRIPTS).replace("°", "deg").strip())
+    if (
+        len(text) > 60
+        or not _UNIT_PRODUCT.fullmatch(text)
+        or text.lower() == "dam"
+        or text.lower().startswith("degree")
+    ):
         return None
     try:  # a word keeps its capitals if it has a meaning with them, or the mega in "ML/Day" would be milli
-        spelled = re.sub(r"[^\W\d]+", lambda word: word[0] if word[0] in _registry() else word[0].lower(), text)
+        spelled = _LETTERS.sub(lambda word: word[0] if word[0] in _registry() else word[0].lower(), text)
         return _registry().Quantity(1.0, spelled).to_base_units()
     except Exception:  # pint's parser raises errors of many kinds
         return None
@@ -136,6 +150,7 @@ def factor(unit: str, *kinds: str) -> float | None:
 
 
 def to_si(unit: str, what: str, option: str, *kinds: str) -> float:
+    """As `factor`, but a wrong unit is an error, which names `what` has it and the `option` that overrules it."""
     if (found := factor(unit, *kinds)) is not None:
         return found
     kind, refusal = kind_of(unit), f"{what} is in {unit!r}, which is no {' or '.join(kinds)}"
@@ -152,10 +167,7 @@ def to_stress(kind: str) -> str | None:
 
 
 def chosen(stated: str | None, given: str | None, what: str) -> str | None:
-    """The user's unit, or else the file's.
-
-    A file's label may be wrong, as when a stress keeps that of the wind it was made from. So the user's unit stands.
-    """
+    """The user's unit, or else the file's, which may be wrong: a stress made from a wind often keeps its label."""
     kind = kind_of(stated) if stated and stated != given else None
     if given and kind and kind_of(given) not in (kind, None):
         remedy = to_stress(kind) if kind_of(given) == "stress" else None
@@ -184,17 +196,17 @@ def of_variable(array: Any, given: str | None, what: str, kind: str | None) -> s
 
 def mentioned(text: str) -> str | None:
     """A unit that is not SI, anywhere in the text. It may be of something else, or be no unit, as in "Ft Myers"."""
-    found = _NOT_SI.search(re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", text))
+    found = _NON_SI_UNIT.search(_CAMEL_CASE_JOINT.sub(" ", text))
     return found and found[0]
 
 
 def in_heading(heading: str, *kinds: str) -> str | None:
     """The unit in "level (cm)", "level [cm]", "level_cm" or "level / cm". Brackets must hold one, known or not."""
-    bracketed = re.search(r"[(\[]([^)\]]*)[)\]]", heading)
-    inside = re.split(r"[,;]| (?:above|below|after|since|from|rel)", bracketed[1])[0].strip() if bracketed else None
+    bracketed = _IN_BRACKETS.search(heading)
+    inside = _REMARK_AFTER_UNIT.split(bracketed[1])[0].strip() if bracketed else None
     inside = inside and _VERTICAL_DATUM.sub("", inside)
     slashed = heading.partition("/")[2]
-    bare = re.sub(r"[(\[].*", "", heading).strip()
-    tail, word = re.split(r"[_ ,]+", bare)[-1], re.split(r"[_ ,/]+", bare)[-1]
+    tail = _WORD_BREAK.split(FROM_BRACKET_ON.sub("", heading).strip())[-1]
+    word = tail.rpartition("/")[2]
     guesses = (inside, slashed, tail * ("/" in tail), word * (len(heading) > 1 and word != "in"))
     return next((each for each in guesses if each and common_factor(each, *kinds)), inside)

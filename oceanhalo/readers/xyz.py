@@ -18,18 +18,19 @@ _AXIS_HEADINGS = {
     "y": re.compile(r"(y|lat|latitude|north|northing)(?![a-z])", re.IGNORECASE),
 }
 _TIME_HEADING = re.compile(r"(t|time)(?![a-z])", re.IGNORECASE)
+_HEADING_IN_DEGREES = re.compile(r"lon|.*\(deg")
 _SPACING_NOISE = 1e-3
 
 
 def from_table(path: Path, table: Table) -> StoredMap | None:
-    """None if the table is neither a list of points nor a dtopo file."""
+    """The map, or None if the table is neither a list of points nor a dtopo file."""
     if table.values.shape[1] == 3:
         return _xyz(path, table.values, table.names, table.lines)
     return _dtopo(path, table) if table.values.shape[1] == 4 else None
 
 
 def _dtopo(path: Path, table: Table) -> StoredMap | None:
-    """The same points come once for each time. As in GeoClaw, two sets of them may bear one time."""
+    """The last frame of a table that lists the same points for each time. Two frames may have the same time."""
     at_time = next((at for at, name in enumerate(table.names) if _TIME_HEADING.match(name)), None)
     if at_time is None and table.names and any(name.match(table.names[0]) for name in _AXIS_HEADINGS.values()):
         return None
@@ -75,7 +76,7 @@ def _xyz(path: Path, points: NDArray[Any], names: list[str], lines: NDArray[Any]
     if (clash := (values[rows, columns] != heights) & np.isfinite(heights)).any():
         raise InputError(f"{path}, line {lines[clash][0]}: this point comes again with another value. Keep one.")
     scales = [units.factor(units.in_heading(names[at], "length") or "", "length") for at in (at_x, at_y)]
-    degrees = True if re.match(r"lon|.*\(deg", names[at_x].lower()) else False if scales[0] else None
+    degrees = True if _HEADING_IN_DEGREES.match(names[at_x].lower()) else False if scales[0] else None
     x, y, unit = x * (scales[0] or 1), y * (scales[1] or 1), units.in_heading(names[at_z], "length")
     return StoredMap(str(path), x, y, reader_of(values), degrees, unit, name=names[at_z], length=scales[0] or 1.0)
 
@@ -96,11 +97,8 @@ def _with_gaps(distinct: NDArray[Any], index: NDArray[Any]) -> tuple[NDArray[Any
     steps = gaps / np.median(gaps) if len(gaps) > 1 else np.ones(len(gaps))
     whole = np.round(steps).astype(int)
     whole[(gaps > 180) & (abs(distinct).max() <= 180)] = 0  # the rest of the globe, behind the date line
-    if (
-        not np.allclose(steps[whole > 0], whole[whole > 0], rtol=0.02)
-        or (steps < 0.5).any()
-        or whole.sum() > 20 * len(gaps)
-    ):
+    even = np.allclose(steps[whole > 0], whole[whole > 0], rtol=0.02) and not (steps < 0.5).any()
+    if not even or whole.sum() > 20 * len(gaps):
         return distinct, index
     at = np.concatenate([[0], np.cumsum(np.maximum(whole, 1))])
     return np.interp(np.arange(at[-1] + 1), at, distinct), at[index]

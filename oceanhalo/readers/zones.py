@@ -4,11 +4,13 @@ import datetime
 import re
 import zoneinfo
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError
+from oceanhalo.notices import warn_once
 
 Dates = NDArray[np.datetime64]
 Where = Callable[[int], str]
@@ -24,7 +26,7 @@ _HOURS_AHEAD |= {"EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -
 _HOURS_AHEAD |= {"AKDT": -8, "AKST": -9, "HST": -10}
 """Zones' abbreviations, which no library lists. Ambiguous ones, such as CST, IST and BST, are left out."""
 IN_THE_USA = {"CST": "-06:00", "AST": "-04:00", "SST": "-11:00", "GST": "+10:00", "ChST": "+10:00"}
-_OFFSET = re.compile(r"(?:UTC|GMT)?\s*([+-])\s*(0?\d|1[0-4])(?:[:.]?([0-5]\d)|(\.5|\.75))?", re.IGNORECASE)
+_UTC_OFFSET = re.compile(r"(?:UTC|GMT)?\s*([+-])\s*(0?\d|1[0-4])(?:[:.]?([0-5]\d)|(\.5|\.75))?", re.IGNORECASE)
 ZONE_NAME = re.compile(
     r"""(?<![A-Za-z])(?:
       (?i:UTC|GMT)(?:\s*[+-]\s*[\d:]+(?:\.\d+)?)? | (?<=[(\[\ ])[+-]\d\d:?\d\d | Etc/[\w+-]+
@@ -37,7 +39,10 @@ ZONE_NAME = re.compile(
 )
 """What in a heading names a zone, known or not."""
 _ZONE_LABEL = r"time.?zone|zeitzone|fuseau horaire|\btz\b|utc.?offset"
-_HINT = re.compile(
+_REMARK_ON_ZONE = re.compile(rf"(?:{_ZONE_LABEL}|\b(?:times?|dates) (?:are|is|in)\b)(.*)", re.IGNORECASE)
+_LABELLED_ZONE = re.compile(rf"(?:{_ZONE_LABEL}) *[:=] *([^\s,;]+)", re.IGNORECASE)
+_ZONE_LIKE_ABBREVIATION = re.compile(r"(?<![A-Za-z])([A-Z]{1,3}T|WIB|WITA)(?![A-Za-z])")
+_ZONE_LIKE_PHRASE = re.compile(
     rf"""(?i:{_ZONE_LABEL} | (standard|daylight|summer|local)\ time | \((eastern|central|mountain|pacific)\)
     | (UTC|GMT)\s*[+-]\s*0*[1-9] | \([+-]\d\d?\))""",
     re.VERBOSE,
@@ -48,7 +53,7 @@ _REMEDY = 'Give read_series the zone, as time_zone="Europe/Paris" or time_zone="
 def zone(name: str) -> datetime.tzinfo | None:
     if name.upper() in _HOURS_AHEAD:
         return datetime.timezone(datetime.timedelta(hours=_HOURS_AHEAD[name.upper()]))
-    if offset := _OFFSET.fullmatch(name):
+    if offset := _UTC_OFFSET.fullmatch(name):
         ahead = datetime.timedelta(hours=int(offset[2]) + float(offset[4] or 0), minutes=int(offset[3] or 0))
         return datetime.timezone(ahead if offset[1] == "+" else -ahead)
     try:
@@ -57,22 +62,26 @@ def zone(name: str) -> datetime.tzinfo | None:
         return None
 
 
-def stated(headings: str, comments: str) -> str:
-    """The zone in the headings of the dates, or in the text above them, or ""."""
-    remarks = re.findall(rf"(?:{_ZONE_LABEL}|\b(?:times?|dates) (?:are|is|in)\b)(.*)", comments, re.IGNORECASE)
-    named = next(filter(None, map(ZONE_NAME.search, [headings, *remarks])), None)
-    unknown = re.search(rf"(?:{_ZONE_LABEL}) *[:=] *([^\s,;]+)", comments, re.IGNORECASE)
-    return named[0] if named else unknown[1] if unknown else ""
-
-
-def hinted(headings: str, comments: str) -> str:
-    """Words that suggest a zone, where `stated` finds none."""
-    found = re.search(r"(?<![A-Za-z])([A-Z]{1,3}T|WIB|WITA)(?![A-Za-z])", headings) or _HINT.search(comments)
-    return found[0] if found else ""
+def completed(path: Path, names: list[str], headings: str, comments: str, option: str | None) -> list[str]:
+    """Each row's zone. Rows with none get the one in the dates' headings or the comments, unless the user gave one."""
+    if option:
+        if all(map(zone, set(names))):
+            warn_once(f"{path}: the dates have zones of their own, so time_zone={option!r} is not used.")
+        return names
+    named = next(filter(None, map(ZONE_NAME.search, [headings, *_REMARK_ON_ZONE.findall(comments)])), None)
+    unknown = _LABELLED_ZONE.search(comments)
+    stated = named[0] if named else unknown[1] if unknown else ""
+    hint = _ZONE_LIKE_ABBREVIATION.search(headings) or _ZONE_LIKE_PHRASE.search(comments)
+    if hint and not stated and not any(names):
+        warn_once(
+            f"{path}: the dates are taken as UTC, though the text above them has {hint[0]!r}. "
+            "Say which zone they are in with time_zone=."
+        )
+    return [name or stated for name in names]
 
 
 def to_utc(local: Dates, names: Sequence[str], otherwise: str | None, where: Where) -> Dates:
-    """`names` has each row's zone. `otherwise` is for those whose zone is not named, or not known."""
+    """Local times in UTC. `names` has each row's zone. `otherwise` stands in for one that is absent or unknown."""
     dates, named = local.copy(), np.array(names)
     for name in dict.fromkeys(names):
         rows = np.flatnonzero(named == name)
