@@ -1,4 +1,4 @@
-"""Inside a job: what it runs in, and whether it got what it asked for."""
+"""The check at a job's start: it records the environment, and that the job got the nodes and GPUs it asked for."""
 
 import datetime
 import json
@@ -22,8 +22,8 @@ from oceanhalo.files import write_whole
 from oceanhalo.version import versions
 
 FORMAT_VERSION = 1
-# Slurm's are named one by one: SLURM_JWT is a password, and SLURM_EXPORT_ENV can hold any other variable.
-_RELEVANT = re.compile(
+# Slurm's variables are listed one by one: SLURM_JWT is a password, and SLURM_EXPORT_ENV can hold any other variable.
+_RELEVANT_VARIABLE = re.compile(
     r"(CUDA|CUPY|FI|GDRCOPY|HDF5|I_MPI|MPI4PY|MPICH|MPIR_CVAR|MV2|MVP|NCCL|NUMBA|OCEANHALO|OMP|OMPI_MCA|PSM[23]|UCX)_.*"
     r"|SLURM_(CLUSTER_NAME|CPUS_PER_TASK|CPU_BIND|GPUS_ON_NODE|MPI_TYPE|JOB_(ID|GPUS|NODELIST|PARTITION|QOS))"
     r"|PATH|LD_LIBRARY_PATH|LD_PRELOAD|PYTHONPATH|VIRTUAL_ENV|CONDA_PREFIX"
@@ -36,13 +36,13 @@ def relevant_variables(environment: Mapping[str, str], more: Sequence[str] = ())
     return {
         name: value
         for name, value in sorted(environment.items())
-        if (name in more or _RELEVANT.fullmatch(name))
+        if (name in more or _RELEVANT_VARIABLE.fullmatch(name))
         and not (_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
     }
 
 
 def check_job(shape: Shape, device: str, variables: Sequence[str], path: Path) -> None:
-    """Collective. The file is written even if the job is not as asked, since it then shows how."""
+    """Record the job in `path`, and then raise if it is not placed as asked. Collective."""
     placement = place(None, "cpu" if device == "cpu" else "auto", np.dtype(float), None)
     comm = placement.comm
     names = comm.allgather(os.environ.get("SLURMD_NODENAME", socket.gethostname()), "the nodes' names")
@@ -71,7 +71,8 @@ def _environment(variables: Sequence[str]) -> dict[str, Any]:
 
 
 def misplaced(shape: Shape, ranks: Sequence[Mapping[str, Any]]) -> str | None:
-    # Both names: several of Slurm's nodes can be one host, and an mpirun can hand all ranks the first node's name.
+    """What is wrong with the ranks' spread over nodes, or None."""
+    # Count by host and node: several of Slurm's nodes can be one host, and mpirun can give all ranks one node name.
     counts = list(Counter((rank["host"], rank["node"]) for rank in ranks).values())
     if counts == [shape.ranks_per_node] * shape.nodes:
         return None

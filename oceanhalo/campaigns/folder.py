@@ -2,7 +2,7 @@
 
 campaign.json            the flags, shapes and repeats
 2x4.sbatch               a shape's script
-2x4/1.json               a repeat's record, and 1.environment.json what it ran in
+2x4/1.json               a repeat's record, with its environment in 1.environment.json
 2x4/job-ID.log           a job's output
 2x4/submitted, status    the last job's ID; and, once it has ended, its ID and exit status
 """
@@ -23,10 +23,16 @@ from oceanhalo.readers.text import read_text
 FORMAT_VERSION = 1
 MANIFEST = "campaign.json"
 _MOST_BYTES, _LOG_TAIL = 2**26, 2**16
+_CAUSES_BY_PRIORITY = {
+    "our own error": r"^oceanhalo: .*?error: (.*)",
+    "Open MPI's framed message": r"^-{60,}\n((?:.+\n)+)",
+    "the first line with an error": r"(?i)(^.*error.*)",
+    "the last line": r"(^.*\w.*)\W*\Z",
+}
 
 
 def read_json(path: Path) -> dict[str, Any] | None:
-    """None for a file that is missing or damaged."""
+    """The JSON object in a file, or None if the file is missing or damaged."""
     try:
         found = json.loads(read_text(path, _MOST_BYTES, ""))
     except (ValueError, RecursionError):
@@ -43,6 +49,8 @@ def read_json(path: Path) -> dict[str, Any] | None:
 
 @dataclass(frozen=True)
 class Manifest:
+    """The content of campaign.json."""
+
     flags: list[str]
     scaling: str
     size: tuple[int, ...]
@@ -134,14 +142,14 @@ def _is_record(path: Path) -> bool:
 
 
 def _cause(log: Path) -> str:
-    """From the log's end: our own error, or else Open MPI's framed one, or else the first, or else the last line."""
+    """Why a job failed, from the end of its log."""
     try:
         with open(log, "rb") as file:
             file.seek(max(0, log.stat().st_size - _LOG_TAIL))
             text = file.read().decode(errors="replace")
     except OSError:
         return "its log is gone"
-    for pattern in (r"^oceanhalo: .*?error: (.*)", r"^-{60,}\n((?:.+\n)+)", r"(?i)(^.*error.*)", r"(^.*\w.*)\W*\Z"):
+    for pattern in _CAUSES_BY_PRIORITY.values():
         if found := re.search(pattern, text, re.MULTILINE):
             return " ".join(found[1].split())[:500]
     return "its log is empty, as when a source file ends on a test that is false"

@@ -8,8 +8,8 @@ import subprocess
 from collections.abc import Callable, Sequence
 
 from oceanhalo.campaigns import slurm
+from oceanhalo.campaigns.campaign import Campaign, flag_words
 from oceanhalo.campaigns.folder import JobFiles, Manifest, read_manifest, shapes_in
-from oceanhalo.campaigns.plan import Campaign, flag_words
 from oceanhalo.campaigns.script import script
 from oceanhalo.devices.cache import locked
 from oceanhalo.errors import InputError, SetupError, one_of
@@ -22,7 +22,7 @@ Say = Callable[[str], None]
 
 
 def carry_out(campaign: Campaign, submit: bool, scheduler: str, say: Say) -> None:
-    """Raises at the end if a job failed or was refused: the others are still worth having."""
+    """Write the scripts, and with `submit` start the missing jobs. One that fails raises only after all are tried."""
     one_of("--scheduler", scheduler, SCHEDULERS)
     scripts = {JobFiles(campaign.folder.absolute(), shape): script(campaign, shape) for shape in campaign.shapes}
     try:
@@ -46,6 +46,7 @@ def _names(jobs: Sequence[JobFiles]) -> str:
 
 
 def _write(campaign: Campaign, scripts: dict[JobFiles, str], say: Say) -> list[JobFiles]:
+    """Write the scripts, and return the jobs that lack a repeat."""
     missing = []
     for job, text in scripts.items():
         job.results.mkdir(exist_ok=True)
@@ -58,7 +59,7 @@ def _write(campaign: Campaign, scripts: dict[JobFiles, str], say: Say) -> list[J
 
 
 def _manifest(campaign: Campaign, scheduler: str) -> Manifest:
-    """Shapes and repeats may be added to a campaign. Its flags stay, once it has a record or may yet get one."""
+    """The updated manifest. Shapes and repeats may be added, but the flags are fixed once a job is queued or done."""
     flags, before = flag_words(dict(sorted(campaign.flags.items()))), read_manifest(campaign.folder)
     jobs = [JobFiles(campaign.folder.absolute(), shape) for shape in shapes_in(campaign.folder)]
     repeats = dict.fromkeys(campaign.shapes, campaign.repeats)
@@ -77,7 +78,7 @@ def _manifest(campaign: Campaign, scheduler: str) -> Manifest:
 
 
 def _in_queue(campaign: Campaign, jobs: Sequence[JobFiles], scheduler: str) -> dict[JobFiles, str]:
-    """Known by their ID, or by their script if that was submitted by hand."""
+    """The jobs in Slurm's queue, with their IDs. One that was submitted by hand is found by its script's path."""
     unended = [job for job in jobs if job.may_be_queued()]
     try:
         queue = slurm.queue(campaign.site.clusters) if unended or scheduler != "none" else {}
@@ -94,6 +95,7 @@ def _in_queue(campaign: Campaign, jobs: Sequence[JobFiles], scheduler: str) -> d
 
 
 def _start(campaign: Campaign, jobs: list[JobFiles], scheduler: str, say: Say) -> list[JobFiles]:
+    """Submit the jobs or run them here, and return those that failed."""
     queued = _in_queue(campaign, jobs, scheduler)
     for job, id in queued.items():
         say(f"{job.shape}: already in the queue, as job {id}")

@@ -1,4 +1,4 @@
-"""One shape's job script. The same text serves Slurm and, with another launcher, this machine."""
+"""One shape's job script. It serves Slurm and, with another launcher, a local run."""
 
 import os
 import re
@@ -11,8 +11,8 @@ from pathlib import Path
 
 import jinja2
 
+from oceanhalo.campaigns.campaign import FILE_FLAGS, Campaign, flag_words
 from oceanhalo.campaigns.folder import JobFiles
-from oceanhalo.campaigns.plan import FILE_FLAGS, Campaign, flag_words
 from oceanhalo.campaigns.shape import Shape
 from oceanhalo.campaigns.site import is_one_line, split_directive
 from oceanhalo.errors import InputError, SetupError
@@ -41,7 +41,7 @@ _TEMPLATES.filters |= {"quote": _quote, "words": _words}
 
 def script(campaign: Campaign, shape: Shape, here: bool = False) -> str:
     site = campaign.site
-    # On this machine "auto" means whatever there is, since nobody was asked for GPUs.
+    # In a local run "auto" stays "auto", since no scheduler was asked for GPUs.
     gpus = campaign.on_gpus and (not here or campaign.settings.device == "gpu" or bool(site.gpus_per_node))
     device = "gpu" if gpus else campaign.settings.device if campaign.on_gpus else "cpu"
     flags = {**campaign.flags, "--device": device}
@@ -50,7 +50,7 @@ def script(campaign: Campaign, shape: Shape, here: bool = False) -> str:
     if "--output" in flags:  # a repeat that was cut short may have left it
         flags["--overwrite"] = None
     files = {flag: flags.pop(flag) for flag in FILE_FLAGS if flag in flags}
-    launcher = [_filled(word, shape) for word in (_local_launcher if here else _launcher)(campaign, shape)]
+    launcher = [_with_counts(word, shape) for word in (_local_launcher if here else _launcher)(campaign, shape)]
     variables = [word for name in site.environment for word in ("--variable", name)]
     return _TEMPLATES.get_template("job.sbatch.j2").render(
         shape=shape,
@@ -70,16 +70,16 @@ def script(campaign: Campaign, shape: Shape, here: bool = False) -> str:
     )
 
 
-def _filled(text: str, shape: Shape) -> str:
+def _with_counts(text: str, shape: Shape) -> str:
     for name in ("nodes", "ranks_per_node", "ranks"):
         text = text.replace(f"{{{name}}}", str(getattr(shape, name)))
     return text
 
 
 def _directives(campaign: Campaign, shape: Shape) -> list[str]:
-    """Ours, less those that the site's own replace."""
+    """The #SBATCH options: the campaign's, unless the site file replaces them, and then the site file's."""
     site = campaign.site
-    extra = [split_directive(_filled(each, shape)) for each in site.directives]
+    extra = [split_directive(_with_counts(each, shape)) for each in site.directives]
     replaced = {_LONG_NAMES.get(option, option) for option, _ in extra}
     if any(option == "--gres" and re.search(r"(^|[,/])gpu\b", value or "") for option, value in extra):
         replaced.add("--gpus-per-node")
@@ -113,7 +113,7 @@ def _directive(option: str, value: object) -> str:
 
 
 def _launcher(campaign: Campaign, shape: Shape) -> list[str]:
-    """A plain srun would start the mpich wheel as so many jobs of one rank."""
+    """The site's launcher, or srun. The mpich wheel needs PMI-2, or each rank would start as a job of its own."""
     has_wheel = not campaign.site.python and any(metadata.distributions(name="mpich"))
     return campaign.site.launcher or ["srun", *["--mpi=pmi2"] * has_wheel]
 

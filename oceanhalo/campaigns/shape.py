@@ -1,4 +1,4 @@
-"""A job's size."""
+"""A job's shape: its nodes, and its ranks on each."""
 
 import re
 from typing import NamedTuple

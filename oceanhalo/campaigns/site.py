@@ -18,7 +18,7 @@ _REFUSED = {
 
 
 def is_one_line(text: str) -> bool:
-    """Without any character that an editor or a terminal could take for a line break."""
+    """Whether the text has no character that an editor or a terminal could take for a line break."""
     return not re.search("[\0-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]", text)
 
 

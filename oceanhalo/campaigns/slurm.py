@@ -8,7 +8,7 @@ from pathlib import Path
 
 from oceanhalo.errors import SetupError
 
-_PATIENCE_SECONDS = 120
+_TIMEOUT_S = 120
 
 
 class NoCluster(SetupError):
@@ -23,12 +23,12 @@ def _call(*command: str) -> str:
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=_PATIENCE_SECONDS,
+            timeout=_TIMEOUT_S,
         )
     except OSError as error:
         raise SetupError(f"{command[0]} cannot be run: {error.strerror}") from None
     except subprocess.TimeoutExpired:
-        raise SetupError(f"{command[0]} gave no answer in {_PATIENCE_SECONDS} s") from None
+        raise SetupError(f"{command[0]} gave no answer in {_TIMEOUT_S} s") from None
     if done.returncode:
         kind = NoCluster if "Could not establish a configuration source" in done.stderr else SetupError
         raise kind("; ".join(done.stderr.strip().splitlines()) or f"{command[0]} exited with {done.returncode}")
@@ -36,7 +36,7 @@ def _call(*command: str) -> str:
 
 
 def submit(script: Path) -> str:
-    """The job's ID. Some sites wrap sbatch in a script that prints more."""
+    """Submit a script, and return its job's ID. Some sites wrap sbatch in a script that prints more."""
     said = _call("sbatch", "--parsable", str(script))
     found = re.findall(r"^(?:Submitted batch job )?(\d+)(?:;.*| on cluster .*)?$", said, re.MULTILINE)
     return found[-1] if found else "unknown"

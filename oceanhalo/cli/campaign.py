@@ -24,12 +24,13 @@ def campaign(
 
     The flags from --layout on are the benchmark's. In --layout 1xN, N stands for the ranks that are left.
     """
-    from oceanhalo.campaigns import plan, running  # pydantic and jinja2 are slow to import
+    from oceanhalo.campaigns import running  # pydantic and jinja2 are slow to import
+    from oceanhalo.campaigns.campaign import Campaign, settings_of
     from oceanhalo.campaigns.shape import parse_shapes
     from oceanhalo.campaigns.site import read_site
 
-    flags, settings = _flags(context, benchmark), plan.settings_of(benchmark)
-    planned = plan.Campaign(out, parse_shapes(shapes), repeats, read_site(site), flags, settings)
+    flags, settings = _flags(context, benchmark), settings_of(benchmark)
+    planned = Campaign(out, parse_shapes(shapes), repeats, read_site(site), flags, settings)
     running.carry_out(planned, submit, scheduler, lambda line: print(line, flush=True))
 
 

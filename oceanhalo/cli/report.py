@@ -15,7 +15,7 @@ def report(
 ) -> None:
     """Make one table of a campaign, as Markdown, CSV and HTML, with plots. Several are set side by side."""
     from oceanhalo.campaigns.report import columns, pages, rows  # pydantic and matplotlib are slow to import
-    from oceanhalo.campaigns.report.row import plain
+    from oceanhalo.campaigns.report.rows import plain
 
     found = rows.read_report(folders, baseline)
     screen = console()

@@ -13,12 +13,13 @@ from oceanhalo.doctor import folders, hardware, software
 from oceanhalo.doctor.finding import FAILURE, OK, WARNING, Finding, from_all
 from oceanhalo.doctor.network import Network
 from oceanhalo.errors import SetupError
+from oceanhalo.grouping import grouped
 
 Report = Callable[[list[Finding]], None]
 
 
 def examine(output: Path, report: Report) -> bool:
-    """Collective. One rank calls `report`, even if MPI crashes. Says whether nothing failed."""
+    """Run the checks, and return whether none failed. Collective. One rank calls `report`, even if MPI crashes."""
     try:
         comm = start_job("auto")
     except SetupError as error:
@@ -58,12 +59,9 @@ def _placement(comm: Communicator, findings: list[Finding]) -> Placement:
 
 
 def _by_host(placement: Placement) -> list[Finding]:
-    hosts: dict[Finding, list[str]] = {}
-    for seat, found in zip(
-        placement.seats, placement.comm.allgather(hardware.gpus_of_host(placement), "links"), strict=True
-    ):
-        for finding in found:
-            hosts.setdefault(finding, []).append(seat.host)
+    """Every host's findings on its GPUs, each once, with the hosts named."""
+    everyone = zip(placement.seats, placement.comm.allgather(hardware.gpus_of_host(placement), "links"), strict=True)
+    hosts = grouped((finding, seat.host) for seat, findings in everyone for finding in findings)
     return [
         finding._replace(message=f"On {names[0]}{f' and {len(names) - 1} more' * (len(names) > 1)}: {finding.message}")
         for finding, names in hosts.items()
@@ -71,7 +69,7 @@ def _by_host(placement: Placement) -> list[Finding]:
 
 
 def _device_buffers(comm: Communicator, network: Network, on_crash: Callable[[Finding], None]) -> Finding:
-    """Last of all, because an MPI that cannot take device buffers crashes on them."""
+    """Check CUDA-aware MPI. It comes last, because an MPI that cannot take device buffers crashes on them."""
     name = "transport cuda-aware"
     support = cuda_support.agreed_support(comm)
     if comm.size == 1:

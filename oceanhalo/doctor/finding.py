@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from oceanhalo.comm.communicator import Communicator
+from oceanhalo.grouping import grouped
 
 OK, WARNING, FAILURE = "ok", "warning", "failure"
 
@@ -17,11 +18,9 @@ class Finding(NamedTuple):
 
 
 def from_all(comm: Communicator, own: Sequence[Finding]) -> list[Finding]:
-    """Every rank's findings, each once, with the ranks named where they are not all."""
-    ranks: dict[Finding, list[int]] = {}
-    for rank, findings in enumerate(comm.allgather(list(own), "collecting findings")):
-        for finding in findings:
-            ranks.setdefault(finding, []).append(rank)
+    """Every rank's findings, each once. One that only some ranks made names them. Collective."""
+    everyone = comm.allgather(list(own), "collecting findings")
+    ranks = grouped((finding, rank) for rank, findings in enumerate(everyone) for finding in findings)
     return [
         finding if len(who) == comm.size else finding._replace(message=f"On {rank_list(who)}: {finding.message}")
         for finding, who in ranks.items()

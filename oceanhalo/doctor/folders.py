@@ -23,7 +23,7 @@ def output(folder: Path) -> Finding:
 
 
 def _locks(check: str, folder: Path, consequence: str) -> Finding:
-    """A lock works if it can be taken, and then keeps a second holder out."""
+    """Check that a file lock in this folder can be taken, and keeps a second holder out."""
     with tempfile.NamedTemporaryFile(dir=folder) as first, open(first.name, "ab") as second:
         reason = "a second holder got in"
         try:

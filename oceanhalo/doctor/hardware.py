@@ -1,7 +1,6 @@
-"""Cores and GPUs, and who has which."""
+"""The cores and GPUs, and which ranks have them."""
 
 import itertools
-from collections import Counter
 
 import numpy as np
 
@@ -12,19 +11,15 @@ from oceanhalo.devices.cuda import driver
 from oceanhalo.doctor.finding import FAILURE, OK, WARNING, Finding
 from oceanhalo.errors import SetupError
 
-NO_GPU = "No GPU"
-
 
 def gpu() -> Finding:
-    """On this rank. Where there is a GPU, it compiles and runs a kernel."""
+    """Check this rank's GPU, if it has one, by compiling and running a kernel."""
     problem = choice.why_no_gpu()
     if problem is not None:
         reason, suspect = problem
-        return (
-            Finding("gpu", WARNING, f"The CPU is used: {reason}.")
-            if suspect
-            else Finding("gpu", OK, f"{NO_GPU}: {reason}.")
-        )
+        if suspect:
+            return Finding("gpu", WARNING, f"The CPU is used: {reason}.")
+        return Finding("gpu", OK, f"No GPU: {reason}.")
     try:
         device = choice.open_gpu(np.dtype(float), launcher.local_rank() or 0)
     except SetupError as error:
@@ -45,13 +40,13 @@ def seats(placement: Placement) -> list[Finding]:
 
 
 def gpus_of_host(placement: Placement) -> list[Finding]:
-    """Idle GPUs, and the links between those in use. The first rank of each host looks."""
+    """Idle GPUs, and the links between those in use. Only the first rank of each host reports them."""
     own = placement.seats[placement.comm.rank]
     mates = [seat for seat in placement.seats if seat.host == own.host]
     if own.kind != "gpu" or mates[0] is not own:
         return []
     visible = {driver.gpu_identity(number): number for number in range(driver.find_driver().gpus)}
-    used = list(Counter(seat.identity for seat in mates))
+    used = list(dict.fromkeys(seat.identity for seat in mates))
     findings = []
     if idle := len(visible.keys() - used):
         message = f"{idle} of {len(visible)} GPU(s) in sight are idle. Start one rank for each GPU."

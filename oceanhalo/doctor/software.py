@@ -11,6 +11,7 @@ from oceanhalo.comm import launcher, startup, wheels
 from oceanhalo.comm.communicator import Communicator
 from oceanhalo.devices.cuda.driver import find_driver, version_text
 from oceanhalo.doctor.finding import FAILURE, OK, WARNING, Finding, rank_list
+from oceanhalo.grouping import grouped
 from oceanhalo.version import versions
 
 _PACKAGES = ("numpy", "numba", "llvmlite", "mpi4py", "cupy", "cupy-cuda12x", "cupy-cuda13x")
@@ -49,7 +50,7 @@ def _other_mpi(loaded: Path) -> Path | None:
 
 
 def launch(comm: Communicator) -> Finding:
-    """A wrong launcher that is in use has been found already. This also looks at the one on the PATH."""
+    """The launcher in use, which MPI's start has checked; or with none, whether the PATH's mpirun fits the library."""
     if launcher.size()[0]:
         return Finding("launcher", OK, f"{launcher.name()} started {comm.size} rank(s), and MPI sees them all")
     program = shutil.which("mpirun")
@@ -78,9 +79,7 @@ def same_versions(comm: Communicator) -> Finding:
     everyone = comm.allgather(own_versions(), "comparing versions")
     differences, status = [], WARNING
     for name in sorted({name for each in everyone for name in each}):
-        ranks: dict[str, list[int]] = {}
-        for rank, each in enumerate(everyone):
-            ranks.setdefault(each.get(name, "missing"), []).append(rank)
+        ranks = grouped((each.get(name, "missing"), rank) for rank, each in enumerate(everyone))
         if len(ranks) > 1:
             differences.append(f"{name} is " + " but ".join(f"{v} on {rank_list(who)}" for v, who in ranks.items()))
             status = FAILURE if name in ("oceanhalo", "MPI") else status

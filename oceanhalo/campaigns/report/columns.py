@@ -4,8 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from oceanhalo.campaigns.report.row import Row, plain
-from oceanhalo.campaigns.report.rows import Report
+from oceanhalo.campaigns.report.rows import Report, Row, plain
 
 
 class Column(NamedTuple):
@@ -20,8 +19,8 @@ class Column(NamedTuple):
         return "-" if value is None else plain(self.show(value))
 
 
-def figures(value: float) -> str:
-    """Four significant ones, with no exponent."""
+def _four_figures(value: float) -> str:
+    """The value to four significant figures, with no exponent."""
     return f"{value:,.{max(0, 3 - math.floor(math.log10(value))) if 0 < value < math.inf else 0}f}"
 
 
@@ -44,14 +43,14 @@ def shown(report: Report) -> list[Column]:
             "step_seconds",
             "ms/step",
             "milliseconds per step of the slowest rank, without start-up; the median over the repeats",
-            lambda seconds: figures(seconds * 1e3),
+            lambda seconds: _four_figures(seconds * 1e3),
         ),
         Column("spread", "spread %", "the slowest repeat's time less the fastest's, over the median", _percent),
         Column(
             "cells_per_second",
             "Mcells/s",
             "throughput: millions of cells of the grid, without halos, advanced one step in a second",
-            lambda rate: figures(rate / 1e6),
+            lambda rate: _four_figures(rate / 1e6),
         ),
         Column("speed_up", "speed-up", f"throughput over that of {base} in the same folder", "{:.2f}".format),
         Column(
@@ -87,7 +86,7 @@ def shown(report: Report) -> list[Column]:
 
 
 def fitting(report: Report, width: int) -> list[Column]:
-    """For a narrow terminal, leave out the columns that matter least: a number that is folded misleads."""
+    """The columns that fit a terminal of this width. The least useful are left out, so that no number wraps."""
 
     def room(column: Column) -> int:
         words = [*column.heading.split(), *(word for row in report.rows for word in column.text(row).split())]

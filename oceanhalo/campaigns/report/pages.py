@@ -1,4 +1,4 @@
-"""The report as files. Text from records and folders' names stays text in each of them."""
+"""The report as HTML, Markdown and CSV files. Text from records and folders' names is escaped in each."""
 
 import base64
 import csv
@@ -12,8 +12,7 @@ from typing import Any
 import jinja2
 
 from oceanhalo.campaigns.report import columns, plots
-from oceanhalo.campaigns.report.row import plain
-from oceanhalo.campaigns.report.rows import Report
+from oceanhalo.campaigns.report.rows import Report, plain
 from oceanhalo.files import refusal, write_whole
 from oceanhalo.version import __version__
 
@@ -21,7 +20,7 @@ _PLOT_NAMES = ("efficiency", "phases", "ranks")
 
 
 def write_all(report: Report, folder: Path) -> list[str]:
-    """Returns the files' names."""
+    """Write the report's pages and plots, and return the files' names."""
     drawn = plots.draw(report)
     pictures = {f"report-{p.name}.{kind}": data for p in drawn for kind, data in (("png", p.png), ("pdf", p.pdf))}
     texts = {
@@ -34,7 +33,7 @@ def write_all(report: Report, folder: Path) -> list[str]:
         for name in (f"report-{name}.{kind}" for name in _PLOT_NAMES for kind in ("png", "pdf")):
             if name in pictures:
                 (folder / name).write_bytes(pictures[name])
-            else:  # an earlier report's would pass for this one's
+            else:  # remove any plot left by an earlier report
                 (folder / name).unlink(missing_ok=True)
     except OSError as error:
         raise refusal(folder, error) from error
@@ -50,7 +49,7 @@ def as_csv(report: Report) -> str:
 
 
 def _cell(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula; and where it splits at semicolons, what follows one."""
+    """A CSV cell, with an apostrophe before what a spreadsheet would run as a formula, also after a semicolon."""
     text = ", ".join(value) if isinstance(value, list) else value
     return re.sub(r"(^|;)(?=[\s\"]*[-=+@])", r"\1'", plain(text)) if isinstance(text, str) else text
 

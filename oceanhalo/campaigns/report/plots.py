@@ -13,9 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from oceanhalo.campaigns.report import likeness
-from oceanhalo.campaigns.report.row import Row, plain
-from oceanhalo.campaigns.report.rows import Report, grouped
+from oceanhalo.campaigns.report.rows import Report, Row, plain
+from oceanhalo.grouping import grouped
 
 # A name with dollars in it is not a formula. Journals refuse the PDF's default, Type 3 fonts.
 _STYLE: Any = {"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42, "font.size": 9}
@@ -30,7 +29,7 @@ class Plot(NamedTuple):
 
 
 def draw(report: Report) -> list[Plot]:
-    """Those for which the records have the numbers."""
+    """The plots for which the records have the numbers."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         return [Plot(name, text, _saved(made, "png"), _saved(made, "pdf")) for name, text, made in figures(report)]
@@ -90,7 +89,7 @@ def _efficiency(report: Report, rows: Sequence[Row]) -> Figure:
     markers = dict(zip(sorted({row.shape.ranks_per_node for row in rows}), itertools.cycle(_MARKERS)))
     for number, (label, members) in enumerate(series):
         colour = f"C{number % 10}"
-        densest = [alike[0] for alike in grouped(members, lambda row: row.ranks).values()]
+        densest = [alike[0] for alike in grouped((row.ranks, row) for row in members).values()]
         (line,) = axes.plot([row.ranks for row in densest], [_percent(row) for row in densest], color=colour)
         entries.append((line, label))
         for row in members:
@@ -112,12 +111,12 @@ def _efficiency(report: Report, rows: Sequence[Row]) -> Figure:
 def _series(rows: Sequence[Row]) -> list[tuple[str, list[Row]]]:
     """The rows of each baseline and kind of scaling. The baseline starts the lines of both kinds."""
     found = []
-    for folder, own in grouped(rows, lambda row: row.folder).items():
+    for folder, own in grouped((row.folder, row) for row in rows).items():
         others = [row for row in own if row is not row.baseline]
-        groups = grouped(others or own, lambda row: (row.baseline, row.typical.scaling))
+        groups = grouped(((row.baseline, row.typical.scaling), row) for row in others or own)
         for (baseline, scaling), members in groups.items():
             run = members[0].typical
-            detail = f", {run.record.model}, {scaling} {likeness.size(run, scaling)}" * (len(groups) > 1)
+            detail = f", {run.record.model}, {scaling} {run.size(scaling)}" * (len(groups) > 1)
             found.append((_short(folder + detail, 48), [row for row in own if row is baseline or row in members]))
     return found
 

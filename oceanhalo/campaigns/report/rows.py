@@ -1,19 +1,104 @@
-"""From folders of records to the table's rows, with a note on all that makes a figure doubtful."""
+"""From folders of records to the table's rows, with flags and notes where a figure is doubtful."""
 
+import math
 import os
+import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from oceanhalo.campaigns.report import likeness
-from oceanhalo.campaigns.report.records import Gap, Run, read_folder
-from oceanhalo.campaigns.report.row import Row, plain
+from oceanhalo.campaigns.report.runs import Gap, Run, Traits, read_folder
 from oceanhalo.campaigns.shape import Shape, parse_shape
 from oceanhalo.errors import InputError
 from oceanhalo.grid.grid import size_text
+from oceanhalo.grouping import grouped
 
-Item = TypeVar("Item")
+_MEASURED = (
+    *("model", "dtype", "device", "hardware", "transport", "scaling", "layout", "grid", "gpus"),
+    *("step_seconds", "fastest_step_seconds", "slowest_step_seconds", "spread", "cells_per_second"),
+    *("exchange_efficiency", "in_job_efficiency"),
+)
+
+
+def plain(text: str) -> str:
+    """One line, with nothing that could steer a terminal."""
+    return "".join(each if each.isprintable() else " " if each.isspace() else "\ufffd" for each in text)
+
+
+@dataclass(eq=False)
+class Row:
+    """One line of the table: the repeats of one shape."""
+
+    folder: str
+    shape: Shape
+    runs: list[Run]
+    """Empty where the job gave no result."""
+    baseline: "Row | None" = None
+    peer: "Row | None" = None
+    """The first folder's row for the same work."""
+    flags: list[str] = field(default_factory=list)
+
+    @property
+    def ranks(self) -> int:
+        return self.runs[0].record.ranks if self.runs else self.shape.ranks
+
+    @property
+    def allocation(self) -> tuple[Shape, int]:
+        """The shape and the count of ranks, which is lower than the shape's if the nodes were not all full."""
+        return self.shape, self.ranks
+
+    @property
+    def times(self) -> list[float]:
+        return sorted(run.record.step_seconds for run in self.runs)
+
+    @property
+    def typical(self) -> Run:
+        """The middle repeat."""
+        return sorted(self.runs, key=lambda run: run.record.step_seconds)[(len(self.runs) - 1) // 2]
+
+    @property
+    def throughput(self) -> float:
+        return math.prod(self.runs[0].record.grid) / statistics.median(self.times)
+
+    def values(self) -> dict[str, Any]:
+        speed_up = self.baseline and self.throughput / self.baseline.throughput
+        measured = self._measured() if self.runs else {}
+        return {
+            "folder": self.folder,
+            "shape": str(self.shape),
+            "nodes": self.shape.nodes,
+            "ranks": self.ranks,
+            "repeats": len(self.runs),
+            **{key: measured.get(key) for key in _MEASURED},
+            "speed_up": speed_up,
+            "efficiency": self.baseline and speed_up and speed_up * self.baseline.ranks / self.ranks,
+            "against_first": self.peer and self.throughput / self.peer.throughput,
+            "flags": list(self.flags),
+        }
+
+    def _measured(self) -> dict[str, Any]:
+        run, times = self.typical, self.times
+        record, median = run.record, statistics.median(times)
+        return record.model_dump(include={"model", "dtype", "device", "transport"}) | {
+            "hardware": " and ".join(run.hardware),
+            "scaling": run.scaling,
+            "layout": size_text(record.layout),
+            "grid": size_text(record.grid),
+            "gpus": run.gpus,
+            "step_seconds": median,
+            "fastest_step_seconds": times[0],
+            "slowest_step_seconds": times[-1],
+            "spread": (times[-1] - times[0]) / median if len(times) > 1 else None,
+            "cells_per_second": self.throughput,
+            "exchange_efficiency": _median([each.record.exchange_efficiency for each in self.runs]),
+            "in_job_efficiency": _median([each.record.efficiency for each in self.runs]),
+        }
+
+
+def _median(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return statistics.median(known) if known else None
 
 
 @dataclass
@@ -37,8 +122,8 @@ def read_report(folders: Sequence[str | os.PathLike[str]], baseline: str) -> Rep
     report = Report(list(paths), parse_shape(baseline), [], [], [])
     for name, path in paths.items():
         folder = read_folder(path)
-        rows = [Row(name, runs[0].shape, runs) for runs in grouped(folder.runs, likeness.identity).values()]
-        rows.sort(key=_order)
+        repeats = grouped((run.identity(), run) for run in folder.runs)
+        rows = sorted((Row(name, runs[0].shape, runs) for runs in repeats.values()), key=_order)
         notes = [*_placement(rows), *_mixed(rows), *_baselines(rows, report.baseline), *_checksums(rows)]
         report.subjects.append(plain(f"{name}: {_subject(rows)}"))
         notes += _gaps(name, rows, folder.gaps)
@@ -50,19 +135,12 @@ def read_report(folders: Sequence[str | os.PathLike[str]], baseline: str) -> Rep
     return report
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Any]) -> dict[Any, list[Item]]:
-    groups: dict[Any, list[Item]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups
-
-
 def _order(row: Row) -> tuple[int, int]:
     return row.ranks, row.shape.nodes
 
 
 def _named(paths: list[Path]) -> dict[str, Path]:
-    """By as much of each path's end as tells them apart."""
+    """The paths by name, which is as much of each path's end as tells them apart."""
     depth = 1
     while len({path.parts[-depth:] for path in paths}) < len(paths):
         depth += 1
@@ -74,14 +152,16 @@ def _shapes(rows: Iterable[Row]) -> str:
 
 
 def _flagged(rows: Sequence[Row], flag: str, reason: str) -> str:
+    """Flag the rows, and return the note that explains it."""
     for row in rows:
-        row.flag(flag)
+        if flag not in row.flags:
+            row.flags.append(flag)
     return f"{_shapes(rows)}: {flag}: {reason}."
 
 
 def _subject(rows: Sequence[Row]) -> str:
     def text(run: Run) -> str:
-        cells = likeness.size(run, run.scaling) + (" cells a rank" if run.scaling == "weak" else " cells in all")
+        cells = run.size(run.scaling) + (" cells a rank" if run.scaling == "weak" else " cells in all")
         return (
             f"{run.record.model}, {run.scaling} scaling of {cells}, {run.record.dtype}, on {' and '.join(run.hardware)}"
             f", transport {run.record.transport}"
@@ -104,29 +184,26 @@ def _mixed(rows: Sequence[Row]) -> Iterator[str]:
     for row in rows:
         if len(row.typical.hardware) > 1:
             yield _flagged([row], "mixed hardware", f"one job ran on {' and '.join(row.typical.hardware)}")
-    yield from _differences(rows, likeness.settings)
-    for same_shape in grouped(rows, lambda row: row.seats).values():
-        yield from _differences(same_shape, likeness.chosen)
+    yield from _differences(rows, Run.settings)
+    for same_shape in grouped((row.allocation, row) for row in rows).values():
+        yield from _differences(same_shape, Run.choices)
         yield from _unrecorded(same_shape)
 
 
 def _unrecorded(rows: Sequence[Row]) -> Iterator[str]:
-    """Flag the rows that stand apart only because less is known of them."""
-    known = {row: likeness.traits(row.typical).items() for row in rows}
+    """Flag the rows that differ from another only in that their records say less."""
+    known = {row: row.typical.traits().items() for row in rows}
     for row, own in known.items():
         if lacking := {name for other in known.values() if own < other for name, _ in other - own}:
             reason = f"{len(row.runs)} run(s) do not record {', '.join(sorted(lacking))}. They are not averaged"
             yield _flagged([row], "mixed settings", reason)
 
 
-def _differences(rows: Sequence[Row], traits_of: Callable[[Run], likeness.Traits]) -> Iterator[str]:
+def _differences(rows: Sequence[Row], traits_of: Callable[[Run], Traits]) -> Iterator[str]:
     """Flag the rows that depart from the value that most runs have."""
     traits = {row: traits_of(row.typical) for row in rows}
     for name in dict.fromkeys(name for each in traits.values() for name in each):
-        values: dict[str, list[Row]] = {}
-        for row in rows:
-            if name in traits[row]:
-                values.setdefault(traits[row][name], []).append(row)
+        values = grouped((traits[row][name], row) for row in rows if name in traits[row])
         usual = max(values, key=lambda value: sum(len(row.runs) for row in values[value]))
         for value, odd in values.items():
             if value != usual:
@@ -135,10 +212,10 @@ def _differences(rows: Sequence[Row], traits_of: Callable[[Run], likeness.Traits
 
 
 def _baselines(rows: Sequence[Row], shape: Shape) -> Iterator[str]:
-    candidates = [row for row in rows if row.seats == (shape, shape.ranks)]
+    candidates = [row for row in rows if row.allocation == (shape, shape.ranks)]
     for row in rows:
         fitting = [row] if row in candidates else [each for each in candidates if _is_alike(row.typical, each.typical)]
-        row.baseline = max(fitting, key=lambda each: each.throughput, default=None)  # the one that flatters least
+        row.baseline = max(fitting, key=lambda each: each.throughput, default=None)  # the fastest flatters least
     if lacking := [row for row in rows if row.baseline is None]:
         lack = f"the run of {shape} differs in hardware or settings" if candidates else f"there is no run of {shape}"
         yield _flagged(lacking, "no baseline", f"{lack}, so there is no speed-up. Add one, or choose a --baseline")
@@ -147,20 +224,16 @@ def _baselines(rows: Sequence[Row], shape: Shape) -> Iterator[str]:
 
 
 def _is_alike(run: Run, baseline: Run) -> bool:
-    sizes = {likeness.size(each, run.scaling) for each in (run, baseline)}
-    return len(sizes) == 1 and likeness.work(run) == likeness.work(baseline)
-
-
-def _problem(run: Run) -> tuple[object, ...]:
-    return run.record.model, run.record.dtype, tuple(run.record.grid)
+    sizes = {each.size(run.scaling) for each in (run, baseline)}
+    return len(sizes) == 1 and run.work() == baseline.work()
 
 
 def _checksums(rows: Sequence[Row]) -> Iterator[str]:
     def start(row: Row) -> tuple[object, ...]:
         record = row.typical.record
-        return *_problem(row.typical), record.steps, record.device, (record.versions or {}).get("oceanhalo")
+        return *row.typical.problem(), record.steps, record.device, (record.versions or {}).get("oceanhalo")
 
-    for alike in grouped(rows, start).values():
+    for alike in grouped((start(row), row) for row in rows).values():
         if len({str(run.record.checksum) for row in alike for run in row.runs if run.record.checksum}) > 1:
             grid = size_text(alike[0].typical.record.grid)
             reason = f"runs of {grid} cells gave different answers. Run oceanhalo doctor on those nodes"
@@ -168,7 +241,7 @@ def _checksums(rows: Sequence[Row]) -> Iterator[str]:
 
 
 def _gaps(folder: str, rows: list[Row], gaps: Sequence[Gap]) -> Iterator[str]:
-    """A shape with no result gets a row too, so that the table shows the hole."""
+    """Flag the missing results. A shape with none gets an empty row, so that the table shows it."""
     for gap in gaps:
         if gap.shape is None:
             yield f"{gap.flag}: {gap.reason}."
@@ -179,13 +252,12 @@ def _gaps(folder: str, rows: list[Row], gaps: Sequence[Gap]) -> Iterator[str]:
 
 
 def _compare(report: Report) -> Iterator[str]:
-    by_folder = grouped((row for row in report.rows if row.runs), lambda row: row.folder)
+    by_folder = grouped((row.folder, row) for row in report.rows if row.runs)
     first = by_folder.get(report.folders[0], [])
     for name, rows in by_folder.items():
         for row in rows:
-            alike = [
-                each for each in first if (each.seats, _problem(each.typical)) == (row.seats, _problem(row.typical))
-            ]
+            same_size = (each for each in first if each.allocation == row.allocation)
+            alike = [each for each in same_size if each.typical.problem() == row.typical.problem()]
             row.peer = row if row in first else alike[0] if len(alike) == 1 else None
         differences = [
             f"{trait} {' or '.join(values)}, against {' or '.join(theirs)}"
@@ -198,16 +270,16 @@ def _compare(report: Report) -> Iterator[str]:
 
 
 def _other_choices(rows: Sequence[Row]) -> list[str]:
-    """These change with the shape, so each row is held against its peer."""
+    """Where rows differ from their peers in what changes with the shape, such as the layout."""
     found: dict[str, list[Row]] = {}
     for row in rows:
-        theirs = likeness.chosen((row.peer or row).typical)
-        for name, value in likeness.chosen(row.typical).items():
+        theirs = (row.peer or row).typical.choices()
+        for name, value in row.typical.choices().items():
             if theirs.get(name, value) != value:
                 found.setdefault(f"{name} {value}, against {theirs[name]}", []).append(row)
     return [f"{text} in {_shapes(odd)}" for text, odd in found.items()]
 
 
 def _values(rows: Sequence[Row]) -> dict[str, list[str]]:
-    pairs = dict.fromkeys(pair for row in rows for pair in likeness.settings(row.typical).items())
-    return {name: [value for _, value in found] for name, found in grouped(pairs, lambda pair: pair[0]).items()}
+    """The distinct values of each setting."""
+    return grouped(dict.fromkeys(pair for row in rows for pair in row.typical.settings().items()))

@@ -18,12 +18,12 @@ from oceanhalo.grid.grid import size_text
 from oceanhalo.grid.layout import parse_layout
 
 Flags = Mapping[str, str | None]
-"""The benchmark's, as given: a switch has no value."""
+"""The benchmark's command-line flags and their values. A switch has the value None."""
 FILE_FLAGS = ("--trace", "--output")
 
 
 def settings_of(values: Mapping[str, Any]) -> Settings:
-    """From the benchmark's parsed options. A Domain checks some of them, which would be after the queue."""
+    """The benchmark's settings from its parsed options. What a Domain would check is checked before the queue."""
     names = [field.name for field in dataclasses.fields(Settings)]
     settings = Settings(**{name: values[name] for name in names if name in values})
     one_of("--device", settings.device, DEVICES)
@@ -62,12 +62,12 @@ class Campaign:
 
     @property
     def on_gpus(self) -> bool:
-        """Under Slurm, where they must be asked for."""
+        """Whether the jobs ask Slurm for GPUs."""
         return self.settings.device != "cpu" and self.site.gpus_per_node != 0
 
     @property
     def threads(self) -> int:
-        """The same for every shape, or a rank of a small job would have more cores than one of a large job."""
+        """Threads per rank. They are the same for every shape, so that the ranks of all jobs can be compared."""
         return self.settings.threads or 1
 
     @property

@@ -1,4 +1,4 @@
-"""Finding and checking the records in a folder. Only the keys that every record has are required."""
+"""The benchmark's runs in a folder of records, and the traits that decide which may be averaged or compared."""
 
 import functools
 import math
@@ -13,6 +13,11 @@ from oceanhalo.campaigns.folder import MANIFEST, JobFiles, Manifest, read_json, 
 from oceanhalo.campaigns.record import Keys, Record, record_or_fault
 from oceanhalo.campaigns.shape import Shape
 from oceanhalo.errors import InputError
+from oceanhalo.grid.grid import size_text
+
+_GPU_UUID = re.compile(r"\s*\b(GPU|MIG)-\S+$")
+Traits = dict[str, str]
+"""Facts of a run by name, as a report words them."""
 
 
 class Environment(Keys):
@@ -28,14 +33,12 @@ class Run:
     shape: Shape
     scaling: str
     environment: Environment
-    asked_tile: tuple[int, ...] = ()
+    asked_tile: tuple[int, ...]
 
     @functools.cached_property
     def hardware(self) -> tuple[str, ...]:
         """The kinds of device, without the GPUs' UUIDs."""
-        return tuple(
-            sorted({re.sub(r"\s*\b(GPU|MIG)-\S+$", "", each.device) or "GPU" for each in self.record.per_rank})
-        )
+        return tuple(sorted({_GPU_UUID.sub("", each.device) or "GPU" for each in self.record.per_rank}))
 
     @functools.cached_property
     def gpus(self) -> int:
@@ -45,6 +48,58 @@ class Run:
     def sharing(self) -> list[str]:
         ranks = len(self.record.per_rank)
         return self.record.sharing or [f"{ranks} ranks share {self.gpus} GPU(s)"] * (0 < self.gpus < ranks)
+
+    def size(self, scaling: str) -> str:
+        """The cells that this kind of scaling keeps fixed: the tile if it is weak, or else the grid."""
+        grid, layout = self.record.grid, [*self.record.layout, 1, 1]
+        if scaling != "weak" or self.asked_tile:
+            return size_text(self.asked_tile if scaling == "weak" else grid)
+        return "x".join(f"{cells / count:.12g}" for cells, count in zip(grid, layout, strict=False))
+
+    def work(self) -> Traits:
+        """What a run and its baseline must have in common, besides the size."""
+        record = self.record
+        return _known(
+            model=record.model,
+            dtype=record.dtype,
+            device=record.device,
+            hardware=" and ".join(self.hardware),
+            threads=record.threads if record.device == "cpu" else None,
+            oceanhalo=(record.versions or {}).get("oceanhalo"),
+        )
+
+    def settings(self) -> Traits:
+        """What should be the same throughout a campaign. One rank has no messages, and belongs to both scalings."""
+        record, modules, variables = self.record, self.environment.modules, self.environment.site_variables
+        assignments = " ".join(f"{name}={value}" for name, value in sorted((variables or {}).items()))
+        found = self.work() | _known(
+            MPI=record.mpi,
+            modules=None if modules is None else " ".join(modules) or "none",
+            variables=None if variables is None else assignments or "none",
+            steps=record.steps,
+            **{name: (record.versions or {}).get(name) for name in ("python", "numba", "cupy")},
+        )
+        if record.ranks > 1:
+            found |= _known(scaling=self.scaling, transport=record.transport, overlap=record.overlap)
+        return found | {"size": self.size(self.scaling)}
+
+    def choices(self) -> Traits:
+        """What is expected to change with the shape, but not between its repeats."""
+        return _known(layout=size_text(self.record.layout), steps_per_exchange=self.record.steps_per_exchange)
+
+    def traits(self) -> Traits:
+        return self.settings() | self.choices()
+
+    def identity(self) -> tuple[object, ...]:
+        """A key that is equal for runs that are repeats of each other."""
+        return self.shape, self.record.ranks, self.problem(), self.gpus, bool(self.sharing), *self.traits().items()
+
+    def problem(self) -> tuple[object, ...]:
+        return self.record.model, self.record.dtype, tuple(self.record.grid)
+
+
+def _known(**traits: object) -> Traits:
+    return {name.replace("_", " "): str(value) for name, value in traits.items() if value is not None}
 
 
 @dataclass
@@ -100,7 +155,7 @@ def _read_job(folder: Folder, job: JobFiles, manifest: Manifest | None) -> None:
 def _read_record(folder: Folder, file: Path, shape: Shape | None, manifest: Manifest | None) -> None:
     found, name = read_json(file), f"{shape}/{file.name}" if shape else file.name
     if shape is None and found is not None and not {"step_seconds", "per_rank"} & found.keys():
-        return  # a trace, or the doctor's findings
+        return  # a timeline from --trace, or the doctor's findings
     record = record_or_fault(found)
     if isinstance(record, str):
         folder.gaps.append(Gap(shape, "damaged record", f"{name} is left out ({record})"))
@@ -117,7 +172,7 @@ def _read_record(folder: Folder, file: Path, shape: Shape | None, manifest: Mani
 
 
 def _read_environment(file: Path) -> Environment | None:
-    """None if it is damaged. A record from bench --json has no such file."""
+    """A repeat's environment, or None if it is damaged. A record from bench --json has no such file."""
     try:
         return Environment.model_validate(read_json(file) if file.exists() else {})
     except ValidationError:
@@ -125,7 +180,7 @@ def _read_environment(file: Path) -> Environment | None:
 
 
 def _tuned_tile(record: Record, manifest: Manifest | None) -> tuple[int, ...]:
-    """The tile that was asked for. --tune fixes the grid, so calls a run strong, and may cut it another way."""
+    """The tile that a weak campaign with --tune asked for. Its records say strong, since --tune fixes the grid."""
     if manifest is None or manifest.scaling != "weak" or "--tune" not in manifest.flags:
         return ()
     return manifest.size if math.prod(record.grid) == record.ranks * math.prod(manifest.size) else ()
