@@ -14,7 +14,7 @@ import jinja2
 from oceanhalo.campaigns.campaign import FILE_FLAGS, Campaign, flag_words
 from oceanhalo.campaigns.folder import JobFiles
 from oceanhalo.campaigns.shape import Shape
-from oceanhalo.campaigns.site import is_one_line, split_directive
+from oceanhalo.campaigns.site import Site, is_one_line, split_directive
 from oceanhalo.errors import InputError, SetupError
 
 _LONG_NAMES = {"-A": "--account", "-p": "--partition", "-t": "--time", "-c": "--cpus-per-task", "-J": "--job-name"}
@@ -50,7 +50,7 @@ def script(campaign: Campaign, shape: Shape, here: bool = False) -> str:
     if "--output" in flags:  # a repeat that was cut short may have left it
         flags["--overwrite"] = None
     files = {flag: flags.pop(flag) for flag in FILE_FLAGS if flag in flags}
-    launcher = [_with_counts(word, shape) for word in (_local_launcher if here else _launcher)(campaign, shape)]
+    launcher = [_with_counts(word, shape) for word in (_local_launcher(site, shape) if here else _launcher(site))]
     variables = [word for name in site.environment for word in ("--variable", name)]
     return _TEMPLATES.get_template("job.sbatch.j2").render(
         shape=shape,
@@ -112,14 +112,13 @@ def _directive(option: str, value: object) -> str:
     return option + ("=" if option.startswith("--") else " ") + _quote(str(value).replace("\\", "\\\\"))
 
 
-def _launcher(campaign: Campaign, shape: Shape) -> list[str]:
+def _launcher(site: Site) -> list[str]:
     """The site's launcher, or srun. The mpich wheel needs PMI-2, or each rank would start as a job of its own."""
-    has_wheel = not campaign.site.python and any(metadata.distributions(name="mpich"))
-    return campaign.site.launcher or ["srun", *["--mpi=pmi2"] * has_wheel]
+    has_wheel = not site.python and any(metadata.distributions(name="mpich"))
+    return site.launcher or ["srun", *["--mpi=pmi2"] * has_wheel]
 
 
-def _local_launcher(campaign: Campaign, shape: Shape) -> list[str]:
-    site = campaign.site
+def _local_launcher(site: Site, shape: Shape) -> list[str]:
     if site.launcher and Path(site.launcher[0]).name.startswith(("mpirun", "mpiexec")):
         return site.launcher
     beside_python = shutil.which("mpirun", path=os.path.dirname(site.python or sys.executable))

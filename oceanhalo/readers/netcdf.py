@@ -88,7 +88,7 @@ def map_of(path: Path, data: Any, name: str, fixed: dict[str, int]) -> StoredMap
     if x.attrs.get("standard_name") == "grid_longitude":
         raise InputError(f"{label} is on a grid with a rotated pole. Regrid it to longitude and latitude first.")
     read = _Window(path, name, index, y.dims[0], x.dims[0], *_valid_range(array))
-    degrees, scales = zip(*(_horizontal_unit(each, label) for each in (x, y)), strict=True)
+    degrees, scales = zip(*map(_horizontal_unit, (x, y)), strict=True)
     along_x, along_y = (np.asarray(each.values, float) * scale for each, scale in zip((x, y), scales, strict=True))
     unit, sense = array.attrs.get("units") or None, str(array.attrs.get("positive", "")).lower()
     positive = sense if sense in ("up", "down") else None
@@ -122,7 +122,7 @@ class _Window:
 
 
 def _checked_system(data: Any, array: Any, x: Any, label: str) -> System | None:
-    degrees, length = _horizontal_unit(x, label)
+    degrees, length = _horizontal_unit(x)
     system, unread = _declared_system(data, array, str(x.name), length)
     if unread and not degrees:
         warn_once(f"{label} has a coordinate system that cannot be read ({unread}), so its scale is not checked")
@@ -169,7 +169,7 @@ def _coordinate(data: Any, array: Any, axis: str, label: str) -> Any:
     )
 
 
-def _horizontal_unit(line: Any, label: str) -> tuple[bool | None, float]:
+def _horizontal_unit(line: Any) -> tuple[bool | None, float]:
     """Whether a coordinate is in degrees, and its factor to metres."""
     unit = str(line.attrs.get("units", ""))
     if unit.lower().startswith("deg") or (not unit and str(line.name).lower().startswith(("lon", "lat"))):
@@ -188,7 +188,7 @@ def _old_gmt(path: Path, data: Any) -> StoredMap:
     )
     read = functools.partial(_old_gmt_window, path, width)
     unit = str(data["z_range"].attrs.get("units", "")) if "z_range" in data else ""
-    degrees, length = _horizontal_unit(data["x_range"], str(path))
+    degrees, length = _horizontal_unit(data["x_range"])
     known = unit if units.factor(unit, "length") else None
     return StoredMap(str(path), x * length, y[::-1] * length, read, degrees, known, length=length)
 
