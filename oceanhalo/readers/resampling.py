@@ -1,4 +1,4 @@
-"""From a file's samples to a model's cells, one axis at a time."""
+"""Weights that resample a map to a model's cells, one axis at a time."""
 
 from typing import Any, NamedTuple
 
@@ -6,21 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError
+from oceanhalo.readers.numerals import Floats
 
-Floats = NDArray[np.float64]
 _SLACK = 0.02
-"""Of a sample's width. Headers round their cell size, so a map that should reach an edge may just fall short."""
+"""The share of a sample's width by which a map may fall short of an edge, since headers round their cell size."""
 
 
 class Line(NamedTuple):
-    """Ascending places, and which of the file's rows or columns lies at each."""
+    """One axis of a map: its samples' positions, ascending, and which of the file's rows or columns lies at each."""
 
     places: Floats
     stored_at: NDArray[np.intp]
 
     @property
     def edges(self) -> Floats:
-        """A sample stands for all that is nearer to it than to the next."""
+        """The bounds of the samples' cells, halfway between samples."""
         around = np.pad(self.places, 1, mode="reflect", reflect_type="odd")
         return (around[:-1] + around[1:]) / 2
 
@@ -36,8 +36,8 @@ class Line(NamedTuple):
         kept = (edges[1:] > low + margin) & (edges[:-1] < high - margin)
         return Line(self.places[kept], self.stored_at[kept])
 
-    def turned_to(self, low: float, high: float) -> "Line":
-        """Longitudes, shifted by whole turns toward this range. A map of the whole globe goes on round."""
+    def wrapped_to(self, low: float, high: float) -> "Line":
+        """Longitudes, shifted by multiples of 360 toward this range. A global map is repeated to cover it."""
         places, edges = self.places, self.edges
         if edges[-1] - edges[0] < 360 - _SLACK * (edges[1] - edges[0]):
             return Line(places + 360 * round((low + high - places[0] - places[-1]) / 720), self.stored_at)
@@ -47,14 +47,15 @@ class Line(NamedTuple):
 
 
 def line_of(places: Floats, label: str, longitude: bool) -> Line:
+    """An axis from its coordinates in the file's order."""
     if len(places) < 2 or not np.isfinite(places).all():
         raise InputError(f"{label} needs two or more finite coordinates along each axis.")
     index = np.argsort(places, kind="stable")
     places, gaps = places[index], np.diff(places[index])
     # A map across the date line, in longitudes from -180 to 180, has a gap of most of the globe.
-    widest, round_the_back = int(np.argmax(gaps)), places[0] + 360 - places[-1]
-    if longitude and gaps[widest] > 10 * max(np.median(gaps), round_the_back) and round_the_back > -1e-9:
-        first = int(round_the_back < 1e-9)  # both -180 and 180
+    widest, wrap_gap = int(np.argmax(gaps)), places[0] + 360 - places[-1]
+    if longitude and gaps[widest] > 10 * max(np.median(gaps), wrap_gap) and wrap_gap > -1e-9:
+        first = int(wrap_gap < 1e-9)  # both -180 and 180
         places = np.concatenate([places[widest + 1 :], places[first : widest + 1] + 360])
         index = np.concatenate([index[widest + 1 :], index[first : widest + 1]])
     if not (np.diff(places) > 0).all():
@@ -65,7 +66,7 @@ def line_of(places: Floats, label: str, longitude: bool) -> Line:
 def weights(line: Line, centres: Floats, widths: Floats) -> Any:
     """A sparse matrix, [cell, sample]. Wide cells get the mean of what they overlap; narrow ones interpolate.
 
-    Either way a plane stays exactly that plane. A cell's weights do not depend on which other cells are asked for.
+    Both reproduce a linear function exactly. A cell's weights do not depend on which other cells are asked for.
     """
     from scipy.sparse import csr_array
 
@@ -82,11 +83,11 @@ def weights(line: Line, centres: Floats, widths: Floats) -> Any:
     overlap = np.maximum(np.minimum(edges[sample + 1], high[cell]) - np.maximum(edges[sample], low[cell]), 0)
     share = np.where(wide[cell], overlap + 1e-300, 1.0)
     share /= np.add.reduceat(share, starts[:-1])[cell]
-    # Lean on the two end samples until the weights' centre is the cell's.
-    lean = -np.add.reduceat(share * (places[sample] - centres[cell]), starts[:-1]) / (places[last] - places[first])
-    share[starts[:-1]] -= lean
-    share[starts[1:] - 1] += lean
-    # A sample that counts only through round-off must not count at all, for it may be a hole.
+    # Shift weight between the two end samples until the weights' centroid is the cell's centre.
+    shift = -np.add.reduceat(share * (places[sample] - centres[cell]), starts[:-1]) / (places[last] - places[first])
+    share[starts[:-1]] -= shift
+    share[starts[1:] - 1] += shift
+    # Drop weights that are only round-off, since such a sample may be a hole.
     share[abs(share) < 1e-7] = 0
     share /= np.add.reduceat(share, starts[:-1])[cell]
     matrix = csr_array((share, sample, starts), shape=(len(centres), len(places)))

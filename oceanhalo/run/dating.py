@@ -21,7 +21,9 @@ def line_up(model: Model, output: Output | None) -> None:
     start = None if output is None or output.start_date is None else instant(output.start_date)
     series = core_of(model).series()
     for name, each in series.items():
-        if core_of(each).start_is_a_runs and (model not in _dated if start is None else core_of(each).start != start):
+        if core_of(each).start_came_from_run and (
+            model not in _dated if start is None else core_of(each).start != start
+        ):
             raise InputError(_taken(name, each, start))
         if start is None:
             require_start(each)
@@ -31,7 +33,7 @@ def line_up(model: Model, output: Output | None) -> None:
     for each in series.values():
         if core_of(each).start is None and core_of(each).dates is not None:
             count_from(each, start)
-            core_of(each).start_is_a_runs = True
+            core_of(each).start_came_from_run = True
     sources = {name: core_of(each).start for name, each in series.items()}
     sources |= {window.name: core_of(window.series).start for window in core_of(model).windows}
     for name, own in sources.items():
