@@ -47,7 +47,7 @@ class CustomCase(ModelCase):
         super().__init__(model, min(steps), {})
 
     def reset(self) -> None:
-        """From a second model, made for the moment, so that no copy of the start counts in the peak memory."""
+        """Copy the start from a second model, made for the moment, so that it does not count in the peak memory."""
         domain = self.model.domain
         if self.model.steps:
             options = {"layout": domain.layout, "device": domain.device, "dtype": domain.dtype}

@@ -17,7 +17,7 @@ _WAITING = ("post", "wait")
 
 
 class ExchangeOff:
-    """For a Model's stencils, which can run with no exchange. The results are then wrong."""
+    """The meter for a Model's stencils, which can run with no exchange, to wrong results."""
 
     def __init__(self, case: ModelCase, steps: int) -> None:
         self._case, self._steps, self._context = case, steps, core_of(case.domain).context
@@ -51,7 +51,7 @@ class ExchangeOff:
 
 
 class WaitsOff:
-    """For a case that needs its messages, as particles do to stay in their tiles. Their time is taken off."""
+    """The meter for a case that needs its messages, as particles do. It takes their time off instead."""
 
     def __init__(self, case: Case, steps: int) -> None:
         self._case, self._steps = case, steps

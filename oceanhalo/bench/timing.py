@@ -15,7 +15,7 @@ clock = time.perf_counter
 
 
 def seconds_per_step(case: Case, steps: int) -> float:
-    """On this rank. The ranks start together, and the device is idle at both ends."""
+    """This rank's time for a step. The ranks start together, and the device is idle at both ends."""
     domain = case.domain
     case.before_sample()
     domain.synchronize()
@@ -28,7 +28,7 @@ def seconds_per_step(case: Case, steps: int) -> float:
 
 
 def warm_up(case: Case, steps: int) -> None:
-    """Past the stepper's start, and until each plan is compiled and, on a GPU, captured in each rotation."""
+    """Run past the stepper's start, until each plan is compiled and, on a GPU, captured in each rotation."""
     for _ in range(2 if case.domain.device == "cpu" else 5):
         case.advance(steps)
 

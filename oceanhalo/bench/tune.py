@@ -31,7 +31,7 @@ class Trial(NamedTuple):
 
 
 def tune(settings: Settings, comm: Communicator, report: Callable[[Trial], None]) -> Trial:
-    """On the grid that the settings give. What they fix stays fixed. Collective."""
+    """The fastest choices for the settings' grid. What the settings fix stays fixed. Collective."""
     domain = settings.domain(comm)
     cells, periodic = domain.grid.shape[::-1], [axis.periodic for axis in domain.grid.axes.values()]
     layouts = sorted(splits(comm.size, len(cells)), key=lambda counts: cut_area(cells, periodic, counts))

@@ -35,7 +35,7 @@ def campaign(
 
 
 def _flags(context: Context, values: Mapping[str, Any]) -> dict[str, str | None]:
-    """Those that differ from the defaults, as a command line has them."""
+    """The benchmark's flags that differ from the defaults, as a command line has them."""
     flags: dict[str, str | None] = {}
     for option in context.command.params:
         value = values.get(option.name or "", option.default)

@@ -51,6 +51,6 @@ def _print_text(findings: list[Finding]) -> None:
 
 
 def _ranges(numbers: list[int]) -> str:
-    """As 0-3,8."""
+    """Numbers as runs, such as 0-3,8."""
     runs = [[n for _, n in run] for _, run in itertools.groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
     return ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)

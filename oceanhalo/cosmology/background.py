@@ -65,7 +65,7 @@ class LinearSpectrum:
         return wanted
 
     def fingerprint(self) -> str:
-        """It is rounded, since logarithms differ between machines in their last bit."""
+        """A summary for a resumed run to compare. It is rounded, since logarithms differ in their last bit."""
         return f"{len(self._log_k)} rows, mean ln k {self._log_k.mean():.7f}, ln P {self._log_power.mean():.7f}"
 
 
@@ -139,7 +139,7 @@ class Cosmology(Settled):
 
     @property
     def sigma8(self) -> float | None:
-        """As given, or else the table's own if it is wide enough to tell."""
+        """sigma8 as given, or else the table's own if it is wide enough to tell."""
         return core_of(self).sigma8
 
     def hubble(self, a: ArrayLike) -> Any:
@@ -165,7 +165,7 @@ class Cosmology(Settled):
 
 
 def step_factors(cosmology: Cosmology, start: float, end: float) -> tuple[float, float, float]:
-    """FastPM's for a kick, a drift and a kick, with which a linear wave grows exactly however long the step."""
+    """FastPM's factors for a kick, a drift and a kick, with which a linear wave grows exactly in any step."""
     times = np.array([start, (start + end) / 2, end])
     growth = cosmology.growth(times)
     momentum = times**2 * cosmology.hubble(times) * cosmology.growth_rate(times) * growth

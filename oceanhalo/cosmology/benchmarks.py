@@ -28,7 +28,7 @@ class Universe(SpectralCase):
         self.model = ParticleMesh(domain, Cosmology(**COSMOLOGY))
 
     def reset(self) -> None:
-        """With the first force, so that each step of a sample has exactly one."""
+        """Start anew and find the first force, so that each step of a sample finds exactly one."""
         if self.model.steps or core_of(self.model).a is None:
             self.model.start(FIRST_A, seed=self.seed)
             with core_of(self.model).turn:

@@ -7,8 +7,7 @@ import numpy as np
 
 from oceanhalo.cosmology.particle_mesh import ParticleMesh, bytes_per_particle, take_step
 from oceanhalo.cosmology.recorder import Found, UniverseRecorder
-from oceanhalo.cosmology.schema import NBodyRunFile
-from oceanhalo.cosmology.timetable import Timetable
+from oceanhalo.cosmology.run_file import NBodyRunFile, Timetable
 from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import InputError
 from oceanhalo.faces import core_of

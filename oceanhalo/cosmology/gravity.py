@@ -30,7 +30,7 @@ def _differences(mesh: Any, along_x: Any, along_y: Any, along_z: Any) -> dict[st
 
 
 class Gravity:
-    """Its fields are on the nodes, at the cells' low corners. `mesh` holds the source, and is used up."""
+    """The force solver. Its fields are on the cells' low corners. `mesh` holds the source, and is used up."""
 
     def __init__(self, domain: Domain, gradient: str) -> None:
         self.domain, self.gradient, self.context = domain, gradient, core_of(domain).context

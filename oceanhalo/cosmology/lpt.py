@@ -70,7 +70,7 @@ def _combine(lattice: Gravity, particles: ParticlesCore, cosmology: Cosmology, a
 
 
 def _slabs(lattice: Gravity) -> Iterator[tuple[Box, list[NDArray[Any]]]]:
-    """In the grid's indices, with the force's three components there."""
+    """Slabs of the tile in the grid's indices, with the force's three components there."""
     context = lattice.context
     for slab in context.tile.cells.slabs(SLAB_ENTRIES // 4):
         parts = (context.device.read(stored_of(field).buffer.view(slab)) for field in lattice.force)

@@ -54,7 +54,7 @@ class ParticleMeshCore:
         return [paint, *self.gravity.solve(self.per_mean), note]
 
     def kick(self, factor: float) -> list[Operation]:
-        """By this factor and the closing kick's."""
+        """Kick the momenta by this factor plus the last step's closing one."""
         kick = self.particles.kick([*map(stored_of, self.gravity.force)], MOMENTA, self.closing_kick, factor)
         note = Operation(functools.partial(setattr, self, "closing_kick", 0.0))
         return [*self.solve(), in_phase(self.context, "readout", kick), note]
@@ -83,7 +83,7 @@ class ParticleMesh(Settled, Unpicklable):
         context.storage.require_room(math.ceil(needed / context.storage.field_bytes))
         gravity = Gravity(domain if self.mesh == 1 else _refined(domain), gradient)
         self.particles = Particles(gravity.domain, attributes=dict.fromkeys(MOMENTA, 0.0))
-        """On the force mesh's domain. Their momenta are px, py and pz."""
+        """The particles, on the force mesh's domain. Their momenta are px, py and pz."""
         self.steps = 0
         self._oh_core = ParticleMeshCore(gravity, core_of(self.particles))
 
@@ -100,7 +100,7 @@ class ParticleMesh(Settled, Unpicklable):
     ) -> None:
         """Put a particle on each node, and displace them to scale factor `a` by LPT of this order.
 
-        delta            the linear overdensity today at the nodes, given as a field starts
+        delta            the linear overdensity today at the nodes, as `Field.set` takes it
         seed             draws that from the cosmology's spectrum instead, alike on any layout
         fixed_amplitude  each drawn mode has exactly the spectrum's power, and only its phase is random
         """
@@ -147,19 +147,19 @@ class ParticleMesh(Settled, Unpicklable):
 
     @in_turn
     def momenta(self) -> NDArray[Any] | None:
-        """Likewise a^2 (dx/dt) / H0, in Mpc/h."""
+        """Rows of a^2 (dx/dt) / H0 in Mpc/h, ordered as the positions, on rank 0. None elsewhere."""
         columns: list[Any] = [_started(self).gather(name) for name in MOMENTA]
         return None if self.domain.rank else np.column_stack(columns)
 
     @in_turn
     def velocities(self) -> NDArray[Any] | None:
-        """Likewise the peculiar velocities, in km/s."""
+        """Rows of the peculiar velocities in km/s, ordered as the positions, on rank 0. None elsewhere."""
         momenta = self.momenta()
         return None if momenta is None else momenta * (100 / self.a)
 
     @in_turn
     def density(self) -> Field:
-        """Over its mean, on the force mesh's nodes. The field is valid until the model's next call."""
+        """The density over its mean, on the force mesh's nodes. The field is valid until the model's next call."""
         gravity = core_of(self).gravity
         _started(self).paint(gravity.mesh)
         gravity.domain.apply(_scaled, by=core_of(self).per_mean)
@@ -197,7 +197,7 @@ def _transform_density(lattice: Gravity, delta: Any) -> None:
 
 
 def take_step(model: ParticleMesh, end: float) -> None:
-    """To this scale factor. The momenta lag until the next step, or until `close_kick`. Collective."""
+    """Step to this scale factor. The momenta lag until the next step, or until `close_kick`. Collective."""
     core = core_of(model)
     with core.turn:
         opening, drift, closing = step_factors(model.cosmology, model.a, end)

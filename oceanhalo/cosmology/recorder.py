@@ -8,7 +8,7 @@ from pathlib import Path
 
 from oceanhalo.cosmology import files, measurements, snapshots
 from oceanhalo.cosmology.particle_mesh import ParticleMesh
-from oceanhalo.cosmology.timetable import Timetable
+from oceanhalo.cosmology.run_file import Timetable
 from oceanhalo.errors import InputError, SetupError
 from oceanhalo.faces import core_of
 from oceanhalo.files import whole_file, write_whole
@@ -49,9 +49,9 @@ class UniverseRecorder:
             self._settings["the table in cosmology.spectrum"] = core_of(timetable.cosmology).spectrum.fingerprint()
         self._attributes = {"settings": json.dumps(self._settings), "run_file": run_file.resolved_text(timetable.case)}
         self._measured: list[measurements.Measurement] = []
-        """At the start, at each snapshot, and at the end."""
+        """What was measured at the start, at each snapshot, and at the end."""
         self._sums: dict[str, int] = {}
-        """Of the snapshots that are written, by their scale factors."""
+        """The sums of the snapshots that are written, by their scale factors."""
 
     def paths(self) -> list[Path]:
         return [self._checkpoint, self.path, *self._snapshots.values(), self._table, self._picture]

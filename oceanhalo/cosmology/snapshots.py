@@ -31,7 +31,7 @@ from oceanhalo.version import versions
 KIND = "snapshot"
 KPC_PER_MPC = 1000.0
 _CRITICAL_DENSITY = 27.7536627
-"""In 1e10 solar masses / h for each (Mpc/h)^3."""
+"""The critical density, in 1e10 solar masses / h for each (Mpc/h)^3."""
 _UNITS = {"UnitLength_in_cm": 3.085677581e21, "UnitMass_in_g": 1.98841e43, "UnitVelocity_in_cm_per_s": 1e5}
 _REMEDY = "Use a whole snapshot of oceanhalo's, or compute the run again."
 _IDS = "PartType1/ParticleIDs"
@@ -100,7 +100,7 @@ def write(
 
 
 def is_intact(comm: Communicator, path: Path, total: int | None) -> bool:
-    """For one with no exact state. `total` is what `write` returned, if that is known. Collective."""
+    """Check a snapshot that has no exact state. `total` is what `write` returned, if that is known. Collective."""
 
     def extents() -> list[Extent]:
         with opened(path, KIND) as file:

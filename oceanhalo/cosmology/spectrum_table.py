@@ -14,7 +14,7 @@ _TRANSFER_NAME = re.compile(r"\b(\d+:)?(cdm|baryon|photon|d_cdm|d_b|d_tot|-?t_\w
 _SPECTRUM_NAME = re.compile(r"\bP\s*\(k|\bpower", re.IGNORECASE)
 _NUMBER = r"(\d+\.?\d*(?:e[+-]?\d+)?)"
 _STATED_REDSHIFT = re.compile(rf"P\(k\) at redshift\s+z\s*=\s*{_NUMBER}", re.IGNORECASE)
-"""As CLASS puts it."""
+"""The line in which CLASS states a table's redshift."""
 _ANY_REDSHIFT = re.compile(rf"\b(?:z|z_pk|redshift)\s*[=:]\s*{_NUMBER}", re.IGNORECASE)
 _UNIT = re.compile(r"\b(?:k|P|P\(k\))\s*(?:in\b|[\[(/])((?:Mpc|h|[\d ^*/{}()⁻¹³-])+)", re.IGNORECASE)
 
@@ -71,7 +71,7 @@ def _two_columns(path: Path, table: Table) -> Floats:
 
 
 def _require_shape(path: Path, k: Floats, power: Floats) -> None:
-    """On scales beyond the turnover, at k near 0.015, a spectrum rises nearly as k. After it, it falls."""
+    """Refuse a table that is no spectrum. That rises nearly as k up to its turnover near 0.015, and then falls."""
     if k[0] > 0.002 or k[-1] < 0.1:
         return
     ends = np.interp(np.log2([[k[0], 2 * k[0]], [k[-1] / 2, k[-1]]]), np.log2(k), np.log2(power))

@@ -77,7 +77,7 @@ def kernel_of(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any
 
 
 def fingerprint(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any]) -> str:
-    """Of what a stencil computes, with the numbers that it takes from outside."""
+    """A hash of what a stencil computes, with the numbers that it takes from outside."""
     results = trace(catalogue, stencil, spelled_out(keywords))
     return graph.fingerprint({name: core_of(as_number(value)).ref for name, value in results.items()})
 

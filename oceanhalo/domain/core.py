@@ -123,7 +123,7 @@ class DomainCore:
         return [fields[name] for name in sorted(fields) if not fields[name].constant]
 
     def _drop_traces(self, names: set[str]) -> None:
-        """Those that fields of these names bear on."""
+        """Forget the traced programs and derived quantities that depend on fields of these names."""
         self.programs = {key: each for key, each in self.programs.items() if not names & each.names}
         for key, core in [(key, core_of(each)) for key, each in self._derived.items()]:
             if names & _names([core.stencil], core.keywords, core.program):

@@ -90,10 +90,12 @@ class Domain(Settled, Unpicklable):
 
     @property
     def rank(self) -> int:
+        """This process's number among the domain's ranks, from 0."""
         return core_of(self).comm.rank
 
     @property
     def ranks(self) -> int:
+        """How many processes share the domain."""
         return core_of(self).comm.size
 
     @property
@@ -103,23 +105,27 @@ class Domain(Settled, Unpicklable):
 
     @property
     def device(self) -> str:
-        """ "cpu" or "gpu"."""
+        """Where the fields are: "cpu" or "gpu"."""
         return core_of(self).device.kind
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The type of every field's values."""
         return core_of(self).device.dtype
 
     @property
     def transport(self) -> str:
+        """The name of the one in use, never "auto"."""
         return core_of(self).context.transport.name
 
     @property
     def threads(self) -> int:
+        """This rank's threads."""
         return core_of(self).device.threads
 
     @property
     def fields(self) -> Mapping[str, Field]:
+        """The fields by name, as a read-only mapping."""
         return MappingProxyType(core_of(self).catalogue.fields)
 
     def __getitem__(self, name: str) -> Field:
@@ -206,7 +212,7 @@ class Domain(Settled, Unpicklable):
 
     def trace(self, path: str | os.PathLike[str]) -> contextlib.AbstractContextManager[None]:
         """Write the phases of all ranks in a `with` block as one Chrome trace, which Perfetto opens."""
-        return profiling.trace(core_of(self).context, path)
+        return profiling.profiled(core_of(self).context, path)
 
     @in_turn
     def synchronize(self) -> None:

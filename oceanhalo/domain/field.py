@@ -35,7 +35,7 @@ class FieldCore(QuantityCore):
         return self._term
 
     def view(self, box: Box) -> Array:
-        """With the grid's own axes."""
+        """A view of a box of the buffer, without the axes that the field does not vary along."""
         view = self.stored.buffer.view(box)[tuple(slice(None) if along else 0 for along in self.kind.varies)]
         if self.kind.constant and isinstance(view, np.ndarray):
             view.flags.writeable = False
@@ -92,7 +92,7 @@ class Field(Quantity):
 
     @property
     def data(self) -> Array:
-        """Likewise, with the ghosts that `halo=` asked for on every side."""
+        """The same view as `interior`, with the ghosts that `halo=` asked for on every side."""
         core = core_of(self)
         return core.view(core.owned.grown(core.halo))
 
@@ -109,7 +109,7 @@ class Field(Quantity):
 
     @in_turn
     def set(self, values: Any) -> None:
-        """From a number, an array of the whole grid, a function of the axes, a map, or another field. Collective."""
+        """Give it new values: a number, an array of the whole grid, a function of the axes, a map or a field."""
         core = core_of(self)
         if self.name in core.halos.in_flight:
             raise InputError(f"Field {self.name} cannot be set while it is being exchanged.")

@@ -1,4 +1,4 @@
-"""All ranks' timelines as one Chrome trace."""
+"""Profiling: all ranks' timelines as one file in Chrome's trace format."""
 
 import contextlib
 import json
@@ -37,7 +37,7 @@ def recording(context: Context) -> Iterator[Timeline]:
 
 
 @contextlib.contextmanager
-def trace(context: Context, path: str | os.PathLike[str]) -> Iterator[None]:
+def profiled(context: Context, path: str | os.PathLike[str]) -> Iterator[None]:
     comm = context.comm
     comm.on_root(lambda: require_writable(Path(path)), "starting a trace")
     context.device.synchronize()

@@ -14,13 +14,12 @@ from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.reach import Reach
 from oceanhalo.domain import trials
 from oceanhalo.domain.catalogue import Catalogue
-from oceanhalo.domain.choosing import Choice
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.halo.exchange import constant_depths
 from oceanhalo.domain.operation import Operation
 from oceanhalo.domain.plan import Plan
 from oceanhalo.domain.storage import StoredField
-from oceanhalo.domain.variants import Variant
+from oceanhalo.domain.variants import Choice, Variant
 from oceanhalo.grid.box import Index
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.scalars import PerStep, ScalarTable, scalar_value
@@ -78,7 +77,7 @@ class Program:
 
     @functools.cached_property
     def fingerprint(self) -> list[str]:
-        """Of the arithmetic, and of the fields that it reads and writes."""
+        """Hashes of the arithmetic, and of the fields that it reads and writes."""
         results = ({kind.name: value for kind, value in kernel.results.items()} for kernel in self.kernels)
         return [graph.fingerprint(each) for each in results]
 
@@ -149,7 +148,7 @@ class Program:
         storage.rotate(fields, [buffers[slot] for slot in plan.afterwards])
 
     def _scalars(self, steps: int, keywords: Mapping[str, Any]) -> NDArray[Any]:
-        """One row for each step, or one for all."""
+        """The table of the kernels' scalars: one row for each step, or one for all."""
         given = tuple(keywords.values())
         if self._given is None or not all(map(operator.is_, given, self._given)):
             values = {name: scalar_value(name, v, steps) for name, v in keywords.items() if not isinstance(v, Field)}

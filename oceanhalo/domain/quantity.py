@@ -32,7 +32,7 @@ REDUCTIONS: dict[str, tuple[int, Callable[[summary.Summary], float | int]]] = {
     "max": (summary.RANGE, lambda found: found.range[1]),
     "checksum": (summary.HASH, lambda found: found.hashed),
 }
-"""By the name of its method: what a device must collect, and the answer in that."""
+"""For each reduction, by its method's name: what a device must collect, and how to get the answer from that."""
 
 
 _MOST_DRAWN = 2**22
@@ -45,7 +45,7 @@ class QuantityCore(ABC):
     def __init__(self, halos: Halos) -> None:
         self.halos, self.context, self.turn = halos, halos.context, halos.context.turn
         self.reductions: dict[Any, Reduction] = {}
-        """Those that begin with this quantity, ready to run again."""
+        """The compiled reductions that begin with this quantity, ready to run again."""
 
     @abstractmethod
     def reading(self) -> contextlib.AbstractContextManager[StoredField]:
@@ -53,7 +53,7 @@ class QuantityCore(ABC):
 
     @abstractmethod
     def term(self) -> Term:
-        """It, as a part of a reduction."""
+        """This quantity as a term of a reduction."""
 
     def fingerprint(self) -> object:
         """What tells it from other quantities, alike on all ranks."""
@@ -105,7 +105,7 @@ class Quantity(Settled, Unpicklable):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of the whole grid's array: [z, y, x]."""
+        """The shape of the whole grid's array: [z, y, x]."""
         core = core_of(self)
         return visible_shape(whole_shape(core.context.grid, core.kind), core.kind)
 
@@ -156,7 +156,7 @@ class Quantity(Settled, Unpicklable):
         )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        """Only as an object, as in an array of fields for a stencil."""
+        """NumPy may hold it as an object, as in an array of fields for a stencil, but never as numbers."""
         if not (is_entry_in_use(self) if dtype is None else np.dtype(dtype) == object):
             raise InputError(
                 f"{self.name} is split over the ranks, and is no array. Use gather() for the whole of it on rank 0, or "
@@ -176,14 +176,14 @@ class Quantity(Settled, Unpicklable):
 
 
 def coordinates(quantity: Quantity, stride: int) -> dict[str, NDArray[Any]]:
-    """Of every stride-th entry, along each axis that it varies along, in the arrays' order."""
+    """The coordinates of every stride-th entry, by axis, in the arrays' order."""
     core = core_of(quantity)
     axes = {name: core.context.grid.axes[name] for name, along in zip(AXES, core.kind.varies, strict=True) if along}
     return {name: (axis.faces if name in quantity.stagger else axis.centres)[::stride] for name, axis in axes.items()}
 
 
 def reduced(wanted: Sequence[tuple[Quantity, str]]) -> list[Any]:
-    """For quantities of one domain, each with the name of a reduction. Collective."""
+    """The results of several reductions, each given as a quantity of one domain and a method's name. Collective."""
     if not wanted:
         return []
     cores, modes = [core_of(quantity) for quantity, _ in wanted], [REDUCTIONS[name][0] for _, name in wanted]

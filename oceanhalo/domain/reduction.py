@@ -21,7 +21,7 @@ from oceanhalo.stencils.graph import FieldType, Ref
 from oceanhalo.stencils.scalars import ScalarTable
 
 _MOST_VALUES = 8
-"""In one pass. Each takes a GPU's registers, and a CPU's first cache."""
+"""The most values that one pass reduces. Each takes room in a GPU's registers, or a CPU's first cache."""
 _MOST_KEPT = 16
 
 
@@ -45,7 +45,7 @@ Renames = tuple[tuple[int, str, str], ...]
 def summarise(
     halos: Halos, kept: dict[Any, "Reduction"], terms: Sequence[Term], modes: Sequence[int], what: str
 ) -> list[Summary]:
-    """Of each term over the whole grid. `kept` holds the reductions that are ready to run again. Collective."""
+    """Summarise each term over the whole grid. `kept` holds the reductions that are compiled already. Collective."""
     fields = list(dict.fromkeys([field for term in terms for field in term.fields]))
     context, (scalars, renames) = halos.context, _merged_scalars(terms)
 
@@ -128,7 +128,7 @@ class Reduction:
             self._exchange = Pass(context, needs, len(slots), f"the exchange for {names}")
 
     def _shape_of(self, term: Term) -> Shape:
-        """Of the fields that are read with strides."""
+        """The shape of the buffers that a term reads with strides."""
         alike = (self._shapes[field.kind] for field in term.fields if field.kind.varies == term.kind.varies)
         return next(alike, None) or self._context.storage.shape(term.kind.varies)
 

@@ -40,7 +40,7 @@ class Buffer:
         self._array = array.reshape(shape.box.shape)
         self._bytes = range(start, start + shape.box.size * itemsize)
         self.address = start - dot(shape.box.lo, shape.strides) * itemsize
-        """Of the tile's first cell."""
+        """The address of the tile's first cell."""
 
     def holds(self, values: Any) -> bool:
         """Whether an array is a view of this buffer."""
@@ -78,7 +78,7 @@ class Storage:
         self._tile, self._placement, self._device = tile, placement, placement.device
         self.axes: Index = tuple(int(name in tile.grid.axes) for name in AXES)
         self.padding: Index = self.axes
-        """What every new buffer has, on every rank alike. It only grows."""
+        """The padding of every new buffer, alike on all ranks. It only grows."""
         self.spares: list[Buffer] = []
         self.epoch = 0
         """Rises when a plan must look at its fields again: for their padding, or for a constant's ghosts."""

@@ -8,7 +8,6 @@ from oceanhalo.devices.device import Device
 from oceanhalo.notices import say
 
 Result = TypeVar("Result")
-PHASES = ("pack", "post", "interior", "wait", "unpack", "rim")
 
 
 class Span(NamedTuple):
@@ -20,7 +19,7 @@ class Span(NamedTuple):
 
 
 class Timeline:
-    """On a GPU a phase is timed by events on its own stream, and is an NVTX range too."""
+    """Times the phases of each step. On a GPU it uses events on the phase's own stream, and marks NVTX ranges."""
 
     def __init__(self, device: Device, *, keep: bool = True, log_as: int | None = None) -> None:
         self._device, self._keep, self._rank = device, keep, log_as

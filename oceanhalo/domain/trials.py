@@ -30,7 +30,7 @@ _TURNS = 3
 def fastest(
     context: Context, variants: Sequence[Variant], buffers: Mapping[FieldType, Buffer], scalars: NDArray[Any]
 ) -> list[Variant]:
-    """In order of their time for a step on the slowest card. One rank times each kind of card. Collective."""
+    """The variants, fastest first, by the slowest card. One rank times each kind of card. Collective."""
     comm, names = context.comm, [seat.name for seat in context.placement.seats]
     context.device.synchronize()  # with NCCL that uses MPI, which the block below must not
     seconds = [0.0] * len(variants)
@@ -61,7 +61,7 @@ class _Trial:
         self._copies: list[Buffer] = []
 
     def seconds(self, variant: Variant) -> float:
-        """For one step, as it was remembered or as it is now."""
+        """The time of one step of a variant, from the cache or else measured now."""
         device = self._context.device
         sources = [device.source(kernel) for kernel in variant.kernels]
         key = repr((device.name, self._cells.hi, sources))
@@ -107,7 +107,7 @@ class _Trial:
 
 
 def _remembered(path: Path) -> float | None:
-    """None if the file is missing or damaged."""
+    """The seconds kept in this file, or None if it is missing or damaged."""
     try:
         seconds = float(json.loads(path.read_text(encoding="utf-8"))["seconds"])
     except (OSError, ValueError, KeyError, TypeError):

@@ -42,14 +42,17 @@ class Axis(Settled):
 
     @property
     def uniform(self) -> bool:
+        """Whether all cells have one width."""
         return core_of(self) is None
 
     @property
     def length(self) -> float:
+        """From the lower bound to the upper, in the axis's units."""
         return self.bounds[1] - self.bounds[0]
 
     @property
     def centres(self) -> Floats:
+        """The cells' centres, in the axis's units."""
         return positions_along(self, 0, self.cells, staggered=False)
 
     @property
@@ -59,6 +62,7 @@ class Axis(Settled):
 
     @property
     def widths(self) -> Floats:
+        """The cells' widths, in the axis's units."""
         return spacings_along(self, 0, self.cells, staggered=False)
 
     def _oh_why_fixed(self, name: str, value: Any) -> str | None:

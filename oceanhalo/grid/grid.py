@@ -38,6 +38,7 @@ class Grid(Settled):
 
     @property
     def cells(self) -> int:
+        """The number of cells in all."""
         return math.prod(cell_counts(self))
 
     def _oh_why_fixed(self, name: str, value: Any) -> str | None:
@@ -76,7 +77,7 @@ def index_from(grid: Grid, x_first: Sequence[int], missing: int) -> Index:
 
 
 def index_text(grid: Grid, index: Index) -> str:
-    """As in 4096x256."""
+    """An index as users write it, x first: 4096x256."""
     return size_text(own_axes(grid, index)[::-1])
 
 
@@ -88,7 +89,7 @@ def axis_flags(grid: Grid, what: str, names: Any) -> Index:
 
 
 def metres_per_unit(grid: Grid, axis: str) -> float:
-    """On a sphere, in a degree at the equator."""
+    """The metres in one unit of a coordinate: 1, or on a sphere those in a degree at the equator."""
     return 1.0 if grid.radius is None or axis == "z" else math.radians(grid.radius)
 
 

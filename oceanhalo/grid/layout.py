@@ -46,7 +46,7 @@ class Layout:
         return z, y, x - self.wraps
 
     def wrapping(self, widest: int) -> "Layout":
-        """With `wraps`, if its rows can and are no longer than this."""
+        """This layout with `wraps` set, if its rows are periodic, uncut and at most `widest` cells long."""
         x = three_axes(self.grid)[2]
         can = x.periodic and self.counts[2] == 1 and len(self.grid.axes) > 1
         return replace(self, wraps=can and x.cells <= widest)

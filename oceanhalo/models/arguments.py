@@ -19,7 +19,7 @@ _PLACE = re.compile(r"([xyz]|lon|long|longitude|lat|latitude|easting|northing)s?
 
 
 def _first_parameter(function: Any) -> str:
-    """Of a function that the user wrote. np.cos and a spline call their argument x, whatever it is."""
+    """The first parameter's name, if the user wrote the function. np.cos and a spline call any argument x."""
     written = inspect.isfunction(function) or inspect.ismethod(function) or isinstance(function, functools.partial)
     inner = getattr(function, "func", function)
     if not written or str(getattr(inner, "__module__", "")).partition(".")[0] in ("numpy", "scipy", "math"):
@@ -39,7 +39,7 @@ def require_takes_time(what: str, value: Any) -> None:
 
 
 def warn_if_of_place(what: str, value: Any, why_not: str, rank: int) -> None:
-    """For a value that is called with the time, whatever its parameter is named."""
+    """Warn of a function that will be called with the time, but whose parameter is named like a coordinate."""
     if rank == 0 and _PLACE.fullmatch(name := _first_parameter(value)):
         warn_once(
             f"{what} is a function of {name}, but is called with the time in seconds, not with a place. "
@@ -48,7 +48,7 @@ def warn_if_of_place(what: str, value: Any, why_not: str, rank: int) -> None:
 
 
 def warn_of_misses(series: Mapping[str, Series], began: float, until: float, *, may_go_on: bool) -> None:
-    """Of series that lie wholly outside a run. If it may go on, one that is less far ahead than it is long may not."""
+    """Warn of series wholly outside a run. If it may go on, a series within its own length of the end is let pass."""
     for name, each in series.items():
         first, last = each.times[0], each.times[-1]
         if began < until and (last <= began or first >= until + may_go_on * (last - first)):

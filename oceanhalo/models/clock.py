@@ -38,7 +38,7 @@ class Clock:
         self.count, self.steps, self.gaps = self.count + steps, self.steps + steps, gaps
 
     def steps_to(self, time: float, dt: float) -> float:
-        """Counted from `start`, so that it does not depend on how the steps were split."""
+        """How many steps of dt reach a time. It counts from `start`, so that how calls were split does not matter."""
         return (time - self.start) / dt - self.count if dt == self.dt else (time - self.time) / dt
 
     def state(self) -> dict[str, Any]:

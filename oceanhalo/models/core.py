@@ -20,16 +20,16 @@ from oceanhalo.faces import core_of
 from oceanhalo.models import arguments
 from oceanhalo.models.clock import Clock
 from oceanhalo.models.descriptions import OutputDescription
+from oceanhalo.models.forcing import Window
 from oceanhalo.models.restart import Restart
 from oceanhalo.models.steppers import Evaluation, Gaps, Stepper
 from oceanhalo.models.stepping import STEP_END, WEIGHT, Parts, stepping
-from oceanhalo.models.window import Window
 from oceanhalo.readers.series import Series
 from oceanhalo.stencils.scalars import PerStep, per_step, scalar_value
 from oceanhalo.stencils.stencil import Stencil, stencil
 
 _MOST_STEPS = 5040
-"""In one apply whose scalars vary. Every usual number of steps for each exchange divides it."""
+"""The most steps in one table of varying scalars. Every usual number of steps for each exchange divides it."""
 
 
 StableStep = float | Callable[[], float] | None
@@ -56,7 +56,7 @@ class ModelCore:
         self.clock, self.scalars, self.scheme, self._stable_step = Clock(), scalars, scheme, stable_step
         self._weights = [WEIGHT.format(age) for age in range(scheme.kept + 1)]
         self.fields: dict[str, Field] = {}
-        """Those that evolve."""
+        """The fields that evolve."""
         self._history: dict[str, list[Field]] = {}
         self._checked: dict[str, Any] = {}
         """The scalars that are known to be functions of time."""
@@ -111,7 +111,7 @@ class ModelCore:
             done += self._advance(dt, steps - done, {n: v if callable(v) else v[done:] for n, v in varying.items()})
 
     def _advance(self, dt: float, steps: int, varying: Mapping[str, Any]) -> int:
-        """As many of the steps as one table of scalars can hold. The clock counts those taken, whatever stops them."""
+        """Take as many steps as one table of scalars holds. The clock counts those taken, whatever stops them."""
         evaluations, gaps = self.scheme.step(dt, self.clock.gaps)
         if gaps != self.clock.gaps or len(evaluations) > 1 or varying or self._times:
             return self._advance_by_table(dt, min(steps, _MOST_STEPS), varying)
@@ -257,7 +257,7 @@ class ModelCore:
         return [field.name for window in self.windows for field in window.fields]
 
     def after_set(self) -> None:
-        """For a model that has to bring a new state into line."""
+        """A hook, called after the user has set fields, for a model that must check or adjust its state."""
 
     def after_restore(self) -> None:
         """The fields were set from a checkpoint, which the kept tendencies still belong to."""

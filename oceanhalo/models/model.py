@@ -82,7 +82,7 @@ class Model(Settled, Unpicklable):
 
     @property
     def time(self) -> float:
-        """In seconds."""
+        """The model's time, in seconds."""
         return core_of(self).clock.time
 
     @time.setter
@@ -91,7 +91,7 @@ class Model(Settled, Unpicklable):
 
     @property
     def steps(self) -> int:
-        """How many have been taken."""
+        """The number of steps taken so far."""
         return core_of(self).clock.steps
 
     @steps.setter

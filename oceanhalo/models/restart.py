@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from oceanhalo.models.clock import Clock
-from oceanhalo.models.fingerprints import Formula, changed, digest, records_used
-from oceanhalo.models.window import Window
+from oceanhalo.models.forcing import Formula, Window, changed, digest, records_used
 from oceanhalo.readers.series import Series
 
 
@@ -24,7 +23,7 @@ class Restart:
     after_restore: Callable[[], None]
 
     def state(self) -> dict[str, Any]:
-        """As JSON can hold it. The key "felt" has the fingerprints of the forcing."""
+        """The clock and the scalars, for JSON. The key "felt" has the fingerprints of the forcing."""
         began, now = self.clock.began, self.clock.time
         scalars = {name: float(value) for name, value in self.scalars.items() if isinstance(value, numbers.Real)}
         maps = {window.name: window.used_maps(began, now) for window in self.windows}

@@ -15,7 +15,7 @@ _LONGEST_JUMP = 4.0
 
 class Evaluation(NamedTuple):
     delay: float
-    """From the start of the step to the time of the state that is evaluated."""
+    """The time from the start of the step to the time of the state that is evaluated."""
     weights: tuple[float, ...]
 
 
@@ -42,7 +42,7 @@ class Euler:
 
 
 class Midpoint(Euler):
-    """For a scheme that makes its own half step, and so wants its forcing at the middle."""
+    """Euler's step with the forcing taken at its middle, for a scheme that makes its own half step."""
 
     def step(self, dt: float, gaps: Gaps) -> tuple[list[Evaluation], Gaps]:
         return [Evaluation(dt / 2, (dt,))], ()

@@ -32,7 +32,7 @@ def call(stencil: Stencil, given: Mapping[str, Any]) -> Any:
 
 
 def stepping(parts: Parts, history: Mapping[str, Sequence[str]], weights: Sequence[str]) -> Stencil:
-    """It evaluates the tendencies, adds them in and shifts the history along."""
+    """The stencil of one evaluation. It finds the tendencies, adds them in and shifts the history along."""
 
     def step(**given: Any) -> dict[str, Any]:
         rates = _sum_of_rates(parts.rates, given)

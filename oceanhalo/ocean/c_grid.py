@@ -85,7 +85,7 @@ class Equations(NamedTuple):
         return terms
 
     def _stresses(self, given: Given, h: Any) -> list[tuple[str, Any]]:
-        """Of the wind and the bed."""
+        """The accelerations by the stresses of the wind and the bed."""
         terms, grip = [], _grip(given)
         for name, axis in (("u", "x"), ("v", "y")):
             wind, depth = self.outside.weather.value(given, f"wind_{axis}"), average(h, axis)
@@ -114,7 +114,7 @@ class Equations(NamedTuple):
         return terms
 
     def _rate(self, **given: Any) -> Any:
-        """From the fastest wave and the fastest decay that the grid can hold."""
+        """1 / the longest stable step, from the fastest wave and the fastest decay that the grid can hold."""
         u, v, h, dx, dy = given["u"], given["v"], given["eta"] - given["bed"], spacing("x"), spacing("y")
         fineness = 4 / dx**2 + 4 / dy**2
         drift = maximum(abs(u), abs(u.at(x=1))) / dx + maximum(abs(v), abs(v.at(y=1))) / dy

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 from oceanhalo.stencils.functions import where
 
 _FALL = 1e9
-"""In m/s. The fall in one step dwarfs any depth, and that of a year still fits a float32."""
+"""How fast a dry cell's surface falls, in m/s. One step's fall dwarfs any depth, and a year's still fits a float32."""
 
 
 def marked_head(dry: Any, head: Any) -> Any:
-    """Bernoulli's, whose slope every face of the cell feels."""
+    """Bernoulli's head, with NaN in a dry cell, from where its slope spreads it to every face."""
     return where(dry, math.nan, head)
 
 
@@ -36,9 +36,9 @@ class Sound(NamedTuple):
     limit: float
     """The longest stable step."""
     scalars: tuple[Any, ...]
-    """Those on which the limit depends."""
+    """The scalars on which the limit depends."""
     longest: float = 0.0
-    """Of the steps taken since."""
+    """The longest of the steps taken since."""
 
     @property
     def overstepped(self) -> bool:

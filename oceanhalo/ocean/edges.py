@@ -82,7 +82,7 @@ class Edges:
         return isinstance(self.sides.get(side), Driven)
 
     def walls(self, axes: str) -> dict[str, Any]:
-        """For a velocity that vanishes on the closed sides of these axes."""
+        """The wall conditions of a velocity that vanishes on the closed sides of these axes."""
         walled = (axis for axis in axes if SIDES[axis][0] in self.sides)
         return {axis: tuple("mirror" if self.is_open(side) else "no-flow" for side in SIDES[axis]) for axis in walled}
 
@@ -116,7 +116,7 @@ class Edges:
         return tuple(where(self.inward(given, axis) > 0, a, b) for a, b in zip(low, high, strict=True))
 
     def sponge_rate(self, given: Mapping[str, Any], depth: Any, gravity: Any) -> Any:
-        """At centres, from the depth at rest. None where there is no sponge."""
+        """The sponges' rate of damping at centres, from the depth at rest. None where there is no sponge."""
         terms = [given[f"sponge_{axis}"] * inverse_spacing(axis) for axis in SIDES if f"sponge_{axis}" in given]
         return np.sqrt(gravity * maximum(depth, 0)) * functools.reduce(operator.add, terms) if terms else None
 

@@ -72,7 +72,7 @@ class SeaExperiment(ModelExperiment):
         return super().needs_of(options)._replace(records=TRACKING_FIELDS if self.case.track else ())
 
     def stand_in(self, small: Domain, grid: Grid, options: dict[str, Any], start: Mapping[str, Any]) -> Any:
-        """With the deepest bed and the highest surface, and so the fastest waves, and with no forcing."""
+        """The stand-in gets the deepest bed and the highest surface, and so the fastest waves, and no forcing."""
         self._check_forcing(grid, options)
         calm: dict[str, Any] = {"edges": "wall", "inflows": [], "wind_stress": None, "pressure": None}
         if not isinstance(bed := options["bed"], float):

@@ -44,11 +44,11 @@ _TINY = 1e-30
 _LOW_WAVE = 1e-3
 """The step in the surface from cell to cell, over the depth, below which no slope is limited."""
 _WIND_DEPTH = 0.1
-"""In shallower water the wind fades out, or it would blow a film away at any speed."""
+"""The depth in metres below which the wind fades out, or it would blow a film away at any speed."""
 
 
 class _Flux(NamedTuple):
-    """Through a cell's low face. The normal momentum's is less the pressure of the cell that it is for."""
+    """The fluxes through a cell's low face. The normal momentum's leaves out its own cell's pressure."""
 
     mass: Any
     for_low: Any
@@ -61,7 +61,7 @@ class _Flux(NamedTuple):
 class Scheme(NamedTuple):
     outside: Surroundings
     axes: str
-    """Those along which anything can vary."""
+    """The axes along which anything can vary."""
     rough: bool
     spinning: bool
     precision: float
@@ -203,7 +203,7 @@ class Scheme(NamedTuple):
         return forces + list(self.wind(given, depth).items())
 
     def wind(self, given: Given, depth: Any) -> dict[str, Any]:
-        """Its accelerations, by axis."""
+        """The wind's accelerations, by axis."""
         stresses = {axis: self.outside.weather.value(given, f"wind_{axis}") for axis in "xy"}
         exposure = depth / greater(depth, _WIND_DEPTH) ** 2
         return {axis: stress * exposure for axis, stress in stresses.items() if stress is not None}
@@ -218,7 +218,7 @@ class Scheme(NamedTuple):
         return given["linear_drag"] * inverse if "linear_drag" in given else 0.0, quadratic * inverse
 
     def _slowed(self, given: Given, velocity: Given, inverse: Any, dt: Any) -> dict[str, Any]:
-        """By backward Euler, solved exactly, so that a step of any length ends where friction balances the rest."""
+        """Apply friction by backward Euler, solved exactly, so that any step ends where friction balances the rest."""
         if (friction := self.friction(given, inverse)) is None:
             return dict(velocity)
         start = 1 + dt * friction[0]
@@ -292,7 +292,7 @@ def _hll(low: Side, high: Side, jump: Any, gravity: Any) -> tuple[Any, Any, Any,
 
 
 def _cube_root(value: Any) -> Any:
-    """To 3e-6 or better between 1e-6 and 1e6. The library's is far slower, and differs between devices."""
+    """A cube root, good to 3e-6 between 1e-6 and 1e6. The library's is far slower, and differs between devices."""
     quarter = sqrt(sqrt(value))
     root = quarter * sqrt(sqrt(quarter))
     for _ in range(2):  # Halley's method
@@ -302,7 +302,7 @@ def _cube_root(value: Any) -> Any:
 
 
 def _by_width(value: Any, axis: str, stagger: str, function: str) -> Any:
-    """On a sphere, the faces across y narrow toward the poles."""
+    """Scale by a face's width: on a sphere, the faces across y narrow toward the poles."""
     return by_latitude(value.located(stagger), function) if axis == "y" else value
 
 

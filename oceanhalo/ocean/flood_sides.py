@@ -18,7 +18,7 @@ def inside(outside: Surroundings, given: Given, axis: str) -> Any:
 
 
 def continued(outside: Surroundings, given: Given, axis: str, sign: int, outer: Rise, inner: Rise) -> Rise:
-    """Where land falls to an open side it goes on falling: under the same depth, or to the level that is held."""
+    """The rise beyond an open side. Land that falls to it falls on: under the same depth, or to the held level."""
     edges, side = outside.edges, SIDES[axis][sign < 0]
     if not edges.is_open(side):
         return outer
@@ -46,7 +46,7 @@ def _over_sea(outside: Surroundings, given: Given, height: Any) -> Any:
 def beyond(
     outside: Surroundings, given: Given, axis: str, sign: int, inner: Side, mirror: Side, jump: Any
 ) -> tuple[Side, Any]:
-    """On this side the water outside takes the place of the mirror image, and gives the surface its jump."""
+    """The state beyond an open side, which replaces the mirror image, and the surface's jump at that face."""
     edges, name, gravity = outside.edges, SIDES[axis][sign < 0], given["gravity"]
     within, set_up = 0 if sign > 0 else -1, outside.set_up(given)
     level, held = edges.drive(given, name, None if set_up is None else at(set_up, axis, within))

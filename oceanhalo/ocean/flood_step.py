@@ -14,7 +14,7 @@ COURANT = 0.9
 
 
 def rate_stencil(scheme: Scheme, steps: int) -> Stencil:
-    """For so many steps ahead. Its scalar `outer` is the highest level beyond the open sides."""
+    """The rate's stencil, good for so many steps. Its scalar `outer` is the highest level beyond the open sides."""
     names = ["water", "bed", "sea_level", "u", "v", "gravity", "coriolis", "outer", "manning", "dry_depth"]
     names += [name for name in scheme.outside.names if name.startswith("inward") or name in ("drag", "linear_drag")]
     names += scheme.outside.weather.names
@@ -29,7 +29,7 @@ def _rate(scheme: Scheme, steps: int, given: Given) -> Any:
 
 
 def _celerity(scheme: Scheme, given: Given) -> Any:
-    """With the speed that a standing jump, or the sea beyond an open side, is about to give."""
+    """The wave speed, plus what a standing jump, or the sea beyond an open side, is about to give."""
     cell, gravity, axes = water_of(given), given["gravity"], scheme.axes
     lowest = functools.reduce(minimum, (at(cell.surface, axis, offset) for axis in axes for offset in (-1, 1)))
     depth, drop = cell.depth, minimum(maximum(cell.surface - lowest, 0), cell.depth)
@@ -43,7 +43,7 @@ def _celerity(scheme: Scheme, given: Given) -> Any:
 
 
 def _gathered_rate(scheme: Scheme, steps: int, given: Given) -> Any:
-    """With the speed that water gathers down a slope or the wind. It may use the room that COURANT leaves."""
+    """The rate once water has sped up down a slope or in the wind. It may use the room that COURANT leaves."""
     gravity, depth, axes = given["gravity"], water_of(given).depth, scheme.axes
     pull = {axis: gravity * _fall(given, axis) * inverse_spacing(axis) for axis in axes}
     pull |= {axis: pull[axis] + abs(push) for axis, push in scheme.wind(given, depth).items() if axis in axes}

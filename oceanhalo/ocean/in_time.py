@@ -5,7 +5,7 @@ from typing import Any
 
 from oceanhalo.errors import InputError, finite_number
 from oceanhalo.faces import core_of
-from oceanhalo.models.fingerprints import Formula
+from oceanhalo.models.forcing import Formula
 from oceanhalo.ocean.tide import Tide
 from oceanhalo.readers import units
 from oceanhalo.readers.series import Series
@@ -33,5 +33,5 @@ def peak(value: InTime, time: float) -> float:
 
 
 def fingerprint(value: InTime) -> str:
-    """For a resumed run to compare. Functions cannot be compared, and a series may grow."""
+    """A text that a resumed run compares. It says little of a function, or of a series, which may grow."""
     return "a function" if callable(value) and not isinstance(value, Formula) else repr(value)

@@ -52,7 +52,7 @@ class Inflows:
         self.names = [domain.field(CELLS, self._numbers, constant=True).name, *self.scalars] if inflows else []
 
     def rise(self, given: Mapping[str, Any]) -> Any:
-        """Of the surface, in m/s."""
+        """How fast the inflows raise the surface, in m/s."""
         terms = (where(given[CELLS] == number, given[name], 0) for number, name in enumerate(self.scalars, 1))
         return functools.reduce(operator.add, terms)
 

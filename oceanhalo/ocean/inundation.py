@@ -148,7 +148,7 @@ class InundationCore(SeaCore):
         return self.domain.derived(_energy, sea_level=self.sea_level, gravity=self.scalars["gravity"])
 
     def stable_step(self) -> float:
-        """With room for the speeds that a standing jump, a slope, an open side or an inflow is about to give."""
+        """It leaves room for the speeds that a standing jump, a slope, an open side or an inflow is about to give."""
         self.notice_sets()
         rate = self.now(self._rate, outer=self.outside.edges.highest_level(self.clock.time)).max()
         if not math.isfinite(rate):

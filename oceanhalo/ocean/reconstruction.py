@@ -28,7 +28,7 @@ def at(value: Any, axis: str, offset: int) -> Any:
 
 
 class Water(NamedTuple):
-    """In a cell. Heights are above sea level."""
+    """The water in a cell. Heights are above sea level."""
 
     surface: Any
     depth: Any
@@ -42,7 +42,7 @@ def water_of(given: Given) -> Water:
 
 
 class Rise(NamedTuple):
-    """From one cell to the next along an axis."""
+    """The change from one cell to the next along an axis."""
 
     surface: Any
     bed: Any
@@ -67,12 +67,12 @@ class Side(NamedTuple):
 
 
 class Slopes(NamedTuple):
-    """From a cell's centre to its high face."""
+    """The changes from a cell's centre to its high face."""
 
     surface: Any
     depth: Any
     bed: Any
-    """Of the bed alone. Near a shore it is not the surface's less the depth's."""
+    """The bed's own change. Near a shore it is not the surface's less the depth's."""
     x: Any
     y: Any
 
@@ -105,13 +105,13 @@ def carried_across(rise: Any, axis: str, sign: int) -> Any:
 
 
 def _inverse_distances(axis: str) -> tuple[Any, Any]:
-    """From a cell's centre to its two neighbours'."""
+    """1 / the distances from a cell's centre to its two neighbours'."""
     inverse = current_scope().metric(f"1/d{axis}_face")
     return inverse, at(inverse, axis, 1)
 
 
 def surface_jump(across: Rise, cell: Water, slope: Slopes, axis: str, low: Side, high: Side) -> Any:
-    """Of the surface at a cell's low face.
+    """The jump of the surface at a cell's low face.
 
     On a curved hillside two cells' straight beds do not quite meet. The gap can be higher than a sheet is deep, and
     would be a dam or a brink to it, so it is closed where the surface on both sides falls by more than the depth.

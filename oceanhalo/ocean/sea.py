@@ -57,12 +57,12 @@ class Sea(Model):
 
     @in_turn
     def volume(self) -> float:
-        """Of all the water, in cubic metres."""
+        """The volume of all the water, in cubic metres."""
         return core_of(self).cell_volumes().sum()
 
     @in_turn
     def energy(self) -> float:
-        """Kinetic, and potential above the state of rest, divided by the density: in m5/s2."""
+        """The kinetic energy, and the potential above the state of rest, divided by the density: in m5/s2."""
         return core_of(self).cell_energies().sum()
 
     @in_turn
@@ -118,7 +118,7 @@ class SeaCore(ModelCore, ABC):
 
     @abstractmethod
     def surface(self, given: Given) -> tuple[Any, Any]:
-        """Its elevation, and the depth."""
+        """The surface's elevation, and the depth."""
 
     def output(self) -> OutputDescription:
         return super().output()._replace(attributes=_ATTRIBUTES, records=self.records)
@@ -153,7 +153,7 @@ class SeaCore(ModelCore, ABC):
         }
 
     def _height(self, **given: Any) -> Any:
-        """Of the surface, above sea level or land."""
+        """The height of the surface above sea level or land."""
         return self.surface(given)[0] - maximum(given["bed"], given["sea_level"])
 
     def measure_arrival_from_here(self) -> None:
@@ -216,7 +216,7 @@ class SeaCore(ModelCore, ABC):
             self._check_balance(may_resume=whole_run)
 
     def _check_balance(self, may_resume: bool) -> None:
-        """With the air pressure along the sides. A checkpoint may yet replace the state that a run begins with."""
+        """Check the start against the air pressure along the sides, unless a checkpoint may yet replace it."""
         if "reference_pressure" in self.scalars:
             if self._imbalance() > ATMOSPHERE / 2 / (self._scalar_now("gravity") * self._scalar_now("density")):
                 raise InputError(

@@ -26,9 +26,9 @@ from oceanhalo.stencils.staggered import average, spacing
 
 _COURANT = 0.9
 _STEPS_UNCHECKED = 100
-"""After these `advance` looks for a dry cell. A Simulation looks sooner by itself, and so does not pay twice."""
+"""How often `advance` looks for a dry cell. A Simulation looks sooner by itself, and so does not pay twice."""
 _STEPS_UNMEASURED = 480
-"""After these it finds the stable limit anew, to tell a dry cell from too long a step."""
+"""How often `advance` finds the stable limit anew, to tell a dry cell from too long a step."""
 _LIMITING = ("gravity", "viscosity", "biharmonic", "drag", "linear_drag", "coriolis")
 
 

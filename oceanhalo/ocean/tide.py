@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from oceanhalo.errors import InputError, finite_number, one_of, positive_number
 from oceanhalo.faces import core_of
-from oceanhalo.models.fingerprints import Formula
+from oceanhalo.models.forcing import Formula
 
 _DEGREES_AN_HOUR = {
     "M2": 28.9841042,

@@ -9,7 +9,7 @@ from typing import Any
 from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import InputError, finite_number, positive_number
 from oceanhalo.models.descriptions import maps_among
-from oceanhalo.models.window import Window, window_fields
+from oceanhalo.models.forcing import Window, window_fields
 from oceanhalo.ocean import in_time
 from oceanhalo.readers.forcing import Forcing
 from oceanhalo.readers.series import Series
@@ -17,7 +17,7 @@ from oceanhalo.stencils.functions import where
 
 Given = Mapping[str, Any]
 ATMOSPHERE = 101300.0
-"""In pascals. A pressure under half of this in size is an anomaly."""
+"""The standard air pressure in pascals. A pressure under half of this in size is taken for an anomaly."""
 
 
 class Weather:
@@ -44,7 +44,7 @@ class Weather:
         self.names = [*self.scalars, *self._others]
 
     def value(self, given: Given, name: str) -> Any:
-        """Of wind_x, wind_y or pressure; None if there is none."""
+        """wind_x, wind_y or pressure over the water's density; None if the model has none."""
         return self._values[name](given) * (1 / given["density"]) if name in self._values else None
 
     def set_up(self, given: Given) -> Any:

@@ -32,14 +32,14 @@ class Extent(NamedTuple):
 
 
 def sum_in_file(comm: Communicator, path: Path, extents: Iterable[Extent]) -> int:
-    """Their `word_sum`. Collective."""
+    """The `word_sum` of these parts of a file. Collective."""
     with comm.together(what := f"checking {path.name}"):
         own = sum(word_sum(values) for extent in extents for _, values in _share(comm, path, extent))
     return sum(comm.allgather(own, what))
 
 
 def checksum_in_file(comm: Communicator, path: Path, extent: Extent, flush: bool = False) -> int:
-    """That of the field which these entries would make. Collective."""
+    """The checksum of the field which these entries would make. Collective."""
     own = 0
     with comm.together(what := f"checking {path.name}"):
         for first, values in _share(comm, path, extent):
@@ -48,7 +48,7 @@ def checksum_in_file(comm: Communicator, path: Path, extent: Extent, flush: bool
 
 
 def _share(comm: Communicator, path: Path, extent: Extent) -> Iterator[tuple[int, NDArray[Any]]]:
-    """This rank's, in pieces, each with the index of its first entry."""
+    """This rank's share of the entries, in pieces, each with the index of its first entry."""
     share = even_share(extent.entries, comm.rank, comm.size)
     try:
         with open(path, "rb") as file:

@@ -1,6 +1,7 @@
 """A job's hold on its output. A path can come to name another job's file, so each write first checks the hold."""
 
 import contextlib
+import fcntl
 import os
 import uuid
 from collections.abc import Iterable, Iterator
@@ -11,7 +12,6 @@ from oceanhalo.errors import Error, SetupError
 from oceanhalo.files import refusal, refusing, require_writable
 from oceanhalo.output import hdf5
 from oceanhalo.output.drafts import publish, remove_drafts
-from oceanhalo.output.lock import Lock
 
 _PREFIX = b"oceanhalo job "
 
@@ -46,7 +46,7 @@ class Claim:
 
     @contextlib.contextmanager
     def guarding(self) -> Iterator[None]:
-        """Around collective writing. If that fails because the files were taken away meanwhile, say so."""
+        """A block of collective writing. If it fails because the files were taken away meanwhile, say so."""
         self._comm.on_root(self.require, what := f"checking {self.path.name}")
         try:
             yield
@@ -64,7 +64,7 @@ class Claim:
             )
 
     def make_room(self, size: int, replaced: Iterable[Path]) -> None:
-        """Before a run writes this many bytes. The files that it replaces are deleted only if they will fit."""
+        """Check that this many bytes will fit, and only then delete the files that the run replaces."""
         self.require()
         for path in (self.path, self.checkpoint):
             remove_drafts(path)
@@ -84,7 +84,7 @@ class Claim:
         self._tagged_at = place
 
     def renew(self, descriptor: int) -> None:
-        """After a write to the output, so that a copy from before it cannot pass for the file."""
+        """Change the tag after a write, so that an earlier copy of the output cannot pass for it."""
         assert self._tagged_at is not None
         os.pwrite(descriptor, tag := _new_tag(), self._tagged_at)
         self._tag = tag
@@ -110,12 +110,56 @@ class Claim:
         return self._tagged_at is not None and os.pread(descriptor, len(self._tag), self._tagged_at) == self._tag
 
     def _untag(self) -> None:
-        """So that the same run gives the same bytes."""
+        """Cut the tag off, so that the same run gives the same bytes."""
         if self._tagged_at is not None:
             with contextlib.suppress(OSError), open(self.path, "r+b") as file:
                 if self._has_tag(file.fileno()):
                     self.kept = True
                     file.truncate(self._tagged_at)
+
+
+class Lock:
+    """One job at a time for each output. It locks a file of its own, since HDF5's readers lock the output.
+
+    Where the file system has no locks, a marker file stands in. Unlike a lock, that outlives a job that is killed.
+    """
+
+    def __init__(self, output: Path) -> None:
+        self._output, self.path, self._is_marker = output, output.with_name(f".{output.name}.lock"), False
+        self._descriptor = self._create(0)
+        try:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            os.close(self._descriptor)
+            if isinstance(error, BlockingIOError):
+                raise SetupError(f"Another job is writing {output}. Wait for it, or choose another path.") from None
+            self.path, self._is_marker = self.path.with_suffix(".running"), True
+            self._descriptor = self._create(os.O_EXCL)
+
+    def _create(self, flags: int) -> int:
+        try:
+            return os.open(self.path, os.O_CREAT | os.O_WRONLY | flags, 0o666)
+        except FileExistsError:
+            raise SetupError(
+                f"Another job is writing {self._output}, or was killed. If none is running, delete {self.path}."
+            ) from None
+        except OSError as error:
+            raise refusal(self._output, error) from error
+
+    def is_held(self) -> bool:
+        """Whether its path still names the file that was taken. While that is open, no other can get its inode."""
+        try:
+            return os.path.samestat(os.fstat(self._descriptor), self.path.stat())
+        except OSError:
+            return False
+
+    def release(self) -> None:
+        if self._is_marker and self.is_held():
+            with contextlib.suppress(OSError):
+                self.path.unlink()
+        with contextlib.suppress(OSError):  # closing is not enough while a forked worker lives
+            fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+        os.close(self._descriptor)
 
 
 def checkpoint_beside(output: Path) -> Path:

@@ -21,7 +21,7 @@ FAILURES = (OSError, RuntimeError, LookupError, ValueError, TypeError, OverflowE
 """What h5py makes of a structure that is not sound."""
 _HEAP = b"GCOL\x01"
 _HEADER = struct.Struct("<H6xQ")
-"""Of an object in a heap: its number, which is 0 for the free space, and its size. The heap's own has that form too."""
+"""The header of a heap, or of an object in it: its number, which is 0 for the free space, and its size."""
 
 
 class Stream(io.BufferedReader):
@@ -57,7 +57,7 @@ def _is_whole_heap(descriptor: int, start: int) -> bool:
 
 
 def sums(file: h5py.File) -> str:
-    """Of the arrays that have been written through HDF5, and not only reserved."""
+    """The sums of the arrays that have been written through HDF5, and not only reserved."""
     arrays = (each for each in _members(file) if isinstance(each, h5py.Dataset))
     reserved = h5py.h5d.ALLOC_TIME_EARLY
     return json.dumps({a.name: _sum(a) for a in arrays if a.id.get_create_plist().get_alloc_time() != reserved})

@@ -16,7 +16,7 @@ def start_of(units: str) -> datetime.datetime | None:
 
 
 def unit_for(start: datetime.datetime, times: Sequence[float]) -> str:
-    """The coarsest in which the start, these times and all their multiples are whole."""
+    """The coarsest unit in which the start, these times and all their multiples are whole."""
     seconds = np.array([start.microsecond / 1e6, *times])
     whole = (unit for unit, ticks in _TICKS.items() if np.allclose(seconds * ticks, np.rint(seconds * ticks), 1e-14, 0))
     return next(whole, "us")
@@ -32,7 +32,7 @@ def iso(start: datetime.datetime, times: ArrayLike, unit: str) -> Any:
 
 
 def date_of(start: datetime.datetime, time: float) -> str:
-    """In ISO 8601, with a fraction of a second only if it has one."""
+    """A time's date in ISO 8601, with a fraction of a second only if it has one."""
     return str(iso(start, time, unit_for(start, [time])))
 
 

@@ -26,7 +26,7 @@ def new_draft(path: Path) -> Path:
 
 
 def remove_drafts(path: Path) -> None:
-    """Those that killed jobs have left."""
+    """Delete the drafts that killed jobs have left."""
     named = path.parent.glob(f"{glob.escape(path.name)}.{'[0-9a-f]' * _DRAFT_DIGITS}.part")
     with contextlib.suppress(OSError):
         for draft in (*named, path.with_name(f"{path.name}.part")):

@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -15,14 +15,45 @@ from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.quantity import Quantity, coordinates
 from oceanhalo.faces import core_of
 from oceanhalo.grid.box import ZERO, Box, strided_shape
+from oceanhalo.grid.grid import Grid
 from oceanhalo.output import hdf5
 from oceanhalo.output.checksums import Extent, sum_in_file
 from oceanhalo.output.claim import Claim
 from oceanhalo.output.drafts import new_draft
-from oceanhalo.output.gauges import GROUP, GaugeTable
 
 Attributes = Mapping[str, Any]
 REMEDY = "Put back a copy of it, or start the run anew with --overwrite (or the like in Python)."
+
+
+GROUP = "gauges"
+
+
+class GaugeTable(NamedTuple):
+    """The file's group of gauges. A row counts once its time is finite."""
+
+    grid: Grid
+    points: Mapping[str, Mapping[str, float]]
+    fields: Sequence[str]
+    rows: int
+    every: float
+
+    def create(self, file: h5py.File, attributes: Mapping[str, Mapping[str, Any]]) -> list[h5py.Dataset]:
+        """Returns the arrays that the run fills."""
+        group = file.create_group(GROUP)
+        group.create_dataset("gauge", data=list(self.points), dtype=h5py.string_dtype()).make_scale("gauge")
+        for axis in self.grid.axes:
+            group[axis] = [point[axis] for point in self.points.values()]
+            group[axis].dims[0].attach_scale(group["gauge"])
+            hdf5.describe(group[axis], hdf5.axis_attributes(self.grid, axis))
+        time = hdf5.variable(group, "time", (self.rows,), np.float64, attributes["time"])
+        time.make_scale("time")
+        for name in self.fields:
+            described = {**attributes.get(name, {}), "cell_methods": "time: point"}
+            described["coordinates"] = " ".join(self.grid.axes)
+            array = hdf5.variable(group, name, (self.rows, len(self.points)), np.float64, described)
+            for dimension, scale in zip(array.dims, (time, group["gauge"]), strict=True):
+                dimension.attach_scale(scale)
+        return [time, *(group[name] for name in self.fields)]
 
 
 @dataclass
@@ -34,7 +65,7 @@ class Frames:
     fields: Mapping[str, Quantity]
     series: Sequence[str]
     attributes: Mapping[str, Attributes]
-    """By variable, and under "" the file's own."""
+    """The attributes of each variable, and under "" the file's own."""
     dtype: np.dtype[Any]
     stride: int
     statics: Mapping[str, Quantity] = field(default_factory=dict)
@@ -50,7 +81,7 @@ class Frames:
         self._shapes = {name: strided_shape(each.shape, self.stride) for name, each in everything.items()}
 
     def size(self, count: int) -> int:
-        """In bytes, for this many frames."""
+        """The bytes that this many frames take."""
         frame, once = ([self._shapes[name] for name in names] for names in (self.fields, self.statics))
         return count * hdf5.size_of(frame, self.dtype) + hdf5.size_of(once, self.dtype)
 
@@ -60,7 +91,7 @@ class Frames:
             self._offsets = self._comm.on_root(lambda: self._create(count, keep), f"creating {self.path.name}")
 
     def attach(self, count: int) -> None:
-        """To the file as it is, which was laid out for this many frames."""
+        """Go on in the file that is there, which has room for this many frames."""
 
         def offsets() -> dict[str, int]:
             with hdf5.opened(self.path, "output", REMEDY) as file:
@@ -116,7 +147,7 @@ class Frames:
         return np.hstack(columns)
 
     def make_durable(self) -> None:
-        """Before a checkpoint, since a resumed run does not write the frames before it again."""
+        """Flush the frames to the disk. A checkpoint needs that, since a resumed run does not write them again."""
         self._writer.sync(self.path)
 
     def _write_row(self, row: int, numbers: Mapping[str, Any]) -> int:
@@ -175,7 +206,7 @@ class Frames:
 
 
 def _copy(array: h5py.Dataset, old: h5py.Dataset, rows: int) -> None:
-    """In small slabs, from the first entry along the first axis up to this one."""
+    """Copy the first so many rows of an old array, in small slabs."""
     for row in range(min(rows, len(old))) if array.ndim == 4 else [None]:
         shape = array.shape[1:] if array.ndim == 4 else (min(rows, len(old)), *array.shape[1:])
         for slab in Box(ZERO, (*shape, 1, 1)[:3]).slabs(2**16):

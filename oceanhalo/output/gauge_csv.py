@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from oceanhalo.files import refusing, stamp, whole_file
 from oceanhalo.output import dates
-from oceanhalo.output.frames import Frames
-from oceanhalo.output.gauges import GaugeTable
+from oceanhalo.output.frames import Frames, GaugeTable
 
 _BLOCK_VALUES, _BLOCK_BYTES = 2**12, 2**16
 
@@ -32,7 +31,7 @@ def csv_beside(output: Path) -> Path:
 
 
 class GaugeCsv:
-    """For rank 0."""
+    """Keeps the CSV file up to date with the output's gauges. It is used on rank 0 alone."""
 
     def __init__(self, frames: Frames, table: GaugeTable, mark: Sequence[int] | None) -> None:
         self._path, self._rows, self._require = csv_beside(frames.path), frames.read_gauges, frames.claim.require

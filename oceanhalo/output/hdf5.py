@@ -64,7 +64,7 @@ def reserve(file: h5py.File, name: str, shape: tuple[int, ...], dtype: Any) -> h
 
 
 def offset_of(array: h5py.Dataset, shape: tuple[int, ...], dtype: Any) -> int:
-    """Of an array that was reserved so, in a file that is `opened`."""
+    """Where an array's bytes begin in a file that is `opened`. It must have this shape and type."""
     offset = array.id.get_offset()
     if (array.shape, array.dtype) != (shape, dtype) or offset is None:
         raise LookupError(f"{array.name} is not as it was laid out")
@@ -87,7 +87,7 @@ def axis_attributes(grid: Grid, axis: str) -> dict[str, str]:
 
 
 def fill_with_nan(path: Path, arrays: Mapping[int, tuple[int, np.dtype[Any]]]) -> None:
-    """For each offset, the entries and their type. Writing it all now also finds a full disk now."""
+    """Fill arrays, given as their entries and type by offset. Writing it all now also finds a full disk now."""
     with open(path, "r+b", buffering=0) as file:
         for offset, (entries, dtype) in arrays.items():
             block = np.full(min(entries, 2**17), np.nan, dtype)
@@ -117,7 +117,7 @@ def write_quantity(
 
 @contextlib.contextmanager
 def opened(path: Path, kind: str, remedy: str = "") -> Iterator[h5py.File]:
-    """One of our own files, to read. Through a Python file, which takes no lock and minds none.
+    """Open one of our files to read, through a Python file object, which takes no lock and is stopped by none.
 
     `remedy` is for a file that should be of this kind and is not, or is damaged. What the block misses in the file
     counts as damage too.
@@ -165,7 +165,7 @@ def _as_damage(path: Path, remedy: str, failures: tuple[type[Exception], ...]) -
 
 
 def attribute(file: h5py.File, name: str) -> Any:
-    """One that is stored as JSON."""
+    """Read an attribute that is stored as JSON."""
     return json.loads(text(file.attrs[name]))
 
 

@@ -16,7 +16,7 @@ from oceanhalo.output.hdf5 import attribute, opened, text
 
 
 def finished_times(file: h5py.File) -> list[float]:
-    """Of the frames, or of the gauges' rows, in a file that is `opened`."""
+    """The times of the finished frames, or of the gauges' finished rows, in a file that is `opened`."""
     times = file["time"][()]
     finished = times[: np.argmin(np.append(np.isfinite(times), False))]
     _require_rising(file["time"], finished)
@@ -24,7 +24,7 @@ def finished_times(file: h5py.File) -> list[float]:
 
 
 def check_axes(file: h5py.File) -> None:
-    """In a file that is `opened`. It finds most damage to the coordinates of one that has no checksums."""
+    """Check that the coordinates rise, which finds most damage to those of a file that has no checksums."""
     for name in [name for name in ("x", "y", "z", "x_face", "y_face", "z_face") if name in file]:
         if file[name].is_scale:
             _require_rising(file[name], file[name][()])
@@ -65,7 +65,7 @@ def _axes(array: h5py.Dataset) -> list[str]:
 
 
 def dimensions(array: h5py.Dataset) -> list[str]:
-    """Without time."""
+    """The names of an array's axes, other than time."""
     return [name for name in _axes(array) if name != "time"]
 
 

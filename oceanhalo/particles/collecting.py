@@ -18,7 +18,7 @@ Values = Callable[[slice], NDArray[Any]]
 
 
 def by_id(comm: Communicator, store: Store, values: Values, what: str) -> NDArray[Any] | None:
-    """On rank 0, and None elsewhere."""
+    """All ranks' rows in the order of their IDs, on rank 0. None elsewhere."""
     counts, sample = comm.allgather(store.count, what), values(slice(0))
     with comm.together(what):
         needed = sum(counts) * (16 + 2 * sample.itemsize * int(np.prod(sample.shape[1:])))

@@ -210,7 +210,7 @@ class ParticlesCore:
         self.store.reserve(room)
 
     def settle_in(self) -> None:
-        """After rows have been put in the store, on any rank."""
+        """Send new rows of the store to their owners, then count and sort the particles."""
         self._mover.migrate()
         self.count = sum(self.comm.allgather(self.store.count, "counting particles"))
         self.moves += 1

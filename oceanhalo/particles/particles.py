@@ -40,16 +40,17 @@ class Particles(Settled, Unpicklable):
 
     @property
     def count(self) -> int:
-        """On all ranks together."""
+        """The number of particles on all ranks together."""
         return core_of(self).count
 
     @property
     def local_count(self) -> int:
-        """On this rank."""
+        """The number of particles on this rank."""
         return core_of(self).store.count
 
     @property
     def attributes(self) -> tuple[str, ...]:
+        """Their names, without the ID and the coordinates."""
         return core_of(self).attributes
 
     def __getitem__(self, name: str) -> Array:
@@ -57,7 +58,7 @@ class Particles(Settled, Unpicklable):
         return core_of(self).store[core_of(self).known(name, ("id", *self.attributes))]
 
     def __setitem__(self, name: str, values: Any) -> None:
-        """For `particles["age"] += dt`. Not collective."""
+        """Assign to an attribute, as in `particles["age"] += dt`. Not collective."""
         core_of(self).device.copy(core_of(self).store[core_of(self).known(name, self.attributes)], values)
 
     @in_turn
@@ -125,7 +126,7 @@ class Particles(Settled, Unpicklable):
 
     @in_turn
     def local_positions(self) -> NDArray[np.float64]:
-        """This rank's, in the order of its attributes, as a NumPy copy. Not collective."""
+        """This rank's positions, in the order of its attributes, as a NumPy copy. Not collective."""
         return core_of(self).coordinates(slice(None))
 
     @in_turn

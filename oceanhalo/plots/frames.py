@@ -27,7 +27,7 @@ _MOST_GIF_FRAMES, MOST_GAUGES = 200, 12
 Overlay = Callable[[Any, h5py.File, int, str | None], None] | None
 """Draws more on a map, given its axes, the file, the frame and the slice."""
 _LEAST_MARGIN = 1e8
-"""In seconds. matplotlib puts two years on either side of a single date."""
+"""The least margin of an axis of dates, in seconds. matplotlib puts two years on either side of a single date."""
 
 
 def plot(
@@ -136,7 +136,7 @@ def _panels(count: int, start: datetime.datetime | None) -> tuple[Figure, Any]:
 
 
 def _axis_start(file: h5py.File, times: list[float]) -> datetime.datetime | None:
-    """None also for a run that matplotlib's dates cannot show: they lie in the years 1 to 9999, margins included."""
+    """The start date for an axis. None if there is none, or if the run leaves matplotlib's years 1 to 9999."""
     start = reading.start_date(file)
     if start is None or not times:
         return None

@@ -30,8 +30,12 @@ def first_data_row(path: Path, rows: list[Row], separator: str, width: int) -> i
         fits = len(every) == usual
         if (fits and count >= width) or (not titled and ((fits and count >= width - 1) or (count > 1 and not words))):
             return at
-    raise InputError(
-        f"{path} has text among its numbers, as on line {rows[-1][0]}: {rows[-1][1].strip()[:60]!r}. "
+    raise text_among_numbers(path, rows[-1])
+
+
+def text_among_numbers(path: Path, row: Row) -> InputError:
+    return InputError(
+        f"{path} has text among its numbers, as on line {row[0]}: {row[1].strip()[:60]!r}. "
         "Keep only columns of numbers."
     )
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from oceanhalo.readers import delimited
 from oceanhalo.readers.delimited import Page, Row, cells_of
-from oceanhalo.readers.headers import column_names, first_data_row
+from oceanhalo.readers.headers import column_names, first_data_row, text_among_numbers
 from oceanhalo.readers.numerals import DIGIT, Floats, count_numbers, decimal_marks, numbers_of
 
 
@@ -48,6 +48,8 @@ def _parse(path: Path, rows: list[Row], separator: str, titles: set[str]) -> tup
     except ValueError:
         pass  # parse cell by cell, which is slower
     while not count_numbers(cells_of(rows[-1][1], separator)[:1]) and delimited.is_note(rows[-1][1], separator):
+        if len(rows) == 1:
+            raise text_among_numbers(path, rows[0])
         rows = rows[:-1]
     rows = [row for row in rows if row[1].strip() not in titles]  # a header may come again on each page
     numbers, split = [number for number, _ in rows], [cells_of(line, separator) for _, line in rows]

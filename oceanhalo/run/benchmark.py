@@ -29,11 +29,11 @@ class Case(ABC):
 
     usual_size: ClassVar[str]
     axes: ClassVar[range] = range(1, 4)
-    """How many the grid may have."""
+    """How many axes the grid may have."""
     periodic: ClassVar[str]
     spacing: ClassVar[float]
     phases: ClassVar[tuple[str, ...]] = ()
-    """Those that its record reports, if it is not a Model's stencils alone."""
+    """The phases that its record reports, if it is not a Model's stencils alone."""
 
     def __init__(self, domain: Domain) -> None:
         self.domain = domain
@@ -46,7 +46,7 @@ class Case(ABC):
 
     @classmethod
     def require_writable(cls, output: Output) -> None:
-        """On rank 0, before the run."""
+        """Refuse an output that the case cannot write. It is called on rank 0, before the run."""
         return
 
     @abstractmethod
@@ -58,18 +58,18 @@ class Case(ABC):
 
     @abstractmethod
     def checksum(self) -> str | None:
-        """None where no one value holds for all layouts."""
+        """The checksum of the state, or None where no one value holds for all layouts."""
 
     def first_steps(self, steps: int, output: Output | None) -> None:
-        """Those that the checksum is taken after."""
+        """Take the steps after which the checksum is found."""
         self.advance(steps)
 
     def before_sample(self) -> None:
-        """Work that is not to be timed."""
+        """Do the work of a sample that is not to be timed."""
         return
 
     def findings(self, output: Output | None) -> tuple[Findings, Findings]:
-        """After the first steps: for the record, and for this rank's part of it."""
+        """The case's own keys, found after the first steps: for the record, and for this rank's part of it."""
         return {}, {}
 
     @staticmethod
@@ -113,7 +113,7 @@ class ModelCase(Case):
 
 
 class SpectralCase(Case):
-    """It rests on the FFT, so every rank talks to every other, and the box is periodic."""
+    """A case that rests on the FFT, so every rank talks to every other, and the box is periodic."""
 
     usual_size, periodic, spacing = "64x64x64", "xyz", 2.0
     seed = 7

@@ -35,7 +35,7 @@ class Request(NamedTuple):
     """What the command line adds to a run file."""
 
     folder: Path
-    """The run file's, which the output's path starts from."""
+    """The run file's folder, from which the output's path starts."""
     resume: bool = False
     overwrite: bool = False
     walltime: float | None = None
@@ -49,14 +49,14 @@ class Estimate(NamedTuple):
     """What those bytes are, in words."""
     steps: int
     step: str
-    """Its length, with the unit."""
+    """The length of a step, with its unit."""
     frames: int
     output_bytes: int
     checkpoint_bytes: int
 
 
 class Experiment(ABC):
-    """It is made on rank 0 and sent to the others, so it holds only what can be pickled."""
+    """A checked run file. It is made on rank 0 and sent to the others, so it holds only what can be pickled."""
 
     schema: ClassVar[type[Table]]
 
@@ -65,7 +65,7 @@ class Experiment(ABC):
 
     @abstractmethod
     def estimate(self, grid: Grid, ranks: int) -> Estimate:
-        """On one rank, and without making the fields. The inputs are checked on the way."""
+        """What the run would take, found on one rank and without making the fields. The inputs are checked too."""
 
     @abstractmethod
     def run(self, domain: Domain, request: Request) -> bool:
@@ -83,11 +83,11 @@ class Experiment(ABC):
 
 
 class ModelExperiment(Experiment):
-    """For a Model, which a Simulation runs. The keys of its table are the arguments of its constructor."""
+    """The experiment of a Model, which a Simulation runs. The keys of its table are the arguments of its constructor."""
 
     model: ClassVar[Any]
     needs: ClassVar[Callable[..., Needs]]
-    """It takes the same arguments, but for the domain."""
+    """Says which fields the model makes, from the constructor's keywords."""
     staggers: ClassVar[Mapping[str, str]]
     measures: ClassVar[Mapping[str, str]] = {}
     """These two are as `Inputs` has them."""
@@ -117,7 +117,7 @@ class ModelExperiment(Experiment):
         return made
 
     def prepare(self, model: Any, sources: list[Any]) -> None:
-        """Whatever else the run file asks of the model before it runs."""
+        """Do whatever else the run file asks of the model before it runs."""
 
     def needs_of(self, options: Mapping[str, Any]) -> Needs:
         return type(self).needs(**options)

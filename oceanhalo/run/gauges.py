@@ -13,7 +13,7 @@ from oceanhalo.errors import InputError, finite_number
 from oceanhalo.grid.grid import Grid, point_within
 from oceanhalo.models.model import Model
 from oceanhalo.notices import warn_once
-from oceanhalo.output.gauges import GaugeTable
+from oceanhalo.output.frames import GaugeTable
 from oceanhalo.run.schedule import SLACK, multiples_passed
 
 _MOST_VALUES = 10**8
@@ -52,7 +52,7 @@ class Gauges:
 
     @contextlib.contextmanager
     def across(self, dt: float, steps: int) -> Iterator[None]:
-        """Around some steps. Only a single one may pass a row's time."""
+        """A block that takes steps, after which the rows that are due are written. Only a single step may pass one."""
         model, slack = self._model, SLACK * min(dt or math.inf, self._every)
         began, before = model.time, self._sample() if self.due < model.time + dt and steps == 1 else None
         yield

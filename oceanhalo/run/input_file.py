@@ -48,7 +48,7 @@ def opened(source: FromFile, name: str, grid: Grid, stagger: str, measure: str |
 
 
 def _scale(array: Any, source: FromFile, kind: str | None, label: str) -> float:
-    """To SI."""
+    """The factor that turns the file's values into SI units."""
     unit = units.of_variable(array, source.units, label, kind)
     if unit and kind:
         found = units.kind_of(unit)
@@ -73,7 +73,7 @@ def _frame(array: Any, source: FromFile, grid: Grid, label: str) -> Any:
 
 
 def _on_grid(array: Any, grid: Grid, stagger: str, label: str) -> Any:
-    """Where the file names its axes or gives their coordinates, they decide the order and direction."""
+    """The array in the grid's order. The file's names of axes and its coordinates decide, where it has them."""
     names = list(grid.axes)[::-1]
     letters = {_ALIASES.get(dim.lower(), dim.lower().removesuffix("_face")): dim for dim in array.dims}
     if set(letters) == set(names):

@@ -48,7 +48,7 @@ class Inputs:
     grid: Grid
     stack: contextlib.ExitStack
     staggers: Mapping[str, str]
-    """Of the fields that [initial] may set."""
+    """The stagger of each field that [initial] may set."""
     measures: Mapping[str, str]
     """The kind of unit that a field has, such as "length", for those where it is known."""
 

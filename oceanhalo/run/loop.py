@@ -40,7 +40,7 @@ class Callback(NamedTuple):
 
 
 class Loop:
-    """It steps the model through its public methods, which a user may have overridden."""
+    """The run itself. It steps the model through its public methods, which a user may have overridden."""
 
     def __init__(
         self,
@@ -62,7 +62,7 @@ class Loop:
         self._output, self._stopper, self._shows_progress = output, stopper, shown
         self.callbacks: list[Callback] = []
         self.run_file: str | None = None
-        """Its text, if the run comes from one."""
+        """The run file's text, if the run comes from one."""
         self.settings: dict[str, Any] = {}
         """More that a resumed run must share with its checkpoint."""
         self._recorder: Recorder | None = None
@@ -98,8 +98,10 @@ class Loop:
         return not reason
 
     def _signals(self) -> Sequence[signal.Signals]:
-        """Those that stop the run between batches. With no output, Ctrl-C is still a KeyboardInterrupt, but several
-        ranks must first agree on the step."""
+        """The signals that stop the run between batches.
+
+        With no output, Ctrl-C is still a KeyboardInterrupt, but several ranks must first agree on the step.
+        """
         if self._output is not None:
             return STOPPING
         usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler

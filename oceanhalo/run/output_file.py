@@ -20,7 +20,7 @@ class OutputFile:
         return reading.inspect(self.path)
 
     def is_finished(self) -> bool:
-        """Without reading any field."""
+        """Whether the run has come to its end. This reads no field."""
         with hdf5.opened(self.path, "output") as file:
             return len(reading.finished_times(file)) == len(file["time"])
 

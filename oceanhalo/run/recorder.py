@@ -55,7 +55,7 @@ class Recorder:
         self._earlier = EarlierFiles(self._path, output)
         self._csv: GaugeCsv | None = None
         self.times: list[float] = []
-        """Of all the frames that the file has room for."""
+        """The times of all the frames that the file has room for."""
         self.written = 0
 
     def _budgets(self) -> Mapping[str, float]:

@@ -24,7 +24,7 @@ def checked(file: SettingsFile, schema: type[Schema], folder: Path) -> Schema:
 
 
 def schema_for_any(schemas: Sequence[type[Table]]) -> type[Table]:
-    """With the tables of all of these. It says what is wrong with a file whose model's kind is missing or unknown."""
+    """A schema with the tables of all of these, which explains a file whose model's kind is missing or unknown."""
     keys: dict[str, Any] = {name: (Any, None) for schema in schemas for name in schema.model_fields}
     tables: list[Any] = [schema.model_fields["model"].annotation for schema in schemas]
     keys["model"] = (functools.reduce(operator.or_, tables), Field(discriminator="kind"))

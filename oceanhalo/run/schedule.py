@@ -5,7 +5,7 @@ import math
 from oceanhalo.errors import InputError
 
 SLACK = 1e-6
-"""Of a step or an interval: what is nearer than this to a time is at that time."""
+"""A share of a step or an interval. Two times that are nearer than this count as one."""
 _MOST_FRAMES = 10**7
 
 

@@ -141,7 +141,7 @@ class OutputTable(Table):
 
 
 class RunFile(Table):
-    """For a Model. A subclass names the table of its `model`, and those of `source` and `track` if it takes any."""
+    """A Model's run file. A subclass names the table of its `model`, and of `source` and `track` if it takes any."""
 
     format_version: Count = 1
     grid: GridTable = Field(default_factory=GridTable)

@@ -8,7 +8,7 @@ from oceanhalo.grid.layout import even_share, splits
 
 DECOMPOSITIONS = ("auto", "slabs", "pencils")
 Boxes = Sequence[Box]
-"""One for each rank. Some may be empty."""
+"""A box for each rank. Some may be empty."""
 
 
 class Decomposition(NamedTuple):
@@ -21,7 +21,7 @@ class Decomposition(NamedTuple):
     """The ranks along z and y while x is whole. With one along y these are slabs."""
     real: Boxes
     stages: Sequence[Boxes]
-    """Of the half spectrum, with x whole, with y whole, and with z whole. The last is where it stays."""
+    """The boxes of the half spectrum with x whole, then y whole, then z whole. It stays in the last."""
 
 
 def decompose(shape: Index, layout: Index, decomposition: str) -> Decomposition:

@@ -74,7 +74,7 @@ class FFTCore:
         return array
 
     def table(self, scale: float, factors: Mapping[int, Floats] | None = None) -> Array:
-        """For `filter`. `factors` are along the lines of these numbers."""
+        """The table that `filter` takes. `factors` has a value for each wavenumber, by the number of its axis."""
         z, y, x = ((factors or {}).get(axis, np.ones(len(line))) for axis, line in enumerate(self.lines))
         return self.uploaded(np.concatenate([*(line * line for line in self.lines[::-1]), x, y, z * scale]))
 
@@ -106,7 +106,7 @@ class FFTCore:
 
 
 class FFT(Settled, Unpicklable):
-    """As NumPy's `rfftn` and `irfftn`, on a periodic domain. Every method is collective.
+    """The Fourier transform on a periodic domain, as NumPy's `rfftn` and `irfftn`. Every method is collective.
 
     decomposition  how a 3-D array is cut while it is transformed: "slabs", "pencils", or "auto" for the one
                    with the fewest transposes that leaves no rank idle
@@ -123,12 +123,13 @@ class FFT(Settled, Unpicklable):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of the whole spectrum, [z, y, x], which has only the wavenumbers from 0 up along x."""
+        """The shape of the whole spectrum, [z, y, x], which has only the wavenumbers from 0 up along x."""
         *outer, width = self.domain.grid.shape
         return (*outer, width // 2 + 1)
 
     @property
     def decomposition(self) -> str:
+        """The one in use: "slabs" or "pencils"."""
         return "pencils" if core_of(self).transform.plan.cuts[1] > 1 and len(self.shape) == 3 else "slabs"
 
     @property
@@ -147,7 +148,7 @@ class FFT(Settled, Unpicklable):
 
     @property
     def wavenumbers(self) -> dict[str, Array]:
-        """By axis, in radians per unit of length: NumPy or CuPy arrays that broadcast against `spectrum`."""
+        """Each axis's wavenumbers in radians per unit of length, as arrays that broadcast against `spectrum`."""
         names, found = list(self.domain.grid.axes), {}
         for number, (name, line) in enumerate(zip(names, core_of(self).lines[::-1], strict=False)):
             found[name] = (

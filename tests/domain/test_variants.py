@@ -8,7 +8,7 @@ import pytest
 import oceanhalo as oh
 from oceanhalo.applications import case_type
 from oceanhalo.devices import cache
-from oceanhalo.domain import choosing, trials
+from oceanhalo.domain import trials, variants
 from oceanhalo.ocean.benchmarks import Jet
 from oceanhalo.run.benchmark import ModelCase
 from tests.support.checks import assert_same_bits, grid, noise, on
@@ -69,7 +69,7 @@ def watch_trials(job, folder, seconds=None):
         measured = real(self, kernel, first_scalar)
         return seconds(len(kernel.parts)) if seconds else measured
 
-    job.patch.setattr(choosing, "FEWEST_CELLS", 0)
+    job.patch.setattr(variants, "FEWEST_CELLS", 0)
     job.patch.setattr(cache, "folder", lambda: folder)
     job.patch.setattr(trials._Trial, "_time", time)
     job.patch.setattr(trials, "_MOST_CELLS", 500)

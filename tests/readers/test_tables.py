@@ -60,3 +60,9 @@ def test_a_huge_table_is_refused_unread(tmp_path):
         file.truncate(delimited.MOST_BYTES + 1)
     with pytest.raises(oh.Error, match="limit of 256 MiB"):
         tables.read_table(tmp_path / "a")
+
+
+def test_a_file_of_nothing_but_notes_is_refused(tmp_path):
+    (tmp_path / "a.prj").write_text("Projection    UTM\nZone          10\nDatum  NAD83\nUnits METERS\nParameters\n")
+    with pytest.raises(oh.Error, match="text among its numbers, as on line 2"):
+        tables.read_table(tmp_path / "a.prj")

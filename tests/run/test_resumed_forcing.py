@@ -5,7 +5,7 @@ import pytest
 import xarray
 
 import oceanhalo as oh
-from oceanhalo.models import window
+from oceanhalo.models import forcing as forcing_module
 from oceanhalo.readers.series import digest
 from tests.models.test_forcing import channel
 
@@ -85,7 +85,7 @@ def test_a_tides_phase_may_not_change(use, tmp_path):
 
 
 def test_a_long_run_remembers_a_few_maps_through_restarts_and_always_the_first(tmp_path, monkeypatch):
-    monkeypatch.setattr(window, "_MOST_REMEMBERED", 6)
+    monkeypatch.setattr(forcing_module, "_MOST_REMEMBERED", 6)
     times, values = np.arange(0.0, 900, 30), np.linspace(0, 0.1, 30)
     for until in (STOP, END):
         run(model := sea("maps", times, values, tmp_path), tmp_path / "a.h5", until)

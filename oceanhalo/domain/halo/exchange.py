@@ -27,7 +27,7 @@ class Need(NamedTuple):
 
 
 def needs_of(reach: Reach, slots: Mapping[Any, int], shape_of: Callable[[FieldType], Shape]) -> list[Need]:
-    """For the fields that some kernels read. Constants take no part: their ghosts are filled once, beforehand."""
+    """What an exchange must bring for some kernels. Constants are left out: their ghosts are filled beforehand."""
     changing = ((kind, halo) for kind, halo in reach.halos.items() if not kind.constant)
     return [Need(kind, slots[kind], shape_of(kind), halo, reach.ghosts[kind]) for kind, halo in changing]
 

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from oceanhalo.comm.transports import Channel, Route, carry
 from oceanhalo.compiler.reach import whole_halo
 from oceanhalo.devices.device import Array
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.halo import mirror
 from oceanhalo.domain.halo.exchange import Need
-from oceanhalo.domain.halo.folding import Seams
 from oceanhalo.domain.halo.passes import Pass
 from oceanhalo.domain.storage import Shape, StoredField, owned_box
 from oceanhalo.errors import InputError
-from oceanhalo.grid.box import AXES, ZERO, Index, largest, replaced, times
+from oceanhalo.grid.box import AXES, ZERO, Box, Index, largest, replaced, times
 from oceanhalo.grid.grid import three_axes
 from oceanhalo.stencils.graph import FieldType
 
@@ -56,7 +56,7 @@ class Halos:
         return self._passes[key]
 
     def fill_once(self, field: StoredField, depth: Index) -> None:
-        """For a field that is constant or has just been set. It does nothing if the ghosts are that deep already."""
+        """Fill the ghosts of a field that is constant or has just been set, unless they are this deep already."""
         if field.filled is not None and largest(depth, field.filled) == field.filled:
             return
         depth = largest(depth, field.filled or ZERO)
@@ -70,7 +70,7 @@ class Halos:
         field.filled = depth
 
     def fill_constants(self, fields: Sequence[StoredField], depths: Mapping[FieldType, Index]) -> None:
-        """Those of the fields that have a depth, in an order that all ranks share."""
+        """Fill the ghosts of those fields that have a depth here, in an order that all ranks share."""
         for field in sorted((each for each in fields if each.kind in depths), key=lambda each: each.kind.name):
             self.fill_once(field, depths[field.kind])
 
@@ -89,6 +89,38 @@ class Halos:
         what = f"the exchange of {', '.join(need.kind.name for need in needs)}"
         with self.context.comm.busy("compiling"):
             return Pass(self.context, needs, len(needs), what)
+
+
+class Seams:
+    """The ends of an axis, whose ghosts go to their owners. Side 0 is the low one. `place` is the axis in `sums`."""
+
+    def __init__(self, context: Context, axis: int, sums: Array, place: int) -> None:
+        self._context, whole, length = context, Box(ZERO, sums.shape), sums.shape[place]
+        self._ghosts = [whole.with_range(place, at, at + 1).slices for at in (0, length - 1)]
+        self._edges = [whole.with_range(place, at, at + 1).slices for at in (1, length - 2)]
+        self._peers = [context.tile.neighbour(replaced(ZERO, axis, sign)) for sign in (-1, 1)]
+        self._channel: Channel | None = None
+        if context.layout.counts[axis] > 1:
+            plane = whole.with_range(place, 0, 1)
+            send, receive = (context.device.empty(2 * plane.size, sums.dtype) for _ in range(2))
+            self._out, self._in = (each.reshape((2, *plane.shape)) for each in (send, receive))
+            parts = [slice(0, plane.size), slice(plane.size, 2 * plane.size)]
+            routes = [Route(peer, at, at) for peer, at in zip(self._peers, parts, strict=True) if peer is not None]
+            if self._peers[0] == self._peers[1]:  # one message, whose low ghosts belong at the high end
+                routes, self._in = [Route(routes[0].peer, *[slice(0, send.size)] * 2)], [self._in[1], self._in[0]]
+            self._channel = context.transport.channel(send, receive, routes, "the halo of a painted field")
+
+    def fold(self, sums: Array, faces: bool) -> None:
+        device = self._context.device
+        if self._channel is not None:
+            for side, ghosts in enumerate(self._ghosts):
+                device.copy(self._out[side], sums[ghosts])
+            self._context.timed("wait", carry, self._channel)
+        for side, (peer, edge) in enumerate(zip(self._peers, self._edges, strict=True)):
+            if peer is not None:
+                device.add(sums[edge], sums[self._ghosts[1 - side]] if self._channel is None else self._in[side])
+            elif not faces:  # what falls beyond a wall is mirrored; a face on the wall is an entry of its own
+                device.add(sums[edge], sums[self._ghosts[side]])
 
 
 def addresses_of(fields: Sequence[StoredField]) -> tuple[int, ...]:

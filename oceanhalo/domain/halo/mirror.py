@@ -61,7 +61,7 @@ def _within(tile: Tile, kind: FieldType, axis: int, depth: int, box: Box, stored
 
 
 def images(line: Axis, faces: bool, sides: tuple[Condition, ...], depth: int) -> Iterator[Image]:
-    """For a whole walled axis, in the grid's indices."""
+    """The entries and their mirror images along a whole walled axis, in the grid's indices."""
     last = line.cells - 1 + faces
     held = {end: side.value for end, side in zip((0, last), sides, strict=True) if faces and isinstance(side, Value)}
     yield Image(int(0 in held), last + (last not in held))
@@ -107,6 +107,6 @@ def _edited_value(value: Ref, edit: Edit) -> Ref:
 
 
 def edited(values: np.ndarray | np.floating, edit: Edit) -> np.ndarray | np.floating:
-    """On the host, what the devices' move kernels do."""
+    """Apply a wall's edit on the host, as the devices' move kernels do."""
     number = values.dtype.type(edit.number)
     return (values, values + number, number - values, np.full_like(values, number))[edit.mode]

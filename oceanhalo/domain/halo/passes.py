@@ -20,7 +20,7 @@ class _Leg(NamedTuple):
 
 
 class Pass:
-    """With no stages it is a plain exchange.
+    """One exchange, and the kernels that run on it. With no stages it is a plain exchange.
 
     A rim is dear, above all one that is a few cells wide. So a CPU keeps to the interior only until the messages
     have arrived, and takes the remainder of the tile whole.

@@ -29,7 +29,7 @@ class Pieces(NamedTuple):
     march: int
 
     def cut(self, stop: int | None = None) -> Cut:
-        """With an interior that stops short of this index along the march, or goes the whole way."""
+        """The interior and the rim. The interior stops short of this index along the march, or goes the whole way."""
         interior, rim, remainder = self.whole, list[Piece](), None
         if stop is not None:
             interior, remainder = self._peel(interior, self.march, 1, stop)

@@ -1,18 +1,45 @@
-"""Forcing from a series of maps: two constant fields hold the records on either side of the present."""
+"""Forcing that changes in time, and fingerprints of what a run has used of it, so that it resumes only with the same.
 
+Records that it has not yet come to, or that lie before its start, are left out. So a series or a file may grow.
+"""
+
+import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.quantity import checksums
-from oceanhalo.models.fingerprints import changed, digest, records_used
+from oceanhalo.errors import InputError
+from oceanhalo.guards import Settled
 from oceanhalo.readers.forcing import Forcing, map_of
 from oceanhalo.readers.series import require_covered
 
 _MOST_REMEMBERED = 32
-"""Maps that a resumed run reads again, to compare. A long run keeps a sample, which thins toward its start."""
+"""The most maps that a resumed run reads again to compare. A long run keeps a sample, thinner toward its start."""
+
+
+class Formula(Settled):
+    """A function of time whose repr gives all its parameters, and so serves as its fingerprint."""
+
+
+def records_used(times: NDArray[Any], began: float, now: float) -> slice:
+    """The records between which the run has interpolated, with the one before its start and the one after now."""
+    return slice(max(0, int(np.searchsorted(times, began, "right")) - 1), int(np.searchsorted(times, now)) + 1)
+
+
+def digest(*arrays: NDArray[Any]) -> str:
+    parts = (np.asarray(each, "<f8") + 0.0 for each in arrays)  # the sum makes 0 of -0
+    return hashlib.sha256(b"".join(each.tobytes() for each in parts)).hexdigest()[:16]
+
+
+def changed(name: str, now: float) -> InputError:
+    return InputError(
+        f"The run cannot resume: the data of {name} up to time {now:g} has changed, in its times or its values. "
+        "Put it back and check its start date, or start a new run."
+    )
 
 
 def window_fields(name: str) -> list[str]:
@@ -20,13 +47,15 @@ def window_fields(name: str) -> list[str]:
 
 
 class Window:
+    """Forcing from a series of maps: two constant fields hold the records on either side of the present."""
+
     def __init__(self, domain: Domain, name: str, series: Forcing) -> None:
         self.name, self.series, self._times = name, series, series.times
         self.fields = [domain.field(each, constant=True) for each in window_fields(name)]
         self.share_name = f"{name}_share"
         self._loaded: int | None = None
         self._checksums: dict[float, int] = {}
-        """Of maps that have been loaded, by their times."""
+        """The checksums of the maps that have been loaded, by their times."""
         self.load(int(self.record(0.0)))
 
     def record(self, times: Any) -> Any:
@@ -60,7 +89,7 @@ class Window:
         return digest(self._times[records_used(self._times, began, now)])
 
     def used_maps(self, began: float, now: float) -> list[tuple[float, int]]:
-        """Times and checksums. Collective."""
+        """The times and checksums of the maps that the run has used. Collective."""
         self.load(int(self.record(now)))
         times = self._times[records_used(self._times, began, now)]
         return [(time, found) for time, found in sorted(self._checksums.items()) if times[0] <= time <= times[-1]]
