@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from oceanhalo.errors import InputError
 from oceanhalo.faces import core_of
 from oceanhalo.readers.dates import DateLike, instant, seconds_since
+from oceanhalo.readers.numerals import Floats
 from oceanhalo.readers.raster import Fill, Raster
-from oceanhalo.readers.resampling import Floats
+from oceanhalo.readers.stored import georeferenced
 from oceanhalo.readers.units import of_variable, to_si
 
 
 @dataclass
-class Records:
+class ForcingFile:
     """Where a forcing's maps are, and how to read them."""
 
     path: Path
@@ -25,6 +26,7 @@ class Records:
     along: str
     """The dimension of time."""
     order: NDArray[np.intp]
+    """The file's records, in order of time."""
     start: np.datetime64 | None
     """The date at time 0, if the file has dates."""
     scale: float
@@ -32,29 +34,29 @@ class Records:
 
 
 class Forcing:
-    """Made by `read_forcing`. A model reads each record when it gets there, and interpolates linearly in time."""
+    """Maps in time, in Pa, from `read_forcing`: a model's `pressure`, or one component of its `wind_stress`.
 
-    def __init__(
-        self, path: Path, name: str, along: str, times: Floats, start: np.datetime64 | None, scale: float, fill: Fill
-    ) -> None:
-        order = np.argsort(times)
-        self._oh_core = Records(path, name, along, order, start, scale, fill)
-        self.times = times[order]
-        """In the model's seconds."""
+    A model reads each map when it is needed, resamples it to its grid, and interpolates linearly in time.
+    """
+
+    def __init__(self, file: ForcingFile, times: Floats) -> None:
+        self._oh_core = file
+        self.times = times[file.order]
+        """The records' times in the model's seconds, ascending."""
         if len(times) < 2 or not (np.diff(self.times) > 0).all():
-            raise InputError(f"{self} needs two or more records, at different times. Mend the file's {along}.")
+            raise InputError(f"{self} needs two or more records, at different times. Mend the file's {file.along}.")
 
     def __repr__(self) -> str:
         return f"{core_of(self).name} in {core_of(self).path}"
 
 
 def map_of(forcing: Forcing, record: int) -> Raster:
-    """Records count in order of time."""
+    """One record's map. Records count in order of time."""
     from oceanhalo.readers import netcdf
 
     file = core_of(forcing)
     with netcdf.dataset(file.path) as data:
-        stored = netcdf.map_of(file.path, data, file.name, {file.along: int(file.order[record])})
+        stored = georeferenced(netcdf.map_of(file.path, data, file.name, {file.along: int(file.order[record])}))
     return Raster(stored._replace(label=f"{forcing} at {forcing.times[record]:g} s"), file.scale, file.fill)
 
 
@@ -66,7 +68,13 @@ def read_forcing(
     units: str | None = None,
     fill: Fill = None,
 ) -> Forcing:
-    """`start_date` is the date at the model's time 0, which a file with calendar times needs."""
+    """A `Forcing` in Pa, from a NetCDF file of wind stress or air pressure. Only its times are read now.
+
+    variable    by default the only one with three dimensions
+    start_date  the date at the model's time 0, which a file with calendar times needs
+    units       of the file's values, such as "hPa"; by default those that it states, or else Pa
+    fill        for holes, and where the grid reaches past the maps: "nearest", or a value in Pa
+    """
     from oceanhalo.readers import netcdf  # xarray is slow to import
 
     start = None if start_date is None else instant(start_date)
@@ -77,7 +85,8 @@ def read_forcing(
         if along is None:
             raise InputError(f"{label} has no coordinate of time among {', '.join(map(str, array.dims))}. Add one.")
         scale = to_si(of_variable(array, units, label, "stress") or "Pa", label, "units", "stress")
-        return Forcing(path, name, along, *_seconds(data[along], start, label), scale, fill)
+        times, start = _seconds(data[along], start, label)
+    return Forcing(ForcingFile(path, name, along, np.argsort(times), start, scale, fill), times)
 
 
 def _is_time(line: Any) -> bool:
@@ -85,7 +94,7 @@ def _is_time(line: Any) -> bool:
 
 
 def _seconds(line: Any, start: np.datetime64 | None, label: str) -> tuple[Floats, np.datetime64 | None]:
-    """And the start, if they count from it."""
+    """The times in seconds, and the date that they count from if the file has calendar times."""
     import xarray
 
     unit = str(line.attrs.get("units", "s"))
