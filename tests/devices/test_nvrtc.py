@@ -29,9 +29,9 @@ def kernels(dtype):
     """Each kernel that the models trace, with every term on and off, and some that users might write."""
     found = []
 
-    def keep(self, context, catalogue, kernels, *rest, original=oh.domain.program.Program.__init__):
+    def keep(self, catalogue, kernels, original=oh.domain.program.Program.__init__, **options):
         found.extend(kernels)
-        original(self, context, catalogue, kernels, *rest)
+        original(self, catalogue, kernels, **options)
 
     def domain(grid):
         return oh.Domain(grid, dtype=dtype, device="cpu")
