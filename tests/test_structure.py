@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 import shutil
 
 import pytest
@@ -126,3 +127,11 @@ def test_a_new_model_is_one_folder_and_one_line(tmp_path):
     assert (found["model"], found["fields"]["T"]["mean"]) == ("Seepage", 2.0)
     launch.succeed(*command, "bench", "--model", "seepage", "--tile", "16", "--seconds", 0, "--json", tmp_path / "b")
     assert json.loads((tmp_path / "b").read_text())["model"] == "seepage"
+
+
+def test_the_architecture_page_names_only_files_and_classes_that_exist():
+    package, page = launch.ROOT / "oceanhalo", (launch.ROOT / "docs/architecture.md").read_text()
+    paths = set(re.findall(r"`(\w+/[\w/]*\.py)`", page))
+    assert len(paths) > 20 and not [p for p in paths if not (package / p).exists() and not (launch.ROOT / p).exists()]
+    for name, path in re.findall(r"`([\w.]+)` (?:in|of) `([\w/]+\.py)`", page):
+        assert re.search(rf"^ *(class |def )?{name.rpartition('.')[2]}\b", (package / path).read_text(), re.M), name

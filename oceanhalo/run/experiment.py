@@ -83,7 +83,7 @@ class Experiment(ABC):
 
 
 class ModelExperiment(Experiment):
-    """The experiment of a Model, which a Simulation runs. The keys of its table are the arguments of its constructor."""
+    """The experiment of a Model, which a Simulation runs. Its table's keys are its constructor's arguments."""
 
     model: ClassVar[Any]
     needs: ClassVar[Callable[..., Needs]]
