@@ -24,42 +24,42 @@ class Transform:
         self._shape = padded(grid.shape, 1)
         self.plan = plan = decompose(self._shape, padded(own_axes(grid, context.layout.counts), 1), decomposition)
         self._tiles = [trailing_box(grid, context.layout.tile(each).box) for each in range(context.comm.size)]
-        self._moves = [self._tiles != plan.real, *(plan.stages[n - 1] != plan.stages[n] for n in (1, 2))]
+        self._transposed = [self._tiles != plan.real, *(plan.stages[n - 1] != plan.stages[n] for n in (1, 2))]
         """Whether a transpose comes before each axis."""
         entries = max(self._tiles[rank].size, *(2 * stage[rank].size for stage in plan.stages))
-        count = 3 if any(self._moves) else 1
+        count = 3 if any(self._transposed) else 1
         context.storage.require_room(count)
         with context.comm.together("loading the FFT library"):
             self._fourier = context.device.fourier()
         batched = self._fourier if isinstance(self._fourier, Batched) and self._shape[0] > 1 else None
-        self._y_first = batched is not None and self._moves[2]
-        self._y_and_z = None if batched is None or self._moves[2] else batched.along_y_and_z
+        self._y_first = batched is not None and self._transposed[2]
+        self._y_and_z = None if batched is None or self._transposed[2] else batched.along_y_and_z
         self._buffers = [context.device.empty(entries, context.device.dtype) for _ in range(count)]
-        self._homes = [sum(self._moves[1 : stage + 1]) % 2 for stage in range(3)]
+        self._homes = [sum(self._transposed[1 : stage + 1]) % 2 for stage in range(3)]
         self._stages = [self.block(self._buffers[home], stage) for stage, home in enumerate(self._homes)]
         self.spectrum = self._stages[2]
-        if self._moves[0]:
+        if self._transposed[0]:
             self._real = self._buffers[1][: plan.real[rank].size].reshape(plan.real[rank].shape)
         self._sides = [as_reals(boxes, strides_of(own)) for boxes, own in zip(plan.stages, self._stages, strict=True)]
         self._transposes: dict[Any, Transpose] = {}
-        self._spoil()
+        self._invalidate()
 
     def block(self, reals: Array, stage: int = 2) -> Array:
         """A flat array as this rank's complex box."""
         box = self.plan.stages[stage][self._context.comm.rank]
         flat = reals[: 2 * box.size].view(np.result_type(reals.dtype, np.complex64))
-        if self._y_first and (stage == 1 or (stage == 0 and not self._moves[1])):
+        if self._y_first and (stage == 1 or (stage == 0 and not self._transposed[1])):
             depth, height, width = box.shape
             return flat.reshape(height, depth, width).swapaxes(0, 1)
         return flat.reshape(box.shape)
 
     def forward(self, tile: Array) -> None:
-        if self._moves[0]:
+        if self._transposed[0]:
             self._transpose("in", Side(self._tiles, strides_of(tile)), Side(self.plan.real), tile, self._real)
-        real = self._real if self._moves[0] else tile
-        self._compute(0, self._fourier.forward, real, self._stages[0], 2 - self._moves[1])
+        real = self._real if self._transposed[0] else tile
+        self._compute(0, self._fourier.forward, real, self._stages[0], 2 - self._transposed[1])
         self._between(0, 1)
-        if self._y_and_z and self._moves[1]:
+        if self._y_and_z and self._transposed[1]:
             self._compute(2, self._y_and_z, self.spectrum, False)
         else:
             self._along(1, inverse=False)
@@ -74,20 +74,20 @@ class Transform:
             self._between(2, 1)
             self._along(1, inverse=True)
         self._between(1, 0)
-        real, factor = self._real if self._moves[0] else tile, 1 / math.prod(self._shape)
-        axes = 1 if self._y_and_z or self._moves[1] else 2
+        real, factor = self._real if self._transposed[0] else tile, 1 / math.prod(self._shape)
+        axes = 1 if self._y_and_z or self._transposed[1] else 2
         self._compute(0, self._fourier.inverse, self._stages[0], real, axes, factor)
-        if self._moves[0]:
+        if self._transposed[0]:
             self._transpose("out", Side(self.plan.real), Side(self._tiles, strides_of(tile)), self._real, tile)
-        self._spoil()
+        self._invalidate()
 
-    def _spoil(self) -> None:
-        """What the buffer holds now depends on the layout, and must not pass for a spectrum."""
+    def _invalidate(self) -> None:
+        """Put a NaN in the spectrum, whose buffer now holds values that depend on the layout."""
         self._context.device.copy(self._buffers[self._homes[2]][:1], math.nan)
 
     def _along(self, stage: int, inverse: bool) -> None:
-        """With no transpose before it, y has gone with x."""
-        if self._moves[1] if stage == 1 else self._shape[0] > 1:
+        """Transform along y or z. With no transpose before it, y has already been transformed with x."""
+        if self._transposed[1] if stage == 1 else self._shape[0] > 1:
             self._compute(stage, self._fourier.along, self._stages[stage], 2 - stage, inverse)
 
     def _compute(self, stage: int, action: Any, *args: object) -> None:
@@ -95,7 +95,7 @@ class Transform:
             self._context.timed("transform", action, *args)
 
     def _between(self, old: int, new: int) -> None:
-        if self._moves[max(old, new)]:
+        if self._transposed[max(old, new)]:
             ends = (self._stages[old], self._stages[new])
             self._transpose((old, new), self._sides[old], self._sides[new], *ends, receiver=self._homes[old])
 
