@@ -19,7 +19,7 @@ from oceanhalo.grid.grid import own_axes
 from oceanhalo.grid.layout import Tile
 
 _BITS = {4: 31, 8: 52}
-"""For a whole axis, by the size of the domain's type. The kernels add in float64, which holds 52 with a carry."""
+"""The bits of a position, by the size of the domain's type. The kernels add in float64, which holds 52 and a carry."""
 _FEWEST_IN_A_CELL = 8
 
 
@@ -41,7 +41,7 @@ class Geometry:
         return self.periods[name] / self.axes[name].length
 
     def whole(self, name: str, offsets: Floats) -> NDArray[Any]:
-        """From distances past the lower bound, in whole numbers' units."""
+        """Stored positions, from distances past the lower bound in the same whole units."""
         period = self.periods[name]
         rounded = np.rint(offsets)
         inside = rounded % period if self.axes[name].periodic else np.clip(rounded, 0, period - 1)
@@ -53,7 +53,7 @@ class Geometry:
         return self.whole(name, (np.fmod(offsets, axis.length) if axis.periodic else offsets) * self.per_length(name))
 
     def decode(self, name: str, whole: NDArray[Any]) -> Floats:
-        """Always below the upper bound."""
+        """The coordinates of stored positions. On a periodic axis they are below the upper bound."""
         lower, upper = self.axes[name].bounds
         return np.asarray(np.minimum(lower + whole / self.per_length(name), np.nextafter(upper, lower)))
 
@@ -68,7 +68,7 @@ class Geometry:
         return np.concatenate([self._tile.layout.cuts[axis] for axis in order], dtype=np.int64)
 
     def mesh(self, stagger: Index, strides: Sequence[int], ghosts: int = 0) -> Mesh:
-        """For an array whose entry 0 is `ghosts` before the tile's first. `strides` are x first."""
+        """The mesh of an array whose entry 0 is `ghosts` before the tile's first. `strides` are x first."""
         parts = zip(self.x_first(self._tile.box.lo), self.x_first(stagger), self._shifts(), strict=True)
         origins = [(2 * (lo - ghosts) + (not faces)) << shift >> 1 for lo, faces, shift in parts]
         return Mesh(self._shifts(), tuple(origins), _three(strides))

@@ -23,7 +23,7 @@ def unit_for(count: int, heaviest: float) -> float:
 
 
 class Painter:
-    """The sums cover the tile and one ghost on each side."""
+    """Paints particles onto fields. Its sums cover the tile and one ghost on each side."""
 
     def __init__(self, halos: Halos, geometry: Geometry, store: Store, mover: Mover) -> None:
         self._context = context = halos.context

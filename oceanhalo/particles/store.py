@@ -11,7 +11,7 @@ from oceanhalo.domain.gathering import SLAB_ENTRIES
 from oceanhalo.grid.box import round_up
 
 MOST_PARTICLES = 2**31 - 1
-"""On one rank, where the kernels number them in 32 bits."""
+"""The most on one rank, where the kernels number them in 32 bits."""
 HEADROOM = 1.125
 
 
@@ -20,7 +20,7 @@ class Store:
         self._device = device
         self.count = self._capacity = 0
         self.columns: dict[str, Array] = {}
-        """With their spare room."""
+        """The columns at their full length, with the spare room at the end."""
         self._scratch = device.empty(0, np.uint8)
 
     def __getitem__(self, name: str) -> Array:
@@ -43,7 +43,7 @@ class Store:
             self._device.release()
 
     def append(self, values: dict[str, NDArray[Any]]) -> None:
-        """From the host. A column that is left out gets zeros."""
+        """Add rows from the host. A column that is left out gets zeros."""
         rows = slice(self.count, self.count + len(values["id"]))
         self.reserve(rows.stop)
         self.count = rows.stop
@@ -70,5 +70,5 @@ class Store:
 
 
 def slabs(count: int) -> Iterator[slice]:
-    """Rows pass through the host in these, so that no temporary is as large as a column."""
+    """Runs of rows for the host to take in turn, so that no temporary is as large as a column."""
     return (slice(start, min(count, start + SLAB_ENTRIES)) for start in range(0, count, SLAB_ENTRIES))

@@ -20,7 +20,7 @@ class Found(NamedTuple):
     finished: list[float]
     """The times of the finished frames."""
     planned: float | None
-    """The end that the output was laid out for."""
+    """The end that the output was made for."""
     settings: Mapping[str, Any]
     state: dict[str, Any] | None = None
     """The checkpoint's, if the model is to be restored from it."""

@@ -34,7 +34,7 @@ class FFTCore:
     def __init__(self, domain: DomainCore, decomposition: str) -> None:
         self.context, self.device, self.turn = domain.context, domain.device, domain.turn
         self.transform, self._catalogue = Transform(self.context, decomposition), domain.catalogue
-        self.box: Box = self.transform.plan.stages[2][domain.comm.rank]
+        self.box: Box = self.transform.boxes.stages[2][domain.comm.rank]
         """This rank's block of the spectrum."""
         whole = _wavenumbers(self.context.grid)
         self.lines = [each[part] for each, part in zip(whole, self.box.slices, strict=True)]
@@ -131,7 +131,7 @@ class FFT(Settled, Unpicklable):
     @property
     def decomposition(self) -> str:
         """The one in use: "slabs" or "pencils"."""
-        return "pencils" if core_of(self).transform.plan.cuts[1] > 1 and len(self.shape) == 3 else "slabs"
+        return "pencils" if core_of(self).transform.boxes.cuts[1] > 1 and len(self.shape) == 3 else "slabs"
 
     @property
     def spectrum(self) -> Array:
@@ -194,7 +194,7 @@ class FFT(Settled, Unpicklable):
             return core.device.read(block[slab.relative_to(core.box.lo).slices])
 
         whole = None if comm.rank else np.empty(padded(self.shape, 1), block.dtype)
-        gather_into(whole, comm, core.transform.plan.stages[2].__getitem__, read, "gather of a spectrum")
+        gather_into(whole, comm, core.transform.boxes.stages[2].__getitem__, read, "gather of a spectrum")
         return None if whole is None else whole.reshape(self.shape)
 
 

@@ -17,7 +17,7 @@ class PowerSpectrum(NamedTuple):
     """The mean wavenumber of each bin."""
     power: Floats
     modes: NDArray[np.int64]
-    """k and -k both count."""
+    """The number of modes in each bin. k and -k both count."""
 
 
 def fundamental(grid: Grid) -> float:
@@ -46,7 +46,7 @@ def colour(fft: FFTCore, power: Callable[[Floats], Floats], fixed_amplitude: boo
 
 
 def measure(fft: FFTCore, most_k: float, scale: float, deconvolve: bool) -> PowerSpectrum:
-    """Of `scale` times the field that was last transformed. Bin n has the modes nearest n fundamentals. Collective."""
+    """The power of `scale` times the last field transformed. Bin n has the modes nearest n fundamentals. Collective."""
     grid, unit = fft.context.grid, fundamental(fft.context.grid)
     bins, widths = round(most_k / unit) + 1, [axis.length / axis.cells for axis in three_axes(grid)]
     sums: Any = np.zeros((3, bins))

@@ -14,7 +14,7 @@ from oceanhalo.spectral.transpose import Side, Transpose, as_reals
 
 
 class Transform:
-    """Between a tile, as an array [z, y, x], and `spectrum`.
+    """The transform between a tile, as an array [z, y, x], and `spectrum`.
 
     The data goes to and fro between two buffers, and what leaves the rank is packed in the third.
     """
@@ -22,11 +22,11 @@ class Transform:
     def __init__(self, context: Context, decomposition: str) -> None:
         self._context, grid, rank = context, context.grid, context.comm.rank
         self._shape = padded(grid.shape, 1)
-        self.plan = plan = decompose(self._shape, padded(own_axes(grid, context.layout.counts), 1), decomposition)
+        self.boxes = boxes = decompose(self._shape, padded(own_axes(grid, context.layout.counts), 1), decomposition)
         self._tiles = [trailing_box(grid, context.layout.tile(each).box) for each in range(context.comm.size)]
-        self._transposed = [self._tiles != plan.real, *(plan.stages[n - 1] != plan.stages[n] for n in (1, 2))]
+        self._transposed = [self._tiles != boxes.real, *(boxes.stages[n - 1] != boxes.stages[n] for n in (1, 2))]
         """Whether a transpose comes before each axis."""
-        entries = max(self._tiles[rank].size, *(2 * stage[rank].size for stage in plan.stages))
+        entries = max(self._tiles[rank].size, *(2 * stage[rank].size for stage in boxes.stages))
         count = 3 if any(self._transposed) else 1
         context.storage.require_room(count)
         with context.comm.together("loading the FFT library"):
@@ -39,14 +39,14 @@ class Transform:
         self._stages = [self.block(self._buffers[home], stage) for stage, home in enumerate(self._homes)]
         self.spectrum = self._stages[2]
         if self._transposed[0]:
-            self._real = self._buffers[1][: plan.real[rank].size].reshape(plan.real[rank].shape)
-        self._sides = [as_reals(boxes, strides_of(own)) for boxes, own in zip(plan.stages, self._stages, strict=True)]
+            self._real = self._buffers[1][: boxes.real[rank].size].reshape(boxes.real[rank].shape)
+        self._sides = [as_reals(stage, strides_of(own)) for stage, own in zip(boxes.stages, self._stages, strict=True)]
         self._transposes: dict[Any, Transpose] = {}
         self._invalidate()
 
     def block(self, reals: Array, stage: int = 2) -> Array:
         """A flat array as this rank's complex box."""
-        box = self.plan.stages[stage][self._context.comm.rank]
+        box = self.boxes.stages[stage][self._context.comm.rank]
         flat = reals[: 2 * box.size].view(np.result_type(reals.dtype, np.complex64))
         if self._y_first and (stage == 1 or (stage == 0 and not self._transposed[1])):
             depth, height, width = box.shape
@@ -55,7 +55,7 @@ class Transform:
 
     def forward(self, tile: Array) -> None:
         if self._transposed[0]:
-            self._transpose("in", Side(self._tiles, strides_of(tile)), Side(self.plan.real), tile, self._real)
+            self._transpose("in", Side(self._tiles, strides_of(tile)), Side(self.boxes.real), tile, self._real)
         real = self._real if self._transposed[0] else tile
         self._compute(0, self._fourier.forward, real, self._stages[0], 2 - self._transposed[1])
         self._between(0, 1)
@@ -78,7 +78,7 @@ class Transform:
         axes = 1 if self._y_and_z or self._transposed[1] else 2
         self._compute(0, self._fourier.inverse, self._stages[0], real, axes, factor)
         if self._transposed[0]:
-            self._transpose("out", Side(self.plan.real), Side(self._tiles, strides_of(tile)), self._real, tile)
+            self._transpose("out", Side(self.boxes.real), Side(self._tiles, strides_of(tile)), self._real, tile)
         self._invalidate()
 
     def _invalidate(self) -> None:

@@ -14,18 +14,18 @@ _SOURCE, _TARGET, _SEND, _RECEIVE = range(4)
 
 
 class Side(NamedTuple):
-    """Counted in real numbers, so that a complex array is twice as long in x."""
+    """The ranks' boxes before or after a transpose, in real numbers, so a complex array is twice as long in x."""
 
     boxes: Boxes
     strides: Index | None = None
-    """Of this rank's array, if it has gaps or its axes are in another order."""
+    """The strides of this rank's array, if it has gaps or its axes are in another order."""
 
     def place(self, slot: int, rank: int) -> Place:
         return _place(slot, 0, self.boxes[rank], self.strides)
 
 
 def as_reals(boxes: Boxes, strides: Index | None = None) -> Side:
-    """From the boxes and strides of a complex array."""
+    """A Side from the boxes and strides of a complex array."""
     reals = [Box(times(box.lo, (1, 1, 2)), times(box.hi, (1, 1, 2))) for box in boxes]
     return Side(reals, strides and (2 * strides[0], 2 * strides[1], 1))
 
@@ -60,7 +60,7 @@ def _place(slot: int, start: int, box: Box, strides: Index | None = None) -> Pla
 
 
 class Transpose:
-    """The buffer that receives may be the source itself, which has been packed by then."""
+    """One transpose, ready to run. The buffer that receives may be the source, which has been packed by then."""
 
     def __init__(self, context: Context, source: Side, target: Side, send: Array, receive: Array) -> None:
         self._context, device = context, context.device
