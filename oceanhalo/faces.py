@@ -7,6 +7,7 @@ The few hooks that a face needs itself begin with `_oh_` too.
 
 import functools
 import operator
+import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
@@ -36,3 +37,8 @@ def in_turn(method: Method) -> Method:
             return method(self, *args, **keywords)
 
     return cast(Method, call)
+
+
+def weak_face(face: Any) -> Any:
+    """For a core that reads its face's public attributes. With no cycle, a dropped face frees its fields at once."""
+    return weakref.proxy(face)

@@ -15,11 +15,11 @@ class Settled:
     """
 
     _oh_own_options: tuple[str, ...] = ()
-    """Those that the class keeps as attributes itself, so that they are no subclass's."""
+    """Options that the class keeps as attributes. Setting one is refused on a user's subclass too."""
     _oh_in_use = False
     """Set by `take_into_use`, for a class whose options may change until then."""
 
-    def _oh_watched(self, names: Collection[str]) -> list[Callable[[], Any]]:
+    def _oh_watched(self, names: Collection[str]) -> list[Callable[[], bytes]]:
         """Readers of what changes by itself, for a stencil that has captured the object and uses these names."""
         return []
 
@@ -47,7 +47,7 @@ def take_into_use(*things: Settled) -> None:
         thing._oh_in_use = True  # noqa: SLF001
 
 
-def watched(thing: Settled, names: Collection[str]) -> list[Callable[[], Any]]:
+def watched(thing: Settled, names: Collection[str]) -> list[Callable[[], bytes]]:
     return thing._oh_watched(names)  # noqa: SLF001
 
 

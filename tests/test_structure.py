@@ -1,13 +1,18 @@
 """What the package's structure promises to a user's subclass, and to the author of a new model."""
 
+import abc
+import copy
+import gc
 import inspect
 import json
 import re
 import shutil
+import weakref
 
 import pytest
 
 import oceanhalo as oh
+from oceanhalo import applications
 from oceanhalo.diffusion import model as diffusion
 from oceanhalo.domain.derived import Derived
 from oceanhalo.ocean import inundation, shallow_water
@@ -20,7 +25,7 @@ SEA = oh.Grid(x=oh.Axis(12, bounds=(0, 1200.0)), y=oh.Axis(10, bounds=(0, 1000.0
 
 def taken(names):
     """Those that a user's subclass might choose for itself."""
-    return {name for name in names if name.startswith("_") and not name.startswith(("__", "_oh_"))}
+    return {name for name in names if name.startswith("_") and not name.startswith(("__", "_oh_", "_abc_"))}
 
 
 def test_public_classes_leave_underscored_names_to_their_subclasses():
@@ -69,6 +74,87 @@ def test_a_stencil_that_reads_a_models_scalars_or_steps_sees_them_change():
     model.scalars = {"k": 3.0}
     model.advance(1.0)
     assert (seen.max(), domain["T"].max()) == (13, 3)
+
+
+def test_a_subclass_may_redefine_scalars_and_steps_and_read_its_domain_in_a_stencil():
+    class Decay(oh.Model):
+        scalars, steps = {"k": 0.25}, 0
+
+        def __init__(self, domain):
+            self.T = domain.field("T", 1.0)
+            super().__init__(domain, self.rates, stepper="euler", scalars=self.scalars)
+
+        def rates(self, T, k):
+            return {"T": -k * T * self.domain.grid.x.cells}
+
+    model, calls = Decay(oh.Domain(grid(2))), []
+    (simulation := oh.Simulation(model, dt=1.0, progress=False)).every(calls.append, steps=1)
+    simulation.run(1)
+    model.scalars["k"] = 0.0
+    simulation.run(3)
+    assert (model.T.max(), model.steps, calls, Decay.scalars) == (0.5, 3, [simulation] * 3, {"k": 0.25})
+
+
+def test_a_subclass_is_named_in_messages_and_may_be_abstract():
+    class Harbour(oh.Inundation):
+        pass
+
+    class Outline(oh.ShallowWater):
+        @abc.abstractmethod
+        def story(self): ...
+
+    with pytest.raises(oh.Error, match=r"^Harbour steps u by its own scheme"):
+        Harbour(oh.Domain(SEA), bed=-1.0).add(lambda u: {"u": u})
+    with pytest.raises(TypeError, match="abstract"):
+        Outline(oh.Domain(SEA), bed=-1.0)
+
+
+def test_a_subclass_that_shapes_the_spectrum_is_normalised_with_its_shape():
+    class Doubled(oh.Cosmology):
+        def power(self, k):
+            return 2 * super().power(k)
+
+    numbers = {"omega_m": 0.3, "omega_b": 0.05, "h": 0.7, "n_s": 0.96, "sigma8": 0.8}
+    assert Doubled(**numbers).power(0.1) == pytest.approx(oh.Cosmology(**numbers).power(0.1), rel=1e-12)
+
+
+def test_a_model_steps_the_particles_that_it_has_now():
+    model = universe(oh.Domain(box(4)))
+    model.particles = oh.Particles(model.domain, attributes=dict.fromkeys(("px", "py", "pz", "tag"), 0.0))
+    model.start(0.1, seed=1)
+    assert model.particles.count == 64 and "tag" in model.particles.attributes
+
+
+def test_copies_of_a_series_each_take_their_own_start_date(tmp_path):
+    series = oh.Series(["2020-01-01", "2020-01-03"], [0, 1])
+    for each, day in ((copy.copy(series), 1), (series, 2)):
+        model = oh.ShallowWater(oh.Domain(SEA), bed=-10.0, edges={"west": oh.Driven(each)})
+        output = oh.Output(tmp_path / f"{day}.h5", every=1, start_date=f"2020-01-0{day}")
+        oh.Simulation(model, output=output, progress=False).run(1)
+        assert each(0) == (day - 1) / 2
+
+
+@pytest.mark.parametrize("part", [lambda fields: fields.keys(), lambda fields: fields.get])
+def test_a_stencil_that_holds_a_view_of_the_fields_sees_a_new_one(part):
+    domain = oh.Domain(grid(4))
+    T, view = domain.field("T"), part(domain.fields)
+    stencil = lambda T: {"T": 0 * T + (view("z") is not None if callable(view) else "z" in view)}
+    domain.apply(stencil)
+    domain.field("z")
+    domain.apply(stencil)
+    assert T.max() == 1
+
+
+def test_a_dropped_simulation_and_its_model_go_without_the_garbage_collector():
+    simulation = oh.Simulation(oh.Diffusion(oh.Domain(SEA)), progress=False)
+    simulation.run(1)
+    cores = [weakref.ref(each._oh_core) for each in (simulation, simulation.model)]
+    gc.disable()
+    try:
+        del simulation
+        assert [each() for each in cores] == [None, None]
+    finally:
+        gc.enable()
 
 
 CALM = {"wind_stress": None, "pressure": None, "inflows": []}
@@ -135,3 +221,12 @@ def test_the_architecture_page_names_only_files_and_classes_that_exist():
     assert len(paths) > 20 and not [p for p in paths if not (package / p).exists() and not (launch.ROOT / p).exists()]
     for name, path in re.findall(r"`([\w.]+)` (?:in|of) `([\w/]+\.py)`", page):
         assert re.search(rf"^ *(class |def )?{name.rpartition('.')[2]}\b", (package / path).read_text(), re.M), name
+
+
+@pytest.mark.parametrize("folder", sorted(set(applications.MODELS.values())))
+def test_an_application_is_known_only_by_the_table_and_imports_nothing_above_it(folder):
+    package = launch.ROOT / "oceanhalo"
+    above = {*applications.MODELS.values(), "applications", "bench", "campaigns", "cli", "doctor"} - {folder}
+    for path in set(package.rglob("*.py")) - {package / "__init__.py"}:
+        imported = set(re.findall(r"from oceanhalo(?:\.| import )(\w+)", path.read_text()))
+        assert not imported & (above if package / folder in path.parents else {folder}), path

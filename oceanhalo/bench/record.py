@@ -1,15 +1,15 @@
 """The record of one launch of the benchmark, as it is written and as campaigns read it.
 
-A key with a default may be missing from a file. Only the reader checks the limits, through pydantic.
+A key with a default may be missing from a file. Only the reader checks types and bounds, through pydantic.
 """
 
 import dataclasses
 from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 
-class Limits:
-    """Bounds as pydantic names them. Its own class for that would make every benchmark import it."""
+class Bounds:
+    """Bounds for pydantic to check, by its names. Its own class for that would make every benchmark import it."""
 
     def __init__(self, **bounds: int) -> None:
         self._bounds = bounds
@@ -18,8 +18,16 @@ class Limits:
         return handler(source) | self._bounds
 
 
-Seconds = Annotated[float, Limits(ge=0)]
-Sizes = Annotated[list[Annotated[int, Limits(gt=0, lt=2**63)]], Limits(min_length=1, max_length=3)]
+class _Unchecked:
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return handler(Any)
+
+
+Value = TypeVar("Value")
+Unread = Annotated[Value, _Unchecked()]
+"""For a key that campaigns and reports do not use, so that nothing in it makes them leave a record out."""
+Seconds = Annotated[float, Bounds(ge=0)]
+Sizes = Annotated[list[Annotated[int, Bounds(gt=0, lt=2**63)]], Bounds(min_length=1, max_length=3)]
 
 
 class _Keys:
@@ -31,57 +39,57 @@ class Rank(_Keys):
     rank: int
     host: str
     device: str
-    threads: int = 0
-    peak_bytes: int = 0
-    peak_host_bytes: int = 0
+    threads: Unread[int] = 0
+    peak_bytes: Unread[int] = 0
+    peak_host_bytes: Unread[int] = 0
     phase_seconds: dict[str, Seconds] | None = None
-    busy_fraction: float = 1.0
-    copy_bytes_per_second: float = 0.0
+    busy_fraction: Unread[float] = 1.0
+    copy_bytes_per_second: Unread[float] = 0.0
     step_seconds: Seconds
-    step_spread_seconds: float = 0.0
+    step_spread_seconds: Unread[float] = 0.0
     isolated_step_seconds: Seconds | None = None
-    findings: dict[str, Any] = field(default_factory=dict)
+    findings: Unread[dict[str, Any]] = field(default_factory=dict)
 
 
 @dataclass(kw_only=True)
 class Record(_Keys):
     """docs/benchmark.md says what each key means."""
 
-    format_version: int = 1
+    format_version: Unread[int] = 1
     model: str
     scaling: str | None = None
-    ranks: Annotated[int, Limits(gt=0)]
+    ranks: Annotated[int, Bounds(gt=0)]
     layout: Sizes
     grid: Sizes
     dtype: str
     device: str
     transport: str
-    transport_reason: str = ""
+    transport_reason: Unread[str] = ""
     threads: int | None = None
     overlap: bool | None = None
     steps: int | None = None
-    cache_bytes: int = 0
+    cache_bytes: Unread[int] = 0
     sharing: list[str] | None = None
     mpi: str | None = None
     versions: dict[str, str] | None = None
     steps_per_exchange: int | None = None
-    kernel: str | None = None
-    bytes_per_cell: int | None = None
-    field_bytes: int = 0
-    samples: int = 0
-    step_seconds: Annotated[float, Limits(gt=0)]
-    isolated_step_seconds: float = 0.0
-    alone_step_seconds: float | None = None
-    cells_per_second: float = 0.0
-    copy_bytes_per_second: float = 0.0
+    kernel: Unread[str | None] = None
+    bytes_per_cell: Unread[int | None] = None
+    field_bytes: Unread[int] = 0
+    samples: Unread[int] = 0
+    step_seconds: Annotated[float, Bounds(gt=0)]
+    isolated_step_seconds: Unread[float] = 0.0
+    alone_step_seconds: Unread[float | None] = None
+    cells_per_second: Unread[float] = 0.0
+    copy_bytes_per_second: Unread[float] = 0.0
     efficiency: float | None = None
     exchange_efficiency: float | None = None
-    per_rank: Annotated[list[Rank], Limits(min_length=1)]
+    per_rank: Annotated[list[Rank], Bounds(min_length=1)]
     checksum: Any = None
-    bytes_per_second: float | None = None
-    verdict: str = ""
-    warnings: list[str] = field(default_factory=list)
-    findings: dict[str, Any] = field(default_factory=dict)
+    bytes_per_second: Unread[float | None] = None
+    verdict: Unread[str] = ""
+    warnings: Unread[list[str]] = field(default_factory=list)
+    findings: Unread[dict[str, Any]] = field(default_factory=dict)
     """The case's own keys. In the file they stand beside the others."""
 
     def as_json(self) -> dict[str, Any]:

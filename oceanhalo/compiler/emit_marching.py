@@ -60,7 +60,7 @@ const int i0 = p.i0 + column * {columns}, i1 = min(i0 + {columns}, p.i1), i = i0
 const int j0 = p.j0 + strip * {rows}, j1 = min(j0 + {rows}, p.j1), j = j0 + warp - {low};"""
 
 
-class Shape(NamedTuple):
+class BlockShape(NamedTuple):
     """The shape of a block of threads. Axes are k, j, i."""
 
     flat: bool
@@ -86,7 +86,7 @@ class Shape(NamedTuple):
 
 
 class MarchingSource:
-    def __init__(self, bodies: tuple[Body, ...], shape: Shape) -> None:
+    def __init__(self, bodies: tuple[Body, ...], shape: BlockShape) -> None:
         self.shape, self._dialect = shape, Dialect(bodies[0].dtype)
         marches = zip(bodies, (1, 1, -1), strict=False)
         self.loops = [_Loop(body, shape.shares, direction, self._dialect) for body, direction in marches]
@@ -235,7 +235,7 @@ def marching_source(kernel: Marching, dtype: str) -> MarchingSource | None:
     )
     # The face on the last wall reads as if it were the cell before it.
     before = tuple(far + wall * face for far, wall, face in zip(reach, walled, faces, strict=True))
-    whole = Shape(kernel.march == 1, (1, 1, 1), before, reach, walled)
+    whole = BlockShape(kernel.march == 1, (1, 1, 1), before, reach, walled)
     room = (1, int(whole.edges(1) <= _MOST_ROWS // 2 and kernel.across_warps), int(whole.edges(2) <= _WIDEST_EDGES))
     for shares in (room, (1, 0, room[2])):
         if len(kernel.parts) > 1 and shares != whole.shares:

@@ -49,7 +49,7 @@ class Schedule:
         self.order = graph.in_order(results, self.inputs)
         """Every value that one turn needs, each after its inputs."""
         self.spans: dict[Ref, Index] = {}
-        """For each source, the farthest from which it is recalled along each axis."""
+        """For each value that is kept, the greatest offset along each axis at which it is used again."""
         for ref, source in self.sources.items():
             self.spans[source] = largest(self.spans.get(source, ZERO), tuple(map(abs, self.lag(ref))))
         early = self._early()

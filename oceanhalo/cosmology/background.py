@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -48,8 +49,11 @@ class LinearSpectrum:
                 f"{low:.4g} to {high:.4g}. Give a wider table: kmax in CAMB, P_k_max_h/Mpc in CLASS."
             )
 
-    def normalise(self, sigma8: float | None, warn: bool) -> float | None:
-        """Rescale to sigma8, if it is given. Returns that, or else the table's own if it is wide enough to tell."""
+    def normalise(self, sigma8: float | None, power: Callable[[Floats], Any], warn: bool) -> float | None:
+        """Rescale to sigma8, if it is given. Returns that, or else the table's own if it is wide enough to tell.
+
+        `power` is the cosmology's public method, which a subclass may have shaped.
+        """
         if sigma8 is None and not self.covers(*_SIGMA8_NEEDS):
             return None
         self.require_cover(*_SIGMA8_NEEDS, "sigma8 (leave it out to take the table as it is)")
@@ -57,7 +61,7 @@ class LinearSpectrum:
         k = np.exp(log_k)
         x = np.maximum(8 * k, 1e-3)  # below that the window is 1, and its formula all rounding
         window = 3 * (np.sin(x) - x * np.cos(x)) / x**3
-        own = math.sqrt(np.trapezoid(k**3 * self(k) * window**2, log_k) / (2 * math.pi**2))
+        own = math.sqrt(np.trapezoid(k**3 * power(k) * window**2, log_k) / (2 * math.pi**2))
         wanted = sigma8 or own
         self._log_power += 2 * math.log(wanted / own)
         if warn and abs(own / wanted - 1) > 0.02:
@@ -117,24 +121,28 @@ class Cosmology(Settled):
             raise InputError(f"spectrum must be the path of a table of k and P, not {type(spectrum).__name__}.")
         if spectrum is None and (n_s is None or sigma8 is None):
             raise InputError("Give n_s and sigma8 for the fitted spectrum, or spectrum= with a CAMB or CLASS table.")
-        core.spectrum = _fitted(core) if spectrum is None else _tabulated(self, os.fspath(spectrum))
-        core.sigma8 = core.spectrum.normalise(core.sigma8, warn=spectrum is not None)
+        core.spectrum = _fitted(self) if spectrum is None else _tabulated(self, os.fspath(spectrum))
+        core.sigma8 = core.spectrum.normalise(self.sigma8, self.power, warn=spectrum is not None)
 
     # Read-only, since the spectrum and the growth are worked out from them once.
     @property
     def omega_m(self) -> float:
+        """All matter today, over the critical density."""
         return core_of(self).omega_m
 
     @property
     def omega_b(self) -> float:
+        """The baryons today, over the critical density."""
         return core_of(self).omega_b
 
     @property
     def h(self) -> float:
+        """H0 over 100 km/s/Mpc."""
         return core_of(self).h
 
     @property
     def n_s(self) -> float | None:
+        """The primordial spectrum's index, if it was given."""
         return core_of(self).n_s
 
     @property
@@ -173,7 +181,7 @@ def step_factors(cosmology: Cosmology, start: float, end: float) -> tuple[float,
     return float(opening), float((growth[2] - growth[0]) / momentum[1]), float(closing)
 
 
-def _fitted(of: Parameters) -> LinearSpectrum:
+def _fitted(of: Cosmology) -> LinearSpectrum:
     from colossus.cosmology import power_spectrum  # slow to import
 
     if not 0 < of.omega_b < of.omega_m:

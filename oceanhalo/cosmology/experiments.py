@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from oceanhalo.cosmology.particle_mesh import ParticleMesh, bytes_per_particle, take_step
-from oceanhalo.cosmology.recorder import Found, UniverseRecorder
+from oceanhalo.cosmology.recorder import Resumable, UniverseRecorder
 from oceanhalo.cosmology.run_file import NBodyRunFile, Timetable
 from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import InputError
@@ -50,13 +50,13 @@ class UniverseExperiment(Experiment):
             raise InputError(f"The run would write {clash}, which it also reads. Choose another output.path.")
         with stopper.listening(), recorder.locked():
             match recorder.find(request.resume, request.overwrite):
-                case Found.FINISHED_RUN:
+                case Resumable.FINISHED_RUN:
                     _tell(model, f"{recorder.path} is finished")
                     return True
-                case Found.CHECKPOINT:
+                case Resumable.CHECKPOINT:
                     recorder.resume()
                     _tell(model, f"resuming from {_where(model)}")
-                case Found.NOTHING_TO_RESUME:
+                case Resumable.NOTHING:
                     self._start(model)
                     recorder.begin(request.overwrite)
             return self._take_steps(model, recorder, stopper)

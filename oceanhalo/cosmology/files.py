@@ -18,7 +18,7 @@ _UNITS = {"Coordinates": "kpc/h, comoving", "Velocities": "km/s / sqrt(a)", "Par
 
 
 def file_at(path: Path, kind: str, names: list[str]) -> OutputFile | None:
-    return next((each(path) for each in (Summary, Snapshot) if each.kind == kind), None)
+    return next((each(path) for each in (SummaryFile, SnapshotFile) if each.kind == kind), None)
 
 
 class UniverseFile(OutputFile):
@@ -49,7 +49,7 @@ class UniverseFile(OutputFile):
         return found | {"run_file": hdf5.text(file.attrs["run_file"]) if "run_file" in file.attrs else None}
 
 
-class Summary(UniverseFile):
+class SummaryFile(UniverseFile):
     kind = SUMMARY
 
     def is_finished(self) -> bool:
@@ -72,7 +72,7 @@ class Summary(UniverseFile):
             first, second = (attribute(file, "progress") for file in (a, b))
         names = [[each["file"] for each in progress["snapshots"]] for progress in (first, second)]
         for number, (ours, theirs) in enumerate(zip(*names, strict=False)):
-            if text := Snapshot(_beside(self.path, ours)).first_difference(_beside(other, theirs)):
+            if text := SnapshotFile(_beside(self.path, ours)).first_difference(_beside(other, theirs)):
                 return f"Snapshot {number}: {text}"
         if len(names[0]) != len(names[1]):
             return f"The snapshots that both have are equal, but there are {len(names[0])} against {len(names[1])}."
@@ -83,7 +83,7 @@ class Summary(UniverseFile):
         return None
 
 
-class Snapshot(UniverseFile):
+class SnapshotFile(UniverseFile):
     kind = snapshots.KIND
 
     def is_finished(self) -> bool:

@@ -1,6 +1,5 @@
 """A universe of particles that pull on each other through a mesh."""
 
-import functools
 import math
 from typing import Any
 
@@ -18,7 +17,7 @@ from oceanhalo.domain.noise import noise
 from oceanhalo.domain.operation import Operation, in_phase, perform
 from oceanhalo.domain.quantity import Quantity, ranges
 from oceanhalo.errors import InputError, one_of, positive_number, whole_number
-from oceanhalo.faces import core_of, in_turn
+from oceanhalo.faces import core_of, in_turn, weak_face
 from oceanhalo.grid.axis import Axis
 from oceanhalo.grid.grid import Grid, cell_counts, index_text
 from oceanhalo.guards import Settled, Unpicklable
@@ -32,13 +31,19 @@ from oceanhalo.spectral.fft import require_periodic
 class ParticleMeshCore:
     """The caller of any method holds the `turn`."""
 
-    def __init__(self, gravity: Gravity, particles: ParticlesCore) -> None:
-        self.gravity, self.particles, self.context, self.turn = gravity, particles, particles.context, particles.turn
+    def __init__(self, model: "ParticleMesh", gravity: Gravity) -> None:
+        self._model: ParticleMesh = weak_face(model)
+        self.gravity, self.context, self.turn = gravity, gravity.context, gravity.context.turn
         self.a: float | None = None
         self.closing_kick = 0.0
         """The factor of the last step's closing kick, which waits to share a read-out with the next opening one."""
         self.solved_at = -1
         """How often the particles had moved when the force was last found."""
+
+    @property
+    def particles(self) -> ParticlesCore:
+        """Those of the model's public attribute, which a user may have rebound."""
+        return core_of(self._model.particles)
 
     @property
     def per_mean(self) -> float:
@@ -50,19 +55,23 @@ class ParticleMeshCore:
         if self.solved_at == self.particles.moves:
             return []
         paint = in_phase(self.context, "paint", self.particles.paint(stored_of(self.gravity.mesh)))
-        note = Operation(functools.partial(setattr, self, "solved_at", self.particles.moves))
-        return [paint, *self.gravity.solve(self.per_mean), note]
+        return [paint, *self.gravity.solve(self.per_mean), Operation(self._note_solved)]
 
     def kick(self, factor: float) -> list[Operation]:
         """Kick the momenta by this factor plus the last step's closing one."""
         kick = self.particles.kick([*map(stored_of, self.gravity.force)], MOMENTA, self.closing_kick, factor)
-        note = Operation(functools.partial(setattr, self, "closing_kick", 0.0))
-        return [*self.solve(), in_phase(self.context, "readout", kick), note]
+        return [*self.solve(), in_phase(self.context, "readout", kick), Operation(self._note_kicked)]
 
     def close_kick(self) -> None:
         """Bring the momenta level with the positions."""
         if self.closing_kick:
             perform(self.context, *self.kick(0.0))
+
+    def _note_solved(self) -> None:
+        self.solved_at = self.particles.moves
+
+    def _note_kicked(self) -> None:
+        self.closing_kick = 0.0
 
 
 class ParticleMesh(Settled, Unpicklable):
@@ -85,7 +94,7 @@ class ParticleMesh(Settled, Unpicklable):
         self.particles = Particles(gravity.domain, attributes=dict.fromkeys(MOMENTA, 0.0))
         """The particles, on the force mesh's domain. Their momenta are px, py and pz."""
         self.steps = 0
-        self._oh_core = ParticleMeshCore(gravity, core_of(self.particles))
+        self._oh_core = ParticleMeshCore(self, gravity)
 
     @property
     def a(self) -> float:

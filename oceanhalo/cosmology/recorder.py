@@ -24,10 +24,10 @@ _SUMS = "snapshot_sums"
 _SUMMARY_REMEDY = "Delete it, and --resume makes it again from the checkpoint."
 
 
-class Found(enum.Enum):
-    """What the files on the disk leave for a run to do."""
+class Resumable(enum.Enum):
+    """What there is on the disk for a run to resume."""
 
-    NOTHING_TO_RESUME = enum.auto()
+    NOTHING = enum.auto()
     CHECKPOINT = enum.auto()
     FINISHED_RUN = enum.auto()
 
@@ -62,10 +62,10 @@ class UniverseRecorder:
     def _on_root(self, action: Callable[[], None]) -> None:
         self._comm.on_root(action, f"writing {self.path.name}")
 
-    def find(self, resume: bool, overwrite: bool) -> Found:
+    def find(self, resume: bool, overwrite: bool) -> Resumable:
         return self._comm.on_root(lambda: self._find(resume, overwrite), "opening the output")
 
-    def _find(self, resume: bool, overwrite: bool) -> Found:
+    def _find(self, resume: bool, overwrite: bool) -> Resumable:
         existing = [path for path in self.paths() if path.exists()]
         for path in existing:
             if not path.is_file():
@@ -79,9 +79,9 @@ class UniverseRecorder:
             if resume and path.exists():
                 with opened(path, kind, remedies.get(kind, checkpoint.REMEDY)) as file:
                     checkpoint.require_same(attribute(file, "settings"), self._settings, path)
-        if resume and self.path.exists() and files.Summary(self.path).is_finished():
-            return Found.FINISHED_RUN
-        return Found.CHECKPOINT if resume and self._checkpoint.exists() else Found.NOTHING_TO_RESUME
+        if resume and self.path.exists() and files.SummaryFile(self.path).is_finished():
+            return Resumable.FINISHED_RUN
+        return Resumable.CHECKPOINT if resume and self._checkpoint.exists() else Resumable.NOTHING
 
     def resume(self) -> None:
         snapshots.restore(self._model, self._checkpoint, checkpoint.REMEDY)
@@ -118,7 +118,7 @@ class UniverseRecorder:
         old = self.paths()
         if peek(self.path)[0] == files.SUMMARY:  # or an older run's last snapshots would pass for ours
             with contextlib.suppress(InputError):
-                named = files.Summary(self.path).inspect()["snapshots"]
+                named = files.SummaryFile(self.path).inspect()["snapshots"]
                 old += [self.path.with_name(f"{self.path.stem}_{n:03d}{self.path.suffix}") for n in range(len(named))]
         freed = sum(path.stat().st_size for path in set(old) if path.is_file())
         timetable = self._timetable
@@ -156,7 +156,7 @@ class UniverseRecorder:
             from oceanhalo.cosmology import pictures  # matplotlib is slow to import
 
             with whole_file(self._picture) as picture:
-                picture.write(pictures.density_png(*files.Summary(draft).frames(-1)))
+                picture.write(pictures.density_png(*files.SummaryFile(draft).frames(-1)))
                 self._claim.require()
         self._claim.publish(draft)
         if finished:

@@ -116,7 +116,7 @@ class Device(Protocol):
         target += source
 
     def running_sum(self, array: Array) -> None:
-        """In place, with each entry's own value included."""
+        """Replace each entry by the sum of itself and all before it."""
         self.follow_stream()
         array.cumsum(dtype=array.dtype, out=array)
 

@@ -42,21 +42,22 @@ class Diffusion(Model):
             raise InputError("diffusivity must be zero or positive everywhere.")
         uniform = {name: even and axis.uniform and not domain.grid.radius for name, axis in axes.items()}
         scalars = {"diffusivity": diffusivity} if even else {}
-        self._oh_core = DiffusionCore()
+        self._oh_core = DiffusionCore(self)
         super().__init__(domain, _tendencies(uniform), stepper=stepper, scalars=scalars)
 
     def budgets(self) -> dict[str, float]:
         """The integral of T over the domain, as "heat"."""
         return {"heat": self.domain.derived(_heat).sum()}
 
+    def stable_step(self) -> float:
+        """In seconds, for the greatest diffusivity and the finest cells."""
+        most = self.scalars["diffusivity"] if self.scalars else self.domain["diffusivity"].max()
+        rate = 4 * most * sum(width**-2.0 for width in finest(self.domain.grid).values())
+        return float(0.9 * core_of(self).scheme.decay_limit / rate)
+
 
 class DiffusionCore(ModelCore):
     built_in_rates = 1
-
-    def stable_step(self) -> float:
-        most = self.scalars["diffusivity"] if self.scalars else self.domain["diffusivity"].max()
-        rate = 4 * most * sum(width**-2.0 for width in finest(self.domain.grid).values())
-        return float(0.9 * self.scheme.decay_limit / rate)
 
     def output(self) -> OutputDescription:
         return super().output()._replace(attributes=_ATTRIBUTES)

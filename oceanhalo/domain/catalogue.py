@@ -64,7 +64,7 @@ class Catalogue:
         if label not in self._metric_fields:
             kind = self.kind(label, metric.along * metric.staggered, metric.along, metric.walls, constant=True)
             field = self._metric_fields[label] = self.context.storage.new_field(kind)
-            field.line = metric.values(0, entry_count(metric.axis, metric.staggered)).astype(self.context.device.dtype)
+            self.context.storage.set_line(field, metric.values(0, entry_count(metric.axis, metric.staggered)))
             if metric.kind == "position" and self.context.comm.rank == 0:
                 _warn_if_coarse(metric, self.context.device.dtype)
         return of_field(self._metric_fields[label].kind)

@@ -105,7 +105,7 @@ class DomainCore:
             self.halos.in_flight.difference_update(names)
             exchange.finish()
 
-        return Operation(start, stored, agreed=()), Operation(finish)
+        return Operation(start, agreed=()), Operation(finish)
 
     def _chosen(self, given: Sequence[str | Field]) -> list[Field]:
         if not given:

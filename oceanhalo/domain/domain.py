@@ -86,6 +86,7 @@ class Domain(Settled, Unpicklable):
 
     @property
     def grid(self) -> Grid:
+        """The whole grid, not this rank's part."""
         return core_of(self).context.grid
 
     @property

@@ -58,7 +58,7 @@ class FieldCore(QuantityCore):
             source = source_of(values, context.grid, self.kind, read)
             if self.kind.one_axis:
                 whole = Box(ZERO, whole_shape(context.grid, self.kind))
-                stored.line = np.broadcast_to(source(whole), whole.shape).astype(context.device.dtype).ravel()
+                context.storage.set_line(stored, np.broadcast_to(source(whole), whole.shape))
                 return
             for slab in self.owned.slabs(SLAB_ENTRIES):
                 context.device.write(stored.buffer.view(slab), source(slab.shifted(tile.box.lo)))

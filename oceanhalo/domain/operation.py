@@ -12,8 +12,8 @@ class Operation(NamedTuple):
     """Stencils, an exchange, a transform, a paint or a read-out, with its arguments checked and not yet run."""
 
     run: Callable[[], object]
-    uses: Sequence[StoredField] = ()
-    """The fields that it reads or steps. One that an exception left half stepped is refused."""
+    steps_from: Sequence[StoredField] = ()
+    """The fields that its stencils read or write. One that an exception left half stepped is refused."""
     sets: Sequence[StoredField] = ()
     """The fields that it gives new values throughout. A model restarts its stepper after that."""
     agreed: tuple[object, ...] | None = None
@@ -22,8 +22,8 @@ class Operation(NamedTuple):
 
 def perform(context: Context, *operations: Operation) -> None:
     """Run them in order. The caller holds the domain's turn."""
-    for run, uses, sets, agreed in operations:
-        context.storage.require_whole(uses)
+    for run, steps_from, sets, agreed in operations:
+        context.storage.require_whole(steps_from)
         if agreed is None and not sets:  # a small step of stencils would feel the cost of the blocks below
             run()
             continue

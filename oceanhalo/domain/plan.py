@@ -14,7 +14,7 @@ from oceanhalo.stencils.graph import FieldType
 
 
 class Plan:
-    """The slots are the holders' buffers as the pass starts. A holder is a field or a spare."""
+    """A slot is a buffer's number: first those of the fields as the pass starts, then the spares."""
 
     def __init__(self, context: Context, kernels: Sequence[Kernel], reach: Reach, fields: Sequence[FieldType]) -> None:
         self.spares = max(kernel.spares for kernel in kernels)
@@ -29,7 +29,7 @@ class Plan:
             slots = _after(kernel, slots)
             first_scalar += len(kernel.scalars)
         self.afterwards = [slots[holder] for holder in holders]
-        """For each holder, the slot whose buffer it has when the pass is over."""
+        """For each field and spare, the slot of the buffer that it holds after the pass."""
         whole = [context.tile.cells if context.isolated else self._cells(number) for number in range(len(kernels))]
         runs = sum(len(kernel.parts) for kernel in kernels)
         what = f"the exchange for {runs} run(s) of {', '.join(dict.fromkeys(k.name for k in kernels))}"

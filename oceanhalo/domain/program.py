@@ -25,7 +25,7 @@ from oceanhalo.stencils import graph
 from oceanhalo.stencils.scalars import PerStep, ScalarTable, scalar_value
 
 _Run = tuple[int, int]
-"""Part of the endless round of the kernels: the first, and how many."""
+"""The kernels of one pass: the number of the first, and how many run. After the last comes the first again."""
 
 
 class Program:

@@ -96,6 +96,7 @@ class Quantity(Settled, Unpicklable):
 
     @property
     def name(self) -> str:
+        """The name by which stencils and output know it."""
         return core_of(self).kind.name
 
     @property

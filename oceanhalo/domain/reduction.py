@@ -10,10 +10,10 @@ from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.reach import Reach
 from oceanhalo.devices.summary import Summary, Survey, combine
 from oceanhalo.domain.context import Context
-from oceanhalo.domain.halo.exchange import constant_depths, needs_of
+from oceanhalo.domain.halo.exchange import constant_depths
 from oceanhalo.domain.halo.halos import Halos, addresses_of
 from oceanhalo.domain.halo.passes import Pass
-from oceanhalo.domain.storage import Shape, StoredField
+from oceanhalo.domain.storage import BufferShape, StoredField
 from oceanhalo.domain.values import whole_shape
 from oceanhalo.grid.box import Box, Index, dot, largest, times
 from oceanhalo.stencils import graph
@@ -79,7 +79,7 @@ class Reduction:
         self._shapes = {field.kind: field.buffer.shape for field in fields}
         self._plan_exchange([term for term in terms if term.padding is not None])
         # Terms with the same value in the same place are one, and those in the same place go together.
-        groups: dict[tuple[Index, Shape], dict[Ref, list[int]]] = defaultdict(lambda: defaultdict(list))
+        groups: dict[tuple[Index, BufferShape], dict[Ref, list[int]]] = defaultdict(lambda: defaultdict(list))
         for number, term in enumerate(terms):
             groups[term.kind.stagger, self._shape_of(term)][term.value].append(number)
         surveys: list[Survey] = []
@@ -118,16 +118,11 @@ class Reduction:
         self._exchange: Pass | None = None
         if not terms:
             return
-        context, slots = self._context, self._slots
-        reach = Reach.on(context.layout, [self._kernel(terms)])
-        self._constants = constant_depths(reach)
-        needs = needs_of(reach, slots, self._shapes.__getitem__)
-        # A face on a wall takes the wall's value in an exchange, even where no neighbour is read.
-        if needs := [need for need in needs if any(need.ghosts) or any(need.halo.depth) or any(need.kind.stagger)]:
-            names = ", ".join(dict.fromkeys(term.kind.name for term in terms))
-            self._exchange = Pass(context, needs, len(slots), f"the exchange for {names}")
+        reach = Reach.on(self._context.layout, [self._kernel(terms)])
+        names = ", ".join(dict.fromkeys(term.kind.name for term in terms))
+        self._constants, self._exchange = constant_depths(reach), self._halos.exchange_for(reach, self._shapes, names)
 
-    def _shape_of(self, term: Term) -> Shape:
+    def _shape_of(self, term: Term) -> BufferShape:
         """The shape of the buffers that a term reads with strides."""
         alike = (self._shapes[field.kind] for field in term.fields if field.kind.varies == term.kind.varies)
         return next(alike, None) or self._context.storage.shape(term.kind.varies)
@@ -136,7 +131,7 @@ class Reduction:
         results = {dataclasses.replace(term.kind, name=f"result {n}"): term.value for n, term in enumerate(terms)}
         return Kernel("a reduction", results, march=0 if "z" in self._context.grid.axes else 1)
 
-    def _survey(self, terms: Sequence[Term], modes: tuple[int, ...], shape: Shape, first_scalar: int) -> Survey:
+    def _survey(self, terms: Sequence[Term], modes: tuple[int, ...], shape: BufferShape, first_scalar: int) -> Survey:
         _, height, width = whole_shape(self._context.grid, terms[0].kind)
         in_grid = (height * width, width, 1)
         first_index = dot(self._context.tile.box.lo, in_grid)

@@ -18,7 +18,7 @@ from oceanhalo.grid.layout import Tile
 from oceanhalo.stencils.graph import FieldType
 
 
-class Shape(NamedTuple):
+class BufferShape(NamedTuple):
     """Where a tile's entries lie in a buffer."""
 
     padding: Index
@@ -35,7 +35,7 @@ class Shape(NamedTuple):
 
 
 class Buffer:
-    def __init__(self, shape: Shape, array: Array, start: int, itemsize: int) -> None:
+    def __init__(self, shape: BufferShape, array: Array, start: int, itemsize: int) -> None:
         self.shape = shape
         self._array = array.reshape(shape.box.shape)
         self._bytes = range(start, start + shape.box.size * itemsize)
@@ -84,17 +84,17 @@ class Storage:
         """Rises when a plan must look at its fields again: for their padding, or for a constant's ghosts."""
         self._spoiled: set[str] = set()
 
-    def shape(self, varies: Index) -> Shape:
+    def shape(self, varies: Index) -> BufferShape:
         padding = times(self.padding, varies)
         # One more entry at the end, for the face on the last wall.
         extent = tuple(n + 1 if along else 1 for n, along in zip(self._tile.cells.hi, varies, strict=True))
         box = Box(minus(ZERO, padding), plus(extent, padding))
         if not varies[2]:
-            return Shape(padding, box)
+            return BufferShape(padding, box)
         unit = self._device.alignment
         left, right = round_up(padding[2], unit), round_up(box.hi[2], unit)
         # Rows whose length is a multiple of a high power of two would compete for the same cache sets.
-        return Shape(padding, box.with_range(2, -left, right + unit * ((left + right) % (16 * unit) == 0)))
+        return BufferShape(padding, box.with_range(2, -left, right + unit * ((left + right) % (16 * unit) == 0)))
 
     def new_field(self, kind: FieldType) -> StoredField:
         return StoredField(kind, self.new_buffer(kind.varies))
@@ -135,6 +135,13 @@ class Storage:
             field.buffer = buffer
         self.spares[: len(buffers) - len(fields)] = buffers[len(fields) :]
 
+    def set_line(self, field: StoredField, values: NDArray[Any]) -> None:
+        """Give a one-axis field all its values, on the host."""
+        field.line = values.astype(self._device.dtype).ravel()
+
+    def note_filled(self, field: StoredField, depth: Index) -> None:
+        field.filled = depth
+
     def widen(self, padding: Index) -> None:
         """New buffers have at least this padding from now on."""
         if (wider := largest(self.padding, times(padding, self.axes))) != self.padding:
@@ -171,7 +178,7 @@ class Storage:
     def new_buffer(self, varies: Index) -> Buffer:
         return self.buffer_of(self.shape(varies))
 
-    def buffer_of(self, shape: Shape) -> Buffer:
+    def buffer_of(self, shape: BufferShape) -> Buffer:
         array = self._device.allocate(shape.box.size)
         return Buffer(shape, array, self._device.address(array), self._device.dtype.itemsize)
 

@@ -16,7 +16,7 @@ from oceanhalo.domain.keywords import is_array
 from oceanhalo.domain.operation import perform
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import InputError, suggest
-from oceanhalo.faces import core_of
+from oceanhalo.faces import core_of, weak_face
 from oceanhalo.models import arguments
 from oceanhalo.models.clock import Clock
 from oceanhalo.models.descriptions import OutputDescription
@@ -45,15 +45,19 @@ class ModelCore:
     built_in_rates = 0
     """How many of the stencils of tendencies are the model's own, and not the user's."""
 
-    def __init__(self) -> None:
-        self.clock = Clock()
-        self.scalars: dict[str, Any] = {}
+    def __init__(self, model: Any) -> None:
+        self.model = weak_face(model)
+        self.clock = Clock(self.model)
 
-    def begin(
-        self, domain: Domain, tendencies: Stencil, scheme: Stepper, scalars: dict[str, Any], stable_step: StableStep
-    ) -> None:
+    @property
+    def scalars(self) -> dict[str, Any]:
+        """The model's public attribute, which a user may have rebound."""
+        scalars: dict[str, Any] = self.model.scalars
+        return scalars
+
+    def begin(self, domain: Domain, tendencies: Stencil, scheme: Stepper, stable_step: StableStep) -> None:
         self.domain, self.context, self.turn = domain, core_of(domain).context, core_of(domain).turn
-        self.clock, self.scalars, self.scheme, self._stable_step = Clock(), scalars, scheme, stable_step
+        self.clock, self.scheme, self._stable_step = Clock(self.model), scheme, stable_step
         self._weights = [WEIGHT.format(age) for age in range(scheme.kept + 1)]
         self.fields: dict[str, Field] = {}
         """The fields that evolve."""
@@ -192,12 +196,13 @@ class ModelCore:
             if name not in self.fields and self.scheme.kept and f"{name}_tendency_1" in self.domain:
                 raise InputError(f"Another model already steps {name}. Use its add(), or make a new Domain.")
             if name in self.fields and name not in self._history:
-                raise InputError(f"{type(self).__name__} steps {name} by its own scheme, and takes no tendency for it.")
+                kind = self.model.__class__.__name__
+                raise InputError(f"{kind} steps {name} by its own scheme, and takes no tendency for it.")
         for name in (name for name in writes if name not in self.fields):
             field = self.fields[name] = self.domain[name]
             ages = range(1, self.scheme.kept + 1)
             self._history[name] = [self.domain.field(f"{name}_tendency_{age}", stagger=field.stagger) for age in ages]
-        self.scalars |= scalars
+        self.scalars.update(scalars)
         self.use(self.parts._replace(rates=(*self.parts.rates, tendencies)))
 
     def use(self, parts: Parts) -> None:

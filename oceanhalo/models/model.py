@@ -42,6 +42,8 @@ class Model(Settled, Unpicklable):
     stepper      "ab3" (Adams-Bashforth), "rk3" (Runge-Kutta) or "euler"
     scalars      the stencil's other parameters: numbers, or functions of time. `time` itself is passed too.
     stable_step  in seconds: a number, or a function of no arguments that gives one
+
+    The attribute `scalars` may be changed between steps, and `steps` counts those taken.
     """
 
     _oh_own_options = ("stepper",)
@@ -62,41 +64,23 @@ class Model(Settled, Unpicklable):
             require_takes("stable_step", stable_step)
         elif stable_step is not None:
             positive_number("stable_step", stable_step)
-        self.stepper = one_of("stepper", stepper, STEPPERS)
-        core_of(self).begin(domain, stencil(tendencies), STEPPERS[stepper], dict(scalars or {}), stable_step)
-        self.domain = domain
+        self.domain, self.stepper = domain, one_of("stepper", stepper, STEPPERS)
+        self.scalars, self.steps = dict(scalars or {}), 0
+        core_of(self).begin(domain, stencil(tendencies), STEPPERS[stepper], stable_step)
 
     @functools.cached_property
     def _oh_core(self) -> ModelCore:
-        """Made at its first use, for a subclass may set `scalars` or `steps` before it calls the constructor."""
-        return ModelCore()
-
-    @property
-    def scalars(self) -> dict[str, Any]:
-        """The stencils' scalars by name. A change takes effect at the next step."""
-        return core_of(self).scalars
-
-    @scalars.setter
-    def scalars(self, scalars: dict[str, Any]) -> None:
-        core_of(self).scalars = scalars
+        """The plain one, unless a built-in model has set its own before it calls this constructor."""
+        return ModelCore(self)
 
     @property
     def time(self) -> float:
         """The model's time, in seconds."""
-        return core_of(self).clock.time
+        return core_of(self).clock.reading
 
     @time.setter
     def time(self, time: float) -> None:
         core_of(self).clock.set(time)
-
-    @property
-    def steps(self) -> int:
-        """The number of steps taken so far."""
-        return core_of(self).clock.steps
-
-    @steps.setter
-    def steps(self, steps: int) -> None:
-        core_of(self).clock.steps = steps
 
     @property
     def state(self) -> dict[str, Field]:
@@ -133,13 +117,8 @@ class Model(Settled, Unpicklable):
         with core.turn:
             core.advance(positive_number("dt", dt), whole_number("steps", steps, least=0))
 
-    def _oh_watched(self, names: Collection[str]) -> list[Callable[[], Any]]:
-        readers = {
-            "time": lambda: repr(self.time).encode(),
-            "steps": lambda: self.steps,
-            "scalars": lambda: self.scalars,
-        }
-        return [reader for name, reader in readers.items() if name in names]
+    def _oh_watched(self, names: Collection[str]) -> list[Callable[[], bytes]]:
+        return [lambda: repr(self.time).encode()] if "time" in names else []
 
     def _oh_why_fixed(self, name: str, value: Any) -> str | None:
         own = vars(self)
@@ -151,7 +130,7 @@ class Model(Settled, Unpicklable):
                 return None
             settable = name in core_of(self).fields or name not in self.domain
             return f"Call set({name}=...)." if settable else f"Call domain[{name!r}].set(...)."
-        if isinstance(scalar := self.scalars.get(name), numbers.Real):
+        if isinstance(scalar := own.get("scalars", {}).get(name), numbers.Real):
             same = isinstance(value, numbers.Real) and value == scalar
             return None if same else f"Set scalars[{name!r}] instead."
         return super()._oh_why_fixed(name, value)

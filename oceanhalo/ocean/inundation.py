@@ -81,7 +81,7 @@ class Inundation(Sea):
             drag=drag, linear_drag=linear_drag, reference_pressure=reference_pressure, **forcing,
         )  # fmt: skip
         method = Scheme(outside, axes, False, False, float(np.finfo(domain.dtype).eps))
-        self._oh_core = core = InundationCore(domain, method, level)
+        self._oh_core = core = InundationCore(self, domain, method, level)
         self.eta, self.h, self.u, self.v = core.eta, core.h, core.u, core.v
         super().__init__(domain, method.stencil(), stepper="euler", scalars=scalars | outside.scalars)
         self.stepper, core.scheme = "hancock", Midpoint()
@@ -96,8 +96,8 @@ class InundationCore(SeaCore):
     surface_names = ("water", "bed", "sea_level")
     cfl_every = 12
 
-    def __init__(self, domain: Domain, method: Scheme, sea_level: float) -> None:
-        super().__init__(method.outside, sea_level)
+    def __init__(self, model: Sea, domain: Domain, method: Scheme, sea_level: float) -> None:
+        super().__init__(model, method.outside, sea_level)
         self._method, self._rate, edges = method, rate_stencil(method, self.cfl_every), self.outside.edges
         self.checked_by_stable_step = ("water", *("u" if axis == "x" else "v" for axis in method.axes))
         self._safe = (0.0, 0)

@@ -50,10 +50,15 @@ NO_WATER = "The bed is an elevation, positive up, so 4000 m of depth is bed=-400
 Given = Mapping[str, Any]
 
 
-class Sea(Model):
+class Sea(Model, ABC):
     """The public methods that ShallowWater and Inundation share."""
 
     _oh_core: "SeaCore"
+
+    @in_turn
+    def stable_step(self) -> float:
+        """A step in seconds that is safe for the present state, from the fastest waves and the friction."""
+        return core_of(self).stable_step()
 
     @in_turn
     def volume(self) -> float:
@@ -93,7 +98,7 @@ class Sea(Model):
 
     def _oh_why_fixed(self, name: str, value: Any) -> str | None:
         remedy = super()._oh_why_fixed(name, value)
-        is_level = name == "sea_level" or (name == "bed" and "bed" in self.scalars)
+        is_level = name == "sea_level" or (name == "bed" and "bed" in vars(self).get("scalars", ()))
         return remedy and (f"Make a new {type(self).__name__} with {name}= instead." if is_level else remedy)
 
 
@@ -103,9 +108,12 @@ class SeaCore(ModelCore, ABC):
     records: Sequence[str] = ()
     """The tracked fields."""
 
-    def __init__(self, outside: Surroundings, sea_level: float) -> None:
-        super().__init__()
+    def __init__(self, model: Sea, outside: Surroundings, sea_level: float) -> None:
+        super().__init__(model)
         self.outside, self.sea_level, self.windows = outside, sea_level, outside.weather.windows
+
+    @abstractmethod
+    def stable_step(self) -> float: ...
 
     @abstractmethod
     def cell_volumes(self) -> Quantity: ...
@@ -133,7 +141,7 @@ class SeaCore(ModelCore, ABC):
         if self.records:
             raise InputError("The model is already tracking. Call track once.")
         limits = {"arrival_height": positive_number("arrival_height", arrival_height)}
-        self.scalars |= limits | {"wet_depth": positive_number("wet_depth", wet_depth, or_zero=True)}
+        self.scalars.update(limits, wet_depth=positive_number("wet_depth", wet_depth, or_zero=True))
         self.records = [self.domain.field(name, math.nan).name for name in TRACKED]
         # Not constant, or a run could resume only after its script had made the same start again.
         self.domain.field(_DATUM)

@@ -92,7 +92,7 @@ class ShallowWater(Sea):
             drag=drag, linear_drag=linear_drag, reference_pressure=reference_pressure, **forcing,
         )  # fmt: skip
         equations = Equations(outside, False, viscosity > 0, biharmonic > 0, no_slip)
-        self._oh_core = core = ShallowWaterCore(domain, equations, level, flat_bed)
+        self._oh_core = core = ShallowWaterCore(self, domain, equations, level, flat_bed)
         self.eta, self.u, self.v, self.h = core.eta, core.u, core.v, core.h
         super().__init__(domain, equations.stencil(), stepper=stepper, scalars=scalars | flat_bed | outside.scalars)
         core.after_set()
@@ -109,8 +109,10 @@ class ShallowWaterCore(SeaCore):
     checked_by_stable_step = ("eta", "u", "v")
     built_in_rates = 1
 
-    def __init__(self, domain: Domain, equations: Equations, sea_level: float, flat_bed: dict[str, float]) -> None:
-        super().__init__(equations.outside, sea_level)
+    def __init__(
+        self, model: Sea, domain: Domain, equations: Equations, sea_level: float, flat_bed: dict[str, float]
+    ) -> None:
+        super().__init__(model, equations.outside, sea_level)
         self._equations, self._rate, self._bed = equations, equations.rate_stencil(), flat_bed
         self.eta, walls = domain.field("eta", sea_level), self.outside.edges.walls
         self.u = domain.field("u", stagger="x", walls=walls("xy" if equations.no_slip else "x"))

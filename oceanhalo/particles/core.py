@@ -72,7 +72,7 @@ class ParticlesCore:
             with quantity.reading() as stored:
                 self._sample("read_out", [stored], values)
 
-        return Operation(run, quantity.term().fields, agreed=(quantity.fingerprint(),))
+        return Operation(run, agreed=(quantity.fingerprint(),))
 
     def kick(self, fields: Sequence[StoredField], names: Sequence[str], first: float, second: float) -> Operation:
         """attribute += first * field + second * field, for three fields of one stagger on a 3-D grid."""
@@ -82,7 +82,7 @@ class ParticlesCore:
                 self.context.storage.refit(fields)
             self._sample("kick", fields, tuple(map(self.real, names)), first, second)
 
-        return Operation(run, fields)
+        return Operation(run)
 
     def paint(self, field: StoredField, weight: str | None = None) -> Operation:
         def run() -> None:

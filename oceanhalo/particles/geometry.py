@@ -53,7 +53,7 @@ class Geometry:
         return self.whole(name, (np.fmod(offsets, axis.length) if axis.periodic else offsets) * self.per_length(name))
 
     def decode(self, name: str, whole: NDArray[Any]) -> Floats:
-        """The coordinates of stored positions. On a periodic axis they are below the upper bound."""
+        """The coordinates of stored positions, always below the upper bound."""
         lower, upper = self.axes[name].bounds
         return np.asarray(np.minimum(lower + whole / self.per_length(name), np.nextafter(upper, lower)))
 

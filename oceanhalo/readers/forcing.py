@@ -18,7 +18,7 @@ from oceanhalo.readers.units import of_variable, to_si
 
 
 @dataclass
-class ForcingFile:
+class ForcingMaps:
     """Where a forcing's maps are, and how to read them."""
 
     path: Path
@@ -39,7 +39,7 @@ class Forcing:
     A model reads each map when it is needed, resamples it to its grid, and interpolates linearly in time.
     """
 
-    def __init__(self, file: ForcingFile, times: Floats) -> None:
+    def __init__(self, file: ForcingMaps, times: Floats) -> None:
         self._oh_core = file
         self.times = times[file.order]
         """The records' times in the model's seconds, ascending."""
@@ -86,7 +86,7 @@ def read_forcing(
             raise InputError(f"{label} has no coordinate of time among {', '.join(map(str, array.dims))}. Add one.")
         scale = to_si(of_variable(array, units, label, "stress") or "Pa", label, "units", "stress")
         times, start = _seconds(data[along], start, label)
-    return Forcing(ForcingFile(path, name, along, np.argsort(times), start, scale, fill), times)
+    return Forcing(ForcingMaps(path, name, along, np.argsort(times), start, scale, fill), times)
 
 
 def _is_time(line: Any) -> bool:

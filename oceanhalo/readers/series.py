@@ -1,5 +1,6 @@
 """Time series, such as a wave at an edge, a river's flow or a gauge's record."""
 
+import copy
 import hashlib
 import os
 from dataclasses import dataclass
@@ -77,6 +78,10 @@ class Series:
     def __call__(self, time: float) -> float:
         require_start(self)
         return float(np.interp(time, self.times, self.values))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy gets a core of its own, since each may take another start date."""
+        return vars(self) | {"_oh_core": copy.copy(core_of(self))}
 
     def __repr__(self) -> str:
         source = core_of(self).source

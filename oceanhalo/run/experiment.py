@@ -89,8 +89,9 @@ class ModelExperiment(Experiment):
     needs: ClassVar[Callable[..., Needs]]
     """Says which fields the model makes, from the constructor's keywords."""
     staggers: ClassVar[Mapping[str, str]]
+    """The fields that [initial] may set, each with its stagger."""
     measures: ClassVar[Mapping[str, str]] = {}
-    """These two are as `Inputs` has them."""
+    """The kind of unit that a field from a file must have, such as "length", where that is known."""
     inputs: ClassVar[type[Inputs]] = Inputs
     case: RunFile
 
@@ -137,10 +138,9 @@ class ModelExperiment(Experiment):
         if output is not None:
             points_of(grid, output.gauges or {})
             offered = core_of(model).output()
+            choices = dict.fromkeys([*model.domain.fields, *offered.derived, *needs.constant, *needs.possible])
             for name in (written := written_fields(output, offered)):
-                one_of(
-                    "An output field", name, [*model.domain.fields, *offered.derived, *needs.constant, *needs.possible]
-                )
+                one_of("An output field", name, choices)
             arrays += output.mean * len(written)
             frames = 1 + len(frame_times(0, run.until, output.every))
             cells = math.prod(strided_shape(cell_counts(grid), output.stride))

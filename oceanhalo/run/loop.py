@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from oceanhalo import interrupts
 from oceanhalo.domain.field import stored_of
 from oceanhalo.errors import InputError
-from oceanhalo.faces import core_of
+from oceanhalo.faces import core_of, weak_face
 from oceanhalo.models import health
+from oceanhalo.models.core import ModelCore
 from oceanhalo.models.model import Model
 from oceanhalo.notices import say
 from oceanhalo.run.dating import line_up
@@ -44,7 +45,7 @@ class Loop:
 
     def __init__(
         self,
-        model: Model,
+        simulation: Any,
         dt: float | None,
         cfl: float,
         cfl_every: int,
@@ -52,12 +53,8 @@ class Loop:
         stopper: Stopper,
         shown: bool,
     ) -> None:
-        self.model, self._core, self._comm, self._turn = (
-            model,
-            core_of(model),
-            core_of(model.domain).comm,
-            core_of(model).turn,
-        )
+        self._simulation = weak_face(simulation)
+        self._comm, self._turn = self._core.context.comm, self._core.turn
         self._fixed, self._cfl, self._cfl_every = dt, cfl, cfl_every
         self._output, self._stopper, self._shows_progress = output, stopper, shown
         self.callbacks: list[Callback] = []
@@ -70,6 +67,15 @@ class Loop:
         self._chosen_at = -1
         self._batch = _ROUND_STEPS
         self._chosen_for: tuple[Any, ...] | None = None
+
+    @property
+    def model(self) -> Model:
+        model: Model = self._simulation.model
+        return model
+
+    @property
+    def _core(self) -> ModelCore:
+        return core_of(self.model)
 
     def run(self, until: float, simulation: object) -> bool:
         """`simulation` is what the callbacks get."""

@@ -37,7 +37,7 @@ class Simulation(Settled, Unpicklable):
             raise InputError("Simulation takes a model, and as output an oh.Output(path, every=...).")
         self.model, comm = model, core_of(model.domain).comm
         self._oh_core = Loop(
-            model,
+            self,
             None if dt is None else positive_number("dt", dt),
             positive_number("cfl", cfl),
             core_of(model).cfl_every if cfl_every is None else whole_number("cfl_every", cfl_every),

@@ -46,7 +46,7 @@ class FFTCore:
             with quantity.reading() as stored:
                 self.transform.forward(self._tile(stored))
 
-        return Operation(run, quantity.term().fields, agreed=(quantity.fingerprint(),))
+        return Operation(run, agreed=(quantity.fingerprint(),))
 
     def inverse(self, field: StoredField) -> Operation:
         return Operation(lambda: self.transform.inverse(self._tile(field)), sets=[field], agreed=(field.kind.name,))

@@ -22,6 +22,7 @@ _MAPPINGS = (dict, types.MappingProxyType)
 _LIBRARIES = {"oceanhalo", "numpy", "scipy", *sys.stdlib_module_names}
 _MOST_ITEMS = 4096
 _FUNCTION_PARTS = ("__code__", "__defaults__", "__kwdefaults__")
+_DICT_VIEWS: Any = (type({}.keys()), type({}.values()), type({}.items()))
 _WRAPPERS = (collections.UserDict, collections.UserList, collections.ChainMap)
 _HOLDERS = (types.SimpleNamespace, argparse.Namespace, Settled, *_WRAPPERS)
 """The libraries' classes, and ours, in which users keep values."""
@@ -78,6 +79,10 @@ def _parts(thing: Any) -> tuple[Any, ...]:
         return (thing.function,)
     if isinstance(thing, types.MethodType):
         return (thing.__func__, thing.__self__)
+    if isinstance(thing, types.BuiltinMethodType):  # such as a dict's get
+        return (thing.__self__,)
+    if isinstance(thing, _DICT_VIEWS):
+        return (thing.mapping,)
     if isinstance(thing, property | staticmethod | classmethod):
         return (thing.fget if isinstance(thing, property) else thing.__func__,)
     if isinstance(thing, functools.partial):

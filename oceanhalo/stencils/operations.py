@@ -9,7 +9,7 @@ from oceanhalo.stencils.maths import arcs, exponentials, logarithms, powers, tri
 from oceanhalo.stencils.maths.values import Real, expanded
 
 
-class Operation(NamedTuple):
+class Primitive(NamedTuple):
     """In the two templates {0}, {1} and {2} are the arguments."""
 
     c: str = ""
@@ -31,30 +31,30 @@ class Operation(NamedTuple):
     line and runs only if a cell needs it."""
 
 
-def _arithmetic(symbol: str, instruction: str, cost: int = 1) -> Operation:
-    return Operation(f"{{0}} {symbol} {{1}}", f"{instruction} %real {{0}}, {{1}}", cost)
+def _arithmetic(symbol: str, instruction: str, cost: int = 1) -> Primitive:
+    return Primitive(f"{{0}} {symbol} {{1}}", f"{instruction} %real {{0}}, {{1}}", cost)
 
 
-def _comparison(symbol: str, condition: str) -> Operation:
+def _comparison(symbol: str, condition: str) -> Primitive:
     return _arithmetic(symbol, f"fcmp {condition}")._replace(is_test=True)
 
 
-def _intrinsic(name: str, arguments: int = 1, cost: int = 1, moves_bits: bool = False) -> Operation:
+def _intrinsic(name: str, arguments: int = 1, cost: int = 1, moves_bits: bool = False) -> Primitive:
     places = [f"{{{number}}}" for number in range(arguments)]
     llvm = f"call %real @llvm.{name}.{{v}}({', '.join(f'%real {place}' for place in places)})"
-    return Operation(f"{name}{{f}}({', '.join(places)})", llvm, cost, moves_bits=moves_bits)
+    return Primitive(f"{name}{{f}}({', '.join(places)})", llvm, cost, moves_bits=moves_bits)
 
 
-def _on_words(symbol: str, instruction: str) -> Operation:
-    return Operation(f"{{0}} {symbol} {{1}}", f"{instruction} %word {{0}}, {{1}}", moves_bits=True, on_words=True)
+def _on_words(symbol: str, instruction: str) -> Primitive:
+    return Primitive(f"{{0}} {symbol} {{1}}", f"{instruction} %word {{0}}, {{1}}", moves_bits=True, on_words=True)
 
 
-OPERATIONS: dict[str, Operation] = {
+OPERATIONS: dict[str, Primitive] = {
     "add": _arithmetic("+", "fadd"),
     "subtract": _arithmetic("-", "fsub"),
     "multiply": _arithmetic("*", "fmul"),
     "divide": _arithmetic("/", "fdiv", cost=12),
-    "negative": Operation("-{0}", "fneg %real {0}", moves_bits=True),
+    "negative": Primitive("-{0}", "fneg %real {0}", moves_bits=True),
     "absolute": _intrinsic("fabs", moves_bits=True),
     "copysign": _intrinsic("copysign", 2, moves_bits=True),
     "sqrt": _intrinsic("sqrt", cost=16),
@@ -64,10 +64,10 @@ OPERATIONS: dict[str, Operation] = {
     "less_equal": _comparison("<=", "ole"),
     "equal": _comparison("==", "oeq"),
     "not_equal": _comparison("!=", "une"),
-    "logical_and": Operation("{0} & {1}", "and %test {0}, {1}", is_test=True),
-    "logical_or": Operation("{0} | {1}", "or %test {0}, {1}", is_test=True),
-    "logical_not": Operation("!{0}", "xor %test {0}, splat (i1 true)", is_test=True),
-    "where": Operation("{0} ? {1} : {2}", "select %test {0}, %real {1}, %real {2}", moves_bits=True),
+    "logical_and": Primitive("{0} & {1}", "and %test {0}, {1}", is_test=True),
+    "logical_or": Primitive("{0} | {1}", "or %test {0}, {1}", is_test=True),
+    "logical_not": Primitive("!{0}", "xor %test {0}, splat (i1 true)", is_test=True),
+    "where": Primitive("{0} ? {1} : {2}", "select %test {0}, %real {1}, %real {2}", moves_bits=True),
     # Only expansions use these.
     "fma": _intrinsic("fma", 3),
     "rint": _intrinsic("rint"),
@@ -77,33 +77,33 @@ OPERATIONS: dict[str, Operation] = {
     "word_xor": _on_words("^", "xor"),
     "word_left": _on_words("<<", "shl"),
     "word_right": _on_words(">>", "lshr"),
-    "huge_sine": Operation(cost=4, moves_bits=True, rare=trigonometry.huge_sine),
-    "huge_tangent": Operation(cost=4, moves_bits=True, rare=trigonometry.huge_tangent),
+    "huge_sine": Primitive(cost=4, moves_bits=True, rare=trigonometry.huge_sine),
+    "huge_tangent": Primitive(cost=4, moves_bits=True, rare=trigonometry.huge_tangent),
     # No body holds these. Their costs are for float64.
-    "exp": Operation(cost=25, expansion=exponentials.exp),
-    "expm1": Operation(cost=32, expansion=exponentials.expm1),
-    "sinh": Operation(cost=45, expansion=exponentials.sinh),
-    "cosh": Operation(cost=36, expansion=exponentials.cosh),
-    "tanh": Operation(cost=38, expansion=exponentials.tanh),
-    "log": Operation(cost=39, expansion=logarithms.log),
-    "log2": Operation(cost=40, expansion=logarithms.log2),
-    "log10": Operation(cost=41, expansion=logarithms.log10),
-    "log1p": Operation(cost=61, expansion=logarithms.log1p),
-    "power": Operation(cost=125, expansion=powers.power),
-    "cbrt": Operation(cost=47, expansion=powers.cbrt),
-    "hypot": Operation(cost=47, expansion=powers.hypot),
-    "sin": Operation(cost=46, expansion=trigonometry.sin),
-    "cos": Operation(cost=42, expansion=trigonometry.cos),
-    "tan": Operation(cost=70, expansion=trigonometry.tan),
-    "arcsin": Operation(cost=49, expansion=arcs.arcsin),
-    "arccos": Operation(cost=51, expansion=arcs.arccos),
-    "arctan": Operation(cost=53, expansion=arcs.arctan),
-    "arctan2": Operation(cost=67, expansion=arcs.arctan2),
+    "exp": Primitive(cost=25, expansion=exponentials.exp),
+    "expm1": Primitive(cost=32, expansion=exponentials.expm1),
+    "sinh": Primitive(cost=45, expansion=exponentials.sinh),
+    "cosh": Primitive(cost=36, expansion=exponentials.cosh),
+    "tanh": Primitive(cost=38, expansion=exponentials.tanh),
+    "log": Primitive(cost=39, expansion=logarithms.log),
+    "log2": Primitive(cost=40, expansion=logarithms.log2),
+    "log10": Primitive(cost=41, expansion=logarithms.log10),
+    "log1p": Primitive(cost=61, expansion=logarithms.log1p),
+    "power": Primitive(cost=125, expansion=powers.power),
+    "cbrt": Primitive(cost=47, expansion=powers.cbrt),
+    "hypot": Primitive(cost=47, expansion=powers.hypot),
+    "sin": Primitive(cost=46, expansion=trigonometry.sin),
+    "cos": Primitive(cost=42, expansion=trigonometry.cos),
+    "tan": Primitive(cost=70, expansion=trigonometry.tan),
+    "arcsin": Primitive(cost=49, expansion=arcs.arcsin),
+    "arccos": Primitive(cost=51, expansion=arcs.arccos),
+    "arctan": Primitive(cost=53, expansion=arcs.arctan),
+    "arctan2": Primitive(cost=67, expansion=arcs.arctan2),
     # The leaves.
-    "field": Operation(),
-    "scalar": Operation(cost=0),
-    "number": Operation(cost=0),
-    "position": Operation(is_test=True),
+    "field": Primitive(),
+    "scalar": Primitive(cost=0),
+    "number": Primitive(cost=0),
+    "position": Primitive(is_test=True),
 }
 
 TESTS = frozenset(name for name, operation in OPERATIONS.items() if operation.is_test)

@@ -56,7 +56,7 @@ class Stencil:
             raise InputError(f"Stencil {self.name}{_line(error)}: {error}") from error
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        """By name where `@stencil` has taken the function's own, as pickle does with functions."""
+        """Pickle it by name, as a function is, if its module has it under that name. Otherwise pickle its function."""
         name = getattr(self, "__qualname__", "")
         return name if getattr(sys.modules.get(self.__module__), name, None) is self else (Stencil, (self.function,))
 

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,7 @@ from oceanhalo.bench.meters import isolated
 from oceanhalo.bench.record import Rank, Record
 from oceanhalo.bench.settings import Settings
 from oceanhalo.bench.verdict import verdict, warnings
+from oceanhalo.campaigns.record import record_or_fault
 from oceanhalo.comm import transports
 from oceanhalo.comm.communicator import Communicator
 from oceanhalo.diffusion.benchmarks import Heat
@@ -114,3 +117,12 @@ def test_the_jet_is_unstable_and_stays_finite():
     early = case.model.v.max()
     case.advance(25000)
     assert 10 * early < case.model.v.max() < np.inf
+
+
+def test_a_record_reads_back_and_keys_that_reports_do_not_use_are_not_checked():
+    written = record([1, 2], [1, 1], 1)
+    keys = json.loads(json.dumps(written.as_json()))
+    assert record_or_fault(keys) == written
+    keys["per_rank"][0]["busy_fraction"] = float("nan")
+    assert record_or_fault(keys | {"cache_bytes": None, "samples": "many"}).step_seconds == 2
+    assert record_or_fault(keys | {"step_seconds": 0}) == "step_seconds: input should be greater than 0"

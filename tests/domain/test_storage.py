@@ -5,7 +5,7 @@ import pytest
 
 import oceanhalo as oh
 from oceanhalo.domain.field import stored_of
-from oceanhalo.domain.operation import Operation, perform
+from oceanhalo.domain.operation import perform
 from oceanhalo.faces import core_of
 from tests.support.checks import assert_same_bits, grid, layouts, noise
 
@@ -64,15 +64,13 @@ def test_a_list_of_operations_of_every_kind_equals_the_public_calls(job, layout)
     assert ends[0] == ends[1] and ends[0][2] > 0
 
 
-def test_an_operation_refuses_a_half_stepped_field_until_another_sets_it():
+def test_stencils_refuse_a_half_stepped_field_until_an_operation_sets_it():
     domain = oh.Domain(grid(8, 8, periodic="xy"))
-    T, context, ran = domain.field("T", halo=1), core_of(domain).context, []
-    context.storage.spoil(["T"])
-    for call in (domain.exchange, oh.FFT(domain).forward, oh.Particles(domain).read):
-        with pytest.raises(oh.Error, match="T in the middle of a step"):
-            call(T)
-    sets = stored_of(T).sets
-    perform(
-        context, Operation(lambda: ran.append(1), sets=[stored_of(T)]), Operation(lambda: ran.append(2), [stored_of(T)])
-    )
-    assert (ran, stored_of(T).sets) == ([1, 2], sets + 1)
+    T, core = domain.field("T", halo=1), core_of(domain)
+    core.storage.spoil(["T"])
+    step, sets = core.stencils(lambda T: {"T": T + 1}, 1, {}), stored_of(T).sets
+    with pytest.raises(oh.Error, match="T in the middle of a step"):
+        perform(core.context, step)
+    domain.exchange(T)  # it may still be looked at
+    perform(core.context, core_of(oh.Particles(domain, [[0.5, 0.5]])).paint(stored_of(T)), step)
+    assert (T.sum(), stored_of(T).sets) == (65, sets + 1)

@@ -33,7 +33,7 @@ class StageRecord(NamedTuple):
     move_count: int
     lag: Index = ZERO
     walls: Index = (NO_WALL, NO_WALL, NO_WALL)
-    """Those whose faces it computes as well as its cells."""
+    """Where the last wall is along each axis. The stage computes the face on it, as well as its cells."""
     function: Any = 0
     """A `jit.Function`, or 0 for a stage that only moves."""
     function_2x2: Any = 0

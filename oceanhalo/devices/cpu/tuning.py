@@ -19,7 +19,7 @@ _WORK_PER_THREAD = 8_000_000
 _LIGHT_COST = 64
 _CELLS_PER_CALL = 4096
 _RING_BYTES = 96 * 1024
-"""With more than this in their rings, kernels were measured to run faster on narrower blocks."""
+"""The most bytes that a kernel's rings of rows should take. With more, narrower blocks were measured faster."""
 NARROWEST, _FEWEST_ROWS = 512, 16
 
 

@@ -8,7 +8,7 @@ from oceanhalo.comm.transports import Route
 from oceanhalo.compiler.reach import Halo, Reach
 from oceanhalo.devices.work import Move, Place
 from oceanhalo.domain.halo.mirror import spread
-from oceanhalo.domain.storage import Shape
+from oceanhalo.domain.storage import BufferShape
 from oceanhalo.grid.box import ZERO, Box, Index, dot, largest, minus, times
 from oceanhalo.grid.layout import Tile
 from oceanhalo.stencils.graph import FieldType
@@ -21,12 +21,12 @@ class Need(NamedTuple):
 
     kind: FieldType
     slot: int
-    shape: Shape
+    shape: BufferShape
     halo: Halo
     ghosts: Index
 
 
-def needs_of(reach: Reach, slots: Mapping[Any, int], shape_of: Callable[[FieldType], Shape]) -> list[Need]:
+def needs_of(reach: Reach, slots: Mapping[Any, int], shape_of: Callable[[FieldType], BufferShape]) -> list[Need]:
     """What an exchange must bring for some kernels. Constants are left out: their ghosts are filled beforehand."""
     changing = ((kind, halo) for kind, halo in reach.halos.items() if not kind.constant)
     return [Need(kind, slots[kind], shape_of(kind), halo, reach.ghosts[kind]) for kind, halo in changing]

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from oceanhalo.comm.transports import Channel, Route, carry
-from oceanhalo.compiler.reach import whole_halo
+from oceanhalo.compiler.reach import Reach, whole_halo
 from oceanhalo.devices.device import Array
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.halo import mirror
-from oceanhalo.domain.halo.exchange import Need
+from oceanhalo.domain.halo.exchange import Need, needs_of
 from oceanhalo.domain.halo.passes import Pass
-from oceanhalo.domain.storage import Shape, StoredField, owned_box
+from oceanhalo.domain.storage import BufferShape, StoredField, owned_box
 from oceanhalo.errors import InputError
 from oceanhalo.grid.box import AXES, ZERO, Box, Index, largest, replaced, times
 from oceanhalo.grid.grid import three_axes
@@ -55,6 +55,13 @@ class Halos:
             self._passes[key] = self._new_pass(key)
         return self._passes[key]
 
+    def exchange_for(self, reach: Reach, shapes: Mapping[FieldType, BufferShape], what: str) -> Pass | None:
+        """The pass that fills the ghosts that some kernels read, if any. A field's slot is its place in `shapes`."""
+        needs = needs_of(reach, {kind: slot for slot, kind in enumerate(shapes)}, shapes.__getitem__)
+        # A face on a wall takes the wall's value in an exchange, even where no neighbour is read.
+        needs = [need for need in needs if any(need.ghosts) or any(need.halo.depth) or any(need.kind.stagger)]
+        return Pass(self.context, needs, len(shapes), f"the exchange for {what}") if needs else None
+
     def fill_once(self, field: StoredField, depth: Index) -> None:
         """Fill the ghosts of a field that is constant or has just been set, unless they are this deep already."""
         if field.filled is not None and largest(depth, field.filled) == field.filled:
@@ -67,7 +74,7 @@ class Halos:
             with self.context.calling():
                 exchange.run(addresses_of([field]))
             self.context.device.synchronize()  # its buffers are about to go
-        field.filled = depth
+        self.context.storage.note_filled(field, depth)
 
     def fill_constants(self, fields: Sequence[StoredField], depths: Mapping[FieldType, Index]) -> None:
         """Fill the ghosts of those fields that have a depth here, in an order that all ranks share."""
@@ -81,7 +88,7 @@ class Halos:
                 "They do their own exchange: move this out of the `with domain.exchanging` block."
             )
 
-    def _new_pass(self, fields: Sequence[tuple[FieldType, Shape, Index]]) -> Pass:
+    def _new_pass(self, fields: Sequence[tuple[FieldType, BufferShape, Index]]) -> Pass:
         needs = [
             Need(kind, slot, shape, whole_halo(times(depth, self.context.layout.seams)), depth)
             for slot, (kind, shape, depth) in enumerate(fields)
