@@ -43,11 +43,13 @@ class Context:
         """The fingerprint of a call on this domain."""
         return stamp_of(self._number, *parts)
 
-    @contextlib.contextmanager
-    def calling(self, *parts: object) -> Iterator[None]:
+    def calling(self, *parts: object) -> contextlib.AbstractContextManager[None]:
         """Take the turn for a call in which all ranks must have given these same values."""
-        comm = self.comm
-        with self.turn, comm.stamped(self.stamp(self.clock, *parts)) if comm.size > 1 else contextlib.nullcontext():
+        return self._stamped_turn(parts) if self.comm.size > 1 else self.turn
+
+    @contextlib.contextmanager
+    def _stamped_turn(self, parts: tuple[object, ...]) -> Iterator[None]:
+        with self.turn, self.comm.stamped(self.stamp(self.clock, *parts)):
             yield
 
     def timed(self, phase: str, action: Callable[..., Result], *args: object) -> Result:

@@ -21,6 +21,7 @@ from oceanhalo.stencils.stencil import Stencil, stencil
 
 Stencils = Callable[..., Any] | Sequence[Callable[..., Any]]
 _MOST_PROGRAMS = 64
+_LISTS = (list, tuple)
 
 
 class _Traced(NamedTuple):
@@ -65,8 +66,11 @@ class DomainCore:
 
     def program(self, stencils: Stencils, keywords: Mapping[str, Any]) -> Program:
         """Traced now, or before if nothing that the stencils take from outside has changed since."""
-        listed = tuple(stencils) if isinstance(stencils, list | tuple) else (stencils,)
-        key = (listed, *[(name, value) if type(value) is Field else name for name, value in keywords.items()])
+        listed = tuple(stencils) if isinstance(stencils, _LISTS) else (stencils,)
+        bound = (
+            [(name, value) if type(value) is Field else name for name, value in keywords.items()] if keywords else ()
+        )
+        key = (listed, *bound)
         try:
             program, captured, _ = self.programs[key]
             if not captured.changed():

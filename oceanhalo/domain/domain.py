@@ -195,8 +195,7 @@ class Domain(Settled, Unpicklable):
     @in_turn
     def exchange(self, *fields: str | Field) -> None:
         """Fill the ghosts in these fields' `data`, corners and walls included."""
-        with self.exchanging(*fields):
-            pass
+        perform(core_of(self).context, *core_of(self).exchange(fields))
 
     @contextlib.contextmanager
     def exchanging(self, *fields: str | Field) -> Iterator[None]:

@@ -18,7 +18,7 @@ def is_array(value: Any) -> bool:
 
 
 def spelled_out(keywords: Mapping[str, Any]) -> Mapping[str, Any]:
-    if not any(map(is_array, keywords.values())):
+    if not keywords or not any(map(is_array, keywords.values())):
         return keywords
     entries = {}
     for name, value in keywords.items():

@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.storage import StoredField
 
 
-class Operation(NamedTuple):
+@dataclass(slots=True)
+class Operation:
     """Stencils, an exchange, a transform, a paint or a read-out, with its arguments checked and not yet run."""
 
     run: Callable[[], object]
@@ -22,13 +23,13 @@ class Operation(NamedTuple):
 
 def perform(context: Context, *operations: Operation) -> None:
     """Run them in order. The caller holds the domain's turn."""
-    for run, steps_from, sets, agreed in operations:
-        context.storage.require_whole(steps_from)
-        if agreed is None and not sets:  # a small step of stencils would feel the cost of the blocks below
-            run()
-            continue
-        with context.storage.writing(sets), context.calling(*agreed or ()):
-            run()
+    for each in operations:
+        context.storage.require_whole(each.steps_from)
+        if each.sets or (each.agreed is not None and context.comm.size > 1):
+            with context.storage.writing(each.sets), context.calling(*each.agreed or ()):
+                each.run()
+        else:  # a small step would feel the cost of those blocks
+            each.run()
 
 
 def in_phase(context: Context, phase: str, *operations: Operation) -> Operation:

@@ -61,8 +61,8 @@ class Program:
 
     def runs(self, steps: int) -> list[_Run]:
         """The passes of the next steps, as many as go on one exchange."""
-        if self.steps_per_exchange:
-            return [(0, min(steps, self.steps_per_exchange) * len(self.kernels))]
+        if most := self.choice.steps_per_exchange:
+            return [(0, min(steps, most) * len(self.kernels))]
         return [(number, 1) for number in range(len(self.kernels))]
 
     def _kernels(self, run: _Run) -> list[Kernel]:
@@ -96,7 +96,7 @@ class Program:
             self._choose(steps, table[0])
         done = 0
         while done < steps:
-            count = min(steps - done, self.steps_per_exchange or 1)
+            count = min(steps - done, self.choice.steps_per_exchange or 1)
             if interrupts.pending():
                 count = min(count, _steps_to_stop(done, steps, stops))
             self._run_steps(fields, table, done, count)

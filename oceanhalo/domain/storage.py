@@ -131,9 +131,10 @@ class Storage:
 
     def rotate(self, fields: Sequence[StoredField], buffers: Sequence[Buffer]) -> None:
         """After a pass, the fields take these buffers in turn. The rest replace the spares that it used."""
-        for field, buffer in zip(fields, buffers, strict=False):
-            field.buffer = buffer
-        self.spares[: len(buffers) - len(fields)] = buffers[len(fields) :]
+        for slot, field in enumerate(fields):
+            field.buffer = buffers[slot]
+        count = len(fields)
+        self.spares[: len(buffers) - count] = buffers[count:]
 
     def set_line(self, field: StoredField, values: NDArray[Any]) -> None:
         """Give a one-axis field all its values, on the host."""
