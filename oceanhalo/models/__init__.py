@@ -1,1 +1,1 @@
-"""Time steppers and physics, written as stencils."""
+"""Model, with its clock, its time steppers and its part of a checkpoint. The physics is in the applications."""

@@ -1,1 +1,1 @@
-"""Simulation: the clock, schedules, progress and run files."""
+"""Running a model: Simulation, the experiments that run files become, and the base of the benchmark's cases."""

@@ -1,1 +1,1 @@
-"""The CPU device, on Numba."""
+"""The CPU device, on llvmlite and Numba."""
