@@ -39,10 +39,8 @@ def main():
         for number, entry in enumerate(ENTRIES):
             running[entry] = stack.enter_context(start(*entry, options.cells, folder / f"{number}.npy"))
             json.loads(running[entry].stdout.readline())  # the turn that compiles
-            length, gap = (
-                options.cells * Universe.spacing,
-                np.load(folder / f"{number}.npy") - np.load(folder / "0.npy"),
-            )
+            length = options.cells * Universe.spacing
+            gap = np.load(folder / f"{number}.npy") - np.load(folder / "0.npy")
             apart[entry] = np.sqrt(3 * np.mean(((gap + length / 2) % length - length / 2) ** 2))
             if not apart[entry] < MOST_APART:
                 sys.exit(f"{entry[0]} ends {apart[entry]:.3g} Mpc/h from oceanhalo, so the problems differ.")
