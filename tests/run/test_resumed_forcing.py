@@ -96,6 +96,8 @@ def test_a_long_run_remembers_a_few_maps_through_restarts_and_always_the_first(t
 
 def test_an_older_checkpoint_is_held_to_what_it_knows(tmp_path):
     clock = {"forcing": {"wind_x": digest(oh.Series(TIMES, VALUES), STOP)}}
-    sea("wind", TIMES, VALUES, tmp_path)._oh_core.restart().require_same_forcing(clock, STOP)
+    same = sea("wind", TIMES, VALUES, tmp_path)
+    same._oh_core.restart().require_same_forcing(clock, STOP)
+    shifted = sea("wind", *OTHERS["shifted"], tmp_path)
     with pytest.raises(oh.Error, match="has changed"):
-        sea("wind", *OTHERS["shifted"], tmp_path)._oh_core.restart().require_same_forcing(clock, STOP)
+        shifted._oh_core.restart().require_same_forcing(clock, STOP)
