@@ -39,6 +39,11 @@ def in_turn(method: Method) -> Method:
     return cast(Method, call)
 
 
+def is_replaced(method: Callable[..., Any], own: Callable[..., Any]) -> bool:
+    """Whether a user has put another in the place of a face's `own` method. A shortcut to the core would miss it."""
+    return getattr(method, "__func__", None) is not own
+
+
 def weak_face(face: Any) -> Any:
     """For a core that reads its face's public attributes. With no cycle, a dropped face frees its fields at once."""
     return weakref.proxy(face)

@@ -1,6 +1,7 @@
 """What the package's structure promises to a user's subclass, and to the author of a new model."""
 
 import abc
+import contextlib
 import copy
 import gc
 import inspect
@@ -123,6 +124,79 @@ def test_a_model_steps_the_particles_that_it_has_now():
     model.particles = oh.Particles(model.domain, attributes=dict.fromkeys(("px", "py", "pz", "tag"), 0.0))
     model.start(0.1, seed=1)
     assert model.particles.count == 64 and "tag" in model.particles.attributes
+
+
+def test_models_step_through_the_apply_of_a_users_domain():
+    class Capped(oh.Domain):
+        def apply(self, stencils, /, *, steps=1, **keywords):
+            super().apply(stencils, steps=steps, **keywords)
+            for name in {"T", "force_x"} & set(self.fields):
+                super().apply(lambda f, name=name: {"f": oh.clip(f, 0, 0 if name == "force_x" else 2)}, f=self[name])
+
+    for stepper in ("euler", "rk3"):
+        (domain := Capped(grid(4))).field("T")
+        (model := oh.Model(domain, lambda T: {"T": 0 * T + 1}, stepper=stepper)).advance(1.0, 5)
+        assert (domain["T"].max(), model.time, model.steps) == (2, 5, 5)
+    (cosmos := universe(Capped(box(4)))).start(0.1, seed=1, order=1)
+    before = cosmos.momenta()
+    cosmos.advance(0.2)
+    assert (cosmos.momenta() == before).all(axis=0).tolist() == [True, False, False]
+
+
+def test_names_and_exchanges_go_through_the_methods_of_a_users_domain():
+    class Aliased(oh.Domain):
+        def __getitem__(self, name):
+            return super().__getitem__({"heat": "T"}.get(name, name))
+
+        @contextlib.contextmanager
+        def exchanging(self, *fields):
+            with super().exchanging(*fields):
+                yield
+            self["T"].data[0] = -1
+
+    T = (domain := Aliased(box(4))).field("T", 2.0, halo=1)
+    domain.exchange("heat")
+    assert (T.data[0].max(), T.data[1:].min()) == (-1, 2)
+    (points := oh.Particles(domain, [[1.0, 1.0, 1.0]])).read("heat")
+    points.paint("heat")
+    assert (points["T"][0], oh.FFT(domain).forward("heat").flat[0]) == pytest.approx((2, 1))
+    oh.FFT(domain).solve_poisson("heat", "heat")
+    assert T.sum() == pytest.approx(0, abs=1e-9)
+
+
+def test_a_universe_steps_through_the_methods_of_a_users_particles():
+    calls = []
+
+    class Noted(oh.Particles):
+        def move(self, dt, /, **velocities):
+            calls.append("move")
+            super().move(dt, **velocities)
+
+        def paint(self, field):
+            calls.append("paint")
+            super().paint(field)
+
+        def sort(self):
+            calls.append("sort")
+            super().sort()
+
+    plain, noted = (universe(oh.Domain(box(4))) for _ in range(2))
+    noted.particles = Noted(noted.domain, attributes=dict.fromkeys(("px", "py", "pz"), 0.0))
+    for model in (plain, noted):
+        model.start(0.1, seed=1)
+        model.advance(0.5, 4)
+    assert calls == ["sort", "sort", *["paint", "move"] * 4, "sort", "paint"]
+    assert noted.particles.checksum() == plain.particles.checksum()
+
+
+def test_a_displacement_goes_through_the_set_of_a_users_sea():
+    class Capped(oh.ShallowWater):
+        def set(self, *, eta):
+            super().set(eta=eta)
+            super().set(eta=self.domain.derived(lambda eta: oh.minimum(eta, 1)))
+
+    (sea := Capped(oh.Domain(SEA), bed=-10.0)).displace(3.0)
+    assert sea.eta.max() == 1
 
 
 def test_copies_of_a_series_each_take_their_own_start_date(tmp_path):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from oceanhalo.domain.domain import Domain
+from oceanhalo.domain.domain import Domain, applying
 from oceanhalo.domain.field import stored_of
 from oceanhalo.domain.operation import Operation, in_phase
 from oceanhalo.faces import core_of
@@ -50,7 +50,7 @@ class Gravity:
             saved = self._spare_spectrum = fft.new_block() if self._spare_spectrum is None else self._spare_spectrum
             return [in_phase(context, "fft", forward, self.keep_spectrum(saved), *self.pull(saved, scale))]
         z, y, x = (1 / (12 * width) for width in self._widths)
-        slopes = core_of(self.domain).stencils(_differences, 1, {"along_x": x, "along_y": y, "along_z": z})
+        slopes = applying(self.domain, _differences, 1, {"along_x": x, "along_y": y, "along_z": z})
         potential = (forward, fft.filter(self._table(scale)), fft.inverse(stored_of(self.mesh)))
         return [in_phase(context, "fft", *potential), in_phase(context, "readout", slopes)]
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from oceanhalo.cosmology.background import Cosmology
 from oceanhalo.cosmology.gravity import Gravity
+from oceanhalo.domain.domain import applying
 from oceanhalo.domain.field import stored_of
 from oceanhalo.domain.gathering import SLAB_ENTRIES
 from oceanhalo.domain.operation import perform
@@ -32,7 +33,7 @@ def displace(lattice: Gravity, particles: ParticlesCore, cosmology: Cosmology, a
 
     The momenta's columns hold V[delta] meanwhile, so that the start takes hardly more memory than a step.
     """
-    domain, context, spectrum = core_of(lattice.domain), lattice.context, lattice.fft.new_block()
+    domain, context, spectrum = lattice.domain, lattice.context, lattice.fft.new_block()
     particles.clear(context.tile.box.size)
     perform(context, lattice.keep_spectrum(spectrum), *lattice.pull(spectrum))
     for slab, pulls in _slabs(lattice):
@@ -42,9 +43,9 @@ def displace(lattice: Gravity, particles: ParticlesCore, cosmology: Cosmology, a
         perform(
             context,
             *lattice.tides(spectrum, [(2, 2), (1, 1), (0, 0)]),
-            domain.stencils(_from_diagonal, 1, {}),
+            applying(domain, _from_diagonal, 1, {}),
             *lattice.tides(spectrum, [(2, 1), (2, 0), (1, 0)]),
-            domain.stencils(_less_off_diagonal, 1, {}),
+            applying(domain, _less_off_diagonal, 1, {}),
             lattice.fft.forward(core_of(lattice.mesh)),
             lattice.keep_spectrum(spectrum),
             *lattice.pull(spectrum),

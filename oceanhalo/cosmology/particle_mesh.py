@@ -17,7 +17,7 @@ from oceanhalo.domain.noise import noise
 from oceanhalo.domain.operation import Operation, in_phase, perform
 from oceanhalo.domain.quantity import Quantity, ranges
 from oceanhalo.errors import InputError, one_of, positive_number, whole_number
-from oceanhalo.faces import core_of, in_turn, weak_face
+from oceanhalo.faces import core_of, in_turn, is_replaced, weak_face
 from oceanhalo.grid.axis import Axis
 from oceanhalo.grid.grid import Grid, cell_counts, index_text
 from oceanhalo.guards import Settled, Unpicklable
@@ -54,7 +54,7 @@ class ParticleMeshCore:
         """What brings the force up to date with the particles."""
         if self.solved_at == self.particles.moves:
             return []
-        paint = in_phase(self.context, "paint", self.particles.paint(stored_of(self.gravity.mesh)))
+        paint = in_phase(self.context, "paint", self._paint())
         return [paint, *self.gravity.solve(self.per_mean), Operation(self._note_solved)]
 
     def kick(self, factor: float) -> list[Operation]:
@@ -62,10 +62,23 @@ class ParticleMeshCore:
         kick = self.particles.kick([*map(stored_of, self.gravity.force)], MOMENTA, self.closing_kick, factor)
         return [*self.solve(), in_phase(self.context, "readout", kick), Operation(self._note_kicked)]
 
+    def drift(self, factor: float) -> Operation:
+        """Move the particles by this factor times their momenta."""
+        move, momenta = self._model.particles.move, dict(zip("xyz", MOMENTA, strict=True))
+        if is_replaced(move, Particles.move):
+            return Operation(lambda: move(factor, **momenta))
+        return self.particles.move(factor, momenta)
+
     def close_kick(self) -> None:
         """Bring the momenta level with the positions."""
         if self.closing_kick:
             perform(self.context, *self.kick(0.0))
+
+    def _paint(self) -> Operation:
+        paint, mesh = self._model.particles.paint, self.gravity.mesh
+        if is_replaced(paint, Particles.paint):
+            return Operation(lambda: paint(mesh))
+        return self.particles.paint(stored_of(mesh))
 
     def _note_solved(self) -> None:
         self.solved_at = self.particles.moves
@@ -210,8 +223,7 @@ def take_step(model: ParticleMesh, end: float) -> None:
     core = core_of(model)
     with core.turn:
         opening, drift, closing = step_factors(model.cosmology, model.a, end)
-        move = core.particles.move(drift, dict(zip("xyz", MOMENTA, strict=True)))
-        perform(core.context, *core.kick(opening), in_phase(core.context, "migration", move))
+        perform(core.context, *core.kick(opening), in_phase(core.context, "migration", core.drift(drift)))
         core.a, core.closing_kick, model.steps = end, closing, model.steps + 1
 
 

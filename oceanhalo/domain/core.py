@@ -95,7 +95,7 @@ class DomainCore:
             self._derived[key] = Derived(DerivedCore(self.catalogue, stencil(expression), keywords))
         return self._derived[key]
 
-    def exchange(self, given: Sequence[str | Field]) -> tuple[Operation, Operation]:
+    def exchange(self, given: Sequence[Field]) -> tuple[Operation, Operation]:
         """The start and the end of an exchange, which fills the ghosts that these fields' `data` shows."""
         fields = self._chosen(given)
         stored, names = [stored_of(field) for field in fields], [field.name for field in fields]
@@ -111,12 +111,10 @@ class DomainCore:
 
         return Operation(start, agreed=()), Operation(finish)
 
-    def _chosen(self, given: Sequence[str | Field]) -> list[Field]:
+    def _chosen(self, given: Sequence[Field]) -> list[Field]:
         if not given:
             raise InputError('Name the fields to exchange, as in domain.exchange("T").')
-        fields = {
-            field.name: field for field in (each if isinstance(each, Field) else self.catalogue[each] for each in given)
-        }
+        fields = {field.name: field for field in given}
         for name, field in fields.items():
             if core_of(field).context is not self.context:
                 raise InputError(f"Field {name} belongs to another domain.")

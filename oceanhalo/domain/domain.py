@@ -7,7 +7,7 @@ import os
 import reprlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -23,16 +23,18 @@ from oceanhalo.domain.derived import Derived
 from oceanhalo.domain.description import Description, describe
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.keywords import spelled_out
-from oceanhalo.domain.operation import perform
+from oceanhalo.domain.operation import Operation, perform
 from oceanhalo.domain.quantity import REDUCTIONS, Quantity, reduced
 from oceanhalo.errors import InputError, one_of, whole_number
-from oceanhalo.faces import core_of, in_turn
+from oceanhalo.faces import core_of, in_turn, is_replaced
 from oceanhalo.grid.box import times
 from oceanhalo.grid.grid import Grid, cell_counts, grid_key, index_text, own_axes, size_text
 from oceanhalo.grid.layout import make_layout
 from oceanhalo.grid.walls import WallChoices
 from oceanhalo.guards import Settled, Unpicklable, take_into_use
 from oceanhalo.notices import note_once, warn_once
+
+Given = TypeVar("Given")
 
 
 class Domain(Settled, Unpicklable):
@@ -195,14 +197,17 @@ class Domain(Settled, Unpicklable):
     @in_turn
     def exchange(self, *fields: str | Field) -> None:
         """Fill the ghosts in these fields' `data`, corners and walls included."""
-        perform(core_of(self).context, *core_of(self).exchange(fields))
+        if is_replaced(self.exchanging, Domain.exchanging):
+            with self.exchanging(*fields):
+                return
+        perform(core_of(self).context, *_exchange(self, fields))
 
     @contextlib.contextmanager
     def exchanging(self, *fields: str | Field) -> Iterator[None]:
         """Exchange while the block runs. It may read and write the interiors; the ghosts are ready after it."""
         core = core_of(self)
         with core.turn:
-            start, finish = core.exchange(fields)
+            start, finish = _exchange(self, fields)
             perform(core.context, start)
         try:
             yield
@@ -232,6 +237,35 @@ class Domain(Settled, Unpicklable):
             f"<Domain of {index_text(self.grid, cell_counts(self.grid))} cells as {size_text(self.layout)} tiles, "
             f"{self.dtype} on the {self.device}; fields: {', '.join(self.fields) or 'none'}>"
         )
+
+
+def named(domain: Domain, field: str | Given) -> Field | Given:
+    """The field of this name, or whatever else was given."""
+    return domain[field] if isinstance(field, str) else field
+
+
+def applying(
+    domain: Domain, stencils: Stencils, steps: int, keywords: Mapping[str, Any], stops: Sequence[int] | None = None
+) -> Operation:
+    """`domain.apply` as an operation of a step. `stops` are the counts of steps after which Ctrl-C may end it."""
+    if is_replaced(domain.apply, Domain.apply):
+        return Operation(lambda: _users_apply(domain, stencils, steps, keywords))
+    return core_of(domain).stencils(stencils, steps, keywords, stops)
+
+
+def _users_apply(domain: Domain, stencils: Stencils, steps: int, keywords: Mapping[str, Any]) -> None:
+    """A model's clock follows the context's count of steps, so stencils that the user adds must not count."""
+    context = core_of(domain).context
+    end = context.steps + steps
+    try:
+        domain.apply(stencils, steps=steps, **keywords)
+        context.steps = end
+    finally:
+        context.steps = min(context.steps, end)
+
+
+def _exchange(domain: Domain, fields: Sequence[str | Field]) -> tuple[Operation, Operation]:
+    return core_of(domain).exchange([each if isinstance(each, Field) else domain[each] for each in fields])
 
 
 def _reduction(context: Context, method: Any) -> tuple[Quantity, str]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from oceanhalo.domain import binding
 from oceanhalo.domain.description import Description
-from oceanhalo.domain.domain import Domain
+from oceanhalo.domain.domain import Domain, applying
 from oceanhalo.domain.field import Field, stored_of
 from oceanhalo.domain.keywords import is_array
 from oceanhalo.domain.operation import perform
@@ -144,7 +144,7 @@ class ModelCore:
         return steps
 
     def _apply(self, evaluations: int, scalars: Mapping[str, Any], stops: Sequence[int] | None = None) -> None:
-        perform(self.context, core_of(self.domain).stencils(self.step, evaluations, scalars, stops))
+        perform(self.context, applying(self.domain, self.step, evaluations, scalars, stops))
 
     def _tick(self, steps: int, gaps: Gaps) -> None:
         self.clock.tick(steps, gaps)

@@ -13,7 +13,7 @@ from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.quantity import Quantity, ranges
 from oceanhalo.errors import InputError, finite_number, positive_number
-from oceanhalo.faces import core_of, in_turn
+from oceanhalo.faces import core_of, in_turn, is_replaced
 from oceanhalo.models.core import ModelCore
 from oceanhalo.models.descriptions import OutputDescription
 from oceanhalo.models.model import Model
@@ -73,8 +73,8 @@ class Sea(Model, ABC):
     @in_turn
     def budgets(self) -> dict[str, float]:
         """The volume and the energy."""
-        if [getattr(each, "__func__", None) for each in (self.volume, self.energy)] != [Sea.volume, Sea.energy]:
-            return {"volume": self.volume(), "energy": self.energy()}  # a user has replaced one
+        if is_replaced(self.volume, Sea.volume) or is_replaced(self.energy, Sea.energy):
+            return {"volume": self.volume(), "energy": self.energy()}
         volume, energy = self.domain.reduce(core_of(self).cell_volumes().sum, core_of(self).cell_energies().sum)
         return {"volume": volume, "energy": energy}
 

@@ -150,7 +150,7 @@ class ShallowWaterCore(SeaCore):
                     f"the displacement leaves cells with no water, as at {place}, and they are land from now on. "
                     "Deepen them, or use Inundation, whose bed moves too."
                 )
-        self.notice_sets()
+        self.model.set(eta=self.eta)  # which finds the new land, and which a subclass may have extended
 
     def stable_step(self) -> float:
         self.notice_sets()

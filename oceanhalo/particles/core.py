@@ -16,7 +16,7 @@ from oceanhalo.domain.operation import Operation
 from oceanhalo.domain.quantity import Quantity, QuantityCore
 from oceanhalo.domain.storage import StoredField
 from oceanhalo.errors import InputError, suggest
-from oceanhalo.faces import core_of
+from oceanhalo.faces import core_of, weak_face
 from oceanhalo.grid.box import ZERO, Box, times
 from oceanhalo.grid.grid import metres_per_unit
 from oceanhalo.grid.layout import even_share
@@ -34,7 +34,8 @@ _FIRST_ENTRY = Box(ZERO, (1, 1, 1))
 class ParticlesCore:
     """The caller of any method holds the `turn`. All that communicate are collective."""
 
-    def __init__(self, domain: DomainCore) -> None:
+    def __init__(self, face: Any, domain: DomainCore) -> None:
+        self._face = weak_face(face)
         self.context = context = domain.context
         self._domain, self.comm, self.device, self.turn = domain, context.comm, context.device, context.turn
         self.geometry, self.store = Geometry(context.tile, self.device.dtype), Store(self.device)
@@ -58,7 +59,7 @@ class ParticlesCore:
             faulty = self._mover.migrate()
             self.moves += 1
             if self.moves - self._sorted_at >= SORT_EVERY:
-                self.sort()
+                self._face.sort()
             if faulty:
                 raise self._fault(dt, velocities)
 
@@ -215,12 +216,11 @@ class ParticlesCore:
         self._mover.migrate()
         self.count = sum(self.comm.allgather(self.store.count, "counting particles"))
         self.moves += 1
-        self.sort()
+        self._face.sort()
 
-    def own(self, field: str | Quantity) -> Quantity:
-        quantity = self._domain.catalogue[field] if isinstance(field, str) else field
+    def own(self, quantity: Quantity) -> Quantity:
         if not isinstance(quantity, Quantity) or core_of(quantity).context is not self.context:
-            raise InputError(f"Particles work with a field of their own domain, or the name of one; got {field!r}.")
+            raise InputError(f"Particles work with a field of their own domain, or the name of one; got {quantity!r}.")
         if quantity.name in self._domain.halos.in_flight:
             raise InputError(f"Field {quantity.name} is being exchanged. Let that block end first.")
         return quantity

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.devices.device import Array
-from oceanhalo.domain.domain import Domain
+from oceanhalo.domain.domain import Domain, named
 from oceanhalo.domain.field import Field, stored_of
 from oceanhalo.domain.operation import perform
 from oceanhalo.domain.quantity import Quantity
@@ -35,7 +35,7 @@ class Particles(Settled, Unpicklable):
     ) -> None:
         if not isinstance(domain, Domain):
             raise InputError(f"Particles takes a Domain, as in oh.Particles(domain, positions); got {domain!r}.")
-        self.domain, self._oh_core = domain, ParticlesCore(core_of(domain))
+        self.domain, self._oh_core = domain, ParticlesCore(self, core_of(domain))
         self.add(positions, ids=ids, attributes=attributes, local=local)
 
     @property
@@ -101,7 +101,7 @@ class Particles(Settled, Unpicklable):
         The field may be staggered, constant or derived. Near a wall its wall condition counts.
         """
         core = core_of(self)
-        quantity = core.own(field)
+        quantity = core.own(named(self.domain, field))
         name = given.attribute_name(quantity.name if into is None else into)
         if name not in self.attributes:
             core.store.add_column(name, self.domain.dtype)
@@ -114,7 +114,7 @@ class Particles(Settled, Unpicklable):
         The sums are exact, so neither the layout nor the particles' order changes a bit.
         """
         core = core_of(self)
-        target = core.own(field)
+        target = core.own(named(self.domain, field))
         if not isinstance(target, Field) or target.constant:
             raise InputError(f"{target.name} cannot be painted. Give a field that is not constant.")
         perform(core.context, core.paint(stored_of(target), weight))

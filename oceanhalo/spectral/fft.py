@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from oceanhalo.devices.device import Array
 from oceanhalo.devices.work import SpectrumBlock
 from oceanhalo.domain.core import DomainCore
-from oceanhalo.domain.domain import Domain
+from oceanhalo.domain.domain import Domain, named
 from oceanhalo.domain.field import Field, stored_of
 from oceanhalo.domain.gathering import SLAB_ENTRIES, gather_into
 from oceanhalo.domain.operation import Operation, perform
@@ -33,7 +33,7 @@ class FFTCore:
 
     def __init__(self, domain: DomainCore, decomposition: str) -> None:
         self.context, self.device, self.turn = domain.context, domain.device, domain.turn
-        self.transform, self._catalogue = Transform(self.context, decomposition), domain.catalogue
+        self.transform = Transform(self.context, decomposition)
         self.box: Box = self.transform.boxes.stages[2][domain.comm.rank]
         """This rank's block of the spectrum."""
         whole = _wavenumbers(self.context.grid)
@@ -56,13 +56,12 @@ class FFTCore:
         """The table of the Green's function."""
         return self.table(-1.0)
 
-    def own(self, field: str | Quantity) -> Quantity:
-        quantity = self._catalogue[field] if isinstance(field, str) else field
+    def own(self, quantity: Quantity) -> Quantity:
         if not isinstance(quantity, Quantity) or not self._fills(core_of(quantity)):
-            raise InputError(f"The FFT takes a field that fills its own domain, or the name of one; got {field!r}.")
+            raise InputError(f"The FFT takes a field that fills its own domain, or the name of one; got {quantity!r}.")
         return quantity
 
-    def target(self, field: str | Field) -> Field:
+    def target(self, field: Field) -> Field:
         target = self.own(field)
         if not isinstance(target, Field) or target.constant:
             raise InputError(f"{target.name} cannot take the result. Give a field that is not constant.")
@@ -161,14 +160,14 @@ class FFT(Settled, Unpicklable):
     def forward(self, field: str | Quantity) -> Array:
         """Fill `spectrum` from a field, and return it."""
         core = core_of(self)
-        perform(core.context, core.forward(core_of(core.own(field))))
+        perform(core.context, core.forward(core_of(core.own(named(self.domain, field)))))
         return self.spectrum
 
     @in_turn
     def inverse(self, field: str | Field) -> None:
         """Set a field from `spectrum`, which is used up: a second inverse of it gives NaN."""
         core = core_of(self)
-        perform(core.context, core.inverse(stored_of(core.target(field))))
+        perform(core.context, core.inverse(stored_of(core.target(named(self.domain, field)))))
 
     @in_turn
     def solve_poisson(self, source: str | Quantity, solution: str | Field) -> None:
@@ -177,7 +176,7 @@ class FFT(Settled, Unpicklable):
         The two may be one field.
         """
         core = core_of(self)
-        if core.own(source).stagger != core.target(solution).stagger:
+        if core.own(named(self.domain, source)).stagger != core.target(named(self.domain, solution)).stagger:
             raise InputError("The source and the solution must have the same stagger. Use oh.interpolate.")
         self.forward(source)
         perform(core.context, core.filter(core.poisson))
