@@ -36,8 +36,9 @@ _WALK = Walk(
     direction=(1, 1, 1), shares=(1, 1, 1), shares_loads=ZERO, load=2, reuse=2, recall=(1, 1, 1), keep=(5, 5, 1)
 )
 
+# Without `alignstack` LLVM spills vectors unaligned, and one that straddles two pages slows the whole kernel.
 _TEMPLATE = """\
-define void @kernel(ptr %frame, ptr %addresses, ptr %scalars, ptr %scratch) nounwind
+define void @kernel(ptr %frame, ptr %addresses, ptr %scalars, ptr %scratch) nounwind alignstack({vector_bytes})
     "min-legal-vector-width"="512" "prefer-vector-width"="512" {{
 start:
 {start}
@@ -152,7 +153,8 @@ class LlvmSource:
         self._store()
         sections = {name: "\n".join(f"  {line}" for line in lines) for name, lines in self._lines.items()}
         warm = dict(zip(("warm_k", "warm_j", "warm_i"), schedule.warm_up, strict=True))
-        kernel = _TEMPLATE.format(side=side, width=vectors.width, **warm, **sections).replace("\n\n", "\n")
+        sizes = {"side": side, "width": vectors.width, "vector_bytes": vector_bytes}
+        kernel = _TEMPLATE.format(**sizes, **warm, **sections).replace("\n\n", "\n")
         self.text = "\n".join([*vectors.declarations(), "", kernel])
 
     def _define(self, section: str, name: str, text: str) -> str:

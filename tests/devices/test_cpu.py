@@ -62,6 +62,15 @@ def test_shallow_water_is_vector_code_with_no_fused_product_on_every_processor(n
     assert not re.search(rf"{scalar}|fn?madd|fn?msub|fml[as]|\b(call|bl)q?\s", code)
 
 
+@pytest.mark.parametrize("name", ["avx2", "avx512"])
+def test_spilled_vectors_are_aligned_wherever_the_callers_stack_lies(name):
+    target = TARGETS[name][0]
+    (kernel,) = step_of(oh.Inundation(oh.Domain(ModelCase.grid((64, 64)), device="cpu"), bed=-1.0))
+    code = assembly(jit.source_of(kernel.body("float64"), target, 1).text, target)
+    spills = re.findall(r"vmov([au])p[sd]\s+%[yz]mm\d+, -?\d*\(%r[sb]p\)", code)
+    assert set(spills) == {"a"} and re.search(rf"andq\s+\$-{target.vector_bytes}, %rsp", code)
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(("model", "cells"), [("shallow-water", (75, 19)), ("diffusion", (37, 9, 8))])
 def test_the_width_of_the_vectors_changes_no_bit(model, cells, dtype, monkeypatch):
