@@ -9,7 +9,8 @@ import oceanhalo as oh
 from benchmarks.gpu_kernels import step_of
 from oceanhalo.applications import case_type
 from oceanhalo.devices import host
-from oceanhalo.devices.cpu import jit
+from oceanhalo.devices.cpu import compiler, jit
+from oceanhalo.devices.cpu.tables import SurveyRecord
 from oceanhalo.ocean.benchmarks import Jet
 from oceanhalo.run.benchmark import ModelCase
 from tests.support import launch
@@ -69,6 +70,15 @@ def test_spilled_vectors_are_aligned_wherever_the_callers_stack_lies(name):
     code = assembly(jit.source_of(kernel.body("float64"), target, 1).text, target)
     spills = re.findall(r"vmov([au])p[sd]\s+%[yz]mm\d+, -?\d*\(%r[sb]p\)", code)
     assert set(spills) == {"a"} and re.search(rf"andq\s+\$-{target.vector_bytes}, %rsp", code)
+
+
+def test_every_function_of_a_hand_written_kernel_aligns_its_stack(monkeypatch):
+    monkeypatch.setattr(jit, "object_code", lambda module, target: module)
+    source, word, real = (compiler._HERE / "native/summarise.py").read_text(), np.dtype("i8"), np.dtype("f8")
+    module = compiler._object_code(source, "summarise", (SurveyRecord, word, real, real, real, word), "float64", 3)
+    own = [each for each in module.functions if not each.is_declaration and not each.name.startswith("numba_")]
+    aligned = f"alignstack({jit.this_processor().vector_bytes})".encode()
+    assert len(own) > 1 and all(aligned in b" ".join(each.attributes) for each in own)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -7,6 +7,7 @@ import ctypes
 import functools
 import hashlib
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -20,9 +21,9 @@ from oceanhalo.errors import SetupError
 _HERE = Path(__file__).parent
 _IMPORTED = (
     *("devices/cpu/intrinsics", "devices/cpu/tables", "devices/records", "devices/summary", "devices/work"),
-    *("compiler/emit_llvm", "grid/box"),
+    *("devices/cpu/compiler", "compiler/emit_llvm", "grid/box"),
 )
-"""The modules from which the kernels take functions, records and constants."""
+"""This module, and those from which the kernels take functions, records and constants."""
 
 
 def type_of(argument: Any) -> object:
@@ -75,13 +76,18 @@ def _object_code(source: str, name: str, types: tuple[object, ...], dtype: str, 
     names: dict[str, Any] = {"__name__": __name__, "real": getattr(np, dtype), "DIMENSIONS": dimensions}
     exec(source, names)
     cfunc, target = entry(names[name], types), jit.this_processor()
-    module = jit.parsed(cfunc.inspect_llvm(), target)
+    module = jit.parsed(_with_aligned_stacks(cfunc.inspect_llvm(), target), target)
     module.get_function(cfunc.native_name).name = "kernel"
     # Numba's own library is there to report exceptions. These kernels raise none, so it need not be loaded.
     absent = [each.name for each in module.functions if each.is_declaration and each.name.startswith("numba_")]
     traps = "\n".join(f"define void @{name}() {{ call void @llvm.trap() unreachable }}" for name in absent)
     module.link_in(jit.parsed(traps, target))
     return jit.object_code(module, target)
+
+
+def _with_aligned_stacks(text: str, target: jit.Target) -> str:
+    """As a stencil's kernel has, so that no spilled vector straddles two pages. Numba has no option for it."""
+    return re.sub(r"(?m)^(define .*?)(?= !| \{$)", rf"\1 alignstack({target.vector_bytes})", text)
 
 
 @functools.cache
