@@ -192,11 +192,66 @@ def test_a_universe_steps_through_the_methods_of_a_users_particles():
 def test_a_displacement_goes_through_the_set_of_a_users_sea():
     class Capped(oh.ShallowWater):
         def set(self, *, eta):
+            if eta.max() > 5:
+                raise ValueError("too high")
             super().set(eta=eta)
             super().set(eta=self.domain.derived(lambda eta: oh.minimum(eta, 1)))
 
-    (sea := Capped(oh.Domain(SEA), bed=-10.0)).displace(3.0)
+    with pytest.raises(ValueError, match="too high"):
+        (sea := Capped(oh.Domain(SEA), bed=-10.0)).displace(50.0)
+    assert sea.eta.max() == 0
+    sea.displace(3.0)
     assert sea.eta.max() == 1
+
+
+@pytest.mark.parametrize("stepper", ["ab3", "rk3"])
+@pytest.mark.parametrize("steps_first", [False, True])
+def test_the_time_follows_the_state_when_a_users_apply_raises(stepper, steps_first):
+    class Failing(oh.Domain):
+        fails = False
+
+        def apply(self, stencils, /, **keywords):
+            if steps_first or not self.fails:
+                super().apply(stencils, **keywords)
+            if self.fails:
+                super().apply(lambda dye: {"dye": dye / 2})
+                raise ValueError("mine")
+
+    T, _ = (domain := Failing(grid(4))).field("T"), domain.field("dye", 1.0)
+    (model := oh.Model(domain, lambda T: {"T": 0 * T + 1}, stepper=stepper)).advance(1.0, 4)
+    domain.fails = True
+    with pytest.raises(ValueError, match="mine"):
+        model.advance(1.0, 10)
+    domain.fails = False
+    model.advance(1.0)
+    assert (model.time, T.max()) == pytest.approx((5 + 10 * steps_first,) * 2)
+
+
+def test_a_long_advance_of_a_sea_is_one_call_of_a_users_apply():
+    calls = []
+
+    class Noted(oh.Domain):
+        def apply(self, stencils, /, *, steps=1, **keywords):
+            calls.append(steps)
+            super().apply(stencils, steps=steps, **keywords)
+
+    oh.ShallowWater(Noted(SEA), bed=-10.0).advance(1.0, 1500)
+    assert len(calls) == 1 and calls[0] >= 1500
+
+
+def test_particles_that_a_users_paint_adds_count_toward_the_mean():
+    class Twinned(oh.Particles):
+        def paint(self, field):
+            if self.count == 64:
+                self.add(self.positions())
+            super().paint(field)
+
+    plain, twinned = (universe(oh.Domain(box(4))) for _ in range(2))
+    twinned.particles = Twinned(twinned.domain, attributes=dict.fromkeys(("px", "py", "pz"), 0.0))
+    for model in (plain, twinned):
+        model.start(0.1, seed=1)
+        model.advance(0.2)
+    assert twinned.positions()[:64] == pytest.approx(plain.positions(), rel=1e-9)
 
 
 def test_copies_of_a_series_each_take_their_own_start_date(tmp_path):

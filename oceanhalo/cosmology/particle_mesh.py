@@ -54,7 +54,9 @@ class ParticleMeshCore:
         """What brings the force up to date with the particles."""
         if self.solved_at == self.particles.moves:
             return []
-        paint = in_phase(self.context, "paint", self._paint())
+        if is_replaced(self._model.particles.paint, Particles.paint):
+            return [Operation(self._solve_with_users_paint)]
+        paint = in_phase(self.context, "paint", self.particles.paint(stored_of(self.gravity.mesh)))
         return [paint, *self.gravity.solve(self.per_mean), Operation(self._note_solved)]
 
     def kick(self, factor: float) -> list[Operation]:
@@ -74,11 +76,10 @@ class ParticleMeshCore:
         if self.closing_kick:
             perform(self.context, *self.kick(0.0))
 
-    def _paint(self) -> Operation:
-        paint, mesh = self._model.particles.paint, self.gravity.mesh
-        if is_replaced(paint, Particles.paint):
-            return Operation(lambda: paint(mesh))
-        return self.particles.paint(stored_of(mesh))
+    def _solve_with_users_paint(self) -> None:
+        """The mean is taken afterwards, since that paint may add particles."""
+        self.context.timed("paint", self._model.particles.paint, self.gravity.mesh)
+        perform(self.context, *self.gravity.solve(self.per_mean), Operation(self._note_solved))
 
     def _note_solved(self) -> None:
         self.solved_at = self.particles.moves

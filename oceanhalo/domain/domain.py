@@ -255,13 +255,15 @@ def applying(
 
 def _users_apply(domain: Domain, stencils: Stencils, steps: int, keywords: Mapping[str, Any]) -> None:
     """A model's clock follows the context's count of steps, so stencils that the user adds must not count."""
-    context = core_of(domain).context
-    end = context.steps + steps
+    context, program = core_of(domain).context, core_of(domain).program(stencils, spelled_out(keywords))
+    began, taken = context.steps, program.steps_taken
     try:
         domain.apply(stencils, steps=steps, **keywords)
-        context.steps = end
+    except BaseException:
+        steps = min(steps, program.steps_taken - taken)
+        raise
     finally:
-        context.steps = min(context.steps, end)
+        context.steps = began + steps
 
 
 def _exchange(domain: Domain, fields: Sequence[str | Field]) -> tuple[Operation, Operation]:

@@ -54,6 +54,7 @@ class Program:
         self._given: tuple[Any, ...] | None = None
         self._table: NDArray[Any]
         self._stamp = 0
+        self.steps_taken = 0
 
     @property
     def steps_per_exchange(self) -> int:
@@ -100,7 +101,7 @@ class Program:
             if interrupts.pending():
                 count = min(count, _steps_to_stop(done, steps, stops))
             self._run_steps(fields, table, done, count)
-            done += count
+            done, self.steps_taken = done + count, self.steps_taken + count
         context.comm.at_step(context.steps)
 
     def _run_steps(self, fields: Sequence[StoredField], table: NDArray[Any], done: int, count: int) -> None:

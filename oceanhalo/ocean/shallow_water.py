@@ -8,7 +8,7 @@ from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import stored_of
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import InputError, finite_number, one_of, positive_number
-from oceanhalo.faces import core_of
+from oceanhalo.faces import core_of, is_replaced
 from oceanhalo.models.descriptions import Needs, OutputDescription, maps_among
 from oceanhalo.models.health import BlowUpError, fault_at, worst
 from oceanhalo.models.model import builds_on_domain
@@ -120,7 +120,7 @@ class ShallowWaterCore(SeaCore):
         self.h = domain.derived(h, **flat_bed)
         self._sound: drying.Sound | None = None
         """None until the first step from a state that was set."""
-        self._checked_at = 0
+        self._checked_at, self._is_displacing = 0, False
         self._is_watched = True
         """False from when the benchmark steps with stale ghosts, whose numbers mean nothing."""
 
@@ -141,7 +141,14 @@ class ShallowWaterCore(SeaCore):
     def displace(self, sources: Sequence[Any]) -> None:
         self.notice_sets()
         self._require_water()
-        self.uplift(sources, lambda uplift: self.eta.set(self.domain.derived(_lifted, uplift=uplift)))
+        self._is_displacing = True
+        try:
+            self.uplift(sources, lambda uplift: self.model.set(eta=self.domain.derived(_lifted, uplift=uplift)))
+        finally:
+            self._is_displacing = False
+
+    def _after_displacement(self) -> None:
+        """It comes before the new land is found, which hides the cells that were emptied."""
         self.measure_arrival_from_here()
         if (emptied := self.domain.derived(drying.fallen, **self._bed)).max():
             place = worst(emptied)[1]
@@ -150,7 +157,6 @@ class ShallowWaterCore(SeaCore):
                     f"the displacement leaves cells with no water, as at {place}, and they are land from now on. "
                     "Deepen them, or use Inundation, whose bed moves too."
                 )
-        self.model.set(eta=self.eta)  # which finds the new land, and which a subclass may have extended
 
     def stable_step(self) -> float:
         self.notice_sets()
@@ -181,12 +187,17 @@ class ShallowWaterCore(SeaCore):
         self._is_watched &= not self.context.isolated
         if not (steps and self._is_watched):
             super().advance(dt, steps)
-        elif steps <= _STEPS_UNMEASURED or any(isinstance(each, PerStep) for each in self.scalars.values()):
+        elif steps <= _STEPS_UNMEASURED or not self._may_go_in_parts():
             self._take_watched_steps(dt, steps)
         else:
             self.require_forcing(self.clock.time + steps * dt)
             for done in range(0, steps, _STEPS_UNMEASURED):
                 self._take_watched_steps(dt, min(_STEPS_UNMEASURED, steps - done))
+
+    def _may_go_in_parts(self) -> bool:
+        """Values for each step span the whole call, and a user's `apply` may act once for each call."""
+        per_step = any(isinstance(each, PerStep) for each in self.scalars.values())
+        return not (per_step or is_replaced(self.domain.apply, Domain.apply))
 
     def _take_watched_steps(self, dt: float, steps: int) -> None:
         sound = self._sound
@@ -257,6 +268,8 @@ class ShallowWaterCore(SeaCore):
 
     def after_set(self) -> None:
         """Find the land, where the surface is the bed and nothing flows."""
+        if self._is_displacing:
+            self._after_displacement()
         domain, bed, land = self.domain, self._bed, self._equations.land
         if not math.isfinite(domain.derived(_everything, **bed).sum()):
             raise InputError("The bed, eta, u or v holds NaN or infinity. Give every cell a value, land too.")
