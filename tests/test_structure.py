@@ -164,7 +164,8 @@ def test_names_and_exchanges_go_through_the_methods_of_a_users_domain():
     assert T.sum() == pytest.approx(0, abs=1e-9)
 
 
-def test_a_universe_steps_through_the_methods_of_a_users_particles():
+@pytest.mark.ranks(2)
+def test_a_universe_steps_through_the_methods_of_a_users_particles(job):
     calls = []
 
     class Noted(oh.Particles):
@@ -180,7 +181,7 @@ def test_a_universe_steps_through_the_methods_of_a_users_particles():
             calls.append("sort")
             super().sort()
 
-    plain, noted = (universe(oh.Domain(box(4))) for _ in range(2))
+    plain, noted = (universe(job.domain(box(4))) for _ in range(2))
     noted.particles = Noted(noted.domain, attributes=dict.fromkeys(("px", "py", "pz"), 0.0))
     for model in (plain, noted):
         model.start(0.1, seed=1)
@@ -189,7 +190,8 @@ def test_a_universe_steps_through_the_methods_of_a_users_particles():
     assert noted.particles.checksum() == plain.particles.checksum()
 
 
-def test_a_displacement_goes_through_the_set_of_a_users_sea():
+@pytest.mark.ranks(2)
+def test_a_displacement_goes_through_the_set_of_a_users_sea(job):
     class Capped(oh.ShallowWater):
         def set(self, *, eta):
             if eta.max() > 5:
@@ -198,7 +200,7 @@ def test_a_displacement_goes_through_the_set_of_a_users_sea():
             super().set(eta=self.domain.derived(lambda eta: oh.minimum(eta, 1)))
 
     with pytest.raises(ValueError, match="too high"):
-        (sea := Capped(oh.Domain(SEA), bed=-10.0)).displace(50.0)
+        (sea := Capped(job.domain(SEA), bed=-10.0)).displace(50.0)
     assert sea.eta.max() == 0
     sea.displace(3.0)
     assert sea.eta.max() == 1
@@ -206,7 +208,8 @@ def test_a_displacement_goes_through_the_set_of_a_users_sea():
 
 @pytest.mark.parametrize("stepper", ["ab3", "rk3"])
 @pytest.mark.parametrize("steps_first", [False, True])
-def test_the_time_follows_the_state_when_a_users_apply_raises(stepper, steps_first):
+@pytest.mark.ranks(2)
+def test_the_time_follows_the_state_when_a_users_apply_raises(job, stepper, steps_first):
     class Failing(oh.Domain):
         fails = False
 
@@ -217,7 +220,8 @@ def test_the_time_follows_the_state_when_a_users_apply_raises(stepper, steps_fir
                 super().apply(lambda dye: {"dye": dye / 2})
                 raise ValueError("mine")
 
-    T, _ = (domain := Failing(grid(4))).field("T"), domain.field("dye", 1.0)
+    domain = Failing(grid(4), comm=job.comm, **job.options)
+    T, _ = domain.field("T"), domain.field("dye", 1.0)
     (model := oh.Model(domain, lambda T: {"T": 0 * T + 1}, stepper=stepper)).advance(1.0, 4)
     domain.fails = True
     with pytest.raises(ValueError, match="mine"):

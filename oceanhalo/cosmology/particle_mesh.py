@@ -54,10 +54,7 @@ class ParticleMeshCore:
         """What brings the force up to date with the particles."""
         if self.solved_at == self.particles.moves:
             return []
-        if is_replaced(self._model.particles.paint, Particles.paint):
-            return [Operation(self._solve_with_users_paint)]
-        paint = in_phase(self.context, "paint", self.particles.paint(stored_of(self.gravity.mesh)))
-        return [paint, *self.gravity.solve(self.per_mean), Operation(self._note_solved)]
+        return [in_phase(self.context, "paint", self._paint()), Operation(self._find_force)]
 
     def kick(self, factor: float) -> list[Operation]:
         """Kick the momenta by this factor plus the last step's closing one."""
@@ -76,12 +73,15 @@ class ParticleMeshCore:
         if self.closing_kick:
             perform(self.context, *self.kick(0.0))
 
-    def _solve_with_users_paint(self) -> None:
-        """The mean is taken afterwards, since that paint may add particles."""
-        self.context.timed("paint", self._model.particles.paint, self.gravity.mesh)
-        perform(self.context, *self.gravity.solve(self.per_mean), Operation(self._note_solved))
+    def _paint(self) -> Operation:
+        paint, mesh = self._model.particles.paint, self.gravity.mesh
+        if is_replaced(paint, Particles.paint):
+            return Operation(lambda: paint(mesh))
+        return self.particles.paint(stored_of(mesh))
 
-    def _note_solved(self) -> None:
+    def _find_force(self) -> None:
+        """The mean is read here, after the paint, since a user's paint may add particles."""
+        perform(self.context, *self.gravity.solve(self.per_mean))
         self.solved_at = self.particles.moves
 
     def _note_kicked(self) -> None:

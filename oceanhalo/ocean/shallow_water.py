@@ -148,7 +148,7 @@ class ShallowWaterCore(SeaCore):
             self._is_displacing = False
 
     def _after_displacement(self) -> None:
-        """It comes before the new land is found, which hides the cells that were emptied."""
+        """Measure arrival from the lifted surface, and warn of emptied cells before `after_set` turns them to land."""
         self.measure_arrival_from_here()
         if (emptied := self.domain.derived(drying.fallen, **self._bed)).max():
             place = worst(emptied)[1]
