@@ -23,12 +23,15 @@ from oceanhalo.ocean.okada import Okada
 from oceanhalo.ocean.shallow_water import ShallowWater
 from oceanhalo.ocean.tide import Tide
 from oceanhalo.particles.particles import Particles
+from oceanhalo.particles.points import Points
 from oceanhalo.readers.bathymetry import Bathymetry, read_bathymetry, read_displacement
 from oceanhalo.readers.forcing import Forcing, read_forcing
 from oceanhalo.readers.series import Series, read_series
 from oceanhalo.run.output import Output
 from oceanhalo.run.simulation import Simulation
+from oceanhalo.solvers.elliptic import Elliptic
 from oceanhalo.spectral.fft import FFT
+from oceanhalo.stencils.advection import advection
 from oceanhalo.stencils.functions import (
     abs,
     cbrt,
@@ -61,6 +64,7 @@ __all__ = [
     "Diffusion",
     "Domain",
     "Driven",
+    "Elliptic",
     "Error",
     "Field",
     "Forcing",
@@ -73,6 +77,7 @@ __all__ = [
     "Output",
     "ParticleMesh",
     "Particles",
+    "Points",
     "Series",
     "ShallowWater",
     "Simulation",
@@ -81,6 +86,7 @@ __all__ = [
     "Value",
     "__version__",
     "abs",
+    "advection",
     "average",
     "cbrt",
     "ceil",

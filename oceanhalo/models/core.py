@@ -14,6 +14,7 @@ from oceanhalo.domain.domain import Domain, applying
 from oceanhalo.domain.field import Field, stored_of
 from oceanhalo.domain.keywords import is_array
 from oceanhalo.domain.operation import perform
+from oceanhalo.domain.parts import Part
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import InputError, suggest
 from oceanhalo.faces import core_of, weak_face
@@ -41,6 +42,8 @@ class ModelCore:
     windows: Sequence[Window] = ()
     checked_by_stable_step: Collection[str] = ()
     """Fields in which a NaN, or any of the `faults`, makes `stable_step` raise an error."""
+    before_step: Sequence[Part] = ()
+    """A built-in model's feeds, which run before each evaluation and are given its `time`."""
     cfl_every = 96
     built_in_rates = 0
     """How many of the stencils of tendencies are the model's own, and not the user's."""
@@ -117,7 +120,7 @@ class ModelCore:
     def _advance(self, dt: float, steps: int, varying: Mapping[str, Any]) -> int:
         """Take as many steps as one table of scalars holds. The clock counts those taken, whatever stops them."""
         evaluations, gaps = self.scheme.step(dt, self.clock.gaps)
-        if gaps != self.clock.gaps or len(evaluations) > 1 or varying or self._times:
+        if gaps != self.clock.gaps or len(evaluations) > 1 or varying or self._times or self.before_step:
             return self._advance_by_table(dt, min(steps, _MOST_STEPS), varying)
         weights, began = dict(zip(self._weights, evaluations[0].weights, strict=True)), self.context.steps
         try:
@@ -144,7 +147,8 @@ class ModelCore:
         return steps
 
     def _apply(self, evaluations: int, scalars: Mapping[str, Any], stops: Sequence[int] | None = None) -> None:
-        perform(self.context, applying(self.domain, self.step, evaluations, scalars, stops))
+        step: Any = [*self.before_step, self.step] if self.before_step else self.step
+        perform(self.context, applying(self.domain, step, evaluations, scalars, stops))
 
     def _tick(self, steps: int, gaps: Gaps) -> None:
         self.clock.tick(steps, gaps)
@@ -169,6 +173,7 @@ class ModelCore:
         columns = dict(zip(self._weights, np.array([each.weights for _, each in planned]).T, strict=True))
         for name, value in varying.items():
             columns[name] = [value(time) for time in times.tolist()] if callable(value) else value[steps]
+        columns |= {"time": times} if self.before_step and "time" not in self.scalars else {}
         return times, columns | {name: times if name == "time" else ends for name in self._times}
 
     def _with_forcing_loaded(self, times: NDArray[Any]) -> Iterator[slice]:

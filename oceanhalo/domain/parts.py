@@ -1,0 +1,72 @@
+"""What a step may hold besides stencils: taps, which run inside a pass, and actions, which run between passes."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oceanhalo.compiler.taps import Taps
+from oceanhalo.devices.device import Array
+from oceanhalo.domain.context import Context
+from oceanhalo.domain.operation import Operation
+from oceanhalo.guards import Unpicklable
+
+
+@dataclass(eq=False)
+class Feed(ABC):
+    """The values for taps that add to a field's entries, or set them. A program is compiled once for each `taps`."""
+
+    context: Context
+    taps: Taps
+
+    @abstractmethod
+    def rows(self, steps: int, keywords: Mapping[str, Any]) -> NDArray[np.float64]:
+        """The values for a call of so many steps, alike on all ranks: [steps, taps.width], or one row for all steps.
+
+        It is called once, before the first step. `keywords` are the call's, which may have a `time`.
+        """
+
+
+@dataclass(eq=False)
+class Drain(ABC):
+    """The taker of what taps read."""
+
+    context: Context
+    taps: Taps
+
+    @abstractmethod
+    def take(self, rows: Array) -> None:
+        """The entries of some more steps, on the device: [steps, those of taps.cells that this rank owns].
+
+        It is called after each pass, and must copy them, and not communicate.
+        """
+
+
+class Action(ABC):
+    """A collective piece of a step that is no stencil, such as a solve."""
+
+    context: Context
+    parameters: Sequence[str] = ()
+    """The keywords that it takes, if the call has them."""
+    writes: Sequence[str] = ()
+    """The fields that it changes."""
+
+    @abstractmethod
+    def operation(self, keywords: Mapping[str, Any]) -> Operation:
+        """Its work in one step. A keyword that is `per_step` has been replaced by that step's number."""
+
+    def fingerprint(self) -> object:
+        """What a resumed run must have alike, for JSON."""
+        return type(self).__name__
+
+
+class Part(Unpicklable):
+    """The face of a Feed, a Drain or an Action, which a user puts in a list with stencils."""
+
+    _oh_core: Feed | Drain | Action
+
+    def __init__(self, core: Feed | Drain | Action) -> None:
+        self._oh_core = core

@@ -1,0 +1,5 @@
+"""Fixed points."""
+
+
+class Points:
+    """To be written."""

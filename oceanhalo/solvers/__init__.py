@@ -1,0 +1,1 @@
+"""Elliptic solves."""

@@ -1,0 +1,5 @@
+"""The elliptic solver."""
+
+
+class Elliptic:
+    """To be written."""

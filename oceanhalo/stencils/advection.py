@@ -1,0 +1,5 @@
+"""Advection."""
+
+
+def advection() -> None:
+    """To be written."""
