@@ -26,8 +26,13 @@ class Feed(ABC):
     def rows(self, steps: int, keywords: Mapping[str, Any]) -> NDArray[np.float64]:
         """The values for a call of so many steps, alike on all ranks: [steps, taps.width], or one row for all steps.
 
-        It is called once, before the first step. `keywords` are the call's, which may have a `time`.
+        It is called once, before the first step. `keywords` are the call's, which may have a `time`. A model gives the
+        `time` of each step, and as `first_step` the number of steps that it had taken when the call began.
         """
+
+    def fingerprint(self) -> object:
+        """What a resumed run must have alike, for JSON."""
+        return type(self).__name__
 
 
 @dataclass(eq=False)
@@ -43,6 +48,18 @@ class Drain(ABC):
 
         It is called after each pass, and must copy them, and not communicate.
         """
+
+    def saved(self) -> NDArray[np.float64]:
+        """What it has kept, for a checkpoint: [steps, points] on all ranks, the same on any layout. Collective."""
+        raise NotImplementedError
+
+    def restore(self, values: NDArray[np.float64]) -> None:
+        """Replaces all that it has kept by what `saved` gave, here or on another layout. Collective."""
+        raise NotImplementedError
+
+    def fingerprint(self) -> object:
+        """What a resumed run must have alike, for JSON."""
+        return type(self).__name__
 
 
 class Action(ABC):
