@@ -18,10 +18,10 @@ _INSIST_SECONDS = 2.0
 class _Hold:
     """Stands in for the handler of SIGINT."""
 
-    __slots__ = ("depth", "handler", "heard")
+    __slots__ = ("deferred", "depth", "handler", "heard")
 
     def __init__(self, handler: Callable[[int, Any], object]) -> None:
-        self.handler, self.depth = handler, 0
+        self.handler, self.depth, self.deferred = handler, 0, False
         self.heard: float | None = None
 
     def __call__(self, number: int, frame: Any) -> None:
@@ -83,8 +83,22 @@ def held() -> Iterator[None]:
             release()
 
 
+@contextlib.contextmanager
+def deferred() -> Iterator[None]:
+    """The block is one step, so a held Ctrl-C is not passed on between the steps of the calls inside it."""
+    hold = _hold if _in_main_thread() else None
+    if hold is None or hold.deferred:
+        yield
+        return
+    hold.deferred = True
+    try:
+        yield
+    finally:
+        hold.deferred = False
+
+
 def pending() -> bool:
-    return _hold is not None and _hold.heard is not None and _in_main_thread()
+    return _hold is not None and _hold.heard is not None and not _hold.deferred and _in_main_thread()
 
 
 def deliver() -> None:
