@@ -53,23 +53,23 @@ class Captured:
             if id(thing) in seen:
                 continue
             seen[id(thing)] = thing
-            if isinstance(thing, types.FunctionType) and not _is_library(thing.__module__):
-                self._names.update(_names(thing.__code__))
+            if isinstance(thing, types.FunctionType) and not is_library(thing.__module__):
+                self._names.update(names_in(thing.__code__))
             found = [(probe, probe()) for probe in _probes(thing, self._names)]
             self._probes += found
             things += [*(value for _, value in found), *_parts(thing)]
 
 
-def _names(code: types.CodeType) -> Iterator[str]:
+def names_in(code: types.CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _names(constant)
+            yield from names_in(constant)
         elif isinstance(constant, str):  # for getattr
             yield constant
 
 
-def _is_library(module: object) -> bool:
+def is_library(module: object) -> bool:
     return str(module).partition(".")[0] in _LIBRARIES
 
 
@@ -95,12 +95,12 @@ def _parts(thing: Any) -> tuple[Any, ...]:
 def _probes(thing: Any, names: set[str]) -> list[Probe]:
     """Readers of what can be rebound or edited in a thing."""
     if isinstance(thing, types.FunctionType):
-        cells: list[Probe] = [functools.partial(_content, cell) for cell in thing.__closure__ or ()]
-        if _is_library(thing.__module__):
+        cells: list[Probe] = [functools.partial(content_of, cell) for cell in thing.__closure__ or ()]
+        if is_library(thing.__module__):
             return cells
         # IPython's autoreload puts the new code and defaults into the old function.
         own: list[Probe] = [functools.partial(getattr, thing, name) for name in _FUNCTION_PARTS]
-        return cells + own + _entries(thing.__globals__, set(_names(thing.__code__)))
+        return cells + own + _entries(thing.__globals__, set(names_in(thing.__code__)))
     if isinstance(thing, np.ndarray):
         return [thing.tobytes] if thing.size <= _MOST_ITEMS else []
     if isinstance(thing, set) and len(thing) <= _MOST_ITEMS:
@@ -109,13 +109,13 @@ def _probes(thing: Any, names: set[str]) -> list[Probe]:
         keys = thing if isinstance(thing, _MAPPINGS) else range(len(thing))
         return [thing.__len__, *(functools.partial(_item, thing, key) for key in keys)]
     if isinstance(thing, types.ModuleType):
-        return [] if _is_library(thing.__name__) else _entries(vars(thing), names)
+        return [] if is_library(thing.__name__) else _entries(vars(thing), names)
     return _attributes(thing, names)
 
 
 def _attributes(thing: Any, names: set[str]) -> list[Probe]:
     kinds = [
-        kind for kind in (thing if isinstance(thing, type) else type(thing)).__mro__ if not _is_library(kind.__module__)
+        kind for kind in (thing if isinstance(thing, type) else type(thing)).__mro__ if not is_library(kind.__module__)
     ]
     if not kinds and not isinstance(thing, _HOLDERS):
         return []
@@ -140,7 +140,7 @@ def _item(items: Any, key: Any) -> Any:
         return None
 
 
-def _content(cell: types.CellType) -> Any:
+def content_of(cell: types.CellType) -> Any:
     try:
         return cell.cell_contents
     except ValueError:  # not assigned yet
