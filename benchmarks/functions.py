@@ -82,7 +82,7 @@ def hard_arguments(name, dtype, count):
         with np.errstate(divide="ignore"):
             wide, ends = (each / np.log(x.astype(float)) for each in (spread(low, high), near(low, high)))
         return mixed(x, x, x, -x, x), mixed(wide, ends, spread(-4, 4), np.rint(wide), anything())
-    if name in ("arctan2", "hypot"):
+    if name in ("arctan2", "hypot", "fmod"):
         x = anything()
         with np.errstate(over="ignore"):
             return mixed(x, x, x, spread(-1, 1)), mixed(anything(), x * sized(-30, 30), x * near(1, -1), spread(-1, 1))

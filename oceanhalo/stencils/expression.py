@@ -12,7 +12,7 @@ from oceanhalo.errors import InputError, one_of, suggest
 from oceanhalo.faces import core_of
 from oceanhalo.grid.box import AXES, ZERO, replaced
 from oceanhalo.grid.grid import Grid, axis_flags
-from oceanhalo.stencils import graph
+from oceanhalo.stencils import composed, graph
 from oceanhalo.stencils.operations import LIBRARY, TESTS
 
 Place = int | str | None
@@ -99,7 +99,9 @@ class Expression:
     __sub__, __rsub__ = _method("subtract"), _method("subtract", swap=True)
     __mul__, __rmul__ = _method("multiply"), _method("multiply", swap=True)
     __truediv__, __rtruediv__ = _method("divide"), _method("divide", swap=True)
-    __mod__, __floordiv__ = _method("remainder"), _method("floor_divide")  # for the message that refuses them
+    __mod__, __rmod__ = _method("remainder"), _method("remainder", swap=True)
+    __floordiv__, __rfloordiv__ = _method("floor_divide"), _method("floor_divide", swap=True)
+    __divmod__, __rdivmod__ = _method("divmod"), _method("divmod", swap=True)
     __pow__, __rpow__ = _method("power"), _method("power", swap=True)
     __and__, __rand__ = _method("logical_and"), _method("logical_and", swap=True)
     __or__, __ror__ = _method("logical_or"), _method("logical_or", swap=True)
@@ -212,13 +214,16 @@ _PLAIN = {
     *("add", "subtract", "multiply", "divide", "negative", "absolute", "sqrt", "floor", "ceil", "copysign"),
     *("less", "less_equal", "equal", "not_equal", *LIBRARY),
 }
-_COMPOSED: dict[str, Callable[..., Expression]] = {
+_COMPOSED: dict[str, Callable[..., Any]] = {
     "where": _where,
     "power": _power,
     "positive": as_number,
     "fabs": abs,
     "square": lambda a: a * a,
     "reciprocal": lambda a: 1 / a,
+    "remainder": composed.remainder,
+    "floor_divide": composed.floor_divide,
+    "divmod": lambda a, b: (a // b, a % b),
     "greater": lambda a, b: call("less", b, a),
     "greater_equal": lambda a, b: call("less_equal", b, a),
     "isnan": lambda a: a != a,
@@ -244,7 +249,7 @@ def call(name: str, *args: Any) -> Expression:
     if name in _COMPOSED:
         for arg in args:
             wrap(arg)  # refuses arrays before Python's own operators meet them
-        return _COMPOSED[name](*args)
+        return _COMPOSED[name](*args)  # type: ignore[no-any-return]
     if name in _OF_WHOLE_ARRAYS:
         raise InputError(f"numpy.{name} does not work in a stencil. {ONE_CELL}")
     if name not in _PLAIN:

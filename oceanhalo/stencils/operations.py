@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.graph import Node
-from oceanhalo.stencils.maths import arcs, exponentials, logarithms, powers, trigonometry
+from oceanhalo.stencils.maths import arcs, exponentials, logarithms, powers, remainders, trigonometry
 from oceanhalo.stencils.maths.values import Real, expanded
 
 
@@ -79,6 +79,7 @@ OPERATIONS: dict[str, Primitive] = {
     "word_right": _on_words(">>", "lshr"),
     "huge_sine": Primitive(cost=4, moves_bits=True, rare=trigonometry.huge_sine),
     "huge_tangent": Primitive(cost=4, moves_bits=True, rare=trigonometry.huge_tangent),
+    "long_remainder": Primitive(cost=4, moves_bits=True, rare=remainders.long_remainder),
     # No body holds these. Their costs are for float64.
     "exp": Primitive(cost=25, expansion=exponentials.exp),
     "expm1": Primitive(cost=32, expansion=exponentials.expm1),
@@ -92,6 +93,7 @@ OPERATIONS: dict[str, Primitive] = {
     "power": Primitive(cost=125, expansion=powers.power),
     "cbrt": Primitive(cost=47, expansion=powers.cbrt),
     "hypot": Primitive(cost=47, expansion=powers.hypot),
+    "fmod": Primitive(cost=40, expansion=remainders.fmod),
     "sin": Primitive(cost=46, expansion=trigonometry.sin),
     "cos": Primitive(cost=42, expansion=trigonometry.cos),
     "tan": Primitive(cost=70, expansion=trigonometry.tan),

@@ -26,6 +26,7 @@ from tests.support.launch import ROOT
 DTYPES = pytest.mark.parametrize("dtype", ["float32", "float64"])
 NAMES = sorted(LIBRARY)
 MOST_ULPS = dict.fromkeys(NAMES, 2) | dict.fromkeys(["tanh", "sinh", "arctan2"], 3) | {"power": 1, "cbrt": 1}
+MOST_ULPS["fmod"] = 0
 HARD, RAW = 16384, 4096
 CELLS = grid(173, 126)
 
@@ -196,7 +197,7 @@ def test_neon_and_avx2_need_no_library(triple, name, dtype):
     target = jit.Target(triple, name)
     text = assembly(LlvmSource(body_of(NAMES, dtype), target.vector_bytes).text, target)
     symbols = {*re.findall(r"(?:\$|:abs_g0_nc:|:got:|\b(?:bl|callq)\s+)([A-Za-z_]\w*)", text)}
-    assert symbols == {"huge_sine", "huge_tangent"}
+    assert symbols == {"huge_sine", "huge_tangent", "long_remainder"}
 
 
 def test_each_cost_is_near_that_of_the_expansion():

@@ -46,7 +46,6 @@ def domain():
         (lambda T: {"T": T / T.max()}, {}, "no .max.*pass it in as a scalar"),
         (lambda T, dx: {"T": T / dx ^ 2}, {}, r"T\*\*2"),
         (lambda T: {"T": np.float64(10) ^ T}, {}, r"T\*\*2"),
-        (lambda T: {"T": T % 2}, {}, "numpy.remainder does not work"),
         (lambda T, s: {"T": T * s}, {"s": np.ones(3)}, "a field with domain.field"),
         (lambda T, s: {"T": T * s}, {"s": oh.per_step([1, 2]), "steps": 3}, "2 values per_step, but there are 3"),
         (lambda T: {"T": T}, {"steps": -1}, "whole number"),

@@ -119,3 +119,7 @@ def sqrt(x: Real) -> Real:
 
 def rint(x: Real) -> Real:
     return primitive("rint", x)
+
+
+def floor(x: Real) -> Real:
+    return primitive("floor", x)
