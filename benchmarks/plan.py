@@ -20,6 +20,7 @@ from oceanhalo.bench.settings import Settings
 from oceanhalo.comm.communicator import Communicator
 from oceanhalo.compiler.reach import Reach, fused_steps
 from oceanhalo.domain.halo.exchange import Exchange, Need
+from oceanhalo.domain.halo.mirror import Mirrors
 from oceanhalo.domain.halo.pieces import Pieces
 from oceanhalo.grid.box import ZERO
 from oceanhalo.grid.grid import parse_size, size_text
@@ -69,7 +70,7 @@ class Planner:
         rank = (nz // 2 * ny + ny // 2) * nx + nx // 2
         tile = layout.tile(rank)
         needs = [Need(kind, 0, self.shape, halo, ZERO) for kind, halo in reach.halos.items() if not kind.constant]
-        exchange = Exchange(tile, rank, needs, 1)
+        exchange = Exchange(Mirrors(tile), rank, needs, 1)
         whole = [margin.around(tile.cells) & tile.walls for margin in reach.margins]
         interior = Pieces(tile.cells, whole, reach.lags, exchange.open_sides, self.kernels[0].march).cut().interior
         inside = sum(box.size for box in interior) if interior[-1].size else 0

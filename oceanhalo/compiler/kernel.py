@@ -30,6 +30,9 @@ class Kernel:
     no copy. One that is computed overwrites a replaced field that is read only in the same cell, or else a spare.
     """
 
+    is_stencil = True
+    """False for the kernels that a device runs in a way of their own: taps, and columns."""
+
     def __init__(self, name: str, results: Mapping[FieldType, Ref], march: int) -> None:
         self.name, self.results = name, dict(results)
         self.march = march

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from oceanhalo.compiler.kernel import Kernel
+from oceanhalo.compiler.taps import READ, Tapping
 from oceanhalo.grid.box import ZERO, Box, Index, largest, minus, plus, replaced, times
 from oceanhalo.grid.layout import Layout
-from oceanhalo.stencils.graph import FieldType
+from oceanhalo.stencils.graph import FieldType, Ref
 
 Sides = frozenset[Index]
 
@@ -125,19 +126,21 @@ def _lags(kernels: Sequence[Kernel]) -> list[Index]:
     """How far each kernel must stay behind the front of the data at the start.
 
     It trails the kernel before it by its own reach, to find its inputs ready, and by that kernel's reach, so as
-    not to overwrite what is still to be read. A wall's mirror never lengthens a read.
+    not to overwrite what is still to be read. A wall's mirror never lengthens a read. Taps that only read, or
+    that write what the kernel before them has just computed, overwrite nothing, and so keep up with it.
     """
-    lags, lag, before = [], ZERO, ZERO
+    lags, lag, before, fresh = [], ZERO, ZERO, dict[FieldType, Ref]()
     for kernel in kernels:
-        reach = kernel.reach(constants=False)
-        lag, before = plus(lag, largest(reach, before)), reach
+        if not (isinstance(kernel, Tapping) and (kernel.taps.mode == READ or kernel.taps.kind in fresh)):
+            reach = kernel.reach(constants=False)
+            lag, before, fresh = plus(lag, largest(reach, before)), reach, kernel.computed
         lags.append(lag)
     return lags
 
 
 def fused_steps(step: Sequence[Kernel]) -> list[int]:
     """The candidates for the number of steps in each exchange. They divide the usual counts of steps."""
-    return [steps for steps in (1, 2, 3, 4, 6, 8, 12, 16) if steps * len(step) <= 16]
+    return [steps for steps in (1, 2, 3, 4, 6, 8, 12, 16) if steps * sum(each.is_stencil for each in step) <= 16]
 
 
 def cheapest_steps(step: Sequence[Kernel], choices: Sequence[int], tile: Index, seams: Index, fixed_cost: float) -> int:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from oceanhalo.compiler.kernel import Kernel
+from oceanhalo.stencils import graph
 from oceanhalo.stencils.graph import FieldType
 
 READ, ADD_TO, SET = range(3)
@@ -23,3 +25,15 @@ class Taps:
     weights: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
     width: int = 0
     """The number of values that each step is given."""
+
+
+class Tapping(Kernel):
+    """Taps as a stage of a pass. To a plan it is a kernel that replaces a field by itself, with a scalar for each of
+    the values that it is given."""
+
+    is_stencil = False
+
+    def __init__(self, taps: Taps, march: int) -> None:
+        super().__init__(f"the points in {taps.kind.name}", {taps.kind: graph.field(taps.kind)}, march)
+        self.taps, self.scalars = taps, [graph.number(0).node] * taps.width
+        self.streams = self.cost = 0

@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.grid.box import ZERO, Box, Index
@@ -24,6 +27,9 @@ class Edit(NamedTuple):
 
     mode: int = KEEP
     number: float = 0.0
+    table: int = 0
+    """For a wall that varies, the address from which the source's index and these strides give the number."""
+    strides: Index = ZERO
 
 
 class Move(NamedTuple):
@@ -35,6 +41,34 @@ class Move(NamedTuple):
     edits: tuple[Edit, ...] = (Edit(), Edit(), Edit())
 
 
+class TapTable(NamedTuple):
+    """A tile's taps, a row each: the entry's z, y and x, the column of the value that it is given or that it goes to,
+    and the value's weight."""
+
+    cells: NDArray[np.int64]
+    columns: NDArray[np.int64]
+    weights: NDArray[np.float64]
+
+    def within(self, *boxes: Box) -> "TapTable":
+        inside = np.any([box.holds(self.cells) for box in boxes], axis=0)
+        return TapTable(self.cells[inside], self.columns[inside], self.weights[inside])
+
+    def records(self, strides: Index, groups: NDArray[np.int64] | None = None) -> NDArray[Any]:
+        """An array of `Tap`s, in order of their groups and then of memory. An entry's rows keep their order."""
+        offsets = self.cells @ strides
+        order = np.lexsort([offsets] if groups is None else [offsets, groups])
+        weights = self.weights.astype(np.float64).view(np.int64)
+        return np.column_stack([offsets, self.columns, weights]).astype(np.int64)[order]
+
+
+class Tap(NamedTuple):
+    """A row of a `TapTable`, as the kernels take it."""
+
+    offset: int
+    column: int
+    weight: float
+
+
 class Stage(NamedTuple):
     """One kernel's run. Each cell that it computes is then passed to the wall ghosts that mirror it."""
 
@@ -43,6 +77,8 @@ class Stage(NamedTuple):
     first_scalar: int
     lag: Index
     moves: list[Move]
+    taps: TapTable | None = None
+    """For a `Tapping` kernel. If it reads, its second slot is where the entries go."""
 
 
 class Sweep(NamedTuple):

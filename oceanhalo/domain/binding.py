@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from oceanhalo.compiler.kernel import Kernel
+from oceanhalo.compiler.taps import Tapping, Taps
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.keywords import gathered, parameter_of, spelled_out
@@ -16,10 +17,10 @@ from oceanhalo.stencils.staggered import metric
 from oceanhalo.stencils.stencil import Stencil
 
 
-def require_used(stencils: Sequence[Stencil], keywords: Mapping[str, Any]) -> None:
+def require_used(stencils: Sequence[Stencil], keywords: Mapping[str, Any], also: Sequence[str] = ()) -> None:
     names = list(dict.fromkeys(name for stencil in stencils for name in stencil.parameters))
     for keyword in map(parameter_of, keywords):
-        if keyword not in names:
+        if keyword not in names and keyword not in also:
             raise InputError(f"No stencil here has a parameter {keyword!r}. {suggest(keyword, [*names, 'steps'])}")
 
 
@@ -54,7 +55,9 @@ def _arguments(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, An
     return arguments
 
 
-def kernel_of(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any]) -> Kernel:
+def kernels_of(catalogue: Catalogue, stencil: Stencil | Taps, keywords: Mapping[str, Any]) -> list[Kernel]:
+    if isinstance(stencil, Taps):
+        return [Tapping(stencil, catalogue.march)]
     results = trace(catalogue, stencil, keywords)
     if not isinstance(results, Mapping) or not results:
         raise InputError(
@@ -73,7 +76,7 @@ def kernel_of(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any
         if kind in by_field:
             raise InputError(f"Stencil {stencil.name} returns two values for field {kind.name}. Return one.")
         by_field[kind] = value
-    return new_kernel(catalogue, stencil.name, by_field)
+    return [new_kernel(catalogue, stencil.name, by_field)]
 
 
 def fingerprint(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any]) -> str:
@@ -84,7 +87,7 @@ def fingerprint(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, A
 
 def new_kernel(catalogue: Catalogue, name: str, results: Mapping[FieldType, Any]) -> Kernel:
     refs = {kind: core_of(as_number(value)).ref for kind, value in results.items()}
-    return Kernel(name, refs, march=0 if "z" in catalogue.grid.axes else 1)
+    return Kernel(name, refs, catalogue.march)
 
 
 def _kind(catalogue: Catalogue, name: str, keywords: Mapping[str, Any]) -> FieldType:

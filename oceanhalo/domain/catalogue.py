@@ -13,7 +13,7 @@ from oceanhalo.grid.axis import entry_count
 from oceanhalo.grid.box import Index, times
 from oceanhalo.grid.grid import axis_flags
 from oceanhalo.grid.metrics import Metric, metrics
-from oceanhalo.grid.walls import WallChoices, parse_walls
+from oceanhalo.grid.walls import WallChoices, functions_in, parse_walls, takes_time
 from oceanhalo.notices import warn_once
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.expression import Expression, of_field
@@ -26,6 +26,8 @@ class Catalogue:
     def __init__(self, halos: Halos) -> None:
         self.halos, self.context, self.grid = halos, halos.context, halos.context.grid
         self.fields: dict[str, Field] = {}
+        self.march = 0 if "z" in self.grid.axes else 1
+        """The grid's slowest axis."""
         self._metrics = metrics(self.grid)
         self._metric_fields: dict[str, StoredField] = {}
         self.metric_names = [name for name in self._metrics if name.isidentifier()]
@@ -47,9 +49,12 @@ class Catalogue:
         faces = axis_flags(grid, "stagger", stagger)
         if along is not None and (len(along) != 1 or times(faces, varies) != faces):
             raise InputError(f"Field {name}: along names one axis, and only that one can be staggered.")
-        return FieldType(
-            name, faces, varies, parse_walls(grid, walls), constant or along is not None, along is not None
-        )
+        conditions, one_axis = parse_walls(grid, walls), along is not None
+        if one_axis and any(functions_in(conditions)):
+            raise InputError(f"Field {name} has one axis, so its walls are single points. Give them numbers.")
+        if constant and takes_time(conditions):
+            raise InputError(f"Field {name} is constant, so its walls cannot depend on time. Leave out constant=True.")
+        return FieldType(name, faces, varies, conditions, constant or one_axis, one_axis)
 
     @functools.cached_property
     def numbers(self) -> dict[str, float]:

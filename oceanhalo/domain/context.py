@@ -11,6 +11,7 @@ from oceanhalo.comm.transports import Transport
 from oceanhalo.comm.turns import Turn
 from oceanhalo.domain.storage import Storage
 from oceanhalo.domain.timeline import Timeline
+from oceanhalo.domain.wall_values import WallValues
 from oceanhalo.grid.layout import Tile
 
 Result = TypeVar("Result")
@@ -36,6 +37,7 @@ class Context:
         self.grid, self.layout = self.tile.grid, self.tile.layout
         self.comm, self.device = self.placement.comm, self.placement.device
         self.storage = Storage(self.tile, self.placement)
+        self.walls = WallValues(self.tile)
         self.turn = self.comm.turn if self.comm.size > 1 else Turn("a domain on a GPU" * (self.device.kind == "gpu"))
         self._number = self.comm.number()
 

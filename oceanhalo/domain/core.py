@@ -1,27 +1,34 @@
 """The inside of a Domain: its fields, and the stencils that have been traced on them."""
 
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from oceanhalo.compiler.taps import Taps
 from oceanhalo.domain import binding
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.derived import Derived, DerivedCore
 from oceanhalo.domain.field import Field, FieldCore, stored_of
 from oceanhalo.domain.halo.halos import Halos, addresses_of
-from oceanhalo.domain.keywords import spelled_out
+from oceanhalo.domain.keywords import parameter_of, spelled_out
 from oceanhalo.domain.operation import Operation
+from oceanhalo.domain.parts import Action, Drain, Feed, Part
 from oceanhalo.domain.program import Program
+from oceanhalo.domain.steps import Step, Stretch
 from oceanhalo.errors import InputError
 from oceanhalo.faces import core_of
 from oceanhalo.grid.box import Index
+from oceanhalo.grid.walls import takes_time
 from oceanhalo.stencils.captured import Captured
 from oceanhalo.stencils.graph import FieldType
 from oceanhalo.stencils.stencil import Stencil, stencil
 
-Stencils = Callable[..., Any] | Sequence[Callable[..., Any]]
+Stencils = Callable[..., Any] | Part | Sequence[Callable[..., Any] | Part]
 _MOST_PROGRAMS = 64
 _LISTS = (list, tuple)
+_FOR_PARTS = ("time", "first_step")
+"""The keywords that a step with parts takes, though no stencil does."""
 
 
 class _Traced(NamedTuple):
@@ -46,8 +53,10 @@ class DomainCore:
         self.context.layout.require_fit(halo, f"Field {kind.name}")
         self.storage.widen(halo)
         self.storage.require_room(0 if kind.one_axis else 1)
+        self.context.walls.add(kind)
         field = Field(FieldCore(self.halos, kind, halo))
         field.set(values)
+        self.halos.timed += [stored_of(field)] * takes_time(kind.walls)
         self.catalogue.fields[kind.name] = field
         self._drop_traces({kind.name})  # the name may now bind where a default or a metric did
         return field
@@ -55,18 +64,60 @@ class DomainCore:
     def forget(self, names: Iterable[str]) -> None:
         """Drop those of these fields that there are."""
         self._drop_traces({name for name in names if self.catalogue.fields.pop(name, None)})
+        self.halos.timed = [field for field in self.halos.timed if field.kind.name in self.catalogue.fields]
 
     def stencils(
         self, stencils: Stencils, steps: int, keywords: Mapping[str, Any], stops: Sequence[int] | None = None
     ) -> Operation:
         """A stencil, or a list in turn, for some steps."""
         self.halos.require_idle()
-        program = self.program(stencils, given := spelled_out(keywords))
-        return program.operation(program.fields, steps, given, stops)
+        listed, given = _listed(stencils), spelled_out(keywords)
+        parts = [core_of(each) for each in listed if isinstance(each, Part)]
+        if not parts:
+            program = self._program(listed, given)
+            return program.operation(program.fields, steps, given, stops)
+        pieces = self._pieces(listed, given)
+        if len(pieces) > 1 or not isinstance(only := pieces[0], Stretch):
+            return Step(self.halos, pieces).operation(steps, given, stops)
+        return only.program.operation(only.program.fields, steps, only.keywords, stops, only.parts)
 
     def program(self, stencils: Stencils, keywords: Mapping[str, Any]) -> Program:
+        """A step's stencils and taps as one program, without its actions."""
+        listed = _listed(stencils)
+        if not any(isinstance(each, Part) for each in listed):
+            return self._program(listed, keywords)
+        self._check(listed, keywords)
+        return self._stretch([each for each in listed if not _is_action(each)], keywords).program
+
+    def _pieces(self, listed: Sequence[Any], keywords: Mapping[str, Any]) -> list[Stretch | Action]:
+        self._check(listed, keywords)
+        pieces: list[Stretch | Action] = []
+        for actions, group in itertools.groupby(listed, _is_action):
+            members = list(group)
+            pieces += [core_of(each) for each in members] if actions else [self._stretch(members, keywords)]
+        return pieces
+
+    def _check(self, listed: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+        parts = [core_of(each) for each in listed if isinstance(each, Part)]
+        if any(part.context is not self.context for part in parts):
+            raise InputError("This step has points or a solver of another domain. Make them on this one.")
+        drains = [part for part in parts if isinstance(part, Drain)]
+        if len(set(drains)) < len(drains):
+            raise InputError("One record is in this step twice. Call record again for the second.")
+        also = [name for part in parts if isinstance(part, Action) for name in part.parameters]
+        stencils = [stencil(each) for each in listed if not isinstance(each, Part)]
+        binding.require_used(stencils, keywords, [*also, *_FOR_PARTS])
+
+    def _stretch(self, listed: Sequence[Any], keywords: Mapping[str, Any]) -> Stretch:
+        members = [core_of(each) if isinstance(each, Part) else each for each in listed]
+        parts = [each for each in members if isinstance(each, Feed | Drain)]
+        taken = {name for each in listed if not isinstance(each, Part) for name in stencil(each).parameters}
+        own = {name: value for name, value in keywords.items() if parameter_of(name) in taken or name in _FOR_PARTS}
+        pieces = tuple(each.taps if isinstance(each, Feed | Drain) else each for each in members)
+        return Stretch(self._program(pieces, own, _FOR_PARTS), parts, own)
+
+    def _program(self, listed: tuple[Any, ...], keywords: Mapping[str, Any], also: Sequence[str] = ()) -> Program:
         """Traced now, or before if nothing that the stencils take from outside has changed since."""
-        listed = tuple(stencils) if isinstance(stencils, _LISTS) else (stencils,)
         bound = (
             [(name, value) if type(value) is Field else name for name, value in keywords.items()] if keywords else ()
         )
@@ -77,11 +128,14 @@ class DomainCore:
                 return program
         except (KeyError, TypeError):
             pass
-        traced = [stencil(each) for each in listed]
-        if not traced:
+        if not listed:
             raise InputError("The list of stencils is empty. Give at least one.")
-        binding.require_used(traced, keywords)
-        program = Program(self.catalogue, [binding.kernel_of(self.catalogue, each, keywords) for each in traced])
+        pieces = [each if isinstance(each, Taps) else stencil(each) for each in listed]
+        traced = [each for each in pieces if isinstance(each, Stencil)]
+        binding.require_used(traced, keywords, [*also, *["time"] * self.halos.walls_take_time])
+        program = Program(
+            self.catalogue, [k for each in pieces for k in binding.kernels_of(self.catalogue, each, keywords)]
+        )
         _make_room(self.programs)
         self.programs[key] = _Traced(program, Captured(*traced), _names(traced, keywords, program))
         return program
@@ -130,6 +184,14 @@ class DomainCore:
         for key, core in [(key, core_of(each)) for key, each in self._derived.items()]:
             if names & _names([core.stencil], core.keywords, core.program):
                 del self._derived[key]
+
+
+def _listed(stencils: Stencils) -> tuple[Any, ...]:
+    return tuple(stencils) if isinstance(stencils, _LISTS) else (stencils,)
+
+
+def _is_action(piece: object) -> bool:
+    return isinstance(piece, Part) and isinstance(core_of(piece), Action)
 
 
 def _names(stencils: Sequence[Stencil], keywords: Mapping[str, Any], program: Program) -> set[str]:

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.reach import Reach
+from oceanhalo.compiler.taps import Tapping
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.halo.exchange import Exchange, needs_of
+from oceanhalo.domain.halo.mirror import Mirrors
 from oceanhalo.domain.program import Program
 from oceanhalo.grid.box import Index
 from oceanhalo.grid.grid import own_axes
@@ -45,18 +47,19 @@ def describe(context: Context, program: Program) -> Description:
         return "".join(f"{context.device.comment} {line}\n" for line in kernel.legend()) + context.device.source(kernel)
 
     messages: dict[int, int] = {}
-    shape = context.storage.shape(context.storage.axes)
     for run in program.runs(program.steps_per_exchange):
-        needs = needs_of(program.reach(run), dict.fromkeys(program.kinds, 0), lambda _: shape)
-        for peer, sent, _ in Exchange(context.tile, context.comm.rank, needs, 1).routes:
+        needs = needs_of(
+            program.reach(run), dict.fromkeys(program.kinds, 0), lambda kind: context.storage.shape(kind.varies)
+        )
+        for peer, sent, _ in Exchange(Mirrors(context.tile), context.comm.rank, needs, 1).routes:
             if sent.stop > sent.start:
                 messages[peer] = messages.get(peer, 0) + (sent.stop - sent.start) * context.device.dtype.itemsize
     return Description(
-        writes=tuple(dict.fromkeys(result.name for kernel in program.kernels for result in kernel.results)),
+        writes=tuple(program.writes),
         halos={kind.name: by_axis(halo.depth) for kind, halo in Reach(program.kernels, (1, 1, 1)).halos.items()},
         steps_per_exchange=program.steps_per_exchange or 1,
         messages=messages,
         bytes_per_cell=sum(kernel.streams for kernel in program.kernels) * context.device.dtype.itemsize,
-        source="\n".join(map(source, program.choice.best.kernels)),
+        source="\n".join(source(kernel) for kernel in program.choice.best.kernels if not isinstance(kernel, Tapping)),
         kernel=program.choice.best.name,
     )

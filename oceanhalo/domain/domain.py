@@ -25,6 +25,7 @@ from oceanhalo.domain.field import Field
 from oceanhalo.domain.keywords import spelled_out
 from oceanhalo.domain.operation import Operation, perform
 from oceanhalo.domain.quantity import REDUCTIONS, Quantity, reduced
+from oceanhalo.domain.wall_values import require_no_time
 from oceanhalo.errors import InputError, one_of, whole_number
 from oceanhalo.faces import core_of, in_turn, is_replaced
 from oceanhalo.grid.box import times
@@ -174,7 +175,10 @@ class Domain(Settled, Unpicklable):
             steps = whole_number("steps", steps, least=0)
         core = self._oh_core
         with core.turn:
-            perform(core.context, core.stencils(stencils, steps, keywords))
+            operation = core.stencils(stencils, steps, keywords)
+            if core.halos.timed and "time" not in keywords:
+                require_no_time(field.kind for field in operation.steps_from)
+            perform(core.context, operation)
 
     @in_turn
     def derived(self, expression: Callable[..., Any], /, **keywords: Any) -> Derived:

@@ -1,31 +1,42 @@
 """Kernels in turn as one pass: which buffer each of them finds each field in."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from oceanhalo.compiler.kernel import Buffer, Kernel, Spare
 from oceanhalo.compiler.reach import Reach
+from oceanhalo.compiler.taps import READ, Tapping
+from oceanhalo.devices.device import Array
 from oceanhalo.devices.work import Stage
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.halo.exchange import needs_of
-from oceanhalo.domain.halo.mirror import spread
 from oceanhalo.domain.halo.passes import Pass
+from oceanhalo.domain.halo.tapping import owned_rows, read_table, write_table
+from oceanhalo.domain.halo.wall_tables import WallTables
 from oceanhalo.grid.box import ZERO, Box
 from oceanhalo.stencils.graph import FieldType
 
 
 class Plan:
-    """A slot is a buffer's number: first those of the fields as the pass starts, then the spares."""
+    """A slot is a buffer's number: first those of the fields as the pass starts, then the spares, then the
+    `outputs`."""
 
     def __init__(self, context: Context, kernels: Sequence[Kernel], reach: Reach, fields: Sequence[FieldType]) -> None:
         self.spares = max(kernel.spares for kernel in kernels)
         holders: list[Buffer] = [*fields, *map(Spare, range(self.spares))]
-        self._context, self._reach = context, reach
+        self._context, self._reach, self._tables = context, reach, WallTables(context)
         self._shape = context.storage.shape(context.storage.axes)
         slots = {holder: slot for slot, holder in enumerate(holders)}
         needs = needs_of(reach, slots, lambda _: self._shape)
+        self.outputs = _outputs(context, kernels)
+        """For each of the step's taps that read, their entries after a pass: [steps, those that the tile owns]."""
+        self.output_addresses = [context.device.address(output) for output in self.outputs.values()]
         stages, first_scalar = [], 0
         for number, kernel in enumerate(kernels):
-            stages.append(self._stage(number, kernel, slots, first_scalar))
+            stage = self._stage(number, kernel, slots, first_scalar)
+            if isinstance(kernel, Tapping):
+                stage = self._with_taps(stage, kernel, self._cells(number), kernels[:number].count(kernel), len(slots))
+            stages.append(stage)
             slots = _after(kernel, slots)
             first_scalar += len(kernel.scalars)
         self.afterwards = [slots[holder] for holder in holders]
@@ -33,7 +44,7 @@ class Plan:
         whole = [context.tile.cells if context.isolated else self._cells(number) for number in range(len(kernels))]
         runs = sum(len(kernel.parts) for kernel in kernels)
         what = f"the exchange for {runs} run(s) of {', '.join(dict.fromkeys(k.name for k in kernels))}"
-        self.work = Pass(context, needs, len(holders), what, stages, whole)
+        self.work = Pass(context, needs, len(holders) + len(self.outputs), what, stages, whole, self._tables)
         self.scalars: object = None
         """What the bindings hold now."""
 
@@ -45,8 +56,30 @@ class Plan:
         cells, moves = self._cells(number), []
         for result in kernel.computed:
             place, box = self._shape.place(slots[kernel.homes[result]]), tile.entries(cells, result.stagger)
-            moves += spread(tile, result, reach.ghosts.get(result, ZERO), self._shape.box, box, place, place)
+            moves += self._tables.mirrors.spread(
+                result, reach.ghosts.get(result, ZERO), self._shape.box, box, place, place
+            )
         return Stage(kernel, tuple(slots[buffer] for buffer in kernel.buffers), first_scalar, reach.lags[number], moves)
+
+    def _with_taps(self, stage: Stage, kernel: Tapping, cells: Box, step: int, first_output: int) -> Stage:
+        """Only the walls that mirror a tap have anything new to take."""
+        tile, taps = self._context.tile, kernel.taps
+        if taps.mode == READ:
+            slots = (*stage.slots, first_output + list(self.outputs).index(kernel))
+            return stage._replace(
+                slots=slots, moves=[], taps=read_table(tile, taps, step * self.outputs[kernel].shape[1])
+            )
+        table = write_table(tile, taps, tile.entries(cells, kernel.stagger))
+        return stage._replace(moves=[move for move in stage.moves if move.box.holds(table.cells).any()], taps=table)
+
+
+def _outputs(context: Context, kernels: Sequence[Kernel]) -> dict[Kernel, Array]:
+    outputs: dict[Kernel, Array] = {}
+    for kernel, steps in Counter(kernels).items():
+        if isinstance(kernel, Tapping) and kernel.taps.mode == READ:
+            width = len(owned_rows(context.tile, kernel.taps))
+            outputs[kernel] = context.device.allocate(1 + steps * width)[: steps * width].reshape((steps, width))
+    return outputs
 
 
 def _after(kernel: Kernel, slots: dict[Buffer, int]) -> dict[Buffer, int]:

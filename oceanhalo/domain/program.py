@@ -4,7 +4,7 @@ import functools
 import operator
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,20 +12,34 @@ from numpy.typing import NDArray
 from oceanhalo import interrupts
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.reach import Reach
+from oceanhalo.compiler.taps import READ, Tapping
 from oceanhalo.domain import trials
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.halo.exchange import constant_depths
 from oceanhalo.domain.operation import Operation
+from oceanhalo.domain.parts import Drain, Feed
 from oceanhalo.domain.plan import Plan
 from oceanhalo.domain.storage import StoredField
 from oceanhalo.domain.variants import Choice, Variant
 from oceanhalo.grid.box import Index
+from oceanhalo.grid.walls import takes_time
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.scalars import PerStep, ScalarTable, scalar_value
 
 _Run = tuple[int, int]
 """The kernels of one pass: the number of the first, and how many run. After the last comes the first again."""
+
+
+class Inputs(NamedTuple):
+    """What a call's steps run on, besides the fields."""
+
+    table: NDArray[Any]
+    """The kernels' scalars: one row for each step, or one for all."""
+    stamp: int
+    drains: Mapping[Kernel, Drain]
+    times: Sequence[float] | None
+    """Each step's time, if the walls need it."""
 
 
 class Program:
@@ -40,10 +54,15 @@ class Program:
         read = [kind for kernel in kernels for reads in kernel.reads.values() for kind, _ in reads]
         self.kinds = list(dict.fromkeys([*(result for kernel in kernels for result in kernel.results), *read]))
         self.fields = [catalogue.stored(kind.name) for kind in self.kinds[derived:]]
+        self._tappings = [kernel for kernel in kernels if isinstance(kernel, Tapping)]
+        writing = (kernel for kernel in kernels if not (isinstance(kernel, Tapping) and kernel.taps.mode == READ))
+        self.writes = list(dict.fromkeys(kind.name for kernel in writing for kind in kernel.results))
         self._columns = [0]
         for kernel in kernels:
             self._columns.append(self._columns[-1] + len(kernel.scalars))
-        self._scalar_table = ScalarTable([node for kernel in kernels for node in kernel.scalars], context.device.dtype)
+        named = [node for kernel in kernels if kernel not in self._tappings for node in kernel.scalars]
+        self._scalar_table = ScalarTable(named, context.device.dtype)
+        self._timed = any(map(takes_time, (kind.walls for kind in self.kinds)))
         self.choice = Choice(context, self.kernels, once=derived)
         self._reaches: dict[_Run, Reach] = {}
         self._plans: dict[tuple[_Run, bool], Plan] = {}
@@ -52,8 +71,7 @@ class Program:
         self._epoch = -1
         self._padding: Index = ()
         self._given: tuple[Any, ...] | None = None
-        self._table: NDArray[Any]
-        self._stamp = 0
+        self._inputs: Inputs
         self.steps_taken = 0
 
     @property
@@ -83,39 +101,63 @@ class Program:
         return [graph.fingerprint(each) for each in results]
 
     def operation(
-        self, fields: Sequence[StoredField], steps: int, keywords: Mapping[str, Any], stops: Sequence[int] | None = None
+        self,
+        fields: Sequence[StoredField],
+        steps: int,
+        keywords: Mapping[str, Any],
+        stops: Sequence[int] | None = None,
+        parts: Sequence[Feed | Drain] = (),
     ) -> Operation:
-        """So many steps, on a field for each of the `kinds`. Ctrl-C takes effect after one of the `stops`, which count
-        steps; by default after any step."""
-        return Operation(functools.partial(self._run, fields, steps, keywords, stops), fields)
+        """So many steps, on a field for each of the `kinds`, and a part for each of its taps. Ctrl-C takes effect after
+        one of the `stops`, which count steps; by default after any step."""
+        return Operation(functools.partial(self._run, fields, steps, keywords, stops, parts), fields)
 
     def _run(
-        self, fields: Sequence[StoredField], steps: int, keywords: Mapping[str, Any], stops: Sequence[int] | None
+        self,
+        fields: Sequence[StoredField],
+        steps: int,
+        keywords: Mapping[str, Any],
+        stops: Sequence[int] | None,
+        parts: Sequence[Feed | Drain],
     ) -> None:
-        context, table = self._context, self._scalars(steps, keywords)
-        if self.choice.is_open(steps):
-            self._choose(steps, table[0])
-        done = 0
+        inputs, done = self.inputs(steps, keywords, parts), 0
         while done < steps:
             count = min(steps - done, self.choice.steps_per_exchange or 1)
             if interrupts.pending():
-                count = min(count, _steps_to_stop(done, steps, stops))
-            self._run_steps(fields, table, done, count)
-            done, self.steps_taken = done + count, self.steps_taken + count
-        context.comm.at_step(context.steps)
+                count = min(count, steps_to_stop(done, steps, stops))
+            self.run_steps(fields, inputs, done, count)
+            done += count
+        self._context.comm.at_step(self._context.steps)
 
-    def _run_steps(self, fields: Sequence[StoredField], table: NDArray[Any], done: int, count: int) -> None:
+    def inputs(
+        self, steps: int, keywords: Mapping[str, Any], parts: Sequence[Feed | Drain], one_by_one: bool = False
+    ) -> Inputs:
+        """Check what a call gives, and choose the variants for its steps. Collective."""
+        inputs = self._of_keywords(steps, keywords)
+        if parts:
+            inputs = self._with_parts(inputs, steps, keywords, parts)
+        if self.choice.is_open(at_once := min(steps, 1) if one_by_one else steps):
+            self._choose(at_once, inputs.table[0])
+        return inputs
+
+    def run_steps(self, fields: Sequence[StoredField], inputs: Inputs, done: int, count: int) -> None:
+        """The next steps of a call, which are no more than go on one exchange."""
         context, begun = self._context, False
         try:
+            if inputs.times is not None:
+                context.walls.time = inputs.times[done]
             for run in self.runs(count):
                 ready = self._epoch == context.storage.epoch and self._ready.get((run, context.isolated))
                 plan, begun = ready or self._prepare(fields, run), not self._derived
-                self._load_scalars(plan, run, table, done, count)
-                self._run_pass(plan, fields)
+                self._load_scalars(plan, run, inputs.table, done, count)
+                self._run_pass(plan, fields, inputs.stamp)
+                for kernel, rows in plan.outputs.items():
+                    inputs.drains[kernel].take(rows)
             context.steps += 0 if self._derived else count
+            self.steps_taken += count
         except BaseException:
             if begun:
-                context.storage.spoil(kind.name for kernel in self.kernels for kind in kernel.results)
+                context.storage.spoil(self.writes)
             raise
 
     def _choose(self, steps: int, scalars: NDArray[Any]) -> None:
@@ -137,29 +179,45 @@ class Program:
             plan.work.bindings.set_scalars(rows[:, self._columns[run[0]] : end].ravel())
             plan.scalars = table
 
-    def _run_pass(self, plan: Plan, fields: Sequence[StoredField]) -> None:
+    def _run_pass(self, plan: Plan, fields: Sequence[StoredField], stamp: int) -> None:
         storage, comm = self._context.storage, self._context.comm
         buffers = [field.buffer for field in fields] + storage.spares[: plan.spares]
         # This is `comm.stamped` without the cost of a block. A pass that sends nothing may differ between ranks.
-        outer, comm.stamp = comm.stamp, comm.stamp ^ self._stamp
+        outer, comm.stamp = comm.stamp, comm.stamp ^ stamp
         try:
-            plan.work.run(tuple([buffer.address for buffer in buffers]))
+            plan.work.run(tuple([buffer.address for buffer in buffers] + plan.output_addresses))
         finally:
             comm.stamp = outer
         storage.rotate(fields, [buffers[slot] for slot in plan.afterwards])
 
-    def _scalars(self, steps: int, keywords: Mapping[str, Any]) -> NDArray[Any]:
-        """The table of the kernels' scalars: one row for each step, or one for all."""
+    def _of_keywords(self, steps: int, keywords: Mapping[str, Any]) -> Inputs:
         given = tuple(keywords.values())
-        if self._given is None or not all(map(operator.is_, given, self._given)):
+        if self._given is None or not all(map(operator.is_, given, self._given)) or self._timed:
             values = {name: scalar_value(name, v, steps) for name, v in keywords.items() if not isinstance(v, Field)}
             rows = steps if any(isinstance(value, PerStep) for value in given) else 1
-            self._table = self._scalar_table(self._catalogue.numbers | values, rows)
-            if self._context.comm.size > 1:
-                self._stamp = self.stamp_with(values)
+            table = self._scalar_table(self._catalogue.numbers | values, rows)
+            times = self._context.walls.times(steps, keywords) if self._timed else None
+            self._inputs = Inputs(table, self.stamp_with(values) if self._context.comm.size > 1 else 0, {}, times)
             # Only what cannot change is known again by its identity.
             self._given = given if all(isinstance(value, float | int | Field) for value in given) else None
-        return self._table
+        return self._inputs
+
+    def _with_parts(
+        self, inputs: Inputs, steps: int, keywords: Mapping[str, Any], parts: Sequence[Feed | Drain]
+    ) -> Inputs:
+        """A feed's values are its kernel's scalars."""
+        by_kernel: dict[Kernel, Feed | Drain] = dict(zip(self._tappings, parts, strict=True))
+        drains = {kernel: part for kernel, part in by_kernel.items() if isinstance(part, Drain)}
+        fed = {kernel: part.rows(steps, keywords) for kernel, part in by_kernel.items() if isinstance(part, Feed)}
+        if not fed or not steps:
+            return inputs._replace(drains=drains)
+        table = np.empty((max(len(inputs.table), *map(len, fed.values())), self._columns[-1]), inputs.table.dtype)
+        taken = 0
+        for kernel, start, end in zip(self.kernels, self._columns, self._columns[1:], strict=False):
+            table[:, start:end] = fed[kernel] if kernel in fed else inputs.table[:, taken : taken + end - start]
+            taken += 0 if kernel in fed else end - start
+        stamp = self._context.stamp(inputs.stamp, zlib.crc32(table.data)) if self._context.comm.size > 1 else 0
+        return inputs._replace(table=table, stamp=stamp, drains=drains)
 
     def stamp_with(self, scalars: Mapping[str, Any]) -> int:
         used = (scalars[name] for name in self._scalar_table.names if name in scalars)
@@ -191,7 +249,7 @@ class Program:
         return self._plans[key]
 
 
-def _steps_to_stop(done: int, steps: int, stops: Sequence[int] | None) -> int:
+def steps_to_stop(done: int, steps: int, stops: Sequence[int] | None) -> int:
     """Deliver a held Ctrl-C if this is a stop. Otherwise, or if its handler returns, how many steps may follow."""
     stop = max(done, 1) if stops is None else next((each for each in stops if each >= done), steps)
     if stop > done:

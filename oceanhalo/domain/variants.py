@@ -15,6 +15,7 @@ from oceanhalo.domain.context import Context
 from oceanhalo.domain.halo.mirror import with_images
 from oceanhalo.errors import one_of
 from oceanhalo.grid.grid import Grid, cell_counts, index_from
+from oceanhalo.grid.walls import Condition, functions_in, takes_time
 
 CELLS, WARPS = "cells", "march-warps"
 STEPS = {CELLS: 1, WARPS: 1, **{f"march-{steps}": steps for steps in (1, 2, 3, 4, 6)}}
@@ -53,7 +54,9 @@ def gpu_variants(grid: Grid, step: Sequence[Kernel], dtype: str, most_steps: int
     mirror = functools.partial(with_images, grid, wall_ghosts(tuple(step)), step[0].march)
     if any(any(kernel.reach(constants=True)) for kernel in step):
         for name in (WARPS, "march-1")[len(grid.axes) < 3 :]:
-            yield Variant(name, 1, [Marching([kernel], mirror, walled, name != WARPS) for kernel in step])
+            yield Variant(name, 1, [Marching([k], mirror, walled, name != WARPS) if k.is_stencil else k for k in step])
+    if not all(kernel.is_stencil for kernel in step) or any(functions_in(_walls_of(step))):
+        return
     for name, steps in ((name, steps) for name, steps in STEPS.items() if 1 < steps <= most_steps):
         if steps * sum(kernel.cost for kernel in step) > _MOST_COST or steps * len(step) > _MOST_PARTS:
             return
@@ -62,6 +65,10 @@ def gpu_variants(grid: Grid, step: Sequence[Kernel], dtype: str, most_steps: int
         if source is None or (walled[kernel.march] and cell_counts(grid)[kernel.march] <= source.shape.edges(0)):
             return
         yield Variant(name, steps, [kernel])
+
+
+def _walls_of(step: Sequence[Kernel]) -> list[tuple[Condition, ...]]:
+    return [sides for kernel in step for kind in (*kernel.results, *kernel.fields) for sides in kind.walls]
 
 
 class Choice:
@@ -119,13 +126,16 @@ class Choice:
 
     def _usual_steps(self) -> int:
         context, layout = self._context, self._context.layout
-        if context.steps_per_exchange:
+        if takes_time(_walls_of(self._step)):  # a pass has one table of the walls' values
+            steps = 1
+        elif context.steps_per_exchange:
             steps = context.steps_per_exchange
             if steps > 1:
                 user = f"{steps} steps for each exchange of {', '.join(kernel.name for kernel in self._step)}"
                 layout.require_fit(Reach.on(layout, list(self._step) * steps).depth, f"Running {user}")
         else:
-            steps = context.device.best_steps(self._step, layout.thinnest, layout.seams, context.comm.size > 1)
+            stencils = [kernel for kernel in self._step if kernel.is_stencil] or self._step
+            steps = context.device.best_steps(stencils, layout.thinnest, layout.seams, context.comm.size > 1)
         while steps and not self._fits(steps):
             steps -= 1
         return steps

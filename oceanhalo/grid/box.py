@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 Index = tuple[int, ...]
 """One integer for each of z, y and x."""
@@ -64,6 +67,10 @@ class Box(NamedTuple):
     @property
     def slices(self) -> tuple[slice, ...]:
         return tuple(map(slice, self.lo, self.hi))
+
+    def holds(self, indices: NDArray[Any]) -> NDArray[np.bool_]:
+        """For each row of three indices, whether it lies in the box."""
+        return np.asarray(np.all((indices >= self.lo) & (indices < self.hi), axis=1))
 
     def __and__(self, other: "Box") -> "Box":
         return Box(tuple(map(max, self.lo, other.lo)), tuple(map(min, self.hi, other.hi)))

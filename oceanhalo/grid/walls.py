@@ -1,6 +1,7 @@
 """What a field holds beyond a wall."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,22 +12,30 @@ from oceanhalo.grid.grid import Grid
 
 @dataclass(frozen=True)
 class Value:
-    """The field has this value on the wall, and is odd about it beyond."""
+    """The field has this value on the wall, and is odd about it beyond.
 
-    value: float
+    It is a number, or a function of any of the axes and `time`, as in `lambda x, time: np.sin(x - time)`.
+    """
+
+    value: float | Callable[..., Any]
 
     def __post_init__(self) -> None:
-        finite_number("A wall's value", self.value)
+        _check("A wall's value", self.value)
 
 
 @dataclass(frozen=True)
 class Gradient:
-    """The field has this slope across the wall, along the axis's own direction."""
+    """The field has this slope across the wall, along the axis's own direction. It is given as a `Value` is."""
 
-    slope: float
+    slope: float | Callable[..., Any]
 
     def __post_init__(self) -> None:
-        finite_number("A wall's gradient", self.slope)
+        _check("A wall's gradient", self.slope)
+
+
+def _check(what: str, given: Any) -> None:
+    if not callable(given):
+        finite_number(f"{what}, unless it is a function such as lambda x, time: ...,", given)
 
 
 Condition = Value | Gradient
@@ -36,6 +45,25 @@ Walls = tuple[tuple[Condition, ...], ...]
 """The low and the high condition for each of z, y and x."""
 
 _NAMED: dict[str, Condition] = {"mirror": Gradient(0.0), "no-flow": Value(0.0)}
+
+
+def given_by(side: Condition) -> float | Callable[..., Any]:
+    return side.value if isinstance(side, Value) else side.slope
+
+
+def functions_in(walls: Iterable[tuple[Condition, ...]]) -> Iterator[tuple[int, int, Callable[..., Any]]]:
+    """The axis, the side and the function of each wall that has one."""
+    for axis, sides in enumerate(walls):
+        yield from ((axis, number, given) for number, side in enumerate(sides) if callable(given := given_by(side)))
+
+
+def is_of_time(function: Callable[..., Any]) -> bool:
+    parameters = inspect.signature(function).parameters.values()
+    return any(each.name == "time" or each.kind is each.VAR_KEYWORD for each in parameters)
+
+
+def takes_time(walls: Iterable[tuple[Condition, ...]]) -> bool:
+    return any(is_of_time(function) for _, _, function in functions_in(walls))
 
 
 def parse_walls(grid: Grid, walls: WallChoices | None) -> Walls:

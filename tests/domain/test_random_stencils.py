@@ -6,13 +6,11 @@ import numpy as np
 import pytest
 
 import oceanhalo as oh
-from oceanhalo.devices.cpu import tuning
 from oceanhalo.devices.cuda import stencils as launches
 from oceanhalo.domain import variants
 from oceanhalo.grid.layout import splits
 from tests.support import random_cases
-from tests.support.checks import assert_same_bits, noise, on
-from tests.support.reference import Reference
+from tests.support.checks import assert_same_bits, on
 
 SEEDS = [on((6, 4, 2, 8, 3, 1, 4)[seed % 7], seed) for seed in range(14)]
 
@@ -22,20 +20,12 @@ def test_random_stencils_equal_numpy(job, seed):
     axes, dtype = ["x", "y", "z"][: (2, 3, 2, 1, 2)[seed % 5]], ("float64", "float32")[seed % 3 == 1]
     stencils, options = random_cases.stencils(seed, axes), random_cases.field_options(seed, axes)
     choose = random.Random(f"{seed} {job.backend}")
-    job.patch.setattr(tuning, "useful_threads", lambda *_: 99)
-    for _ in range(8 if job.backend == "cpu" else 2):
-        # Tiny blocks, so that their seams are everywhere.
-        limit = (choose.randint(1, 5), choose.randint(1, 7), choose.choice((1, 20, 999)))
-        job.patch.setattr(tuning, "block_limit", lambda *_, limit=limit: limit)
-        layout, fused = choose.choice(list(splits(job.ranks, len(axes)))), choose.choice((None, 1, 2, 3))
-        thinnest = choose.choice((4, 9, 20)) if len(axes) < 3 else choose.choice((4, 8))
-        grid = random_cases.grid(choose, layout, thinnest)
-        settings = {"threads": choose.randint(1, 3), "overlap": choose.random() < 0.8, "dtype": dtype}
+    for domain in random_cases.domains(job, choose, axes, dtype):
         try:
-            compare(job.domain(grid, layout=layout, steps_per_exchange=fused, **settings), stencils, options)
+            compare(domain(), stencils, options)
         except oh.Error as error:
-            assert f"Running {fused} steps" in str(error)
-            compare(job.domain(grid, layout=layout, **settings), stencils, options)
+            assert "steps for each exchange" in str(error)
+            compare(domain(steps_per_exchange=None), stencils, options)
 
 
 VARIANTS = [(name, "xy") for name in variants.STEPS if name.startswith("march-") and name != variants.WARPS]
@@ -55,7 +45,7 @@ def test_random_stencils_equal_numpy_on_every_marching_variant(job, name, axes):
         grid = random_cases.grid(choose, layout, 2 * steps + choose.choice((4, 11)))
         dtype = ("float64", "float32")[compared % 2 or steps * len(axes) > 12]
         domain = job.domain(grid, layout=layout, dtype=dtype, overlap=choose.random() < 0.8)
-        reference = start(domain, random_cases.field_options(seed, list(axes)))
+        reference = random_cases.start(domain, random_cases.field_options(seed, list(axes)))
         if domain.describe(stencils, s=0.0).kernel == name:  # not all stencils have all variants
             advance(domain, reference, stencils, steps=2 * steps + 3)
             if (compared := compared + 1) == 3:
@@ -64,18 +54,7 @@ def test_random_stencils_equal_numpy_on_every_marching_variant(job, name, axes):
 
 
 def compare(domain, stencils, options):
-    advance(domain, start(domain, options), stencils, steps=7)
-
-
-def start(domain, options):
-    grid = domain.grid
-    reference = Reference(grid, domain.dtype)
-    for seed, (name, (stagger, walls)) in enumerate(options.items()):
-        walls = {axis: sides for axis, sides in walls.items() if not grid.axes[axis].periodic}
-        values = noise([len(a.faces if n in stagger else a.centres) for n, a in grid.axes.items()][::-1], seed)
-        domain.field(name, values, stagger=stagger, walls=walls, constant=name == "k")
-        reference.field(name, values, stagger, walls)
-    return reference
+    advance(domain, random_cases.start(domain, options), stencils, steps=7)
 
 
 def advance(domain, reference, stencils, steps):

@@ -1,10 +1,15 @@
 """Seeded random fields and stencils."""
 
+import functools
 import random
 
 import numpy as np
 
 import oceanhalo as oh
+from oceanhalo.devices.cpu import tuning
+from oceanhalo.grid.layout import splits
+from tests.support.checks import noise
+from tests.support.reference import Reference
 
 NAMES = ("a", "b", "c", "k")
 """The last is constant."""
@@ -47,10 +52,10 @@ def _stencil(seed, axes, reach):
     return random_stencil
 
 
-def field_options(seed, axes):
+def field_options(seed, axes, more_sides=()):
     """For each field its stagger and walls. Often they are alike, so that fields can trade buffers."""
     choose = random.Random(seed)
-    sides = ("mirror", "no-flow", oh.Value(0.25), oh.Gradient(-0.5))
+    sides = ("mirror", "no-flow", oh.Value(0.25), oh.Gradient(-0.5), *more_sides)
 
     def options():
         stagger = "".join(name for name in axes if choose.random() < 0.4)
@@ -68,3 +73,28 @@ def grid(choose, counts, thinnest):
         shape = {"faces": faces} if choose.random() < 0.3 else {"cells": cells}
         axes[name] = oh.Axis(**shape, periodic=choose.random() < 0.5)
     return oh.Grid(**axes)
+
+
+def domains(job, choose, axes, dtype, count=8):
+    """Makers of domains with random grids, layouts and options. On a CPU their blocks are tiny, so that the seams
+    between blocks, and between threads, are everywhere."""
+    job.patch.setattr(tuning, "useful_threads", lambda *_: 99)
+    for _ in range(count if job.backend == "cpu" else 2):
+        limit = (choose.randint(1, 5), choose.randint(1, 7), choose.choice((1, 20, 999)))
+        job.patch.setattr(tuning, "block_limit", lambda *_, limit=limit: limit)
+        layout, fused = choose.choice(list(splits(job.ranks, len(axes)))), choose.choice((None, 1, 2, 3))
+        thinnest = choose.choice((4, 9, 20)) if len(axes) < 3 else choose.choice((4, 8))
+        cut = grid(choose, layout, thinnest)
+        settings = {"threads": choose.randint(1, 3), "overlap": choose.random() < 0.8, "dtype": dtype}
+        yield functools.partial(job.domain, cut, layout=layout, steps_per_exchange=fused, **settings)
+
+
+def start(domain, options):
+    grid = domain.grid
+    reference = Reference(grid, domain.dtype)
+    for seed, (name, (stagger, walls)) in enumerate(options.items()):
+        walls = {axis: sides for axis, sides in walls.items() if not grid.axes[axis].periodic}
+        values = noise([len(a.faces if n in stagger else a.centres) for n, a in grid.axes.items()][::-1], seed)
+        domain.field(name, values, stagger=stagger, walls=walls, constant=name == "k")
+        reference.field(name, values, stagger, walls)
+    return reference

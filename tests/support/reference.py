@@ -1,11 +1,13 @@
 """Stencils in plain NumPy on the whole grid, straight from the documented rules. It shares no code with the package."""
 
+import inspect
+
 import numpy as np
 
 import oceanhalo as oh
 
 
-def padded(values, grid, depth, stagger="", walls=None):
+def padded(values, grid, depth, stagger="", walls=None, time=0.0):
     """Ghosts on every side, filled along x, then y, then z."""
     for name, axis in grid.axes.items():
         number = values.ndim - 1 - list(grid.axes).index(name)
@@ -14,28 +16,44 @@ def padded(values, grid, depth, stagger="", walls=None):
             line = line[..., np.arange(-depth, axis.cells + depth) % axis.cells]
         else:
             sides = (walls or {}).get(name, "mirror")
-            line = _mirrored(line, axis, depth, name in stagger, sides if isinstance(sides, tuple) else (sides,) * 2)
+            sides = [_NAMED.get(side, side) for side in (sides if isinstance(sides, tuple) else (sides,) * 2)]
+            numbers = [_given(*each, name, grid, depth, stagger, time) for each in zip(sides, axis.bounds, strict=True)]
+            line = _mirrored(line, axis, depth, name in stagger, sides, numbers)
         values = np.moveaxis(line, -1, number)
     return values
 
 
-def _mirrored(line, axis, depth, faces, sides):
-    low, high = (oh.Value(0.0) if side == "no-flow" else side for side in sides)
+_NAMED = {"no-flow": oh.Value(0.0), "mirror": oh.Gradient(0.0)}
+
+
+def _given(side, wall, normal, grid, depth, stagger, time):
+    """A side's number, or its function's values on the wall. Where an earlier axis has ghosts, they are its images'."""
+    given = side.value if isinstance(side, oh.Value) else side.slope
+    if not callable(given):
+        return given
+    others, places = [name for name in grid.axes if name != normal], {normal: wall, "time": time}
+    for number, name in enumerate(others):
+        axis = grid.axes[name]
+        mode = "wrap" if axis.periodic else "reflect" if name in stagger else "symmetric"
+        line = np.pad(axis.faces if name in stagger else axis.centres, depth * (name < normal), mode)
+        places[name] = line.reshape(-1, *[1] * (number + 1))
+    return np.atleast_1d(given(**{name: places[name] for name in inspect.signature(given).parameters}))
+
+
+def _mirrored(line, axis, depth, faces, sides, numbers):
     line, real = line.copy(), line.dtype.type
-    for end, side in ((0, low), (-1, high)):
+    for end, side, number in zip((slice(1), slice(-1, None)), sides, numbers, strict=True):
         if faces and isinstance(side, oh.Value):
-            line[..., end] = side.value
+            line[..., end] = number
     mode = "reflect" if faces else "symmetric"
     out = np.pad(line, [(0, 0)] * (line.ndim - 1) + [(depth, depth)], mode)
     places = np.pad(axis.faces if faces else axis.centres, depth, mode)
-    for ghosts, side, wall in (
-        (slice(depth), low, axis.bounds[0]),
-        (slice(len(places) - depth, None), high, axis.bounds[1]),
-    ):
+    ends = (slice(depth), slice(len(places) - depth, None))
+    for ghosts, side, number, wall in zip(ends, sides, numbers, axis.bounds, strict=True):
         if isinstance(side, oh.Value):
-            out[..., ghosts] = real(2 * side.value or -0.0) - out[..., ghosts]
-        elif isinstance(side, oh.Gradient):
-            out[..., ghosts] += (2 * (wall - places[ghosts]) * side.slope).astype(real)
+            out[..., ghosts] = np.where(number == 0, -0.0, 2 * number).astype(real) - out[..., ghosts]
+        elif np.ndim(number) or number:
+            out[..., ghosts] += (2 * (wall - places[ghosts]) * number).astype(real)
     return out
 
 
@@ -61,20 +79,25 @@ class Reference:
 
     def __init__(self, grid, dtype="float64"):
         self.grid, self.dtype, self.values, self._options = grid, dtype, {}, {}
+        self.time = 0.0
 
     def field(self, name, values, stagger="", walls=None):
         self._options[name] = (stagger, walls)
-        self.values[name] = padded(values.astype(self.dtype), self.grid, 0, stagger, walls)
+        self.values[name] = padded(values.astype(self.dtype), self.grid, 0, stagger, walls, self.time)
+
+    def set(self, name, values):
+        self.field(name, values, *self._options[name])
 
     def apply(self, stencils, steps=1, **scalars):
         for step in range(steps):
             now = {name: float(v[step]) if np.ndim(v) else v for name, v in scalars.items()}
+            self.time = now.pop("time", self.time)
             for stencil in stencils:
                 results = stencil(**{name: self._whole(name) for name in self.values}, **now)
                 for name, result in results.items():
                     inside = tuple(slice(self.DEPTH, self.DEPTH + n) for n in self.values[name].shape)
-                    self.field(name, result.values[inside], *self._options[name])
+                    self.set(name, result.values[inside])
 
     def _whole(self, name):
-        values = padded(self.values[name], self.grid, self.DEPTH + 1, *self._options[name])
+        values = padded(self.values[name], self.grid, self.DEPTH + 1, *self._options[name], self.time)
         return Whole(values[tuple(slice(1, n + 2 * self.DEPTH + 1) for n in self.grid.shape)], list(self.grid.axes))

@@ -7,7 +7,7 @@ made moments before, and still in the cache, and the blocks can run in their pla
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,12 @@ from numpy.typing import NDArray
 from oceanhalo.compiler.body import sweep_box, sweep_order
 from oceanhalo.compiler.emit_llvm import WIDEST, Rings, new_frame
 from oceanhalo.compiler.kernel import Kernel
+from oceanhalo.compiler.taps import Tapping
 from oceanhalo.devices.cpu import compiler, jit, tuning
 from oceanhalo.devices.cpu.runtime import CpuRuntime, run_rounds
-from oceanhalo.devices.cpu.tables import NO_WALL, Blocks, StageRecord, SweepRecord
+from oceanhalo.devices.cpu.tables import NO_WALL, Blocks, StageRecord, SweepRecord, TapsRecord
 from oceanhalo.devices.records import packed
-from oceanhalo.devices.work import Move, Place, Poll, Stage, Sweep
+from oceanhalo.devices.work import Edit, Move, Place, Poll, Stage, Sweep
 from oceanhalo.grid.box import Box, Index, dot, largest, minus, plus, round_up
 
 _POLLS = 64
@@ -83,20 +84,24 @@ class CpuBindings:
         order = functools.partial(sweep_order, march=march)
         boxes = [sweep_box(box, march) for box in piece]
         lags = [order(minus(stage.lag, sweep.stages[0].lag)) for stage in sweep.stages]
-        code = {kernel: self._code(kernel) for kernel in kernels}
-        ring_bytes = device.dtype.itemsize * max(rings.entries // rings.row for rings, _, _ in code.values())
+        code = {kernel: self._code(kernel) for kernel in kernels if kernel.is_stencil}
+        ring_bytes = device.dtype.itemsize * max([0, *(rings.entries // rings.row for rings, _, _ in code.values())])
         limit = tuning.block_limit(kernels, largest(*(box.shape for box in boxes)), device.cache_entries, ring_bytes)
         blocks = _cover(boxes, lags, (*limit[:2], WIDEST) if sweep.tile.layout.wraps else limit, device.alignment)
         fetches = _fetches(sweep.stages, lags, blocks.size, order(sweep.strides), device.target.vector_bytes)
         records, scratch = [], 0
-        for stage, box, lag, cells, fetch in zip(sweep.stages, boxes, lags, piece, fetches, strict=True):
-            rings, plain, in_2x2 = code[stage.kernel]
-            frame = new_frame(order(sweep.strides), stage.slots, fetch)
+        for stage, box, lag, cells in zip(sweep.stages, boxes, lags, piece, strict=True):
             faces = zip(sweep.tile.walls.hi, stage.kernel.stagger, strict=True)
             walls = order(tuple(wall if face else NO_WALL for wall, face in faces))
             reached = sweep.tile.entries(cells, stage.kernel.stagger)
             moves = _packed_moves([move for move in stage.moves if (move.box & reached).size], march)
-            records.append(StageRecord(box, *moves, lag, walls, plain, in_2x2, frame, stage.first_scalar, scratch))
+            record = StageRecord(box, *moves, lag, walls, first_scalar=stage.first_scalar, first_scratch=scratch)
+            if stage.taps is not None:
+                records.append(record._replace(taps=_taps(stage, record, reached, blocks, sweep.strides)))
+                continue
+            rings, plain, in_2x2 = code[stage.kernel]
+            frame = new_frame(order(sweep.strides), stage.slots, next(fetches))
+            records.append(record._replace(function=plain, function_2x2=in_2x2, frame=frame))
             scratch += rings.scratch(min(box.shape[1], blocks.size[1]) + stage.kernel.stagger[1 - march])
         return Job(self, blocks, records, scratch)
 
@@ -113,8 +118,25 @@ def _packed_moves(moves: Sequence[Move], march: int) -> tuple[NDArray[np.int64],
     def ordered(place: Place) -> Place:
         return Place(place.slot, place.origin, sweep_order(place.strides, march))
 
-    records = [Move(sweep_box(box, march), ordered(source), ordered(to), edits) for box, source, to, edits in moves]
+    def edits(move: Move) -> tuple[Edit, ...]:
+        return tuple(
+            edit._replace(strides=sweep_order(edit.strides, march)) if edit.table else edit for edit in move.edits
+        )
+
+    records = [Move(sweep_box(m.box, march), ordered(m.source), ordered(m.target), edits(m)) for m in moves]
     return packed(*records), len(records)
+
+
+def _taps(stage: Stage, record: StageRecord, entries: Box, blocks: Blocks, strides: Index) -> TapsRecord:
+    """Each tap goes with the block in which the stage comes to its cell."""
+    assert stage.taps is not None and isinstance(stage.kernel, Tapping)
+    table = stage.taps.within(entries)
+    cells = np.minimum(table.cells[:, sweep_order((0, 1, 2), stage.kernel.march)], minus(record.box.hi, (1, 1, 1)))
+    k, j, i = ((cells + record.lag - blocks.corner) // blocks.size).T
+    numbers = (j * blocks.counts[2] + i) * blocks.counts[0] + k
+    starts = np.searchsorted(np.sort(numbers), np.arange(math.prod(blocks.counts) + 1))
+    rows = table.records(strides, numbers)
+    return TapsRecord(stage.kernel.taps.mode, stage.slots[0], stage.slots[-1], rows, starts, len(rows))
 
 
 def _cover(boxes: Sequence[Box], lags: Sequence[Index], limit: Index, alignment: int) -> Blocks:
@@ -133,19 +155,20 @@ def _cover(boxes: Sequence[Box], lags: Sequence[Index], limit: Index, alignment:
     return Blocks(tuple(lo), (k, j, round_up(i, alignment)), counts)
 
 
-def _fetches(stages: Sequence[Stage], lags: Sequence[Index], size: Index, strides: Index, step: int) -> list[Index]:
-    """What each stage prefetches for the next block: a slot, an offset from its own rows, and the bytes per vector.
+def _fetches(stages: Sequence[Stage], lags: Sequence[Index], size: Index, strides: Index, step: int) -> Iterator[Index]:
+    """What each stencil prefetches for the next block: a slot, an offset from its own rows, and the bytes per vector.
 
     Only a block's first stage reads new memory, so each of the others takes a share of one of its buffers.
     """
-    first = stages[0]
+    lags = [lag for lag, stage in zip(lags, stages, strict=True) if stage.kernel.is_stencil]
+    first = next(stage for stage in stages if stage.kernel.is_stencil)
     slots = [slot for slot, b in zip(first.slots, first.kernel.buffers, strict=True) if not getattr(b, "one_axis", 0)]
-    shares = max(1, (len(stages) - 1) // len(slots))
+    shares = max(1, (len(lags) - 1) // len(slots))
     ahead = size[0] + first.kernel.reach(constants=False)[first.kernel.march]
-    fetches: list[Index] = [(slots[0], 0, 0)]
+    yield (slots[0], 0, 0)
     for lag, (slot, share) in zip(lags[1:], itertools.product(slots, range(shares)), strict=False):
-        fetches.append((slot, dot(plus(lag, (ahead, 0, share * size[2] // shares)), strides), -(-step // shares)))
-    return fetches + fetches[:1] * (len(stages) - len(fetches))
+        yield (slot, dot(plus(minus(lag, lags[0]), (ahead, 0, share * size[2] // shares)), strides), -(-step // shares))
+    yield from itertools.repeat((slots[0], 0, 0))
 
 
 def _share_out(sweep: Sweep, piece: Sequence[Box], threads: int) -> list[list[list[Box]]]:

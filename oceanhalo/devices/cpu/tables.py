@@ -4,7 +4,7 @@ from typing import Annotated, Any, NamedTuple
 
 from oceanhalo.compiler.emit_llvm import FRAME
 from oceanhalo.devices.device import Array
-from oceanhalo.devices.work import Move
+from oceanhalo.devices.work import Move, Tap
 from oceanhalo.grid.box import ZERO, Box, Index
 
 K0, J0, I0, K1, J1, I1, COLD = map(FRAME.index, ("k0", "j0", "i0", "k1", "j1", "i1", "cold"))
@@ -27,6 +27,18 @@ class Blocks(NamedTuple):
     counts: Index
 
 
+class TapsRecord(NamedTuple):
+    """A stage's taps, sorted by block."""
+
+    mode: int = 0
+    slot: int = 0
+    output_slot: int = 0
+    rows: Annotated[Array, Tap] = 0
+    starts: Annotated[Array, int] = 0
+    """Each block's first row, and then the number of rows."""
+    row_count: int = 0
+
+
 class StageRecord(NamedTuple):
     box: Box
     moves: Annotated[Array, Move]
@@ -35,12 +47,13 @@ class StageRecord(NamedTuple):
     walls: Index = (NO_WALL, NO_WALL, NO_WALL)
     """Where the last wall is along each axis. The stage computes the face on it, as well as its cells."""
     function: Any = 0
-    """A `jit.Function`, or 0 for a stage that only moves."""
+    """A `jit.Function`, or 0 for a stage of taps, or one that only moves."""
     function_2x2: Any = 0
     """One that computes two rows of two planes at once, or 0."""
     frame: Annotated[Array, int] = 0
     first_scalar: int = 0
     first_scratch: int = 0
+    taps: TapsRecord = TapsRecord()
 
 
 class SweepRecord(NamedTuple):

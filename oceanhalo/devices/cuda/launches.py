@@ -8,11 +8,12 @@ import cupy
 import numpy as np
 from numpy.typing import NDArray
 
+from oceanhalo.compiler.taps import READ, Tapping
 from oceanhalo.devices.cuda import sources
 from oceanhalo.devices.cuda.runtime import GpuRuntime, Launch
 from oceanhalo.devices.cuda.stencils import cover, source_of
 from oceanhalo.devices.records import packed
-from oceanhalo.devices.work import Move, Poll, Stage, Sweep
+from oceanhalo.devices.work import Move, Poll, Stage, Sweep, TapTable
 from oceanhalo.grid.box import Box
 
 _MOST_ROTATIONS = 64
@@ -72,7 +73,9 @@ class GpuBindings:
             boxes = [sweep.tile.entries(piece[number], stage.kernel.stagger) for piece in sweep.pieces]
             boxes = [box for box in boxes if box.size]
             walls = [move._replace(box=move.box & box) for move in stage.moves for box in boxes]
-            if boxes:
+            if boxes and stage.taps is not None:
+                launches += self._taps(sweep, stage, stage.taps.within(*boxes))
+            elif boxes:
                 launches.append(self._stencil(sweep, stage, boxes))
             if any(move.box.size for move in walls):
                 launches.append(self.mover(walls))
@@ -84,13 +87,31 @@ class GpuBindings:
         blocks, threads, first = cover(
             stage.kernel, device.dtype.name, sweep, boxes, device.alignment, device.processors
         )
-        fixed = (*first, np.uint64(device.address(self._scalars) + stage.first_scalar * device.dtype.itemsize))
+        fixed = (*first, self._scalars_of(stage))
 
         def launch() -> None:
             buffers = (np.uint64(self._now.addresses[slot]) for slot in stage.slots)
             kernel((blocks,), (threads,), (*fixed, *buffers))
 
         return launch
+
+    def _taps(self, sweep: Sweep, stage: Stage, table: TapTable) -> list[Launch]:
+        assert isinstance(stage.kernel, Tapping)
+        mode, count = stage.kernel.taps.mode, len(table.cells)
+        if not count:
+            return []
+        kernel = self._device.kernel(sources.routine_source("moves", self._device.dtype.name), "run_taps")
+        fixed = (np.int64(count), np.int64(mode), cupy.asarray(table.records(sweep.strides)))
+        given = () if mode == READ else (self._scalars_of(stage),)
+
+        def launch() -> None:
+            buffers = (np.uint64(self._now.addresses[slot]) for slot in stage.slots)
+            kernel((-(-count // _THREADS),), (_THREADS,), (*fixed, *buffers, *given))
+
+        return [launch]
+
+    def _scalars_of(self, stage: Stage) -> np.uint64:
+        return np.uint64(self._device.address(self._scalars) + stage.first_scalar * self._device.dtype.itemsize)
 
     def _replay(self, launches: tuple[Launch, ...], _: Poll | None) -> None:
         """Launch directly the first time, since much work runs only once, and as a graph from then on."""

@@ -1,9 +1,9 @@
-// The kernel that packs, unpacks and fills walls.
+// The kernels that pack, unpack and fill walls, and that read and write taps.
 
-__device__ inline real edited(real value, const Edit& edit)
+__device__ inline real edited(real value, const Edit& edit, const word z, const word y, const word x)
 {
-    const word mode = edit.mode;
-    const real number = (real)edit.number;
+    const word mode = edit.mode, at = z * edit.strides[0] + y * edit.strides[1] + x * edit.strides[2];
+    const real number = edit.table ? ((const real*)edit.table)[at] : (real)edit.number;
     return mode == KEEP ? value : mode == ADD ? value + number : mode == SUBTRACT_FROM ? number - value : number;
 }
 
@@ -22,7 +22,24 @@ ROUTINE run_moves(const Move* __restrict__ moves, const Share* __restrict__ shar
         const unsigned line = n / width, level = line / height;
         const word x = lo[2] + (n - line * width), y = lo[1] + (line - level * height), z = lo[0] + level;
         real value = source[z * move.source.strides[0] + y * move.source.strides[1] + x];
-        for (int axis = 2; axis >= 0; axis--) value = edited(value, move.edits[axis]);
+        for (int axis = 2; axis >= 0; axis--) value = edited(value, move.edits[axis], z, y, x);
         target[z * move.target.strides[0] + y * move.target.strides[1] + x] = value;
     }
+}
+
+// The thread of an entry's first row takes all its rows, in order. `other` is where READ puts the entries, or else
+// the values that are given.
+ROUTINE run_taps(const word count, const word mode, const Tap* __restrict__ rows, real* field, real* other)
+{
+    ITEM(first);
+    const word offset = rows[first].offset;
+    if (mode == READ) {
+        other[rows[first].column] = field[offset];
+        return;
+    }
+    if (first && rows[first - 1].offset == offset) return;
+    real value = mode == SET ? (real)0 : field[offset];
+    for (word n = first; n < count && rows[n].offset == offset; n++)
+        value += (real)rows[n].weight * other[rows[n].column];
+    field[offset] = value;
 }

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
+from oceanhalo.compiler import taps
 from oceanhalo.compiler.cuda_text import C_TYPES
 from oceanhalo.devices import records, summary, work
 from oceanhalo.grid.box import Box, Index
 
 OPTIONS = ("--fmad=false", "--prec-div=true", "--prec-sqrt=true")
 """Each operation is rounded by itself, as on the CPU."""
-_RECORDS = (Box, work.Place, work.Edit, work.Move, work.Mesh, work.Tiling, work.Rows, work.SpectrumBlock)
+_RECORDS = (Box, work.Place, work.Edit, work.Move, work.Tap, work.Mesh, work.Tiling, work.Rows, work.SpectrumBlock)
 
 
 class SurveyFrame(NamedTuple):
@@ -29,7 +30,9 @@ class SurveyFrame(NamedTuple):
 
 @functools.cache
 def routine_source(file: str, dtype: str, dimensions: int = 3) -> str:
-    defines = f"typedef {C_TYPES[dtype]} real;\nenum {{ DIMENSIONS = {dimensions} }};\n{_constants(work)}"
+    defines = (
+        f"typedef {C_TYPES[dtype]} real;\nenum {{ DIMENSIONS = {dimensions} }};\n{_constants(work)}\n{_constants(taps)}"
+    )
     return "\n".join([defines, _text("prelude"), *map(_struct, _RECORDS), _text(file)])
 
 

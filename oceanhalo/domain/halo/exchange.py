@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 from oceanhalo.comm.transports import Route
 from oceanhalo.compiler.reach import Halo, Reach
 from oceanhalo.devices.work import Move, Place
-from oceanhalo.domain.halo.mirror import spread
-from oceanhalo.domain.storage import BufferShape
+from oceanhalo.domain.halo.mirror import Mirrors
+from oceanhalo.domain.storage import BufferShape, owned_box
 from oceanhalo.grid.box import ZERO, Box, Index, dot, largest, minus, times
-from oceanhalo.grid.layout import Tile
 from oceanhalo.stencils.graph import FieldType
 
 _DIRECTIONS = [direction for direction in itertools.product((-1, 0, 1), repeat=3) if direction != ZERO]
@@ -40,8 +39,9 @@ class Exchange:
     """
 
     def __init__(
-        self, tile: Tile, rank: int, needs: Sequence[Need], first_free_slot: int, silent: bool = False
+        self, mirrors: Mirrors, rank: int, needs: Sequence[Need], first_free_slot: int, silent: bool = False
     ) -> None:
+        self._mirrors, tile = mirrors, mirrors.tile
         self._tile, self._needs = tile, sorted(needs, key=lambda need: need.kind.name)
         self._send_slot, self._receive_slot = first_free_slot, first_free_slot + 1
         self.packing: list[Move] = []
@@ -53,7 +53,7 @@ class Exchange:
         """Each axis and sign in which ghosts wait for a message."""
         for need in self._needs:
             own = need.shape.place(need.slot)
-            self.packing += self._spread(need, tile.owned(need.kind.stagger), own)
+            self.packing += self._spread(need, owned_box(tile, need.kind), own)
         neighbours = {direction: tile.neighbour(direction) for direction in _DIRECTIONS}
         for peer in sorted({peer for peer in neighbours.values() if peer is not None}):
             directions = [direction for direction in _DIRECTIONS if neighbours[direction] == peer]
@@ -63,14 +63,14 @@ class Exchange:
                 self._route(peer, directions)
 
     def _spread(self, need: Need, box: Box, source: Place) -> list[Move]:
-        return spread(self._tile, need.kind, need.ghosts, need.shape.box, box, source, need.shape.place(need.slot))
+        return self._mirrors.spread(need.kind, need.ghosts, need.shape.box, box, source, need.shape.place(need.slot))
 
     def _halos(self, directions: Sequence[Index], sending: bool = False) -> Iterator[tuple[Index, Need, Box]]:
         """The boxes of ghosts that lie in these directions, or of the cells that are ghosts to the tiles there."""
         for direction, need in itertools.product(directions, self._needs):
             if (minus(ZERO, direction) if sending else direction) not in need.halo.sides:
                 continue
-            box = self._tile.owned(need.kind.stagger)
+            box = owned_box(self._tile, need.kind)
             for axis, (sign, below, above) in enumerate(zip(direction, need.halo.below, need.halo.above, strict=True)):
                 edge = self._tile.cells.hi[axis]
                 low, high = ((0, above), (edge - below, edge)) if sending else ((-below, 0), (edge, edge + above))

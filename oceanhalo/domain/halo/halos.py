@@ -26,8 +26,20 @@ class Halos:
         self.context = context
         self.in_flight: set[str] = set()
         """The fields of the `Domain.exchanging` blocks that are open."""
+        self.timed: list[StoredField] = []
+        """The fields with a wall that is a function of time."""
         self._passes: dict[Any, Pass] = {}
         self._seams: dict[Any, Seams] = {}
+
+    @property
+    def walls_take_time(self) -> bool:
+        return bool(self.timed)
+
+    def set_time(self, time: float) -> None:
+        """The walls' time from now on. Faces on a wall take its value at once, to show in what is gathered."""
+        self.context.walls.time = float(time)
+        if on_faces := [field for field in self.timed if any(field.kind.stagger)]:
+            self.fill(on_faces, ZERO)
 
     def fill(self, fields: Sequence[StoredField], depth: Index) -> None:
         """Copy the owners' values into the ghosts, as deep as this, corners and walls included."""
@@ -35,7 +47,7 @@ class Halos:
             if field.kind.constant:
                 self.fill_once(field, times(depth, field.kind.varies))
         if changing := [field for field in fields if not field.kind.constant]:
-            self.exchange(changing, [depth] * len(changing)).run(addresses_of(changing))
+            self.exchange(changing, [times(depth, field.kind.varies) for field in changing]).run(addresses_of(changing))
 
     def fold(self, sums: Array, stagger: Index) -> None:
         """The reverse of `fill`: add one layer of ghosts to their owners. `sums` has the tile's trailing axes.

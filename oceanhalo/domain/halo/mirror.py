@@ -6,8 +6,8 @@ writes, they need no order, and a wall's ghosts are fresh exactly when the cells
 """
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from oceanhalo.grid.axis import Axis, positions_along
 from oceanhalo.grid.box import ZERO, Box, Index, dot, replaced
 from oceanhalo.grid.grid import Grid, three_axes
 from oceanhalo.grid.layout import Tile
-from oceanhalo.grid.walls import Condition, Value
+from oceanhalo.grid.walls import Condition, Value, functions_in, given_by
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.graph import FieldType, Position, Ref
 
@@ -30,55 +30,74 @@ class Image(NamedTuple):
     edit: Edit = Edit()
 
 
-def spread(
-    tile: Tile, kind: FieldType, ghosts: Index, stored: Box, box: Box, source: Place, target: Place
-) -> list[Move]:
-    """Put a box of values in a field, and their images as deep as `ghosts`, as far as it has entries `stored`."""
-    per_axis = [list(_within(tile, kind, axis, ghosts[axis], box, stored)) for axis in range(3)]
-    moves = []
-    for images in itertools.product(*per_axis):
-        lo, hi, shift, edits = zip(*images, strict=True)
-        place = target._replace(origin=target.origin + dot(shift, target.strides))
-        if place != source or any(edit.mode != KEEP for edit in edits):
-            moves.append(Move(Box(lo, hi), source, place, edits))
-    return moves
+Tabled = Callable[[FieldType, int, int, Box], list[Image]]
+"""The `images` for a field and an axis with a wall that varies, for a depth and the entries that are stored."""
 
 
-def _within(tile: Tile, kind: FieldType, axis: int, depth: int, box: Box, stored: Box) -> Iterator[Image]:
-    line, start = three_axes(tile.grid)[axis], tile.box.lo[axis]
-    if not line.periodic:
-        found = list(images(line, bool(kind.stagger[axis]), kind.walls[axis], depth))
-    elif axis == 2 and tile.layout.wraps:
-        found = [Image(0, line.cells), Image(0, depth, line.cells), Image(line.cells - depth, line.cells, -line.cells)]
-    else:
-        yield Image(box.lo[axis], box.hi[axis])
-        return
-    for image in found:
-        lo = max(image.lo - start, box.lo[axis], stored.lo[axis] - image.shift)
-        hi = min(image.hi - start, box.hi[axis], stored.hi[axis] - image.shift)
-        if lo < hi:
-            yield image._replace(lo=lo, hi=hi)
+class Mirrors(NamedTuple):
+    """A tile's walls. An exchange that is only counted needs no tables."""
+
+    tile: Tile
+    tabled: Tabled = lambda *_: []
+
+    def spread(self, kind: FieldType, ghosts: Index, stored: Box, box: Box, source: Place, target: Place) -> list[Move]:
+        """Put a box of values in a field, and their images as deep as `ghosts`, as far as it has entries `stored`."""
+        per_axis = [list(self._within(kind, axis, ghosts[axis], box, stored)) for axis in range(3)]
+        moves = []
+        for images in itertools.product(*per_axis):
+            lo, hi, shift, edits = zip(*images, strict=True)
+            place = target._replace(origin=target.origin + dot(shift, target.strides))
+            if place != source or any(edit.mode != KEEP for edit in edits):
+                moves.append(Move(Box(lo, hi), source, place, edits))
+        return moves
+
+    def _within(self, kind: FieldType, axis: int, depth: int, box: Box, stored: Box) -> Iterator[Image]:
+        line, start = three_axes(self.tile.grid)[axis], self.tile.box.lo[axis]
+        if not kind.varies[axis] or (line.periodic and not (axis == 2 and self.tile.layout.wraps)):
+            yield Image(box.lo[axis], box.hi[axis])
+            return
+        if line.periodic:
+            found = [
+                Image(0, line.cells),
+                Image(0, depth, line.cells),
+                Image(line.cells - depth, line.cells, -line.cells),
+            ]
+        elif any(functions_in([kind.walls[axis]])):
+            found = self.tabled(kind, axis, depth, stored)
+        else:
+            found = list(images(line, bool(kind.stagger[axis]), kind.walls[axis], depth))
+        for image in found:
+            lo = max(image.lo - start, box.lo[axis], stored.lo[axis] - image.shift)
+            hi = min(image.hi - start, box.hi[axis], stored.hi[axis] - image.shift)
+            if lo < hi:
+                yield image._replace(lo=lo, hi=hi)
 
 
-def images(line: Axis, faces: bool, sides: tuple[Condition, ...], depth: int) -> Iterator[Image]:
-    """The entries and their mirror images along a whole walled axis, in the grid's indices."""
-    last = line.cells - 1 + faces
-    held = {end: side.value for end, side in zip((0, last), sides, strict=True) if faces and isinstance(side, Value)}
+def images(
+    line: Axis, faces: bool, sides: tuple[Condition, ...], depth: int, numbers: Sequence[Any] = ()
+) -> Iterator[Image]:
+    """The entries and their mirror images along a whole walled axis, in the grid's indices.
+
+    Where a side has a function, `numbers` has what each side is given: a number, or an array that its edits then have.
+    """
+    last, numbers = line.cells - 1 + faces, numbers or [given_by(side) for side in sides]
+    ends = list(zip(sides, numbers, line.bounds, (0, last), (-1, 1), strict=True))
+    held = {end: number for side, number, _, end, _ in ends if faces and isinstance(side, Value)}
     yield Image(int(0 in held), last + (last not in held))
     yield from (Image(end, end + 1, 0, Edit(REPLACE, value)) for end, value in held.items())
     for layer in range(1, depth + 1):
-        for side, wall, end, outward in zip(sides, line.bounds, (0, last), (-1, 1), strict=True):
+        for side, number, wall, end, outward in ends:
             source = end - outward * (layer - 1 + faces)
-            edit = _edit(side, wall - float(positions_along(line, source, source + 1, faces)[0]))
+            edit = _edit(side, number, wall - float(positions_along(line, source, source + 1, faces)[0]))
             if source in held:  # the ghost mirrors the opposite wall itself
-                edit = Edit(REPLACE, float(edited(np.float64(held[source]), edit)))
+                edit = Edit(REPLACE, edited(np.float64(held[source]), edit))
             yield Image(source, source + 1, end + outward * layer - source, edit)
 
 
-def _edit(side: Condition, to_wall: float) -> Edit:
+def _edit(side: Condition, number: Any, to_wall: float) -> Edit:
     if isinstance(side, Value):
-        return Edit(SUBTRACT_FROM, 2 * side.value or -0.0)  # -0 - v is -v, even for a zero
-    return Edit(ADD, 2 * to_wall * side.slope) if side.slope else Edit()
+        return Edit(SUBTRACT_FROM, -(0.0 - 2 * number))  # a zero becomes -0, and -0 - v is -v, even for a zero
+    return Edit(ADD, 2 * to_wall * number) if np.ndim(number) or number else Edit()
 
 
 def with_images(
@@ -106,7 +125,7 @@ def _edited_value(value: Ref, edit: Edit) -> Ref:
     return (value, graph.operation("add", value, number), graph.operation("subtract", number, value), number)[edit.mode]
 
 
-def edited(values: np.ndarray | np.floating, edit: Edit) -> np.ndarray | np.floating:
+def edited(values: Any, edit: Edit) -> Any:
     """Apply a wall's edit on the host, as the devices' move kernels do."""
     number = values.dtype.type(edit.number)
-    return (values, values + number, number - values, np.full_like(values, number))[edit.mode]
+    return (values, values + number, number - values, number * np.ones_like(values))[edit.mode]

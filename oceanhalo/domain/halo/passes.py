@@ -7,6 +7,7 @@ from oceanhalo.devices.work import Poll, Stage, Sweep
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.halo.exchange import Exchange, Need
 from oceanhalo.domain.halo.pieces import Piece, Pieces
+from oceanhalo.domain.halo.wall_tables import WallTables
 
 Sweeper = Callable[[Poll | None], object]
 
@@ -37,10 +38,13 @@ class Pass:
         what: str,
         stages: Sequence[Stage] = (),
         whole: Piece | None = None,
+        tables: WallTables | None = None,
     ) -> None:
+        """`tables` are those that the stages' moves use."""
         self._context, self._stages, device = context, stages, context.device
+        self._tables = tables or WallTables(context)
         self.exchange = exchange = Exchange(
-            context.tile, context.comm.rank, needs, slots, context.isolated and bool(stages)
+            self._tables.mirrors, context.comm.rank, needs, slots, context.isolated and bool(stages)
         )
         self._buffers = [device.allocate(max(1, size)) for size in (exchange.sent, exchange.received)]
         self._addresses = tuple(map(device.address, self._buffers))
@@ -92,6 +96,8 @@ class Pass:
 
     def start(self, addresses: tuple[int, ...]) -> None:
         self.bindings.set_addresses(addresses + self._addresses)
+        if self._tables.timed:
+            self._tables.refresh()
         self._context.timed("pack", self._pack)
         if self._channel is not None:
             self._context.comm.at_step(self._context.steps)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from oceanhalo.compiler.taps import READ, SET
 from oceanhalo.devices.cpu.intrinsics import (
     FLUSH_SUBNORMALS,
     block_corner,
@@ -13,21 +14,37 @@ from oceanhalo.devices.cpu.intrinsics import (
     pointer,
     set_float_mode,
 )
-from oceanhalo.devices.cpu.tables import COLD, I0, I1, J0, J1, K0, K1, StageRecord, SweepRecord
-from oceanhalo.devices.work import ADD, KEEP, SUBTRACT_FROM, Edit, Move
+from oceanhalo.devices.cpu.tables import COLD, I0, I1, J0, J1, K0, K1, StageRecord, SweepRecord, TapsRecord
+from oceanhalo.devices.work import ADD, KEEP, SUBTRACT_FROM, Move
 from oceanhalo.grid.box import Index
 
 real: Any = globals().get("real")
 
 
 @helper
-def edited(value: Any, edit: Edit) -> Any:
-    number = real(edit.number)
-    if edit.mode == KEEP:
+def edited(value: Any, mode: int, number: Any) -> Any:
+    if mode == KEEP:
         return value
-    if edit.mode == ADD:
+    if mode == ADD:
         return value + number
-    return number - value if edit.mode == SUBTRACT_FROM else number
+    return number - value if mode == SUBTRACT_FROM else number
+
+
+@helper
+def run_tabled(move: Move, lo: Index, hi: Index, source: Any, target: Any) -> None:
+    """A move with a wall that varies. `source` and `target` point at the entries for index zero."""
+    (source_k, source_j, _), (target_k, target_j, _) = move.source.strides, move.target.strides
+    for k in range(lo[0], hi[0]):
+        for j in range(lo[1], hi[1]):
+            for i in range(lo[2], hi[2]):
+                value = source[k * source_k + j * source_j + i]
+                for axis in range(2, -1, -1):
+                    edit = move.edits[axis]
+                    at = k * edit.strides[0] + j * edit.strides[1] + i * edit.strides[2]
+                    value = edited(
+                        value, edit.mode, pointer(edit.table, source)[at] if edit.table else real(edit.number)
+                    )
+                target[k * target_k + j * target_j + i] = value
 
 
 @helper
@@ -53,6 +70,10 @@ def run_move(move: Move, lo: Index, hi: Index, addresses: Any, like: Any) -> Non
     target = moved(pointer(addresses[move.target.slot], like), move.target.origin + i0)
     (source_k, source_j, _), (target_k, target_j, _) = move.source.strides, move.target.strides
     z_edit, y_edit, x_edit = move.edits
+    if z_edit.table | y_edit.table | x_edit.table:
+        run_tabled(move, (k0, j0, i0), (k1, j1, i1), moved(source, -i0), moved(target, -i0))
+        return
+    z_number, y_number, x_number = real(z_edit.number), real(y_edit.number), real(x_edit.number)
     plain = z_edit.mode | y_edit.mode | x_edit.mode == KEEP
     if j1 - j0 == 1:  # the inner loop takes the rows, whichever axis they lie along
         k0, k1, j0, j1 = j0, j1, k0, k1
@@ -64,7 +85,8 @@ def run_move(move: Move, lo: Index, hi: Index, addresses: Any, like: Any) -> Non
                 copy_row(to, row, i1 - i0)
             else:
                 for i in range(i1 - i0):
-                    to[i] = edited(edited(edited(row[i], x_edit), y_edit), z_edit)
+                    value = edited(edited(row[i], x_edit.mode, x_number), y_edit.mode, y_number)
+                    to[i] = edited(value, z_edit.mode, z_number)
 
 
 @helper
@@ -88,6 +110,22 @@ def run_kernel(stage: StageRecord, lo: Index, hi: Index, addresses: Any, scalars
 
 
 @helper
+def run_taps(taps: TapsRecord, block: int, addresses: Any, values: Any) -> None:
+    field, first, last = pointer(addresses[taps.slot], values), taps.starts[block], taps.starts[block + 1]
+    if taps.mode == READ:
+        output = pointer(addresses[taps.output_slot], values)
+        for row in range(first, last):
+            output[taps.rows[row].column] = field[taps.rows[row].offset]
+        return
+    if taps.mode == SET:
+        for row in range(first, last):
+            field[taps.rows[row].offset] = 0
+    for row in range(first, last):
+        tap = taps.rows[row]
+        field[tap.offset] += real(tap.weight) * values[tap.column]
+
+
+@helper
 def extent(stage: StageRecord, corner: Index, size: Index, axis: int) -> Any:
     """A stage's share of a block along one axis, with the wall's face if it ends there."""
     start = corner[axis] - stage.lag[axis]
@@ -106,9 +144,11 @@ def drive(sweep: SweepRecord, addresses: Any, scalars: Any, scratch: Any, first_
             if k[0] >= k[1] or j[0] >= j[1] or i[0] >= i[1]:
                 continue
             lo, hi = (k[0], j[0], i[0]), (k[1], j[1], i[1])
+            own_scalars = moved(scalars, stage.first_scalar)
             if stage.function:
-                own_scalars, rings = moved(scalars, stage.first_scalar), moved(scratch, stage.first_scratch)
-                run_kernel(stage, lo, hi, addresses, own_scalars, rings)
+                run_kernel(stage, lo, hi, addresses, own_scalars, moved(scratch, stage.first_scratch))
+            elif stage.taps.row_count:
+                run_taps(stage.taps, block, addresses, own_scalars)
             for move in range(stage.move_count):
                 run_move(stage.moves[move], lo, hi, addresses, scalars)
     set_float_mode(mode)
