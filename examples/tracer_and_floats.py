@@ -6,8 +6,8 @@ import oceanhalo as oh
 
 
 def carry(dye, u, v):
-    along_x = oh.average(u * oh.derivative(dye, "x"), "x")
-    return {"dye": -along_x - oh.average(v * oh.derivative(dye, "y"), "y")}
+    # The second term keeps a concentration as it is where the flow converges and the layer thickens.
+    return {"dye": -oh.advection(dye, u, v) + dye * oh.divergence(u, v)}
 
 
 def drift(simulation):

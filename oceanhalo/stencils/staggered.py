@@ -12,7 +12,7 @@ from oceanhalo.faces import core_of
 from oceanhalo.stencils.expression import Expression, as_number, axis_number, current_scope
 
 
-class _Pair(NamedTuple):
+class Pair(NamedTuple):
     """The two values on either side of the place where the result lies."""
 
     low: Expression
@@ -29,12 +29,20 @@ class _Pair(NamedTuple):
         return current_scope().metric(name.format(self.axis)).at(**{self.axis: (self.place + 1) // 2})
 
     def placed(self, result: Expression) -> Expression:
-        place = list(core_of(result).place)
-        place[axis_number(self.axis)] = self.place
-        return Expression(core_of(result).ref, tuple(place))
+        return placed_along(result, self.axis, self.place)
+
+    def sides_of(self, other: Expression) -> tuple[Expression, Expression]:
+        """The low and the high of another value that lies where this one does."""
+        return (other.at(**{self.axis: -1}), other) if self.to_faces else (other, other.at(**{self.axis: 1}))
 
 
-def _place(value: Expression, axis: str) -> int | None:
+def placed_along(value: Expression, axis: str, place: int) -> Expression:
+    places = list(core_of(value).place)
+    places[axis_number(axis)] = place
+    return Expression(core_of(value).ref, tuple(places))
+
+
+def place_along(value: Expression, axis: str) -> int | None:
     place = core_of(value).place[axis_number(axis)]
     if isinstance(place, str):
         raise InputError(
@@ -45,14 +53,14 @@ def _place(value: Expression, axis: str) -> int | None:
     return place
 
 
-def _pair(value: Expression, axis: str) -> _Pair | None:
+def pair_along(value: Expression, axis: str) -> Pair | None:
     """None for a value that does not vary along the axis."""
-    place = _place(value, axis)
+    place = place_along(value, axis)
     if place is None:
         return None
     if place % 2:
-        return _Pair(value, value.at(**{axis: 1}), axis, place + 1)
-    return _Pair(value.at(**{axis: -1}), value, axis, place - 1)
+        return Pair(value, value.at(**{axis: 1}), axis, place + 1)
+    return Pair(value.at(**{axis: -1}), value, axis, place - 1)
 
 
 def spacing(axis: str) -> Expression:
@@ -80,7 +88,7 @@ def by_latitude(value: Expression, function: str) -> Expression:
     scope = current_scope()
     if scope.grid.radius is None:
         return value
-    place = _place(value, "y") or 0
+    place = place_along(value, "y") or 0
     return value * scope.metric(f"{function} y{'_face' * (place % 2)}").at(y=(place + 1) // 2)
 
 
@@ -89,7 +97,7 @@ def difference(value: Any, axis: str) -> Expression:
 
     The result has the unit of `value`. It lies on faces for a value on centres, and on centres for one on faces.
     """
-    pair = _pair(as_number(value), axis)
+    pair = pair_along(as_number(value), axis)
     return as_number(0) if pair is None else pair.placed(pair.high - pair.low)
 
 
@@ -98,7 +106,7 @@ def derivative(value: Any, axis: str) -> Expression:
 
     The result is per unit of the grid's length, or per metre on a sphere, and lies where the difference does.
     """
-    pair = _pair(as_number(value), axis)
+    pair = pair_along(as_number(value), axis)
     if pair is None:
         return as_number(0)
     slope = pair.placed((pair.high - pair.low) * pair.metric("1/d{}_face" if pair.to_faces else "1/d{}"))
@@ -148,7 +156,7 @@ def average(value: Any, axis: str) -> Expression:
 
 
 def _mean(value: Expression, axis: str, by_volume: bool) -> Expression:
-    pair = _pair(value, axis)
+    pair = pair_along(value, axis)
     if pair is None:
         return value
     if not pair.to_faces or current_scope().grid.axes[axis].uniform:
