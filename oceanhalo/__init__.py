@@ -32,6 +32,7 @@ from oceanhalo.run.simulation import Simulation
 from oceanhalo.solvers.elliptic import Elliptic
 from oceanhalo.spectral.fft import FFT
 from oceanhalo.stencils.advection import advection
+from oceanhalo.stencils.columns import cumsum, total, tridiagonal
 from oceanhalo.stencils.functions import (
     abs,
     cbrt,
@@ -51,7 +52,7 @@ from oceanhalo.stencils.functions import (
     where,
 )
 from oceanhalo.stencils.scalars import per_step
-from oceanhalo.stencils.staggered import average, curl, derivative, difference, divergence, interpolate, spacing
+from oceanhalo.stencils.staggered import average, curl, derivative, difference, divergence, index, interpolate, spacing
 from oceanhalo.stencils.stencil import stencil
 from oceanhalo.version import __version__
 
@@ -92,6 +93,7 @@ __all__ = [
     "ceil",
     "clip",
     "cos",
+    "cumsum",
     "curl",
     "derivative",
     "difference",
@@ -99,6 +101,7 @@ __all__ = [
     "exp",
     "first_difference",
     "floor",
+    "index",
     "inspect",
     "interpolate",
     "log",
@@ -120,6 +123,8 @@ __all__ = [
     "stencil",
     "tan",
     "tanh",
+    "total",
+    "tridiagonal",
     "where",
     "write_snapshot",
 ]

@@ -36,6 +36,8 @@ class Communicator:
     def __init__(self, comm: Any = None) -> None:
         self.rank: int = 0 if comm is None else comm.rank
         self.size: int = 1 if comm is None else comm.size
+        self.given = comm
+        """The mpi4py communicator that it was made from, or None without MPI."""
         self.stamp = 0
         self.number = itertools.count().__next__
         """Gives each new domain or set of particles a serial number, which tells apart fields of the same name."""

@@ -20,6 +20,9 @@ class Array(NamedTuple):
 
     number: int
     varies: Index
+    partial: bool = False
+    """Whether it lacks some of the kernel's axes. Its strides then follow from the kernel's, since it has the same
+    padding along the others."""
 
 
 class Body(NamedTuple):
@@ -44,10 +47,12 @@ def sweep_box(box: Box, march: int) -> Box:
 
 
 def new_body(
-    results: Mapping[int, Ref], buffers: Mapping[FieldType, int], scalars: Sequence[Node], march: int, dtype: str
+    results: Mapping[int, Ref], arrays: Mapping[FieldType, Array], scalars: Sequence[Node], march: int, dtype: str
 ) -> Body:
     order = functools.partial(sweep_order, march=march)
-    leaves = {graph.field(kind).node: graph.leaf("field", Array(n, order(kind.varies))) for kind, n in buffers.items()}
+    leaves = {
+        graph.field(kind).node: graph.leaf("field", a._replace(varies=order(a.varies))) for kind, a in arrays.items()
+    }
     for node in graph.nodes_in_order(ref.node for ref in results.values()):
         if node.op == "position":
             leaves[node] = graph.leaf("position", node.label._replace(varies=order(node.varies)))

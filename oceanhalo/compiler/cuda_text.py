@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from oceanhalo.compiler.body import Body
+from oceanhalo.grid.box import Index
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.graph import Node
 from oceanhalo.stencils.maths.values import Bits
@@ -115,6 +116,12 @@ def stencil_source(
     buffers = ",\n    ".join(f"{'const ' * (n not in homes)}real* __restrict__ b{n}" for n in range(count))
     declarations, body = "\n".join([*dialect.declarations(), *types]), "\n".join(indented(lines))
     return template.format(declarations=declarations, buffers=buffers, pick=_PICK, body=body, **more)
+
+
+def entry_index(varies: Index, indices: Sequence[str]) -> str:
+    """The place in an array that lacks some of the kernel's axes. The indices are for planes, rows and along a row."""
+    *first, last = (index for index, along in zip(indices, varies, strict=True) if along)
+    return "".join(f"({index}) * {'row' if varies[2] else '(plane / row)'} + " for index in first) + last
 
 
 def signed(number: int, unit: str = "") -> str:

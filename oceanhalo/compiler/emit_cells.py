@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from oceanhalo.compiler.body import Body, sweep_order
-from oceanhalo.compiler.cuda_text import Dialect, declared, indented, signed, stencil_source
+from oceanhalo.compiler.cuda_text import Dialect, declared, entry_index, indented, signed, stencil_source
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.schedule import Schedule, Walk
 from oceanhalo.grid.box import ZERO
@@ -70,8 +70,8 @@ class Cells:
 
 def _load(ref: Ref, march: int) -> str:
     varies, (z, y, x) = (sweep_order(each, march) for each in (ref.node.varies, ref.offset))
-    if sum(varies) == 1:
-        return f"b{ref.node.label.number}[{'zyx'[varies.index(1)]}{signed(z + y + x)}]"
+    if ref.node.label.partial:
+        return f"b{ref.node.label.number}[{entry_index(varies, [f'z{signed(z)}', f'y{signed(y)}', f'x{signed(x)}'])}]"
     return f"b{ref.node.label.number}[at{signed(z, 'plane')}{signed(y, 'row')}{signed(x)}]"
 
 

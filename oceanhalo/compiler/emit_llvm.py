@@ -101,6 +101,7 @@ done:
 
 !0 = !{{!"branch_weights", i32 1, i32 32}}
 """
+_HEIGHT = "sdiv i64 %plane, %row"
 _SECTIONS = ("start", "plane", "row", "carried", "shared", "results", "stores", "masked_stores")
 
 
@@ -222,11 +223,7 @@ class LlvmSource:
         """The address of a row's entry 0. In a loop that starts early, the row is clamped to the buffer."""
         buffer = f"%b{array.number}"
         self._word(buffer, "%addresses", self._word(f"{buffer}.slot", "%frame", len(FRAME) + array.number), "ptr")
-        if sum(array.varies) > 1:
-            entries = self._entries(offset)
-        else:
-            axis = array.varies.index(1)
-            entries = "0" if axis == 2 else self._index(axis, offset[axis])
+        entries = self._partial_entries(array.varies, offset) if array.partial else self._entries(offset)
         return self._moved("row", f"{buffer}.{entries.lstrip('%')}", buffer, entries)
 
     def _entries(self, offset: Index) -> str:
@@ -235,6 +232,17 @@ class LlvmSource:
         planes = self._define("plane", f"{k}.entries", f"mul i64 {k}, %plane")
         rows = self._define("row", f"{j}.entries", f"mul i64 {j}, %row")
         return self._define("row", f"{k}{j[1:]}", f"add i64 {planes}, {rows}")
+
+    def _partial_entries(self, varies: Index, offset: Index) -> str:
+        """The same, for an array that lacks some of the kernel's axes."""
+        indices = [self._index(axis, offset[axis]) for axis in (0, 1) if varies[axis]]
+        if len(indices) == 2:
+            k, j = indices
+            planes = self._define("plane", f"{k}.rows", f"mul i64 {k}, {self._define('start', '%height', _HEIGHT)}")
+            return self._define("row", f"{k}{j[1:]}.rows", f"add i64 {planes}, {j}")
+        if indices and varies[2]:
+            return self._define("row", f"{indices[0]}.across", f"mul i64 {indices[0]}, %row")
+        return indices[0] if indices else "0"
 
     def _index(self, axis: int, offset: int) -> str:
         name, section = "%" + "kj"[axis], ("plane", "row")[axis]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oceanhalo.compiler.body import Body, sweep_order
-from oceanhalo.compiler.cuda_text import Dialect, declared, indented, signed, stencil_source
+from oceanhalo.compiler.cuda_text import Dialect, declared, entry_index, indented, signed, stencil_source
 from oceanhalo.compiler.marching import Marching
 from oceanhalo.compiler.schedule import Schedule, Walk
 from oceanhalo.grid.box import Index, round_up, times
@@ -205,8 +205,8 @@ class _Loop:
     def _load(self, ref: Ref, turns: int) -> str:
         k, j, i = ref.offset
         held = [f"HELD({axis}, {'kji'[axis]}{signed(at)})" for axis, at in enumerate((k + turns, j, i))]
-        if sum(ref.node.varies) == 1:
-            return f"b{ref.node.label.number}[{held[ref.node.varies.index(1)]}]"
+        if ref.node.label.partial:
+            return f"b{ref.node.label.number}[{entry_index(ref.node.varies, held)}]"
         name = f"at{signed(j)}j{signed(i)}i".replace(" + ", "_p").replace(" - ", "_m")
         self._before[f"const long long {name} = {f'{held[1]} * row + ' * ref.node.varies[1]}{held[2]};"] = None
         return f"b{ref.node.label.number}[{held[0]} * plane + {name}]"

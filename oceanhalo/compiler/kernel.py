@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from oceanhalo.compiler.body import Body, new_body
+from oceanhalo.compiler.body import Array, Body, new_body
 from oceanhalo.grid.box import ZERO, Index, largest
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.graph import FieldType, Node, Ref
@@ -37,22 +37,31 @@ class Kernel:
         self.name, self.results = name, dict(results)
         self.march = march
         """The slowest axis of the grid, along which a device sweeps."""
+        self.varies = largest(*(result.varies for result in results))
+        """The axes of its results. It may read fields that have fewer."""
         self.renamed = _renames(results)
         self.computed = {result: ref for result, ref in results.items() if result not in self.renamed}
         self.homes: dict[FieldType, Buffer] = {**self.renamed, **self._find_homes()}
         """The buffer that holds each result afterwards."""
-        nodes = graph.nodes_in_order(ref.node for ref in self.computed.values())
+        nodes = graph.nodes_in_order(ref.node for ref in self.values)
         self.fields: list[FieldType] = [node.label for node in nodes if node.op == "field"]
         """The fields that it loads."""
         self.buffers: list[Buffer] = list(dict.fromkeys([*self.fields, *(self.homes[r] for r in self.computed)]))
-        self.scalars = _scalars(nodes, [ref.node for ref in self.computed.values()])
+        self.scalars = _scalars(nodes, [ref.node for ref in self.values])
         self.spares = sum(isinstance(buffer, Spare) for buffer in self.buffers)
         self.stagger = largest(*(result.stagger for result in self.computed))
-        self.streams = sum(not kind.one_axis for kind in self.fields) + len(self.computed)
+        self.streams = sum(kind.varies == self.varies and not kind.one_axis for kind in self.fields) + len(
+            self.computed
+        )
         """The number of whole arrays that it reads, plus those that it writes."""
         self.cost = sum(OPERATIONS[node.op].cost for node in nodes if any(node.varies))
         """Roughly, the work for each cell, in additions."""
         self._bodies: dict[str, Body] = {}
+
+    @property
+    def values(self) -> Sequence[Ref]:
+        """What it computes in each cell."""
+        return list(self.computed.values())
 
     @property
     def parts(self) -> Sequence["Kernel"]:
@@ -77,13 +86,15 @@ class Kernel:
 
     def body(self, dtype: str) -> Body:
         if dtype not in self._bodies:
-            self._bodies[dtype] = self._body(self.computed, self.scalars, dtype)
+            self._bodies[dtype] = self._body(self._by_home(self.computed), self.scalars, dtype)
         return self._bodies[dtype]
 
-    def _body(self, results: Mapping[FieldType, Ref], scalars: Sequence[Node], dtype: str) -> Body:
-        numbers = {buffer: number for number, buffer in enumerate(self.buffers)}
-        homes = {numbers[self.homes[result]]: results[result] for result in self.computed}
-        return new_body(homes, {kind: numbers[kind] for kind in self.fields}, scalars, self.march, dtype)
+    def _by_home(self, results: Mapping[FieldType, Ref]) -> dict[int, Ref]:
+        return {self.buffers.index(self.homes[result]): results[result] for result in self.computed}
+
+    def _body(self, results: Mapping[int, Ref], scalars: Sequence[Node], dtype: str) -> Body:
+        arrays = {kind: Array(n, kind.varies, kind.varies != self.varies) for n, kind in enumerate(self.fields)}
+        return new_body(results, arrays, scalars, self.march, dtype)
 
     def legend(self) -> list[str]:
         """Comment lines that say what each buffer is. Names are quoted, so that none can end a comment."""
@@ -95,7 +106,7 @@ class Kernel:
         return [f"Stencil {self.name!a}", *(f"b{n}: {role(buffer)}" for n, buffer in enumerate(self.buffers))]
 
     def _find_homes(self) -> dict[FieldType, Buffer]:
-        read_afar = graph.read_afar(list(self.results.values()))
+        read_afar = graph.read_afar(self.values)
         free = [kind for kind in self.results if kind not in read_afar and kind not in self.renamed.values()]
         homes: dict[FieldType, Buffer] = {result: result for result in self.computed if result in free}
         others: list[Buffer] = [kind for kind in free if kind not in homes]

@@ -45,7 +45,8 @@ class Marching(Kernel):
         if dtype not in self._marches:
             walls = [None, (True,), (False,)][: 1 + any(self.walled) + self.walled[self.march]]
             places = [graph.scalar(place).node for place in range(len(self.scalars))]
-            self._marches[dtype] = tuple(self._body(self._composed(ends), places, dtype) for ends in walls)
+            graphs = (self._by_home(self._composed(ends)) for ends in walls)
+            self._marches[dtype] = tuple(self._body(results, places, dtype) for results in graphs)
         return self._marches[dtype]
 
     def _composed(self, ends: Sequence[bool] | None) -> dict[FieldType, Ref]:

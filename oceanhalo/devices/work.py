@@ -131,6 +131,11 @@ Poll = Callable[[], bool]
 """Lets messages move, and says whether all have arrived."""
 
 
+def moves_within(moves: Sequence[Move], boxes: Sequence[Box]) -> list[Move]:
+    """The parts of some moves whose sources lie in these boxes."""
+    return [move._replace(box=part) for move in moves for box in boxes if (part := move.box & box).size]
+
+
 def batches(shape: Index, whole: Sequence[int], most: int) -> list[tuple[slice, ...]]:
     """Cut an array into parts of about `most` entries that keep some axes whole."""
     others = tuple(1 if axis in whole else length for axis, length in enumerate(shape))

@@ -3,16 +3,19 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.taps import Tapping, Taps
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.keywords import gathered, parameter_of, spelled_out
+from oceanhalo.domain.lowering import kernels_for
 from oceanhalo.errors import InputError, suggest
 from oceanhalo.faces import core_of
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.expression import Expression, as_number, of_field, scope
-from oceanhalo.stencils.graph import FieldType
+from oceanhalo.stencils.graph import FieldType, Ref
 from oceanhalo.stencils.staggered import metric
 from oceanhalo.stencils.stencil import Stencil
 
@@ -58,14 +61,8 @@ def _arguments(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, An
 def kernels_of(catalogue: Catalogue, stencil: Stencil | Taps, keywords: Mapping[str, Any]) -> list[Kernel]:
     if isinstance(stencil, Taps):
         return [Tapping(stencil, catalogue.march)]
-    results = trace(catalogue, stencil, keywords)
-    if not isinstance(results, Mapping) or not results:
-        raise InputError(
-            f"Stencil {stencil.name} must return the new values by field name, as in return {{'T': T + 1}}; "
-            f"it returned {results!r}."
-        )
-    by_field: dict[FieldType, Any] = {}
-    for name, value in results.items():
+    by_field: dict[FieldType, Ref] = {}
+    for name, value in named_results(stencil, trace(catalogue, stencil, keywords), keywords).items():
         if name not in catalogue.fields and not isinstance(keywords.get(name), Field):
             raise InputError(
                 f"Stencil {stencil.name} returns {name!r}, which is no field. {suggest(name, catalogue.fields)}"
@@ -75,19 +72,37 @@ def kernels_of(catalogue: Catalogue, stencil: Stencil | Taps, keywords: Mapping[
             raise InputError(f"Stencil {stencil.name} returns {name!r}, which is constant. Change it with .set().")
         if kind in by_field:
             raise InputError(f"Stencil {stencil.name} returns two values for field {kind.name}. Return one.")
-        by_field[kind] = value
-    return [new_kernel(catalogue, stencil.name, by_field)]
+        by_field[kind] = core_of(as_number(value)).ref
+    return kernels_for(catalogue, stencil.name, by_field)
+
+
+def named_results(stencil: Stencil, results: Any, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """What a stencil returned, with each list spelled out as its keyword's is."""
+    if not isinstance(results, Mapping) or not results:
+        raise InputError(
+            f"Stencil {stencil.name} must return the new values by field name, as in return {{'T': T + 1}}; "
+            f"it returned {results!r}."
+        )
+    named = {}
+    for name, value in results.items():
+        fields = [key for key in keywords if key.startswith(f"{name}[")]
+        entries = spelled_out({name: value}) if isinstance(value, list | tuple | np.ndarray) else {name: value}
+        if list(entries) != (fields or [name]):
+            given = f"{len(fields)} fields. Return one value for each, in the same shape"
+            raise InputError(
+                f"Stencil {stencil.name} returns {len(entries)} value(s) for {name!r}, which is "
+                + (given if fields else f"no list of fields. Pass one as a keyword, as in {name}=[a, b]")
+                + "."
+            )
+        named |= entries
+    return named
 
 
 def fingerprint(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any]) -> str:
     """A hash of what a stencil computes, with the numbers that it takes from outside."""
-    results = trace(catalogue, stencil, spelled_out(keywords))
-    return graph.fingerprint({name: core_of(as_number(value)).ref for name, value in results.items()})
-
-
-def new_kernel(catalogue: Catalogue, name: str, results: Mapping[FieldType, Any]) -> Kernel:
-    refs = {kind: core_of(as_number(value)).ref for kind, value in results.items()}
-    return Kernel(name, refs, catalogue.march)
+    results = trace(catalogue, stencil, keywords := spelled_out(keywords))
+    named = named_results(stencil, results, keywords) if results else {}
+    return graph.fingerprint({name: core_of(as_number(value)).ref for name, value in named.items()})
 
 
 def _kind(catalogue: Catalogue, name: str, keywords: Mapping[str, Any]) -> FieldType:

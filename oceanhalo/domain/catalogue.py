@@ -1,6 +1,8 @@
 """A domain's fields by name, with the metrics that stencils may ask for."""
 
 import functools
+import itertools
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ from oceanhalo.stencils.expression import Expression, of_field
 from oceanhalo.stencils.graph import FieldType
 
 _METRIC = "the grid's "
+_EVERYWHERE = (2**31,) * 3
 
 
 class Catalogue:
@@ -29,7 +32,8 @@ class Catalogue:
         self.march = 0 if "z" in self.grid.axes else 1
         """The grid's slowest axis."""
         self._metrics = metrics(self.grid)
-        self._metric_fields: dict[str, StoredField] = {}
+        self._hidden: dict[str, StoredField] = {}
+        """The metrics, and what kernels keep between them."""
         self.metric_names = [name for name in self._metrics if name.isidentifier()]
 
     def __getitem__(self, name: str) -> Field:
@@ -38,18 +42,46 @@ class Catalogue:
         return self.fields[name]
 
     def stored(self, name: str) -> StoredField:
-        return stored_of(self.fields[name]) if name in self.fields else self._metric_fields[name]
+        return stored_of(self.fields[name]) if name in self.fields else self._hidden[name]
+
+    def stores(self, name: str) -> bool:
+        return name in self.fields or name in self._hidden
+
+    def hidden(self, kind: FieldType) -> FieldType:
+        """Make sure that there is a field of this kind, which no user sees. Collective."""
+        storage = self.context.storage
+        if kind.name not in self._hidden or self._hidden[kind.name].kind != kind:
+            storage.require_room(int(kind.varies == storage.axes))
+            self._hidden[kind.name] = storage.new_field(kind)
+        return kind
+
+    def working_field(self, varies: Index, stagger: Index, taken: Collection[FieldType]) -> FieldType:
+        """A field that holds a column's result while its stencil runs, so all stencils share them. To the kernels that
+        read it, it is a constant whose ghosts are all there."""
+        mirrors = parse_walls(self.grid, None)
+        kinds = (
+            FieldType(f"columns {n} {varies} {stagger}", stagger, varies, mirrors, True, False)
+            for n in itertools.count()
+        )
+        kind = self.hidden(next(kind for kind in kinds if kind not in taken))
+        self.context.storage.note_filled(self._hidden[kind.name], _EVERYWHERE)
+        return kind
 
     def all_stored(self) -> list[StoredField]:
-        return [*map(stored_of, self.fields.values()), *self._metric_fields.values()]
+        return [*map(stored_of, self.fields.values()), *self._hidden.values()]
 
     def kind(self, name: str, stagger: str, along: str | None, walls: WallChoices | None, constant: bool) -> FieldType:
         grid = self.grid
         varies: Index = self.context.storage.axes if along is None else axis_flags(grid, "along", along)
         faces = axis_flags(grid, "stagger", stagger)
-        if along is not None and (len(along) != 1 or times(faces, varies) != faces):
-            raise InputError(f"Field {name}: along names one axis, and only that one can be staggered.")
-        conditions, one_axis = parse_walls(grid, walls), along is not None
+        if not any(varies) or times(faces, varies) != faces:
+            raise InputError(f"Field {name}: along names one axis or more, and only those can be staggered.")
+        conditions, one_axis = parse_walls(grid, walls), along is not None and len(along) == 1
+        if not one_axis:  # so that one mapping of walls serves fields with different axes
+            conditions = tuple(
+                own if flag else plain
+                for own, plain, flag in zip(conditions, parse_walls(grid, None), varies, strict=True)
+            )
         if one_axis and any(functions_in(conditions)):
             raise InputError(f"Field {name} has one axis, so its walls are single points. Give them numbers.")
         if constant and takes_time(conditions):
@@ -66,13 +98,15 @@ class Catalogue:
         metric, label = self._metrics[name], _METRIC + name
         if label in self.numbers:
             return Expression(graph.scalar(label))
-        if label not in self._metric_fields:
+        if metric.kind == "index" and metric.axis.cells > 1 / np.finfo(self.context.device.dtype).eps:
+            raise InputError(f"{metric.along} has more cells than float32 can count. Use float64 for oh.index.")
+        if label not in self._hidden:
             kind = self.kind(label, metric.along * metric.staggered, metric.along, metric.walls, constant=True)
-            field = self._metric_fields[label] = self.context.storage.new_field(kind)
+            field = self._hidden[label] = self.context.storage.new_field(kind)
             self.context.storage.set_line(field, metric.values(0, entry_count(metric.axis, metric.staggered)))
             if metric.kind == "position" and self.context.comm.rank == 0:
                 _warn_if_coarse(metric, self.context.device.dtype)
-        return of_field(self._metric_fields[label].kind)
+        return of_field(self._hidden[label].kind)
 
 
 def _warn_if_coarse(metric: Metric, dtype: np.dtype[Any]) -> None:

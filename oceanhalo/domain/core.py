@@ -52,7 +52,7 @@ class DomainCore:
     def add_field(self, kind: FieldType, values: Any, halo: Index) -> Field:
         self.context.layout.require_fit(halo, f"Field {kind.name}")
         self.storage.widen(halo)
-        self.storage.require_room(0 if kind.one_axis else 1)
+        self.storage.require_room(int(kind.varies == self.storage.axes and not kind.one_axis))
         self.context.walls.add(kind)
         field = Field(FieldCore(self.halos, kind, halo))
         field.set(values)
@@ -182,7 +182,7 @@ class DomainCore:
         """Forget the traced programs and derived quantities that depend on fields of these names."""
         self.programs = {key: each for key, each in self.programs.items() if not names & each.names}
         for key, core in [(key, core_of(each)) for key, each in self._derived.items()]:
-            if names & _names([core.stencil], core.keywords, core.program):
+            if names & _names([core.stencil], core.keywords, *core.programs):
                 del self._derived[key]
 
 
@@ -194,9 +194,10 @@ def _is_action(piece: object) -> bool:
     return isinstance(piece, Part) and isinstance(core_of(piece), Action)
 
 
-def _names(stencils: Sequence[Stencil], keywords: Mapping[str, Any], program: Program) -> set[str]:
+def _names(stencils: Sequence[Stencil], keywords: Mapping[str, Any], *programs: Program) -> set[str]:
     passed = {value.name for value in keywords.values() if isinstance(value, Field)}
-    return passed | {kind.name for kind in program.kinds} | {name for each in stencils for name in each.parameters}
+    used = {kind.name for program in programs for kind in program.kinds}
+    return passed | used | {name for each in stencils for name in each.parameters}
 
 
 def _make_room(cache: dict[Any, Any]) -> None:

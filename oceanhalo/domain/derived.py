@@ -1,6 +1,7 @@
 """An expression of the fields, computed whenever it is read."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from oceanhalo.domain import binding
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.field import Field
+from oceanhalo.domain.lowering import kernels_for
 from oceanhalo.domain.operation import perform
 from oceanhalo.domain.program import Program
 from oceanhalo.domain.quantity import Quantity, QuantityCore
@@ -16,9 +18,11 @@ from oceanhalo.domain.reduction import Term
 from oceanhalo.domain.storage import StoredField
 from oceanhalo.errors import InputError
 from oceanhalo.faces import core_of
-from oceanhalo.grid.box import AXES, Index
+from oceanhalo.grid.box import AXES, Index, largest, times
 from oceanhalo.stencils.captured import Captured
+from oceanhalo.stencils.columns import TOTAL, columns_in, leaves
 from oceanhalo.stencils.expression import as_number
+from oceanhalo.stencils.graph import Ref
 from oceanhalo.stencils.scalars import scalar_value
 from oceanhalo.stencils.stencil import Stencil
 
@@ -38,8 +42,13 @@ class DerivedCore(QuantityCore):
         value = as_number(value)
         places = zip(AXES, core_of(value).place, strict=True)
         faces = "".join(axis for axis, place in places if isinstance(place, int) and place % 2)
-        self.kind = catalogue.kind(f"derived {name}", faces, None, None, constant=False)
-        self.program = Program(catalogue, [binding.new_kernel(catalogue, name, {self.kind: value})], derived=True)
+        whole = catalogue.kind(f"derived {name}", faces, None, None, constant=False)
+        varies = _axes_of(core_of(value).ref, whole.varies)
+        self.kind = dataclasses.replace(whole, varies=varies, stagger=times(whole.stagger, varies))
+        *columns, last = kernels_for(catalogue, name, {self.kind: core_of(value).ref}, derived=True)
+        self.program = Program(catalogue, [last], derived=True)
+        self._columns = Program(catalogue, columns, derived=True) if columns else None
+        self.programs = [each for each in (self._columns, self.program) if each]
         self._box, self._captured = self.counted(self.context.tile), Captured(self.stencil)
 
     def _refresh(self) -> Index:
@@ -47,7 +56,19 @@ class DerivedCore(QuantityCore):
         self.halos.require_idle()
         if self._captured.changed():
             self._trace()
-        return self.program.reach((0, 1)).padding
+        return largest(*[each.least_padding for each in self.programs])
+
+    def _compute_columns(self, padding: Index) -> None:
+        if self._columns is not None:
+            storage = self.context.storage
+            storage.widen(padding)
+            storage.refit(field for field in self._columns.fields if field.kind.name not in self._catalogue.fields)
+            with storage.reading(self._columns.fields) as fields:
+                perform(self.context, self._columns.operation(fields, 1, self.keywords))
+
+    def uses_working_fields(self) -> bool:
+        self._refresh()
+        return self._columns is not None
 
     def _scalars(self) -> dict[str, float]:
         given = ((name, value) for name, value in self.keywords.items() if not isinstance(value, Field))
@@ -55,20 +76,34 @@ class DerivedCore(QuantityCore):
 
     def fingerprint(self) -> object:
         self._refresh()
-        return self.program.stamp_with(self._scalars())
+        return [each.stamp_with(self._scalars()) for each in self.programs]
 
     def term(self) -> Term:
         padding, scalars = self._refresh(), self._catalogue.numbers | self._scalars()
+        self._compute_columns(padding)
         value = self.program.kernels[0].results[self.kind]
         return Term(self.kind, value, self._box, self.program.fields, scalars, padding)
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[StoredField]:
         storage = self.context.storage
-        storage.widen(self._refresh())
+        storage.widen(padding := self._refresh())
+        self._compute_columns(padding)
         with storage.scratch(self.kind) as result, storage.reading(self.program.fields) as fields:
             perform(self.context, self.program.operation([result, *fields], 1, self.keywords))
             yield result
+
+
+def _axes_of(value: Ref, all_axes: Index) -> Index:
+    """It lacks the axes that it is totalled along, and those that its fields lack, if any of these has two."""
+    columns = [node.label for node in columns_in([value])]
+    fields = [node.label for node in leaves([value, *(arg for column in columns for arg in column.args)], "field")]
+    if any(kind.varies != all_axes and not kind.one_axis for kind in fields):
+        return value.node.varies
+    totalled = {column.axis for column in columns if column.op == TOTAL}
+    return tuple(
+        int(along and (value.node.varies[axis] or axis not in totalled)) for axis, along in enumerate(all_axes)
+    )
 
 
 class Derived(Quantity):

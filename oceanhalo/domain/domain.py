@@ -42,6 +42,7 @@ class Domain(Settled, Unpicklable):
     """A grid split over ranks, with its fields. Every rank makes the same calls, in the same order.
 
     layout              ranks along each axis, x first, as "2x3"; by default the one with least communication
+    whole               axes that no layout may cut, as "z", which operations on columns need
     device              "auto" takes the GPU if there is one
     dtype               "float64" or "float32"
     comm                an mpi4py communicator; by default the whole job
@@ -65,6 +66,7 @@ class Domain(Settled, Unpicklable):
         threads: int | None = None,
         overlap: bool = True,
         steps_per_exchange: int | None = None,
+        whole: str = "",
     ) -> None:
         if not isinstance(grid, Grid):
             raise InputError(f"A Domain needs a Grid, as in oh.Domain(oh.Grid(x=oh.Axis(64))); got {grid!r}.")
@@ -75,10 +77,10 @@ class Domain(Settled, Unpicklable):
         pinned = variants.pinned()
         placement = place(comm, one_of("device", device, DEVICES), _real_type(dtype), threads)
         ranks = placement.comm
-        options = (grid_key(grid), layout, dtype, transport, steps_per_exchange, pinned)
+        options = (grid_key(grid), layout, dtype, transport, steps_per_exchange, pinned, whole)
         if len(set(ranks.allgather(hashlib.sha256(repr(options).encode()).digest(), "making a domain"))) > 1:
             raise InputError("The ranks gave different grids or options to Domain. Pass the whole grid on every rank.")
-        tile = make_layout(grid, ranks.size, layout).wrapping(placement.device.widest_wrap).tile(ranks.rank)
+        tile = make_layout(grid, ranks.size, layout, whole).wrapping(placement.device.widest_wrap).tile(ranks.rank)
         context = Context(tile, placement, Transport(placement, transport), bool(overlap), steps_per_exchange, pinned)
         context.timeline = profiling.from_environment(context)
         context.storage.require_room(1)
@@ -101,6 +103,11 @@ class Domain(Settled, Unpicklable):
     def ranks(self) -> int:
         """How many processes share the domain."""
         return core_of(self).comm.size
+
+    @property
+    def comm(self) -> Any:
+        """The mpi4py communicator of the domain's ranks, for your own messages; None if there is no MPI."""
+        return core_of(self).comm.given
 
     @property
     def layout(self) -> tuple[int, ...]:
@@ -155,7 +162,7 @@ class Domain(Settled, Unpicklable):
         stagger   the axes on whose faces it lies, as "x" or "xy"
         walls     by axis, one condition or a pair (low, high): "mirror", "no-flow", Value(v) or Gradient(g)
         constant  only `set` changes it, so its ghosts are exchanged once
-        along     it varies along this axis alone, and is constant
+        along     the axes that it has, as "xy"; with one alone it is constant
         halo      the ghosts that `data` shows; stencils need none asked for
         """
         if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name) or name == "steps":

@@ -65,7 +65,9 @@ class FieldCore(QuantityCore):
 
     def copy(self, other: QuantityCore) -> None:
         with other.reading() as source:
-            self.context.device.copy(self.stored.buffer.view(self.owned), source.buffer.view(self.owned))
+            self.context.device.copy(
+                self.stored.buffer.view(self.owned), source.buffer.view(self.owned.along(source.kind.varies))
+            )
 
 
 class Field(Quantity):
@@ -136,6 +138,8 @@ def _require_alike(field: Field, other: Quantity) -> None:
     ours, theirs = core_of(field), core_of(other)
     if theirs.context is not ours.context or ours.kind.one_axis or theirs.kind.one_axis:
         raise InputError(f"{field.name} can be set only from a whole field of its own domain. Use gather().")
+    if times(ours.kind.varies, theirs.kind.varies) != theirs.kind.varies:
+        raise InputError(f"{other.name} has an axis that {field.name} lacks. Add its columns up with oh.total.")
     if other.stagger != field.stagger:
         raise InputError(
             f"{field.name} has stagger {field.stagger!r} but {other.name} has {other.stagger!r}. "

@@ -3,17 +3,20 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from oceanhalo.compiler.columns import Columns
 from oceanhalo.compiler.kernel import Buffer, Kernel, Spare
 from oceanhalo.compiler.reach import Reach
 from oceanhalo.compiler.taps import READ, Tapping
 from oceanhalo.devices.device import Array
-from oceanhalo.devices.work import Stage
+from oceanhalo.devices.work import KEEP, REPLACE, Edit, Move, Place, Stage
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.halo.exchange import needs_of
 from oceanhalo.domain.halo.passes import Pass
 from oceanhalo.domain.halo.tapping import owned_rows, read_table, write_table
 from oceanhalo.domain.halo.wall_tables import WallTables
+from oceanhalo.domain.storage import owned_box
 from oceanhalo.grid.box import ZERO, Box
+from oceanhalo.stencils.columns import CUMSUM, TRIDIAGONAL
 from oceanhalo.stencils.graph import FieldType
 
 
@@ -25,9 +28,8 @@ class Plan:
         self.spares = max(kernel.spares for kernel in kernels)
         holders: list[Buffer] = [*fields, *map(Spare, range(self.spares))]
         self._context, self._reach, self._tables = context, reach, WallTables(context)
-        self._shape = context.storage.shape(context.storage.axes)
         slots = {holder: slot for slot, holder in enumerate(holders)}
-        needs = needs_of(reach, slots, lambda _: self._shape)
+        needs = needs_of(reach, slots, lambda kind: context.storage.shape(kind.varies))
         self.outputs = _outputs(context, kernels)
         """For each of the step's taps that read, their entries after a pass: [steps, those that the tile owns]."""
         self.output_addresses = [context.device.address(output) for output in self.outputs.values()]
@@ -35,30 +37,40 @@ class Plan:
         for number, kernel in enumerate(kernels):
             stage = self._stage(number, kernel, slots, first_scalar)
             if isinstance(kernel, Tapping):
-                stage = self._with_taps(stage, kernel, self._cells(number), kernels[:number].count(kernel), len(slots))
+                stage = self._with_taps(
+                    stage, kernel, self._cells(number, kernel), kernels[:number].count(kernel), len(slots)
+                )
             stages.append(stage)
             slots = _after(kernel, slots)
             first_scalar += len(kernel.scalars)
         self.afterwards = [slots[holder] for holder in holders]
         """For each field and spare, the slot of the buffer that it holds after the pass."""
-        whole = [context.tile.cells if context.isolated else self._cells(number) for number in range(len(kernels))]
+        whole = [self._cells(number, kernel, context.isolated) for number, kernel in enumerate(kernels)]
         runs = sum(len(kernel.parts) for kernel in kernels)
         what = f"the exchange for {runs} run(s) of {', '.join(dict.fromkeys(k.name for k in kernels))}"
         self.work = Pass(context, needs, len(holders) + len(self.outputs), what, stages, whole, self._tables)
         self.scalars: object = None
         """What the bindings hold now."""
 
-    def _cells(self, number: int) -> Box:
-        return self._reach.margins[number].around(self._context.tile.cells) & self._context.tile.walls
+    def _cells(self, number: int, kernel: Kernel, isolated: bool = False) -> Box:
+        tile = self._context.tile
+        if isinstance(kernel, Columns):
+            return kernel.around(tile.owned(kernel.faces).along(kernel.varies))
+        return (tile.cells if isolated else self._reach.margins[number].around(tile.cells) & tile.walls).along(
+            kernel.varies
+        )
 
     def _stage(self, number: int, kernel: Kernel, slots: dict[Buffer, int], first_scalar: int) -> Stage:
         tile, reach = self._context.tile, self._reach
-        cells, moves = self._cells(number), []
+        cells, moves = self._cells(number, kernel), []
         for result in kernel.computed:
-            place, box = self._shape.place(slots[kernel.homes[result]]), tile.entries(cells, result.stagger)
-            moves += self._tables.mirrors.spread(
-                result, reach.ghosts.get(result, ZERO), self._shape.box, box, place, place
-            )
+            shape = self._context.storage.shape(result.varies)
+            place = shape.place(slots[kernel.homes[result]])
+            if isinstance(kernel, Columns) and result.constant:
+                moves += _past_the_ends(kernel, cells, tile.cells, place)
+                continue
+            box = owned_box(tile, result) if isinstance(kernel, Columns) else tile.entries(cells, result.stagger)
+            moves += self._tables.mirrors.spread(result, reach.ghosts.get(result, ZERO), shape.box, box, place, place)
         return Stage(kernel, tuple(slots[buffer] for buffer in kernel.buffers), first_scalar, reach.lags[number], moves)
 
     def _with_taps(self, stage: Stage, kernel: Tapping, cells: Box, step: int, first_output: int) -> Stage:
@@ -71,6 +83,22 @@ class Plan:
             )
         table = write_table(tile, taps, tile.entries(cells, kernel.stagger))
         return stage._replace(moves=[move for move in stage.moves if move.box.holds(table.cells).any()], taps=table)
+
+
+def _past_the_ends(kernel: Columns, entries: Box, cells: Box, place: Place) -> list[Move]:
+    """A running sum is 0 before its start, and the total after its end."""
+    column, (before, after) = kernel.column, kernel.past_ends
+    axis, last = column.axis, entries.hi[column.axis] - 1
+    if column.op == TRIDIAGONAL or not column.varies[axis]:
+        return []
+    moves = []
+    for index in (*range(-before, 0), *range(last + 1, cells.hi[axis] + after + 1)):
+        end, empty = min(max(index, 0), last), column.op == CUMSUM and (index > 0) == column.reverse
+        target = place._replace(origin=(index - end) * place.strides[axis])
+        moves.append(
+            Move(entries.with_range(axis, end, end + 1), place, target, (Edit(REPLACE if empty else KEEP),) * 3)
+        )
+    return moves
 
 
 def _outputs(context: Context, kernels: Sequence[Kernel]) -> dict[Kernel, Array]:

@@ -22,7 +22,7 @@ from oceanhalo.domain.parts import Drain, Feed
 from oceanhalo.domain.plan import Plan
 from oceanhalo.domain.storage import StoredField
 from oceanhalo.domain.variants import Choice, Variant
-from oceanhalo.grid.box import Index
+from oceanhalo.grid.box import Index, largest
 from oceanhalo.grid.walls import takes_time
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.scalars import PerStep, ScalarTable, scalar_value
@@ -46,17 +46,20 @@ class Program:
     """All that decides the exchanges here is known to all ranks alike."""
 
     def __init__(self, catalogue: Catalogue, kernels: Sequence[Kernel], *, derived: bool = False) -> None:
-        """A `derived` quantity's one kernel is no step, and its result is not among the `fields`."""
+        """A `derived` quantity's kernels are no step, and its result is not among the `fields`."""
         self._context = context = catalogue.context
         self._catalogue, self.kernels, self._derived, layout = catalogue, list(kernels), derived, context.layout
-        for kernel in kernels:
-            layout.require_fit(Reach.on(layout, [kernel]).depth, f"Stencil {kernel.name}")
+        reaches = [Reach.on(layout, [kernel]) for kernel in kernels]
+        for kernel, reach in zip(kernels, reaches, strict=True):
+            layout.require_fit(reach.depth, f"Stencil {kernel.name}")
+        self.least_padding = largest(*(reach.padding for reach in reaches))
         read = [kind for kernel in kernels for reads in kernel.reads.values() for kind, _ in reads]
         self.kinds = list(dict.fromkeys([*(result for kernel in kernels for result in kernel.results), *read]))
-        self.fields = [catalogue.stored(kind.name) for kind in self.kinds[derived:]]
+        self.fields = [catalogue.stored(kind.name) for kind in self.kinds if catalogue.stores(kind.name)]
         self._tappings = [kernel for kernel in kernels if isinstance(kernel, Tapping)]
         writing = (kernel for kernel in kernels if not (isinstance(kernel, Tapping) and kernel.taps.mode == READ))
-        self.writes = list(dict.fromkeys(kind.name for kernel in writing for kind in kernel.results))
+        results = (kind.name for kernel in writing for kind in kernel.results)
+        self.writes = [name for name in dict.fromkeys(results) if name in catalogue.fields]
         self._columns = [0]
         for kernel in kernels:
             self._columns.append(self._columns[-1] + len(kernel.scalars))
@@ -167,7 +170,7 @@ class Program:
             buffers = {field.kind: field.buffer for field in self.fields}
             return trials.fastest(self._context, variants, buffers, scalars)
 
-        self._fit(Reach.on(self._context.layout, self.kernels))
+        self._fit(self.reach(self.runs(1)[0]))
         self.choice.settle(steps, fastest)
         self._context.device.synchronize()  # queued work may still use the plans
         self._reaches, self._plans, self._ready = {}, {}, {}
@@ -225,7 +228,7 @@ class Program:
 
     def _fit(self, reach: Reach) -> None:
         """No view outlives an apply, so that is the moment for all the fields to move to wider buffers."""
-        self._context.storage.widen(reach.padding)
+        self._context.storage.widen(largest(reach.padding, self.least_padding))
         if not self._derived:
             self._context.storage.refit(self._catalogue.all_stored())
 

@@ -59,8 +59,12 @@ class QuantityCore(ABC):
         """What tells it from other quantities, alike on all ranks."""
         return self.kind.name
 
+    def uses_working_fields(self) -> bool:
+        """Whether its term reads fields that the next such quantity's overwrites."""
+        return False
+
     def counted(self, tile: Tile) -> Box:
-        """The entries that a tile adds to the whole. Of the tiles that share a one-axis field's, the first does."""
+        """The entries that a tile adds to the whole. Along an axis that it lacks, only the first tile's count."""
         repeats = any(at and not along for at, along in zip(tile.place, self.kind.varies, strict=True))
         return Box(ZERO, ZERO) if repeats else owned_box(tile, self.kind)
 
@@ -190,7 +194,10 @@ def reduced(wanted: Sequence[tuple[Quantity, str]]) -> list[Any]:
     cores, modes = [core_of(quantity) for quantity, _ in wanted], [REDUCTIONS[name][0] for _, name in wanted]
     context, what = cores[0].context, ", ".join([f"{name} of {quantity.name}" for quantity, name in wanted])
     with context.turn:
-        terms = [core.term() for core in cores]
+        if len(cores) > 1 and sum(core.uses_working_fields() for core in dict.fromkeys(cores)) > 1:
+            return [reduced([each])[0] for each in wanted]
+        found = {core: core.term() for core in dict.fromkeys(cores)}
+        terms = [found[core] for core in cores]
         with context.calling(*[core.fingerprint() for core in cores if context.comm.size > 1]):
             summaries = summarise(cores[0].halos, cores[0].reductions, terms, modes, what)
     return [REDUCTIONS[name][1](each) for (_, name), each in zip(wanted, summaries, strict=True)]

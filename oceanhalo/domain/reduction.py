@@ -15,7 +15,7 @@ from oceanhalo.domain.halo.halos import Halos, addresses_of
 from oceanhalo.domain.halo.passes import Pass
 from oceanhalo.domain.storage import BufferShape, StoredField
 from oceanhalo.domain.values import whole_shape
-from oceanhalo.grid.box import Box, Index, dot, largest, times
+from oceanhalo.grid.box import ZERO, Box, Index, dot, largest, times
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.graph import FieldType, Ref
 from oceanhalo.stencils.scalars import ScalarTable
@@ -132,8 +132,7 @@ class Reduction:
         return Kernel("a reduction", results, march=0 if "z" in self._context.grid.axes else 1)
 
     def _survey(self, terms: Sequence[Term], modes: tuple[int, ...], shape: BufferShape, first_scalar: int) -> Survey:
-        _, height, width = whole_shape(self._context.grid, terms[0].kind)
-        in_grid = (height * width, width, 1)
+        in_grid = Box(ZERO, whole_shape(self._context.grid, terms[0].kind)).strides
         first_index = dot(self._context.tile.box.lo, in_grid)
         kernel = self._kernel(terms)
         return Survey(kernel, modes, self._slots, terms[0].box, shape.strides, first_scalar, first_index, in_grid)
@@ -145,6 +144,8 @@ def _readable(context: Context, terms: Sequence[Term]) -> Iterator[dict[StoredFi
     fields = list(dict.fromkeys(field for term in terms for field in term.fields))
     needed = largest(*[term.padding for term in terms if term.padding])
     widest = largest(needed, *[field.buffer.shape.padding for field in fields])
+    if any(1 < sum(field.kind.varies) < sum(context.storage.axes) for field in fields):
+        widest = largest(widest, context.storage.padding)  # their strides follow from those of a new buffer
     if all(field.buffer.shape.padding == times(widest, field.kind.varies) for field in fields):
         yield {}
         return

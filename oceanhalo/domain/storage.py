@@ -27,8 +27,7 @@ class BufferShape(NamedTuple):
 
     @property
     def strides(self) -> Index:
-        _, height, width = self.box.shape
-        return (height * width, width, 1)
+        return self.box.strides
 
     def place(self, slot: int) -> Place:
         return Place(slot, 0, self.strides)
@@ -67,12 +66,11 @@ class StoredField:
 
 def owned_box(tile: Tile, kind: FieldType) -> Box:
     """The entries of a field that a tile holds, without ghosts."""
-    ends = zip(tile.owned(kind.stagger).hi, kind.varies, strict=True)
-    return Box(ZERO, tuple(end if along else 1 for end, along in ends))
+    return tile.owned(kind.stagger).along(kind.varies)
 
 
 class Storage:
-    """All the buffers that one kernel uses have one shape, so that they can trade places."""
+    """All the buffers with the same axes that one kernel uses have one shape, so that they can trade places."""
 
     def __init__(self, tile: Tile, placement: Placement) -> None:
         self._tile, self._placement, self._device = tile, placement, placement.device
@@ -121,7 +119,10 @@ class Storage:
 
     @contextlib.contextmanager
     def scratch(self, kind: FieldType) -> Iterator[StoredField]:
-        """A field for the length of the block, in a spare buffer. Collective."""
+        """A field for the length of the block, in a spare buffer if it has all the axes. Collective."""
+        if kind.varies != self.axes:
+            yield self.new_field(kind)
+            return
         self.require_spares(1)
         field = StoredField(kind, self.spares.pop())
         try:

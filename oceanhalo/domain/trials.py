@@ -63,17 +63,21 @@ class _Trial:
     def seconds(self, variant: Variant) -> float:
         """The time of one step of a variant, from the cache or else measured now."""
         device = self._context.device
-        sources = [device.source(kernel) for kernel in variant.kernels if kernel.is_stencil]
+        sources = [device.source(kernel) for kernel in variant.kernels if self._is_timed(kernel)]
         key = repr((device.name, self._cells.hi, sources))
         path = cache.folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.json"
         if (seconds := _remembered(path)) is None:
             seconds, first_scalar = 0.0, 0
             for kernel in variant.kernels:
-                seconds += self._time(kernel, first_scalar) / variant.steps if kernel.is_stencil else 0.0
+                seconds += self._time(kernel, first_scalar) / variant.steps if self._is_timed(kernel) else 0.0
                 first_scalar += len(kernel.scalars)
             with contextlib.suppress(SetupError):  # on a full disk it is only timed again
                 write_whole(path, json.dumps({"card": device.name, "variant": variant.name, "seconds": seconds}))
         return seconds
+
+    def _is_timed(self, kernel: Kernel) -> bool:
+        """The others are the same in every variant."""
+        return kernel.is_stencil and kernel.varies == self._context.storage.axes
 
     def _time(self, kernel: Kernel, first_scalar: int) -> float:
         context, device = self._context, self._context.device

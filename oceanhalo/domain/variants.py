@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from oceanhalo.compiler.columns import Columns
 from oceanhalo.compiler.emit_marching import marching_source
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.marching import Marching
@@ -52,10 +53,12 @@ def gpu_variants(grid: Grid, step: Sequence[Kernel], dtype: str, most_steps: int
         return
     walled = index_from(grid, [int(not axis.periodic) for axis in grid.axes.values()], missing=0)
     mirror = functools.partial(with_images, grid, wall_ghosts(tuple(step)), step[0].march)
-    if any(any(kernel.reach(constants=True)) for kernel in step):
+    if any(any(kernel.reach(constants=True)) for kernel in step if _marches(grid, kernel)):
         for name in (WARPS, "march-1")[len(grid.axes) < 3 :]:
-            yield Variant(name, 1, [Marching([k], mirror, walled, name != WARPS) if k.is_stencil else k for k in step])
-    if not all(kernel.is_stencil for kernel in step) or any(functions_in(_walls_of(step))):
+            yield Variant(
+                name, 1, [Marching([k], mirror, walled, name != WARPS) if _marches(grid, k) else k for k in step]
+            )
+    if not all(_marches(grid, kernel) for kernel in step) or any(functions_in(_walls_of(step))):
         return
     for name, steps in ((name, steps) for name, steps in STEPS.items() if 1 < steps <= most_steps):
         if steps * sum(kernel.cost for kernel in step) > _MOST_COST or steps * len(step) > _MOST_PARTS:
@@ -65,6 +68,10 @@ def gpu_variants(grid: Grid, step: Sequence[Kernel], dtype: str, most_steps: int
         if source is None or (walled[kernel.march] and cell_counts(grid)[kernel.march] <= source.shape.edges(0)):
             return
         yield Variant(name, steps, [kernel])
+
+
+def _marches(grid: Grid, kernel: Kernel) -> bool:
+    return kernel.is_stencil and sum(kernel.varies) == len(grid.axes)
 
 
 def _walls_of(step: Sequence[Kernel]) -> list[tuple[Condition, ...]]:
@@ -81,7 +88,8 @@ class Choice:
         self.single = self.best = Variant(CELLS if on_gpu else "vectors", 1, step)
         """The fastest for one step, and for many."""
         self._usual = self.steps_per_exchange = self._usual_steps()
-        """0 where the halo for one whole step is too deep, so that each kernel has an exchange of its own."""
+        """0 where each kernel has an exchange of its own: if the halo for one whole step is too deep, or the kernels do
+        not all go through the tile in the same way."""
         worth_it = on_gpu and not once and math.prod(context.layout.thinnest) >= FEWEST_CELLS
         self._tried_up_to = 0 if worth_it else math.inf
         """The most steps in one kernel that have been considered."""
@@ -126,6 +134,8 @@ class Choice:
 
     def _usual_steps(self) -> int:
         context, layout = self._context, self._context.layout
+        if any(isinstance(kernel, Columns) or kernel.varies != context.storage.axes for kernel in self._step):
+            return 0
         if takes_time(_walls_of(self._step)):  # a pass has one table of the walls' values
             steps = 1
         elif context.steps_per_exchange:

@@ -65,6 +65,12 @@ class Box(NamedTuple):
         return math.prod(self.shape)
 
     @property
+    def strides(self) -> Index:
+        """Those of an array that has just these indices."""
+        _, height, width = self.shape
+        return (height * width, width, 1)
+
+    @property
     def slices(self) -> tuple[slice, ...]:
         return tuple(map(slice, self.lo, self.hi))
 
@@ -86,6 +92,10 @@ class Box(NamedTuple):
 
     def with_range(self, axis: int, lo: int, hi: int) -> "Box":
         return Box(replaced(self.lo, axis, lo), replaced(self.hi, axis, hi))
+
+    def along(self, varies: Index) -> "Box":
+        """With the one index 0 on each axis that is not flagged."""
+        return Box(times(self.lo, varies), tuple(hi if flag else 1 for hi, flag in zip(self.hi, varies, strict=True)))
 
     def clipped(self, axis: int, lo: int, hi: int) -> "Box":
         return self & self.with_range(axis, lo, hi)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from oceanhalo.errors import InputError
 from oceanhalo.grid.box import AXES, ZERO, Box, Index, plus
-from oceanhalo.grid.grid import Grid, cell_counts, index_from, parse_size, size_text, three_axes
+from oceanhalo.grid.grid import Grid, axis_flags, cell_counts, index_from, own_axes, parse_size, size_text, three_axes
 
 _FAR = 2**60
 
@@ -144,15 +144,20 @@ def cut_area(cells: Sequence[int], periodic: Sequence[bool], counts: Sequence[in
     return sum((count - (not wraps)) * math.prod(cells) // length for length, wraps, count in axes if count > 1)
 
 
-def make_layout(grid: Grid, ranks: int, layout: str | Sequence[int] | None) -> Layout:
-    """The layout that was asked for, or else the one with the least communication."""
-    cells = [axis.cells for axis in grid.axes.values()]
+def make_layout(grid: Grid, ranks: int, layout: str | Sequence[int] | None, whole: str = "") -> Layout:
+    """The layout that was asked for, or else the one with the least communication. It cuts no axis in `whole`."""
+    cells, kept = [axis.cells for axis in grid.axes.values()], own_axes(grid, axis_flags(grid, "whole", whole))[::-1]
+    most = [1 if keep else count for keep, count in zip(kept, cells, strict=True)]
+    fitting = [counts for counts in splits(ranks, len(cells)) if all(map(int.__le__, counts, most))]
     if layout is not None:
         chosen = even_layout(grid, index_from(grid, parse_layout(layout, ranks, len(cells)), missing=1))
         chosen.require_fit((1, 1, 1), "Every tile")
+        if cut := [name for name in whole if chosen.counts[AXES.index(name)] > 1]:
+            others = f", or take one of {', '.join(map(size_text, fitting[:8]))}" * bool(fitting)
+            raise InputError(f"The layout cuts {cut[0]}, which is to be whole. Leave the layout out{others}.")
         return chosen
     periodic = [axis.periodic for axis in grid.axes.values()]
-    fitting = [counts for counts in splits(ranks, len(cells)) if all(map(int.__le__, counts, cells))]
     if not fitting:
-        raise InputError(f"A grid of {size_text(cells)} cells cannot be cut into {ranks} tiles. Use fewer ranks.")
+        tiles = f"{ranks} tiles" + f" that leave {whole} whole" * bool(whole)
+        raise InputError(f"A grid of {size_text(cells)} cells cannot be cut into {tiles}. Use fewer ranks.")
     return even_layout(grid, index_from(grid, min(fitting, key=lambda counts: cut_area(cells, periodic, counts)), 1))

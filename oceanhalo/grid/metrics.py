@@ -16,7 +16,7 @@ class Metric(NamedTuple):
     along: str
     axis: Axis
     staggered: bool
-    kind: str  # "position", "spacing", "inverse", or a function of latitude
+    kind: str  # "position", "index", "spacing", "inverse", or a function of latitude
     metres: float = 1.0
 
     @property
@@ -26,12 +26,16 @@ class Metric(NamedTuple):
 
     @property
     def walls(self) -> WallChoices:
-        """The geometry is mirrored at a wall, so positions run on past it."""
-        if self.kind != "position" or self.axis.periodic:
+        """The geometry is mirrored at a wall, so positions and indices run on past it."""
+        if self.kind not in ("position", "index") or self.axis.periodic:
             return {}
-        return {self.along: (Value(self.axis.bounds[0]), Value(self.axis.bounds[1]))}
+        first = 0.0 if self.staggered else -0.5
+        low, high = (first, first + self.axis.cells) if self.kind == "index" else self.axis.bounds
+        return {self.along: (Value(low), Value(high))}
 
     def values(self, start: int, stop: int) -> Floats:
+        if self.kind == "index":
+            return np.arange(start, stop, dtype=np.float64)
         if self.kind in ("spacing", "inverse"):
             spacings = spacings_along(self.axis, start, stop, self.staggered) * self.metres
             return np.reciprocal(spacings) if self.kind == "inverse" else spacings
@@ -40,11 +44,11 @@ class Metric(NamedTuple):
 
 
 def metrics(grid: Grid) -> dict[str, Metric]:
-    """For each axis: x, dx and 1/dx at centres, and x_face, dx_face and 1/dx_face at faces.
+    """For each axis: x, dx, 1/dx and the index of x at centres, and likewise with x_face at faces.
 
     On a sphere the spacings are metres at the equator, and there are cos y, 1/cos y and tan y too.
     """
-    plain = (("", "position"), ("d", "spacing"), ("1/d", "inverse"))
+    plain = (("", "position"), ("d", "spacing"), ("1/d", "inverse"), ("index of ", "index"))
     spherical = [(f"{kind} ", kind) for kind in _OF_LATITUDE if grid.radius]
     return {
         f"{prefix}{name}{'_face' * staggered}": Metric(name, axis, staggered, kind, metres_per_unit(grid, name))

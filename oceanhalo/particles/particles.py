@@ -115,8 +115,10 @@ class Particles(Settled, Unpicklable):
         """
         core = core_of(self)
         target = core.own(named(self.domain, field))
-        if not isinstance(target, Field) or target.constant:
-            raise InputError(f"{target.name} cannot be painted. Give a field that is not constant.")
+        if not isinstance(target, Field) or target.constant or len(target.shape) < len(self.domain.grid.axes):
+            raise InputError(
+                f"{target.name} cannot be painted. Give a field that has all the axes, and is not constant."
+            )
         perform(core.context, core.paint(stored_of(target), weight))
 
     @in_turn

@@ -90,7 +90,7 @@ class Raster:
     def source(self, grid: Grid, kind: FieldType) -> Source:
         """A function that gives a field's values in any box of the grid."""
         label, degrees = self.stored.label, self.stored.degrees
-        if list(grid.axes) != ["x", "y"] or kind.one_axis:
+        if kind.varies != (0, 1, 1):
             raise InputError(f"{label} is a map, and fits only a field that varies along x and y.")
         if grid.radius and (unprojected := self.in_degrees()):
             return unprojected.source(grid, kind)

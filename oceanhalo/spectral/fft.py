@@ -99,7 +99,11 @@ class FFTCore:
             yield self.transform.spectrum[slab.slices], lines
 
     def _fills(self, quantity: QuantityCore) -> bool:
-        return quantity.context is self.context and not quantity.kind.one_axis
+        return (
+            quantity.context is self.context
+            and quantity.kind.varies == self.context.storage.axes
+            and not quantity.kind.one_axis
+        )
 
     def _tile(self, field: StoredField) -> Array:
         return trailing_view(self.context.grid, field.buffer, self.context.tile.cells)

@@ -72,6 +72,13 @@ def spacing(axis: str) -> Expression:
     return metric(f"d{axis}")
 
 
+def index(axis: str, *, faces: bool = False) -> Expression:
+    """The cell's number along "x", "y" or "z" in the whole grid, from 0. With `faces` it lies on the faces, each of
+    which has the number of the cell after it. It wraps round on a periodic axis, and runs on past a wall."""
+    axis_number(axis)
+    return current_scope().metric(f"index of {axis}{'_face' * bool(faces)}")
+
+
 def inverse_spacing(axis: str, *, faces: bool = False) -> Expression:
     value = current_scope().metric(f"1/d{axis}{'_face' * faces}")
     return by_latitude(value, "1/cos") if axis == "x" else value

@@ -21,7 +21,7 @@ from oceanhalo.errors import SetupError
 _HERE = Path(__file__).parent
 _IMPORTED = (
     *("devices/cpu/intrinsics", "devices/cpu/tables", "devices/records", "devices/summary", "devices/work"),
-    *("devices/cpu/compiler", "compiler/emit_llvm", "compiler/taps", "grid/box"),
+    *("devices/cpu/compiler", "compiler/emit_llvm", "compiler/taps", "stencils/columns", "grid/box"),
 )
 """This module, and those from which the kernels take functions, records and constants."""
 

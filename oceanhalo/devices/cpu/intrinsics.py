@@ -99,6 +99,11 @@ def pointer(_: Any, address: Any, like: Any) -> Any:
 
 
 @intrinsic
+def address_of(_: Any, at: Any) -> Any:
+    return types.int64(at), lambda context, builder, signature, args: builder.ptrtoint(args[0], _I64)
+
+
+@intrinsic
 def as_float(_: Any, bits: Any) -> Any:
     return types.float64(bits), lambda context, builder, signature, args: builder.bitcast(args[0], ir.DoubleType())
 

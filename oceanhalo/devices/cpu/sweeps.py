@@ -14,14 +14,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.compiler.body import sweep_box, sweep_order
+from oceanhalo.compiler.columns import Columns
 from oceanhalo.compiler.emit_llvm import WIDEST, Rings, new_frame
-from oceanhalo.compiler.kernel import Kernel
+from oceanhalo.compiler.kernel import Kernel, Spare
 from oceanhalo.compiler.taps import Tapping
 from oceanhalo.devices.cpu import compiler, jit, tuning
+from oceanhalo.devices.cpu.columns import ColumnsJob, parts_of
 from oceanhalo.devices.cpu.runtime import CpuRuntime, run_rounds
 from oceanhalo.devices.cpu.tables import NO_WALL, Blocks, StageRecord, SweepRecord, TapsRecord
 from oceanhalo.devices.records import packed
-from oceanhalo.devices.work import Edit, Move, Place, Poll, Stage, Sweep
+from oceanhalo.devices.work import Edit, Move, Place, Poll, Stage, Sweep, moves_within
 from oceanhalo.grid.box import Box, Index, dot, largest, minus, plus, round_up
 
 _POLLS = 64
@@ -69,6 +71,8 @@ class CpuBindings:
         return Job(self, Blocks(box.lo, box.shape, (1, 1, 1)), [StageRecord(box, *_packed_moves(moves, march))], 0)
 
     def sweeper(self, sweep: Sweep) -> Callable[[Poll | None], object]:
+        if isinstance(kernel := sweep.stages[0].kernel, Columns):
+            return self._columns(sweep, kernel)
         rounds = [
             [self._job(sweep, part) for part in parts if any(box.size for box in part)]
             for piece in sweep.pieces
@@ -78,6 +82,19 @@ class CpuBindings:
         if len(rounds) == 1 and len(rounds[0]) == 1:
             return rounds[0][0]
         return functools.partial(run_rounds, rounds, self.device.threads)
+
+    def _columns(self, sweep: Sweep, kernel: Columns) -> Callable[[Poll | None], object]:
+        """They have a pass to themselves."""
+        device, boxes = self.device, [box for (box,) in sweep.pieces if box.size]
+        parts = (parts_of(kernel, box, device.threads) for box in boxes)
+        rounds = [[ColumnsJob(device, sweep, box, self.addresses, self.scalars) for box in each] for each in parts]
+        walls = self.mover(moves_within(sweep.stages[0].moves, boxes))
+
+        def run(poll: Poll | None) -> None:
+            run_rounds(rounds, device.threads, poll)
+            walls()
+
+        return run
 
     def _job(self, sweep: Sweep, piece: Sequence[Box]) -> Job:
         device, kernels, march = self.device, [stage.kernel for stage in sweep.stages], sweep.stages[0].kernel.march
@@ -162,9 +179,14 @@ def _fetches(stages: Sequence[Stage], lags: Sequence[Index], size: Index, stride
     """
     lags = [lag for lag, stage in zip(lags, stages, strict=True) if stage.kernel.is_stencil]
     first = next(stage for stage in stages if stage.kernel.is_stencil)
-    slots = [slot for slot, b in zip(first.slots, first.kernel.buffers, strict=True) if not getattr(b, "one_axis", 0)]
+    kernel = first.kernel
+    slots = [
+        slot
+        for slot, b in zip(first.slots, kernel.buffers, strict=True)
+        if isinstance(b, Spare) or b.varies == kernel.varies
+    ]
     shares = max(1, (len(lags) - 1) // len(slots))
-    ahead = size[0] + first.kernel.reach(constants=False)[first.kernel.march]
+    ahead = size[0] + kernel.reach(constants=False)[kernel.march]
     yield (slots[0], 0, 0)
     for lag, (slot, share) in zip(lags[1:], itertools.product(slots, range(shares)), strict=False):
         yield (slot, dot(plus(minus(lag, lags[0]), (ahead, 0, share * size[2] // shares)), strides), -(-step // shares))

@@ -10,6 +10,8 @@ from oceanhalo.grid.box import ZERO, Box, Index
 K0, J0, I0, K1, J1, I1, COLD = map(FRAME.index, ("k0", "j0", "i0", "k1", "j1", "i1", "cold"))
 """The places in a stencil kernel's frame that are set for each call."""
 NO_WALL = 2**61
+LINE = 16
+"""The most entries in a vector."""
 
 
 class Thread(NamedTuple):
@@ -60,6 +62,32 @@ class SweepRecord(NamedTuple):
     blocks: Blocks
     stages: Annotated[Array, StageRecord]
     stage_count: int
+
+
+class ColumnsRecord(NamedTuple):
+    """An operation on the columns of a box. Places in the scratch count entries."""
+
+    op: int
+    axis: int
+    reverse: int
+    box: Box
+    strides: Index
+    result_slot: int
+    result_strides: Index
+    function: Any
+    """The `jit.Function` that computes the arguments."""
+    frame: Annotated[Array, int]
+    addresses: Annotated[Array, int]
+    """The function's own: the pass's `slots`, and then one for each of the `arguments`."""
+    slots: int
+    first_scalar: int
+    width: int
+    """The most cells of a row that are taken at once."""
+    arguments: int
+    first_argument: int
+    argument_row: int
+    first_work: int
+    work_row: int
 
 
 class ValueRecord(NamedTuple):

@@ -13,7 +13,7 @@ from oceanhalo.devices.cuda import sources
 from oceanhalo.devices.cuda.runtime import GpuRuntime, Launch
 from oceanhalo.devices.cuda.stencils import cover, source_of
 from oceanhalo.devices.records import packed
-from oceanhalo.devices.work import Move, Poll, Stage, Sweep, TapTable
+from oceanhalo.devices.work import Move, Poll, Stage, Sweep, TapTable, moves_within
 from oceanhalo.grid.box import Box
 
 _MOST_ROTATIONS = 64
@@ -72,12 +72,11 @@ class GpuBindings:
         for number, stage in enumerate(sweep.stages):
             boxes = [sweep.tile.entries(piece[number], stage.kernel.stagger) for piece in sweep.pieces]
             boxes = [box for box in boxes if box.size]
-            walls = [move._replace(box=move.box & box) for move in stage.moves for box in boxes]
             if boxes and stage.taps is not None:
                 launches += self._taps(sweep, stage, stage.taps.within(*boxes))
             elif boxes:
                 launches.append(self._stencil(sweep, stage, boxes))
-            if any(move.box.size for move in walls):
+            if walls := moves_within(stage.moves, boxes):
                 launches.append(self.mover(walls))
         return functools.partial(self._replay, tuple(launches))
 

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from oceanhalo.compiler import emit_cells, emit_marching
+from oceanhalo.compiler import emit_cells, emit_columns, emit_marching
 from oceanhalo.compiler.body import sweep_box, sweep_order
+from oceanhalo.compiler.columns import Columns
 from oceanhalo.compiler.cuda_text import MOST_BOXES
 from oceanhalo.compiler.emit_cells import THREADS, CellSource, cell_source
+from oceanhalo.compiler.emit_columns import ColumnsSource, columns_source
 from oceanhalo.compiler.emit_marching import MarchingSource, marching_source
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.marching import Marching
@@ -32,7 +34,9 @@ class Cover(NamedTuple):
     """The kernel's arguments that come before its scalars."""
 
 
-def source_of(kernel: Kernel, dtype: str) -> CellSource | MarchingSource:
+def source_of(kernel: Kernel, dtype: str) -> CellSource | MarchingSource | ColumnsSource:
+    if isinstance(kernel, Columns):
+        return columns_source(kernel, dtype)
     source = marching_source(kernel, dtype) if isinstance(kernel, Marching) else cell_source(kernel, dtype)
     assert source is not None, "a variant with no source was offered"
     return source
@@ -40,6 +44,10 @@ def source_of(kernel: Kernel, dtype: str) -> CellSource | MarchingSource:
 
 def cover(kernel: Kernel, dtype: str, sweep: Sweep, boxes: Sequence[Box], alignment: int, processors: int) -> Cover:
     source = source_of(kernel, dtype)
+    if isinstance(source, ColumnsSource):
+        rows = [(-(-box.size // box.shape[source.axis] // THREADS), *box.lo, *box.hi) for box in boxes]
+        patches, blocks = _patches(emit_columns.PATCH, rows)
+        return Cover(blocks, THREADS, (patches, *map(np.int64, sweep.strides[:2])))
     if isinstance(source, CellSource):
         patches, blocks = _patches(emit_cells.PATCH, [_cells(box, alignment, source.rows) for box in boxes])
         return Cover(blocks, THREADS, (patches, *map(np.int64, sweep.strides[:2])))

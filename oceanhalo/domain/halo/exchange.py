@@ -100,9 +100,7 @@ class Exchange:
 
 
 def _packed(slot: int, start: int, box: Box) -> Place:
-    _, height, width = box.shape
-    strides = (height * width, width, 1)
-    return Place(slot, start - dot(box.lo, strides), strides)
+    return Place(slot, start - dot(box.lo, box.strides), box.strides)
 
 
 def constant_depths(reach: Reach) -> dict[FieldType, Index]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from oceanhalo.compiler.columns import Columns
 from oceanhalo.devices.work import Poll, Stage, Sweep
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.halo.exchange import Exchange, Need
@@ -63,14 +64,16 @@ class Pass:
             return [_Leg(self._sweeper([whole]), None, None)]
         if not (context.overlap and pieces.cut().interior[-1].size):
             return [_Leg(None, None, self._sweeper([whole]))]
+        shares = (
+            () if isinstance(self._stages[0].kernel, Columns) else context.device.interior_shares
+        )  # legs cut columns
         return [
             _Leg(self._sweeper([interior]), self._sweeper(rim), self._sweeper([remainder] if remainder else []))
-            for interior, rim, remainder in pieces.legs(context.device.interior_shares)
+            for interior, rim, remainder in pieces.legs(shares)
         ]
 
     def _sweeper(self, pieces: Sequence[Piece]) -> Sweeper | None:
-        storage = self._context.storage
-        shape = storage.shape(storage.axes)
+        shape = self._context.storage.shape(self._stages[0].kernel.varies)
         sweep = Sweep(self._stages, pieces, self._context.tile, shape.strides, shape.box)
         return self.bindings.sweeper(sweep) if pieces else None
 

@@ -21,7 +21,7 @@ class _Table:
         found = self._images()
         varying = [number for number, image in enumerate(found) if np.ndim(image.edit.number)]
         self._numbers = device.allocate(max(1, len(varying)) * plane.size)
-        strides = replaced((plane.shape[1] * plane.shape[2], plane.shape[2], 1), axis, 0)
+        strides = replaced(plane.strides, axis, 0)
         self.images = list(found)
         for place, number in enumerate(varying):
             origin = (
