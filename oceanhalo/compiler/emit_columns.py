@@ -43,7 +43,7 @@ class ColumnsSource:
     def __init__(self, body: Body, march: int, column: Column, home: int, last_buffer: int) -> None:
         dialect, self.axis, self._axis = Dialect(body.dtype), column.axis, AXES[column.axis]
         cells = Cells(body.results, march, dialect)
-        self.schedule, homes = cells.schedule, (home,)
+        self.schedule, homes = cells.schedule, [home]
         result = f"b{home}[{'at' if column.varies == column.space else entry_index(column.varies, AXES)}]"
         summed = [*cells.lines, f"value = level ? value + {cells.values[0]} : {cells.values[0]};"]
         if column.op == CUMSUM:
@@ -52,10 +52,10 @@ class ColumnsSource:
             store = [f"{result} = value;"]
             lines = self._loop(summed) + (self._loop(store) if column.varies[column.axis] else store)
         else:
-            lines, homes = self._solve(cells, result, f"b{last_buffer}[at]"), (home, last_buffer)
+            lines, homes = self._solve(cells, result, f"b{last_buffer}[at]"), [home, last_buffer]
         slow, fast = (name for name in AXES if name != self._axis)
         names = {"threads": THREADS, "axis": self._axis, "slow": slow, "fast": fast}
-        self.text = stencil_source(_TEMPLATE, dialect, PATCH, [body._replace(homes=homes)], lines, **names)
+        self.text = stencil_source(_TEMPLATE, dialect, PATCH, [body._replace(homes=tuple(homes))], lines, **names)
 
     def _solve(self, cells: Cells, result: str, factor: str) -> list[str]:
         lower, diagonal, upper, right = cells.values

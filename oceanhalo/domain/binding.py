@@ -83,7 +83,7 @@ def named_results(stencil: Stencil, results: Any, keywords: Mapping[str, Any]) -
             f"Stencil {stencil.name} must return the new values by field name, as in return {{'T': T + 1}}; "
             f"it returned {results!r}."
         )
-    named = {}
+    named: dict[str, Any] = {}
     for name, value in results.items():
         fields = [key for key in keywords if key.startswith(f"{name}[")]
         entries = spelled_out({name: value}) if isinstance(value, list | tuple | np.ndarray) else {name: value}

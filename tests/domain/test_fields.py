@@ -64,7 +64,7 @@ def test_bad_fields_are_refused_on_all_ranks_and_leave_nothing_behind(job):
         ("a", lambda x: np.zeros(7), {}, "part of the grid"),
         ("a", np.zeros((5, 7)) if job.rank == 0 else None, {}, "On rank 1"),
         ("a", 0, {"stagger": "z"}, "axes of the grid"),
-        ("a", 0, {"along": "xy"}, "one axis"),
+        ("a", 0, {"along": ""}, "one axis"),
         ("a", 0, {"walls": {"y": "no-flow"}}, "periodic"),
         ("a", 0, {"walls": {"x": "noflow"}}, "oh.Value"),
     ]:
