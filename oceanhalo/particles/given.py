@@ -1,4 +1,4 @@
-"""Checking what a user gives for particles."""
+"""Checking what a user gives for particles and points."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,9 +12,9 @@ from oceanhalo.grid.grid import Grid
 RESERVED = ("id", "x", "y", "z")
 
 
-def _numbers(what: str, values: Any) -> NDArray[Any]:
+def numbers(what: str, values: Any) -> NDArray[Any]:
     if np.ma.is_masked(values):
-        raise InputError(f"{what} have masked entries. Leave those particles out.")
+        raise InputError(f"{what} have masked entries. Fill them, or leave them out.")
     try:
         array = np.asarray(values.get() if hasattr(values, "__cuda_array_interface__") else values)
     except (TypeError, ValueError) as error:
@@ -24,15 +24,21 @@ def _numbers(what: str, values: Any) -> NDArray[Any]:
     return array
 
 
-def positions(grid: Grid, values: Any) -> NDArray[np.float64]:
-    array, names = _numbers("Positions", values).astype(np.float64, copy=False), list(grid.axes)
+def coordinates(grid: Grid, values: Any, each: str) -> NDArray[np.float64]:
+    """A row of (x, y, z) for each particle or point."""
+    array, names = numbers("Positions", values).astype(np.float64, copy=False), list(grid.axes)
     if array.ndim == 1 and (len(names) == 1 or not array.size):
         array = array.reshape(-1, len(names))
     if array.ndim != 2 or array.shape[1] != len(names):
         raise InputError(
-            f"Positions need a row of ({', '.join(names)}) for each particle, in an array of shape (n, {len(names)}); "
+            f"Positions need a row of ({', '.join(names)}) for each {each}, in an array of shape (n, {len(names)}); "
             f"got {array.shape}."
         )
+    return array
+
+
+def positions(grid: Grid, values: Any) -> NDArray[np.float64]:
+    array = coordinates(grid, values, "particle")
     for (name, axis), column in zip(grid.axes.items(), array.T, strict=True):
         lower, upper = (-np.inf, np.inf) if axis.periodic else axis.bounds
         wrong = np.flatnonzero(~(np.isfinite(column) & (column >= lower) & (column <= upper)))
@@ -59,7 +65,7 @@ def attributes(given: Mapping[str, Any] | None, count: int) -> dict[str, NDArray
 
 
 def column(what: str, values: Any, count: int) -> NDArray[Any]:
-    array = _numbers(what, values)
+    array = numbers(what, values)
     if array.shape not in ((), (count,)):
         raise InputError(f"{what} must be one number, or one for each of {count} particles; got shape {array.shape}.")
     if array.dtype.kind == "u" and array.size and array.max() > np.iinfo(np.int64).max:

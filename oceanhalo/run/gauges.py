@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from oceanhalo.domain.quantity import Quantity
-from oceanhalo.domain.sampling import Sampler
 from oceanhalo.errors import InputError, finite_number
 from oceanhalo.grid.grid import Grid, point_within
 from oceanhalo.models.model import Model
 from oceanhalo.notices import warn_once
 from oceanhalo.output.frames import GaugeTable
+from oceanhalo.particles.point_samples import Sampler
 from oceanhalo.run.schedule import SLACK, multiples_passed
 
 _MOST_VALUES = 10**8
@@ -39,7 +39,8 @@ class Gauges:
         self.written = 0
 
     def plan(self, fields: Mapping[str, Quantity], start: float, until: float, write: Write) -> GaugeTable:
-        self._samplers = {name: Sampler(values, list(self.points.values())) for name, values in fields.items()}
+        rows = np.array([list(point.values()) for point in self.points.values()])
+        self._samplers = {name: Sampler(values, rows) for name, values in fields.items()}
         self._first, self._write = math.ceil(start / self._every - SLACK), write
         self._rows = max(1, multiples_passed(until, self._every) + 1 - self._first)
         if self._rows * len(self.points) * len(fields) > _MOST_VALUES:
