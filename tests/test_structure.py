@@ -313,8 +313,9 @@ def test_a_model_makes_just_the_fields_that_it_says_it_needs(model, needs, optio
     made, said = model(domain := oh.Domain(SEA), **options), needs(**options)
     made.advance(0.01)
     whole = [field for field in domain.fields.values() if len(field.shape) == 2]
-    assert {field.name for field in whole if field.constant} == {*said.constant, *said.possible}
-    assert (sum(not field.constant for field in whole), list(made.state)[: len(said.evolving)]) == (
+    unsaved = {field.name for field in whole if field.constant or field.name in made._oh_core.reloaded()}
+    assert unsaved == {*said.constant, *said.possible}
+    assert (len(whole) - len(unsaved), list(made.state)[: len(said.evolving)]) == (
         said.changing,
         said.evolving,
     )

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from oceanhalo.ocean import drying
 from oceanhalo.ocean.edges import Edges
+from oceanhalo.ocean.inflows import RISE
 from oceanhalo.ocean.surroundings import Surroundings
 from oceanhalo.stencils.functions import maximum, sqrt, where
 from oceanhalo.stencils.staggered import average, by_latitude, curl, derivative, divergence, inverse_spacing, spacing
@@ -55,7 +56,7 @@ class Equations(NamedTuple):
             for name, term in terms:
                 rates[name] = rates[name] + term
         if self.outside.inflows.names:
-            rates["eta"] = rates["eta"] + self.outside.inflows.rise(given)
+            rates["eta"] = rates["eta"] + given[RISE]
         if self.land:
             rates |= {"u": rates["u"] * open_face(wet, "x"), "v": rates["v"] * open_face(wet, "y")}
         return rates | {"eta": drying.marked_rise(dry, rates["eta"])}

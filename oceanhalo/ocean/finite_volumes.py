@@ -16,6 +16,7 @@ import numpy as np
 from oceanhalo.models.stepping import STEP
 from oceanhalo.ocean import flood_sides
 from oceanhalo.ocean.edges import SIDES
+from oceanhalo.ocean.inflows import RISE
 from oceanhalo.ocean.reconstruction import (
     Rise,
     Side,
@@ -117,7 +118,7 @@ class Scheme(NamedTuple):
             momentum[axis] = where(opening + at(opening, axis, 1) > given["dry_depth"], momentum[axis], 0)
         water = given["water"] - _total(losses)
         if self.outside.inflows.names:
-            water = water + dt * self.outside.inflows.rise(given)
+            water = water + dt * given[RISE]
         return self._finish(given, water, momentum, self._speed_limit(given, cell, celerity, slopes))
 
     def _slopes(self, given: Given, cell: Water, velocity: Given, axis: str) -> Slopes:

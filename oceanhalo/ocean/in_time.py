@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from oceanhalo.errors import InputError, finite_number
 from oceanhalo.faces import core_of
+from oceanhalo.grid.axis import Floats
 from oceanhalo.models.forcing import Formula
 from oceanhalo.ocean.tide import Tide
 from oceanhalo.readers import units
-from oceanhalo.readers.series import Series
+from oceanhalo.readers.series import Series, require_start
 
 InTime = float | Callable[[float], float]
 
@@ -23,6 +26,20 @@ def checked(what: str, value: Any, kind: str) -> InTime:
 
 def at(value: InTime, time: float) -> float:
     return finite_number(f"The forcing at time {time:g}", float(value(time))) if callable(value) else value
+
+
+def at_each(value: InTime, times: Floats) -> Floats:
+    """What `at` gives for each of these times."""
+    if not callable(value):
+        return np.full(len(times), value, np.float64)
+    if type(value) is Series:
+        require_start(value)
+        values = np.interp(times, value.times, value.values)
+    else:
+        values = np.array([float(value(time)) for time in times.tolist()])
+    if not (finite := np.isfinite(values)).all():
+        finite_number(f"The forcing at time {times[~finite][0]:g}", float(values[~finite][0]))
+    return values
 
 
 def peak(value: InTime, time: float) -> float:

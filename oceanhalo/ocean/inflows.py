@@ -1,23 +1,29 @@
 """Water that enters at points."""
 
 import functools
-import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from oceanhalo.compiler.taps import SET, Taps
 from oceanhalo.domain.domain import Domain
+from oceanhalo.domain.field import Field
+from oceanhalo.domain.parts import Feed, Part
 from oceanhalo.errors import InputError, finite_number
-from oceanhalo.grid.axis import positions_along, spacings_along
-from oceanhalo.grid.grid import Grid, metres_per_unit, point_within
+from oceanhalo.faces import core_of
+from oceanhalo.grid.axis import Floats, positions_along, spacings_along
+from oceanhalo.grid.grid import Grid, index_from, metres_per_unit, point_within
+from oceanhalo.grouping import grouped
 from oceanhalo.models import arguments
 from oceanhalo.ocean import in_time
+from oceanhalo.particles.point_samples import Entries
 from oceanhalo.readers.series import Series
-from oceanhalo.stencils.functions import where
+from oceanhalo.stencils.scalars import scalar_value
 
-CELLS = "inflow_cells"
+RISE = "inflow_rise"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,33 +38,35 @@ class Inflow:
         in_time.checked("An inflow's rate", self.rate, "flow")
         arguments.require_takes_time("An inflow's rate", self.rate)
         if not callable(self.rate):
-            _rate(self, 0.0)
+            _rates(self, np.zeros(1))
 
 
 class Inflows:
-    """A constant field numbers the cells that have some, so only a cell's owner adds its water."""
+    """The field RISE says how fast they raise the surface, in m/s. Before each evaluation, taps set its few entries
+    that are not zero, so a step's cost does not grow with their number."""
 
     def __init__(self, domain: Domain, inflows: Sequence[Inflow]) -> None:
         if not isinstance(inflows, list | tuple) or not all(isinstance(each, Inflow) for each in inflows):
             raise InputError(f"inflows is a list, as in [oh.Inflow(x=0, y=0, rate=10)]; got {inflows!r}.")
-        self._grid, self.all = domain.grid, list(inflows)
-        self._by_cell: dict[tuple[int, ...], list[Inflow]] = {}
+        self.all = list(inflows)
         for number, each in enumerate(inflows, 1):
             arguments.warn_if_of_place(
                 f"the rate of inflow {number}", each.rate, "An inflow fills one cell", domain.rank
             )
-            self._by_cell.setdefault(cell_of(domain.grid, each), []).append(each)
-        self.scalars = {f"inflow_{n}": functools.partial(self._rise, cell) for n, cell in enumerate(self._by_cell, 1)}
-        self.names = [domain.field(CELLS, self._numbers, constant=True).name, *self.scalars] if inflows else []
-
-    def rise(self, given: Mapping[str, Any]) -> Any:
-        """How fast the inflows raise the surface, in m/s."""
-        terms = (where(given[CELLS] == number, given[name], 0) for number, name in enumerate(self.scalars, 1))
-        return functools.reduce(operator.add, terms)
+        by_cell = grouped((cell_of(domain.grid, each), each) for each in inflows)
+        self._groups = [_Group(group, _area(domain.grid, cell)) for cell, group in by_cell.items()]
+        self._cells = np.array([index_from(domain.grid, cell, 0) for cell in by_cell], np.int64)
+        self.names = [RISE] if inflows else []
+        self.feeds = [Part(_Rises(domain.field(RISE), self._cells, self._groups))] if inflows else []
 
     def fastest_rise(self, time: float) -> float:
-        totals = {cell: sum(in_time.peak(each.rate, time) for each in group) for cell, group in self._by_cell.items()}
-        return max([0.0, *(total / _area(self._grid, cell) for cell, total in totals.items())])
+        rises = (sum(in_time.peak(each.rate, time) for each in inflows) / area for inflows, area in self._groups)
+        return max([0.0, *rises])
+
+    def require_in_water(self, wet: Field) -> None:
+        """Collective."""
+        if self.all and not Entries(wet, self._cells)().all():
+            raise InputError("An inflow lies on land, where ShallowWater has no water. Move it into the sea.")
 
     def series(self) -> dict[str, Series]:
         return {f"inflow {n}": each.rate for n, each in enumerate(self.all, 1) if isinstance(each.rate, Series)}
@@ -66,24 +74,50 @@ class Inflows:
     def settings(self) -> dict[str, Any]:
         return {"the inflows": [[each.x, each.y, in_time.fingerprint(each.rate)] for each in self.all]}
 
-    def _rise(self, cell: tuple[int, ...], time: float) -> float:
-        return sum(_rate(each, time) for each in self._by_cell[cell]) / _area(self._grid, cell)
-
-    def _numbers(self, **at: Any) -> Any:
-        numbers: Any = 0
-        for number, cell in enumerate(self._by_cell, 1):
-            matches = (
-                at[name] == axis.centres[n] for (name, axis), n in zip(self._grid.axes.items(), cell, strict=True)
-            )
-            numbers = np.where(functools.reduce(operator.and_, matches), number, numbers)
-        return numbers
+    def names_in_checkpoints(self) -> list[str]:
+        """What a checkpoint's list of the forcing has for them. Released files fix these names."""
+        return ["inflow_cells", *(f"inflow_{n + 1}" for n in range(len(self._groups)))] if self.all else []
 
 
-def _rate(inflow: Inflow, time: float) -> float:
-    rate = in_time.at(inflow.rate, time)
-    if rate < 0:
+class _Group(NamedTuple):
+    """The inflows of one cell, and its area."""
+
+    inflows: list[Inflow]
+    area: float
+
+
+class _Rises(Feed):
+    def __init__(self, rise: Field, cells: NDArray[np.int64], groups: Sequence[_Group]) -> None:
+        count = len(groups)
+        taps = Taps(core_of(rise).kind, SET, cells, np.arange(count), np.ones(count), count)
+        super().__init__(core_of(rise).context, taps)
+        self._steady, self._varying = np.zeros((1, count)), dict[int, _Group]()
+        for column, group in enumerate(groups):
+            if any(callable(each.rate) for each in group.inflows):
+                self._varying[column] = group
+            else:
+                self._steady[:, column] = _rise(group, np.zeros(1))
+
+    def rows(self, steps: int, keywords: Mapping[str, Any]) -> Floats:
+        if not self._varying:
+            return self._steady
+        times = np.atleast_1d(scalar_value("time", keywords["time"], steps))
+        table = self._steady.repeat(len(times), axis=0)
+        for column, group in self._varying.items():
+            table[:, column] = _rise(group, times)
+        return table
+
+
+def _rise(group: _Group, times: Floats) -> Floats:
+    return functools.reduce(np.add, (_rates(each, times) for each in group.inflows)) / group.area
+
+
+def _rates(inflow: Inflow, times: Floats) -> Floats:
+    rates = in_time.at_each(inflow.rate, times)
+    if rates.min() < 0:
+        rate, time = rates[rates < 0][0], times[rates < 0][0]
         raise InputError(f"The inflow at x = {inflow.x:g} is {rate:g} m3/s at time {time:g}. It must not be negative.")
-    return rate
+    return rates
 
 
 def cell_of(grid: Grid, inflow: Inflow) -> tuple[int, ...]:

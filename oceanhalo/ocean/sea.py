@@ -111,6 +111,7 @@ class SeaCore(ModelCore, ABC):
     def __init__(self, model: Sea, outside: Surroundings, sea_level: float) -> None:
         super().__init__(model)
         self.outside, self.sea_level, self.windows = outside, sea_level, outside.weather.windows
+        self.before_step = outside.inflows.feeds
 
     @abstractmethod
     def stable_step(self) -> float: ...
@@ -133,7 +134,7 @@ class SeaCore(ModelCore, ABC):
 
     def restart(self) -> Restart:
         plain, outside = super().restart(), self.outside
-        plain.settings |= {"the forcing": sorted(outside.names), "the tracked fields": list(self.records)}
+        plain.settings |= {"the forcing": outside.names_in_checkpoints(), "the tracked fields": list(self.records)}
         plain.settings |= outside.edges.settings() | outside.inflows.settings() | outside.weather.settings
         return SeaRestart(**vars(plain), outside=outside, datum=self.domain[_DATUM] if self.records else None)
 
@@ -212,10 +213,15 @@ class SeaCore(ModelCore, ABC):
         finally:
             core_of(domain).forget(["the_uplift", "a_source"])
 
+    def reloaded(self) -> list[str]:
+        return [*super().reloaded(), *self.outside.inflows.names]
+
     def series(self) -> dict[str, Series]:
         return super().series() | self.outside.series()
 
     def require_forcing(self, until: float, *, whole_run: bool = False) -> None:
+        if self.before_step and ("time" in self.scalars or "time" in self.domain):
+            raise InputError("A scalar or a field is named time, which is the inflows' name for the clock. Rename it.")
         for series in (self.outside.weather.series | self.outside.inflows.series()).values():
             require_start(series)
             require_covered(series, series.times, self.clock.time, until)

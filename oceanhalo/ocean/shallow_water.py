@@ -284,8 +284,7 @@ class ShallowWaterCore(SeaCore):
             for field, masked in ((self.eta, _masked_eta), (self.u, _masked_u), (self.v, _masked_v)):
                 field.set(domain.derived(masked, **(bed if field is self.eta else {})))
             self._change(land=True)
-            if self.outside.inflows.names and domain.derived(_inflow_on_land).max():
-                raise InputError("An inflow lies on land, where ShallowWater has no water. Move it into the sea.")
+            self.outside.inflows.require_in_water(domain["wet"])
         self._sound = None
         self.record_the_present()
 
@@ -312,10 +311,6 @@ def _lifted(eta: Any, uplift: Any, wet: Any = 1) -> Any:
 
 def _wet(eta: Any, bed: Any, level: Any) -> Any:
     return (bed < level) & (eta > bed)
-
-
-def _inflow_on_land(inflow_cells: Any, wet: Any) -> Any:
-    return inflow_cells * (1 - wet)
 
 
 def _everything(eta: Any, u: Any, v: Any, bed: Any) -> Any:

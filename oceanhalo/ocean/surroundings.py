@@ -10,7 +10,7 @@ from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import InputError, finite_number, positive_number
 from oceanhalo.grid.grid import Grid
 from oceanhalo.ocean.edges import EdgeChoices, Edges
-from oceanhalo.ocean.inflows import CELLS, Inflow, Inflows
+from oceanhalo.ocean.inflows import RISE, Inflow, Inflows
 from oceanhalo.ocean.weather import Given, Weather, weather_by_name, weather_fields
 from oceanhalo.readers.series import Series
 from oceanhalo.stencils.functions import maximum, minimum, where
@@ -42,11 +42,14 @@ class Surroundings:
             name: size for name, size in drags.items() if positive_number(name, size, or_zero=True)
         }
         self.names = [*self.scalars, *self.edges.names, *self.inflows.names, *self.weather.names, "coriolis"]
-        self.scalars |= self.edges.scalars | self.inflows.scalars | self.weather.scalars
+        self.scalars |= self.edges.scalars | self.weather.scalars
         self.scalars |= _coriolis(domain, coriolis, finite_number("beta", beta), stagger)
 
     def series(self) -> dict[str, Series]:
         return self.weather.series | self.inflows.series() | self.edges.series()
+
+    def names_in_checkpoints(self) -> list[str]:
+        return sorted([*(name for name in self.names if name != RISE), *self.inflows.names_in_checkpoints()])
 
     @property
     def has_set_up(self) -> bool:
@@ -72,7 +75,7 @@ class Surroundings:
 def forcing_fields(*, wind_stress: Any, pressure: Any, inflows: Any, **_: Any) -> list[str]:
     """The fields over the whole grid that Surroundings makes for these options."""
     weather = weather_by_name(wind_stress, pressure).items()
-    return [CELLS] * bool(np.size(inflows)) + [field for each in weather for field in weather_fields(*each)]
+    return [RISE] * bool(np.size(inflows)) + [field for each in weather for field in weather_fields(*each)]
 
 
 def check_beta(grid: Grid, coriolis: Any, beta: float) -> None:

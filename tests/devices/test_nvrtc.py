@@ -87,7 +87,7 @@ def test_every_kernel_compiles_with_no_spills(dtype, architecture):
     for source in surveys(dtype):
         assert_no_spills(source, architecture)
     for source, kernel in {source_of(kernel, dtype).text: kernel for kernel in kernels(dtype)}.items():
-        if dtype == "float64" and kernel.name == "inundation" and "inflow_cells" in str(kernel.legend()):
+        if dtype == "float64" and kernel.name == "inundation" and "inflow_rise" in str(kernel.legend()):
             # With every term on it needs a little more than the 255 registers that a thread can have.
             assert build(source, architecture).spill_bytes < 512
         else:
