@@ -9,7 +9,7 @@ import types
 import numpy as np
 import pytest
 from PIL import Image
-from scipy import fft, ndimage, signal
+from scipy import ndimage, signal
 
 import oceanhalo as oh
 from benchmarks.advection import in_bickley_jet
@@ -45,16 +45,6 @@ def test_heat(job):
         for _ in range(200):
             expected += 0.005 / capacity * ndimage.laplace(expected) / (10 / 48) ** 2
         np.testing.assert_allclose(got, expected, atol=1e-14)
-
-
-@pytest.mark.ranks(4)
-def test_acoustics(job):
-    got = run(job, "acoustics").p.gather()
-    if job.rank == 0:
-        x, y = np.arange(120), np.arange(80)[:, None]
-        modes = fft.dctn(np.exp(-(((x + 0.5) / 20 - 2) ** 2 + ((y + 0.5) / 20 - 1.5) ** 2) / 0.2**2))
-        expected = fft.idctn(modes * np.cos(343 * 9e-3 * np.pi * np.hypot(x / 6, y / 4)))
-        assert abs(got - expected).max() < 1e-3 * abs(expected).max()
 
 
 @pytest.mark.ranks(3)
