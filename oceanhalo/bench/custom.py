@@ -45,6 +45,12 @@ class CustomCase(ModelCase):
             raise InputError(f"The model of {name} knows no stable step. Return a pair: the model and its dt.")
         steps = core_of(domain).comm.allgather(positive_number("The step", dt), "choosing the step")
         super().__init__(model, min(steps), {})
+        self._began = model.time, model.steps
+
+    def advance(self, steps: int) -> None:
+        if core_of(self.model).has_taps:  # a wavelet has rows for one run, and not for all the samples
+            self.model.time, self.model.steps = self._began
+        super().advance(steps)
 
     def reset(self) -> None:
         """Copy the start from a second model, made for the moment, so that it does not count in the peak memory."""

@@ -41,7 +41,9 @@ def run(
     case, steps = settings.start(domain := settings.domain(comm)), settings.steps
     case.first_steps(steps, output)
     checksum = case.checksum()
-    meter = ExchangeOff(case, steps) if isinstance(case, ModelCase) else WaitsOff(case, steps)
+    meter = (
+        ExchangeOff(case, steps) if isinstance(case, ModelCase) and not case.needs_messages else WaitsOff(case, steps)
+    )
     own = _seat_and_peaks(domain)
     findings, own.findings = case.findings(output)
     if trace is not None:
@@ -116,8 +118,9 @@ def _what_ran(settings: Settings, case: Case) -> Record:
     )
     if isinstance(case, ModelCase):
         description = case.model.describe()
-        record.steps_per_exchange = min(settings.steps, description.steps_per_exchange)
-        record.kernel, record.bytes_per_cell = description.kernel, description.bytes_per_cell
+        if not case.needs_messages:  # else the stencils that are described are only a part of the step
+            record.steps_per_exchange = min(settings.steps, description.steps_per_exchange)
+            record.kernel, record.bytes_per_cell = description.kernel, description.bytes_per_cell
         record.field_bytes = (len(case.model.state) + len(context.storage.spares)) * context.storage.field_bytes
     return record
 

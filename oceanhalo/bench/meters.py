@@ -12,7 +12,6 @@ from oceanhalo.domain.timeline import Span
 from oceanhalo.faces import core_of
 from oceanhalo.run.benchmark import Case, ModelCase
 
-_PHASES = ("pack", "interior", "wait", "unpack", "rim")
 _WAITING = ("post", "wait")
 
 
@@ -33,7 +32,8 @@ class ExchangeOff:
         with profiling.recording(self._context) as timeline:
             total = timing.seconds_per_step(self._case, self._steps) * self._steps
         spans = [span._replace(phase="pack") if span.phase == "post" else span for span in timeline.spans()]
-        split = {phase: sum(s.end - s.start for s in spans if s.phase == phase) / self._steps for phase in _PHASES}
+        phases = self._case.phases
+        split = {phase: sum(s.end - s.start for s in spans if s.phase == phase) / self._steps for phase in phases}
         return total, split, _covered([s for s in timeline.spans() if s.phase not in _WAITING]) / total
 
     def isolated(self) -> float:
@@ -51,7 +51,7 @@ class ExchangeOff:
 
 
 class WaitsOff:
-    """The meter for a case that needs its messages, as particles do. It takes their time off instead."""
+    """The meter for a case that needs its messages, as particles and solves do. It takes their time off instead."""
 
     def __init__(self, case: Case, steps: int) -> None:
         self._case, self._steps = case, steps
@@ -62,7 +62,8 @@ class WaitsOff:
 
     def isolated(self) -> float:
         case, steps = self._case, self._steps
-        case.reset()
+        if not isinstance(case, ModelCase):  # a model goes on, as it does in the real samples
+            case.reset()
         with profiling.recording(core_of(case.domain).context) as timeline:
             total = timing.seconds_per_step(case, steps)
         spans = timeline.spans()

@@ -86,7 +86,9 @@ def _figures(r: Record, figure: Figure) -> list[str]:
 
 
 def _throughput(r: Record) -> Figure:
-    rate, copy = (r.bytes_per_second or 0.0) / 1e9, r.copy_bytes_per_second / 1e9
+    if r.bytes_per_second is None:
+        return "memory throughput", "none", "what a solve or your own Python moves is not known"
+    rate, copy = r.bytes_per_second / 1e9, r.copy_bytes_per_second / 1e9
     return (
         "memory throughput",
         f"{rate:,.1f} GB/s",

@@ -13,7 +13,8 @@ from oceanhalo.stencils.stencil import Stencil
 
 _REMEDIES = {
     "t": "For the time, name it time.",
-    "dt": "A model's stencil returns rates of change, and the stepper multiplies them by dt.",
+    "dt": "A model's stencil returns rates of change, and the stepper multiplies them by dt. "
+    "If this one returns new values, give it as step=.",
 }
 _PLACE = re.compile(r"([xyz]|lon|long|longitude|lat|latitude|easting|northing)s?(_.*|\d*)", re.IGNORECASE)
 
@@ -70,13 +71,13 @@ def require_of_time(name: str, function: Callable[..., Any], rank: int) -> None:
     warn_if_of_place(f"the scalar {name}", function, "Values that vary in space make a field", rank)
 
 
-def require_bound(tendencies: Stencil, offered: Collection[str]) -> None:
-    for name, parameter in tendencies.parameters.items():
+def require_bound(written: Stencil, offered: Collection[str], more: str = "") -> None:
+    for name, parameter in written.parameters.items():
         if name not in offered and parameter.default is parameter.empty:
             raise InputError(
-                f"Stencil {tendencies.name} has a parameter {name!r}, which is no field and no scalar. "
+                f"Stencil {written.name} has a parameter {name!r}, which is no field and no scalar. "
                 + _REMEDIES.get(name, "Give it among the model's scalars, or make the field with domain.field.")
-                + f" {suggest(name, offered)}"
+                + f" {suggest(name, offered)} {more}".rstrip()
             )
 
 

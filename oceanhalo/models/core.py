@@ -12,8 +12,9 @@ from oceanhalo.domain import binding
 from oceanhalo.domain.description import Description
 from oceanhalo.domain.domain import Domain, applying
 from oceanhalo.domain.field import Field, stored_of
+from oceanhalo.domain.halo.halos import Halos
 from oceanhalo.domain.keywords import is_array
-from oceanhalo.domain.operation import perform
+from oceanhalo.domain.operation import Operation, perform
 from oceanhalo.domain.parts import Part
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import InputError, suggest
@@ -44,9 +45,16 @@ class ModelCore:
     """Fields in which a NaN, or any of the `faults`, makes `stable_step` raise an error."""
     before_step: Sequence[Part] = ()
     """A built-in model's feeds, which run before each evaluation and are given its `time`."""
+    _halos: Halos | None = None
     cfl_every = 96
     built_in_rates = 0
     """How many of the stencils of tendencies are the model's own, and not the user's."""
+    takes_dt = True
+    """Whether a step can be of any length."""
+    has_actions = False
+    """Whether a step has solves or the user's own Python, which need their messages and may set fields."""
+    has_taps = False
+    """Whether a step injects or records once, however long it is."""
 
     def __init__(self, model: Any) -> None:
         self.model = weak_face(model)
@@ -58,8 +66,9 @@ class ModelCore:
         scalars: dict[str, Any] = self.model.scalars
         return scalars
 
-    def begin(self, domain: Domain, tendencies: Stencil, scheme: Stepper, stable_step: StableStep) -> None:
+    def begin(self, domain: Domain, equations: Any, scheme: Stepper, stable_step: StableStep) -> None:
         self.domain, self.context, self.turn = domain, core_of(domain).context, core_of(domain).turn
+        self._halos = core_of(domain).halos
         self.clock, self.scheme, self._stable_step = Clock(self.model), scheme, stable_step
         self._weights = [WEIGHT.format(age) for age in range(scheme.kept + 1)]
         self.fields: dict[str, Field] = {}
@@ -68,8 +77,9 @@ class ModelCore:
         self._checked: dict[str, Any] = {}
         """The scalars that are known to be functions of time."""
         self.parts = Parts()
-        self.take_equations(tendencies)
+        self.take_equations(equations)
         self.sets = self.count_sets()
+        self.set_walls_time()
 
     @property
     def state(self) -> dict[str, Field]:
@@ -93,14 +103,15 @@ class ModelCore:
         return self._stable_step() if callable(self._stable_step) else self._stable_step
 
     def describe(self) -> Description:
-        return self.domain.describe(self.step, **_trial(self.scalars, [*self._weights, *self._times]))
+        return self.domain.describe(self.step, **trial_keywords(self.scalars, [*self._weights, *self._times]))
 
     def output(self) -> OutputDescription:
         return OutputDescription(list(self.fields))
 
     def restart(self) -> Restart:
         weights = {name: np.asarray(each, float).tolist() for name, each in self.scalars.items() if _is_weights(each)}
-        return Restart(self.clock, self.scalars, self.series(), self.windows, weights, self.after_restore)
+        fields = list(self.domain.fields.values())
+        return Restart(self.clock, self.scalars, self.series(), self.windows, weights, self.after_restore, fields)
 
     def advance(self, dt: float, steps: int) -> None:
         self.notice_sets()
@@ -120,11 +131,11 @@ class ModelCore:
     def _advance(self, dt: float, steps: int, varying: Mapping[str, Any]) -> int:
         """Take as many steps as one table of scalars holds. The clock counts those taken, whatever stops them."""
         evaluations, gaps = self.scheme.step(dt, self.clock.gaps)
-        if gaps != self.clock.gaps or len(evaluations) > 1 or varying or self._times or self.before_step:
+        if gaps != self.clock.gaps or len(evaluations) > 1 or varying or self.needs_time():
             return self._advance_by_table(dt, min(steps, _MOST_STEPS), varying)
         weights, began = dict(zip(self._weights, evaluations[0].weights, strict=True)), self.context.steps
         try:
-            self._apply(steps, self.scalars | weights)
+            perform(self.context, self._operation(steps, self.scalars | weights))
         finally:
             self._tick(self.context.steps - began, gaps)
         return steps
@@ -137,7 +148,7 @@ class ModelCore:
         try:
             for part in self._with_forcing_loaded(times):
                 scalars = self.scalars | {name: per_step(column[part]) for name, column in columns.items()}
-                self._apply(len(times[part]), scalars, (ends - part.start).tolist())
+                perform(self.context, self._operation(len(times[part]), scalars, (ends - part.start).tolist()))
         finally:
             made = self.context.steps - began
             taken = int(np.searchsorted(ends, made, "right"))
@@ -146,13 +157,24 @@ class ModelCore:
                 self.context.storage.spoil(self.state)
         return steps
 
-    def _apply(self, evaluations: int, scalars: Mapping[str, Any], stops: Sequence[int] | None = None) -> None:
+    def needs_time(self) -> bool:
+        """Whether each evaluation must be given its time."""
+        return bool(self._times or self.before_step or core_of(self.domain).halos.walls_take_time)
+
+    def _operation(self, evaluations: int, scalars: Mapping[str, Any], stops: Sequence[int] | None = None) -> Operation:
         step: Any = [*self.before_step, self.step] if self.before_step else self.step
-        perform(self.context, applying(self.domain, step, evaluations, scalars, stops))
+        return applying(self.domain, step, evaluations, scalars, stops)
 
     def _tick(self, steps: int, gaps: Gaps) -> None:
         self.clock.tick(steps, gaps)
         self.context.clock = self.clock.time
+        self.set_walls_time()
+
+    def set_walls_time(self) -> None:
+        """Between steps, walls that vary have the clock's time. A subclass may set that before it has a domain."""
+        if self._halos is not None and self._halos.walls_take_time:
+            with self.turn:
+                self._halos.set_time(self.clock.time)
 
     def _plan(self, dt: float, steps: int) -> tuple[list[tuple[int, Evaluation]], Gaps]:
         planned: list[tuple[int, Evaluation]] = []
@@ -173,7 +195,7 @@ class ModelCore:
         columns = dict(zip(self._weights, np.array([each.weights for _, each in planned]).T, strict=True))
         for name, value in varying.items():
             columns[name] = [value(time) for time in times.tolist()] if callable(value) else value[steps]
-        columns |= {"time": times} if self.before_step and "time" not in self.scalars else {}
+        columns |= {"time": times} if self.needs_time() and "time" not in {*self.scalars, *self.domain.fields} else {}
         return times, columns | {name: times if name == "time" else ends for name in self._times}
 
     def _with_forcing_loaded(self, times: NDArray[Any]) -> Iterator[slice]:
@@ -191,7 +213,7 @@ class ModelCore:
     def _add(self, tendencies: Stencil, scalars: Mapping[str, Any]) -> None:
         # The model's own stencil must take all its scalars, so that a mistyped one is refused.
         known = {name: v for name, v in self.scalars.items() if name in tendencies.parameters or not self.fields}
-        trial = _trial({**known, **scalars}, self.times_for(tendencies))
+        trial = trial_keywords({**known, **scalars}, self.times_for(tendencies))
         arguments.require_bound(tendencies, [*self.domain.fields, *trial, *core_of(self.domain).catalogue.metric_names])
         writes = self.domain.describe(tendencies, **trial).writes
         arguments.require_no_scalars(
@@ -250,13 +272,13 @@ class ModelCore:
         if self.domain.rank == 0 and (series := self.series()):
             arguments.warn_of_misses(series, self.clock.began, self.clock.horizon, may_go_on=not whole_run)
 
-    def written_equations(self) -> list[str]:
+    def written_equations(self) -> list[Any]:
         """A fingerprint of each stencil that the user wrote. A built-in model's own follow from its options."""
         rates = self.parts.rates[self.built_in_rates :]
-        return [
-            binding.fingerprint(core_of(self.domain).catalogue, each, _trial(self.scalars, self._times))
-            for each in rates
-        ]
+        return [self._fingerprint(each, trial_keywords(self.scalars, self._times)) for each in rates]
+
+    def _fingerprint(self, written: Stencil, keywords: Mapping[str, Any]) -> str:
+        return binding.fingerprint(core_of(self.domain).catalogue, written, keywords)
 
     def faults(self) -> list[tuple[Quantity, str]]:
         """Quantities that are positive where the state is finite but wrong, and what that means."""
@@ -274,11 +296,17 @@ class ModelCore:
         self.sets = self.count_sets()
 
 
-def _trial(scalars: Mapping[str, Any], more: Sequence[str]) -> dict[str, Any]:
+def trial_keywords(scalars: Mapping[str, Any], more: Sequence[str]) -> dict[str, Any]:
     """Keywords that trace as the real ones will."""
     kept = {name: value for name, value in scalars.items() if is_array(value) or isinstance(value, Field)}
     return dict.fromkeys([*scalars, *more], 0.0) | kept
 
 
 def _is_weights(value: Any) -> bool:
-    return is_array(value) and np.asarray(value).dtype != object
+    return is_array(value) and not holds_fields(value) and np.asarray(value).dtype != object
+
+
+def holds_fields(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.dtype == object and any(map(holds_fields, value.flat))
+    return any(map(holds_fields, value)) if isinstance(value, list | tuple) else isinstance(value, Field)

@@ -1,4 +1,4 @@
-"""A domain, a stencil of tendencies and a time stepper."""
+"""A domain and a clock, with tendencies and a time stepper, or with whole steps."""
 
 import functools
 import numbers
@@ -14,9 +14,17 @@ from oceanhalo.faces import core_of, in_turn
 from oceanhalo.guards import Settled, Unpicklable
 from oceanhalo.models.core import ModelCore, StableStep
 from oceanhalo.models.steppers import STEPPERS
+from oceanhalo.models.whole_steps import INSTEAD_OF_TENDENCIES, WholeStep, WholeStepCore
 from oceanhalo.stencils.stencil import stencil
 
 Constructor = TypeVar("Constructor", bound=Callable[..., None])
+
+
+class _Default(str):
+    """A default that can be told from the same word given by the user."""
+
+
+_USUAL_STEPPER = _Default("ab3")
 
 
 def builds_on_domain(constructor: Constructor) -> Constructor:
@@ -39,9 +47,12 @@ def builds_on_domain(constructor: Constructor) -> Constructor:
 class Model(Settled, Unpicklable):
     """A model of your own. `tendencies` is a stencil that returns the rate of change of each field that evolves.
 
-    stepper      "ab3" (Adams-Bashforth), "rk3" (Runge-Kutta) or "euler"
-    scalars      the stencil's other parameters: numbers, or functions of time. `time` itself is passed too.
-    stable_step  in seconds: a number, or a function of no arguments that gives one
+    step         in place of tendencies, a whole step: a list of stencils, solves, points and functions of your own,
+                 or one of these. They may take `dt` and `time`.
+    stepper      for tendencies: "ab3" (Adams-Bashforth), "rk3" (Runge-Kutta) or "euler"
+    scalars      the stencils' other parameters: numbers, or functions of time. `time` itself is passed too.
+    stable_step  in seconds: a number, or a function of no arguments that gives one. For a step that takes no `dt`
+                 it is the step's length, by default 1.
 
     The attribute `scalars` may be changed between steps, and `steps` counts those taken.
     """
@@ -52,9 +63,10 @@ class Model(Settled, Unpicklable):
     def __init__(
         self,
         domain: Domain,
-        tendencies: Callable[..., Any],
+        tendencies: Callable[..., Any] | None = None,
         *,
-        stepper: str = "ab3",
+        step: WholeStep | None = None,
+        stepper: str = _USUAL_STEPPER,
         scalars: Mapping[str, Any] | None = None,
         stable_step: StableStep = None,
     ) -> None:
@@ -64,9 +76,14 @@ class Model(Settled, Unpicklable):
             require_takes("stable_step", stable_step)
         elif stable_step is not None:
             positive_number("stable_step", stable_step)
-        self.domain, self.stepper = domain, one_of("stepper", stepper, STEPPERS)
+        _require_one_kind(tendencies, step, stepper)
+        self.domain, self.stepper = domain, str(one_of("stepper", stepper, STEPPERS)) if step is None else "whole steps"
         self.scalars, self.steps = dict(scalars or {}), 0
-        core_of(self).begin(domain, stencil(tendencies), STEPPERS[stepper], stable_step)
+        if tendencies is not None:
+            core_of(self).begin(domain, stencil(tendencies), STEPPERS[stepper], stable_step)
+        else:
+            self._oh_core = WholeStepCore(self)
+            core_of(self).begin(domain, step, STEPPERS["euler"], stable_step)
 
     @functools.cached_property
     def _oh_core(self) -> ModelCore:
@@ -81,6 +98,7 @@ class Model(Settled, Unpicklable):
     @time.setter
     def time(self, time: float) -> None:
         core_of(self).clock.set(time)
+        core_of(self).set_walls_time()
 
     @property
     def state(self) -> dict[str, Field]:
@@ -108,7 +126,7 @@ class Model(Settled, Unpicklable):
 
     @in_turn
     def describe(self) -> Description:
-        """The halos, messages and generated source of one evaluation of the stepper."""
+        """The halos, messages and generated source of one evaluation of the stepper, or of a step's stencils."""
         return core_of(self).describe()
 
     def advance(self, dt: float, steps: int = 1) -> None:
@@ -133,8 +151,21 @@ class Model(Settled, Unpicklable):
         if isinstance(scalar := own.get("scalars", {}).get(name), numbers.Real):
             same = isinstance(value, numbers.Real) and value == scalar
             return None if same else f"Set scalars[{name!r}] instead."
+        if name == "step" and not isinstance(core_of(self), WholeStepCore):
+            return None  # a model of tendencies has no such option, so the name is the user's
         return super()._oh_why_fixed(name, value)
 
     def __repr__(self) -> str:
         names = ", ".join(core_of(self).output().fields)
         return f"<{type(self).__name__} of {names}, {self.stepper}, at time {self.time:g}>"
+
+
+def _require_one_kind(tendencies: object, step: object, stepper: str) -> None:
+    if tendencies is None and step is None:
+        raise InputError("A model needs tendencies, as in oh.Model(domain, rates), or whole steps, as in step=[a, b].")
+    if tendencies is not None and step is not None:
+        raise InputError(f"A model takes tendencies or a step, not both. {INSTEAD_OF_TENDENCIES}")
+    if isinstance(tendencies, list | tuple):
+        raise InputError("Tendencies are one stencil, and add() takes more. For a list that runs in turn, use step=.")
+    if step is not None and stepper is not _USUAL_STEPPER:
+        raise InputError(f"A stepper integrates tendencies, and a step is run as it is. Leave stepper={stepper!r} out.")

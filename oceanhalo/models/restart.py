@@ -2,11 +2,15 @@
 
 import numbers
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from oceanhalo.domain.field import Field
+from oceanhalo.domain.parts import Drain
+from oceanhalo.models import walls
 from oceanhalo.models.clock import Clock
 from oceanhalo.models.forcing import Formula, Window, changed, digest, records_used
+from oceanhalo.notices import warn_once
 from oceanhalo.readers.series import Series
 
 
@@ -21,6 +25,12 @@ class Restart:
     settings: dict[str, Any]
     """What a resumed run must share with its checkpoint, besides scalars and constant fields."""
     after_restore: Callable[[], None]
+    fields: Sequence[Field]
+    """The domain's, whose walls may be forcing too."""
+    records: Sequence[Drain] = field(default=(), kw_only=True)
+    """What the step records at points, which a checkpoint holds beside the fields."""
+    variables: Mapping[str, float] = field(default_factory=dict, kw_only=True)
+    """The numbers that the user's own Python took from outside as the run began."""
 
     def state(self) -> dict[str, Any]:
         """The clock and the scalars, for JSON. The key "felt" has the fingerprints of the forcing."""
@@ -28,7 +38,8 @@ class Restart:
         scalars = {name: float(value) for name, value in self.scalars.items() if isinstance(value, numbers.Real)}
         maps = {window.name: window.used_maps(began, now) for window in self.windows}
         used = {"began": began, "digests": self.digests(began, now), "maps": maps}
-        return self.clock.state() | {"scalars": scalars, "felt": used}
+        variables = {"variables": self.variables} if self.variables else {}
+        return self.clock.state() | {"scalars": scalars, "felt": used} | variables
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """Call it after the fields have been restored."""
@@ -36,6 +47,15 @@ class Restart:
         self.clock.began = state["felt"]["began"] if "felt" in state else 0.0
         self.scalars |= state["scalars"]
         self.after_restore()
+
+    def warn_of_variables(self, state: Mapping[str, Any]) -> None:
+        """It is no refusal, since such a number may be a rank, a flag or the hour, and change no result."""
+        for name, before in state.get("variables", {}).items():
+            if f"{(now := self.variables.get(name, before)):.12g}" != f"{before:.12g}":
+                warn_once(
+                    f"the run resumes with another value of {name}: it is {now:.12g}, and was {before:.12g}. "
+                    "If the results depend on it, put it back."
+                )
 
     def require_same_forcing(self, state: Mapping[str, Any], now: float) -> None:
         """Refuse a checkpoint whose run had other forcing up to its time. The model's state is left as it is."""
@@ -45,7 +65,7 @@ class Restart:
                 window.require_maps(state["felt"]["maps"][window.name], now)
 
     def digests(self, began: float, now: float) -> dict[str, str]:
-        found = {}
+        found = walls.in_time(self.fields, began, now)
         for name, series in self.series.items():
             used = records_used(series.times, began, now)
             found[name] = digest(series.times[used], series.values[used])

@@ -1,12 +1,13 @@
 """Checkpoints: whole-grid arrays, so that any layout can read them, and the numbers of the clock."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
+from numpy.typing import NDArray
 
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field
@@ -20,11 +21,19 @@ from oceanhalo.output.drafts import shared_draft
 REMEDY = "Put back a copy of it, or delete it to compute the run again."
 
 
-def write(claim: Claim, domain: Domain, fields: Mapping[str, Field], state: Mapping[str, Any]) -> None:
-    """The last checkpoint stays until this one is whole. Collective."""
+def write(
+    claim: Claim,
+    domain: Domain,
+    fields: Mapping[str, Field],
+    state: Mapping[str, Any],
+    records: Sequence[NDArray[Any]] = (),
+) -> None:
+    """The last checkpoint stays until this one is whole. Rank 0's `records` are written. Collective."""
 
     def reserve(file: h5py.File) -> dict[str, h5py.Dataset]:
         file["state"] = np.bytes_(json.dumps(state))
+        for number, values in enumerate(records):
+            file[f"records/{number}"] = values
         group = file.create_group("fields")
         return {name: hdf5.reserve(group, name, field.shape, domain.dtype) for name, field in fields.items()}
 
@@ -36,6 +45,11 @@ def write(claim: Claim, domain: Domain, fields: Mapping[str, Field], state: Mapp
 def read_state(path: Path) -> dict[str, Any]:
     with hdf5.opened(path, "checkpoint", REMEDY) as file:
         return dict(json.loads(file["state"][()]))
+
+
+def read_records(path: Path) -> list[NDArray[Any]]:
+    with hdf5.opened(path, "checkpoint", REMEDY) as file:
+        return [file[f"records/{number}"][()] for number in range(len(file.get("records", ())))]
 
 
 def require_same(stored: Mapping[str, Any], settings: Mapping[str, Any], path: Path) -> None:

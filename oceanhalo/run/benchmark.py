@@ -33,7 +33,9 @@ class Case(ABC):
     periodic: ClassVar[str]
     spacing: ClassVar[float]
     phases: ClassVar[tuple[str, ...]] = ()
-    """The phases that its record reports, if it is not a Model's stencils alone."""
+    """The phases that its record reports."""
+    needs_messages = True
+    """False for stencils alone, which can be timed with their exchange switched off."""
 
     def __init__(self, domain: Domain) -> None:
         self.domain = domain
@@ -82,10 +84,12 @@ class ModelCase(Case):
     """A Model in a channel. It starts from + - * / and sqrt, so its checksum is the same on every machine."""
 
     usual_size, periodic, spacing = "4096x256", "x", SPACING
+    phases = ("pack", "interior", "wait", "unpack", "rim")
 
     def __init__(self, model: Model, dt: float, start: dict[str, Any]) -> None:
         super().__init__(model.domain)
         self.model, self.dt, self.start = model, dt, start
+        self.needs_messages = core_of(model).has_actions
 
     def reset(self) -> None:
         self.model.set(**self.start)

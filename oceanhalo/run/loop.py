@@ -15,11 +15,11 @@ from oceanhalo.faces import core_of, weak_face
 from oceanhalo.models import health
 from oceanhalo.models.core import ModelCore
 from oceanhalo.models.model import Model
-from oceanhalo.notices import say
+from oceanhalo.notices import say, warn_once
 from oceanhalo.run.dating import line_up
 from oceanhalo.run.output import Output
 from oceanhalo.run.progress import Report, progress
-from oceanhalo.run.schedule import SLACK, multiples_passed
+from oceanhalo.run.schedule import SLACK, between_steps, frame_times, multiples_passed
 from oceanhalo.run.stopping import STOPPING, Stopper
 from oceanhalo.stencils.scalars import PerStep
 
@@ -120,13 +120,25 @@ class Loop:
             line_up(model, self._output)
             self._core.require_forcing(until, whole_run=True)
             health.require_finite(model)
+            if not self._core.takes_dt:
+                self._require_whole_steps(until)
             if self._output is not None:
                 self._resume(stack.enter_context(self._open_recorder(self._output).opened(until)))
+            self._core.set_walls_time()
             self._core.context.storage.require_whole(map(stored_of, model.state.values()))
             self._choose_step(again=self._chosen_at < 0 or self._is_time_to_choose())
             with self._gauged(0.0, 0):
                 pass
             self._write_frame_if_due()
+
+    def _require_whole_steps(self, until: float) -> None:
+        """Refuse, before any file is made, what would shorten a step that has one length."""
+        if self._fixed is None and self._cfl != 1:
+            raise InputError("The model's step takes no dt, so cfl cannot change its length. Leave cfl out.")
+        now, dt = self.model.time, self._fixed or self.model.stable_step()
+        times = [until] if self._output is None else frame_times(now, until, self._output.every)
+        if dt and (missed := between_steps(times, now, dt)) is not None:
+            raise _cannot_shorten(missed, dt)
 
     def _open_recorder(self, output: Output) -> "Recorder":
         from oceanhalo.run.recorder import Recorder  # h5py is slow to import
@@ -158,6 +170,8 @@ class Loop:
             began, before = time.monotonic(), (model.steps, model.time)
             self._advance(self._next_frame_time(until), checkpoint_every or None)
             seconds, steps = time.monotonic() - began, model.steps - before[0]
+            if self._core.has_actions:  # what they set is no edit, or the batches' lengths would decide dt
+                self._chosen_for = self._edits()
         # Outside the turn, for a callback may wait for a thread that reads the fields.
         self._call_back(simulation, *before)
         with self._turn:
@@ -197,11 +211,21 @@ class Loop:
         if self._recorder and self._recorder.gauges and self._recorder.gauges.due < math.inf:
             limits.append(max(1, math.floor(self._core.clock.steps_to(self._recorder.gauges.due, dt) + SLACK / 2)))
         steps = min(limits)
-        batch = (dt, steps) if steps else (target - model.time, 1)
+        batch = (dt, steps) if steps else (self._short_step(target), 1)
         with self._gauged(*batch):
             self._take_steps(*batch)
             if not steps or ahead - steps <= SLACK:
                 model.time = target
+
+    def _short_step(self, target: float) -> float:
+        if not self._core.takes_dt:
+            raise _cannot_shorten(target, self.dt)
+        if self._core.has_taps and self._comm.rank == 0:
+            warn_once(
+                "a step was shortened to land on an output time or on until, but points inject and record once in "
+                "each step, however long it is. For even steps, make every and until multiples of dt."
+            )
+        return target - self.model.time
 
     def _gauged(self, dt: float, steps: int) -> contextlib.AbstractContextManager[None]:
         gauges = self._recorder and self._recorder.gauges
@@ -266,6 +290,13 @@ class Loop:
     def _write_checkpoint(self) -> None:
         if self._recorder is not None:
             self._recorder.write_checkpoint({"dt": self.dt, "longest": self._longest, "chosen_at": self._chosen_at})
+
+
+def _cannot_shorten(target: float, dt: float) -> InputError:
+    return InputError(
+        f"The model's step takes no dt, so it cannot be shortened to land on time {target:.12g}. Make until and the "
+        f"output's every multiples of its length, {dt:.12g}, or give the step a parameter dt."
+    )
 
 
 def _crossed(before: float, now: float, interval: float) -> bool:

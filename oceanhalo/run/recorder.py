@@ -16,6 +16,7 @@ from oceanhalo.domain.quantity import Quantity, checksums
 from oceanhalo.errors import InputError, one_of
 from oceanhalo.faces import core_of
 from oceanhalo.grid.metrics import metrics
+from oceanhalo.models import walls
 from oceanhalo.models.model import Model
 from oceanhalo.output import checkpoint, hdf5
 from oceanhalo.output.checksums import unflushed
@@ -89,11 +90,9 @@ class Recorder:
         fields = {name: field for name, field in domain.fields.items() if name not in self._reloaded}
         constants = checksums({name: field for name, field in fields.items() if field.constant})
         for name, field in fields.items():
-            walls = [[repr(side) for side in sides] for sides in core_of(field).kind.walls]
             if field.constant:
                 settings[name] = f"a field of checksum {constants[name]:016x}"
-            else:
-                settings[f"the walls of {name}"] = walls
+            settings[f"the walls of {name}"] = walls.described(field)
         own = {"every": float(output.every), "fields": self._names, "mean": output.mean, "stride": output.stride}
         own |= {"dtype": output.dtype or domain.dtype.name, "time units": time_units(output)}
         own |= {"gauges": self.gauges and [self._gauge_every, *self.gauges.points.items()]}
@@ -168,8 +167,13 @@ class Recorder:
         except InputError:  # only now are the maps loaded whose checksums the clock holds
             clock = unflushed(state["model"], [domain[name] for name in self._reloaded])
             restart.require_same_forcing(clock, state["time"])
+        records = checkpoint.read_records(self._checkpoint) if restart.records else []
         checkpoint.restore(self._checkpoint, domain, state)
+        for record, values in zip(restart.records, records, strict=True):
+            record.restore(values)
         restart.restore(state["model"])
+        if domain.rank == 0:
+            restart.warn_of_variables(state["model"])
         self.written = state["frames"]
         if self.gauges:
             self.gauges.written = state["gauge_rows"]
@@ -221,9 +225,10 @@ class Recorder:
         return {name: f for name, f in fields.items() if not f.constant or stored_of(f).sets != self._sets.get(name)}
 
     def write_checkpoint(self, simulation: Mapping[str, Any]) -> None:
-        claim, csv = self._frames.claim, self._csv
+        claim, csv, restart = self._frames.claim, self._csv, self._core.restart()
+        records = [record.saved() for record in restart.records]
         state = {
-            "model": self._core.restart().state(),
+            "model": restart.state(),
             "simulation": simulation,
             "time": self._model.time,
             "frames": self.written,
@@ -235,6 +240,6 @@ class Recorder:
         }
         with claim.guarding():
             self._frames.make_durable()
-            checkpoint.write(claim, self._domain, self._saved(), state)
+            checkpoint.write(claim, self._domain, self._saved(), state, records)
             if csv:
                 self._comm.on_root(lambda: csv.update(self._gauge_rows), "writing the gauges")

@@ -1,6 +1,7 @@
 """Times and steps, in a way that round-off cannot double or drop."""
 
 import math
+from collections.abc import Iterable
 
 from oceanhalo.errors import InputError
 
@@ -11,6 +12,11 @@ _MOST_FRAMES = 10**7
 
 def multiples_passed(time: float, interval: float) -> int:
     return math.floor(time / interval + SLACK)
+
+
+def between_steps(times: Iterable[float], start: float, dt: float) -> float | None:
+    """The first of these times that whole steps from the start do not land on."""
+    return next((time for time in times if abs(math.remainder((time - start) / dt, 1)) > SLACK), None)
 
 
 def frame_times(after: float, until: float, every: float) -> list[float]:

@@ -1,0 +1,172 @@
+"""The core of a Model that is given whole steps: a list of stencils, solves, points and the user's own Python."""
+
+import reprlib
+import sys
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from oceanhalo import interrupts
+from oceanhalo.domain.description import Description
+from oceanhalo.domain.domain import applying
+from oceanhalo.domain.field import stored_of
+from oceanhalo.domain.operation import Operation, perform
+from oceanhalo.domain.parts import Action, Drain, Feed, Part
+from oceanhalo.errors import InputError, suggest
+from oceanhalo.faces import core_of
+from oceanhalo.models import arguments
+from oceanhalo.models.core import ModelCore, holds_fields, trial_keywords
+from oceanhalo.models.own_python import RULE, OwnPython, is_stencil
+from oceanhalo.models.restart import Restart
+from oceanhalo.stencils.stencil import Stencil, stencil
+
+WholeStep = Callable[..., Any] | Part | Sequence[Callable[..., Any] | Part]
+
+INSTEAD_OF_TENDENCIES = 'Write the rate into a stencil of the step, as in return {"c": c + dt * rate}.'
+_SIGNS_OF_PYTHON = ("there is no .", "it returned None", "is split over the ranks")
+"""What tracing says of a function that treats its fields as objects, and so was not meant as a stencil."""
+
+
+class WholeStepCore(ModelCore):
+    """To the rest of the model a whole step is one evaluation of Euler's stepper, whose one weight is `dt`."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        self._face = weakref.ref(model)
+
+    def take_equations(self, step: Any) -> None:
+        if "dt" in self.scalars:
+            raise InputError("dt is no scalar of a model. Give it to advance or Simulation, or as stable_step=.")
+        self._weights = ["dt"]
+        self._offered = trial_keywords(self.scalars, ["dt", "time", "model", "domain"])
+        """What the user's own Python may take, as it is in the present step."""
+        self.items = [self._item(each) for each in _listed(step)]
+        self._stencils = [each for each in self.items if isinstance(each, Stencil)]
+        self._others = [core_of(each) for each in self.items if isinstance(each, Part)]
+        self._own = [each for each in self._others if isinstance(each, OwnPython)]
+        self._actions = [each for each in self._others if isinstance(each, Action)]
+        self._parameters = self._parameters_of(self._stencils) | {n for a in self._actions for n in a.parameters}
+        self._times = ["time"] if "time" in self._parameters_of(self._stencils) - {*self.scalars} else []
+        self._require_scalars_used()
+        self.fields = {name: self.domain[name] for item in self.items for name in self._writes(item)}
+        if not self.fields:
+            raise InputError("The step changes no field. Make the fields with domain.field before the model.")
+        arguments.require_no_scalars(self.fields, self.scalars)
+        self.takes_dt = "dt" in self._parameters or any("dt" in each.takes for each in self._own)
+        self.has_actions, self.has_taps = bool(self._actions), len(self._others) > len(self._actions)
+
+    def _item(self, given: Any) -> Stencil | Part:
+        if isinstance(given, Part):
+            if core_of(given).context is not self.context:
+                raise InputError(f"{given!r} in the step belongs to another domain. Make it on the model's.")
+            return given
+        holding = [name for name, value in self.scalars.items() if holds_fields(value)]
+        fields, coordinates = [*self.domain.fields, *holding], core_of(self.domain).catalogue.metric_names
+        if is_stencil(given, fields, coordinates):
+            arguments.require_bound(stencil(given), [*fields, *coordinates, *self.scalars, "dt", "time"], RULE)
+            return stencil(given)
+        changing = [name for name, field in self.domain.fields.items() if not field.constant]
+        return Part(OwnPython(self.context, given, self._offered, changing))
+
+    def _parameters_of(self, stencils: Sequence[Stencil]) -> set[str]:
+        """Those that the model fills. A field named dt or time is the field."""
+        named = {name for each in stencils for name in each.parameters}
+        return {name for name in named if name in self.scalars or (name in ("dt", "time") and name not in self.domain)}
+
+    def _require_scalars_used(self) -> None:
+        """A mistyped scalar would leave a default at work. The user's own Python may read any from the model."""
+        for name in () if self._own else self.scalars:
+            if name not in self._parameters:
+                taken = [name for each in self._stencils for name in each.parameters if name not in self.domain]
+                raise InputError(f"Nothing in the step has a parameter {name!r}. {suggest(name, dict.fromkeys(taken))}")
+
+    def _trial(self, stencils: Sequence[Stencil]) -> dict[str, Any]:
+        taken = self._parameters_of(stencils)
+        return {name: value for name, value in trial_keywords(self.scalars, ["dt", "time"]).items() if name in taken}
+
+    def _writes(self, item: Stencil | Part) -> Sequence[str]:
+        if isinstance(item, Stencil):
+            try:
+                return self.domain.describe(item, **self._trial([item])).writes
+            except InputError as error:
+                if any(sign in str(error) for sign in _SIGNS_OF_PYTHON):
+                    raise InputError(f"{error} {RULE}") from error
+                raise
+        core = core_of(item)
+        return core.writes if isinstance(core, Action) else [core.taps.kind.name] * isinstance(core, Feed)
+
+    def add(self, tendencies: Callable[..., Any], scalars: Mapping[str, Any]) -> None:
+        raise InputError(f"A model of whole steps takes no tendencies. {INSTEAD_OF_TENDENCIES}")
+
+    def stable_step(self) -> float | None:
+        """A step that takes no dt, and was given no length, is the unit of time."""
+        given = super().stable_step()
+        return 1.0 if given is None and not self.takes_dt else given
+
+    def describe(self) -> Description:
+        """Of the stencils in the list."""
+        if not self._stencils:
+            return Description(tuple(self.fields), {}, 1, {}, 0, "")
+        description = self.domain.describe(self._stencils, **self._trial(self._stencils))
+        return replace(description, steps_per_exchange=1) if self._actions else description
+
+    def needs_time(self) -> bool:
+        return self.has_taps or super().needs_time()
+
+    def _advance(self, dt: float, steps: int, varying: Mapping[str, Any]) -> int:
+        """Steps with the user's own Python go one by one, since that may read the clock and change the scalars."""
+        if not self._own:
+            return super()._advance(dt, steps, varying)
+        self.context.storage.require_whole(map(stored_of, self.fields.values()))
+        time = self.clock.reading
+        now = {name: value(time) if callable(value) else float(value[0]) for name, value in varying.items()}
+        given = {"time": time} | self.scalars | now | {"dt": dt}
+        self._offered.update({"model": self._face(), "domain": self.domain} | given)
+        try:
+            perform(self.context, self._operation(1, given))
+        finally:
+            self._offered["model"] = None  # or the model and its core would keep each other alive
+        self._tick(1, ())
+        if steps > 1:
+            interrupts.deliver()
+        return 1
+
+    def _operation(self, evaluations: int, scalars: Mapping[str, Any], stops: Sequence[int] | None = None) -> Operation:
+        keywords = {name: value for name, value in scalars.items() if name in self._parameters}
+        if self.needs_time() and "time" not in self.domain:
+            keywords["time"] = scalars["time"]
+        if self.has_taps:
+            keywords["first_step"] = self.clock.steps
+        items: Any = self.items
+        return applying(self.domain, items, evaluations, keywords, stops)
+
+    def written_equations(self) -> list[Any]:
+        return [
+            self._fingerprint(each, self._trial([each])) if isinstance(each, Stencil) else core_of(each).fingerprint()
+            for each in self.items
+        ]
+
+    def _drains(self) -> list[Drain]:
+        """Those in the list, and those that the user's own Python names."""
+        reached = [core_of(part) for each in self._own for part in each.reached.parts]
+        drains = (each for each in (*self._others, *reached) if isinstance(each, Drain))
+        return [each for each in dict.fromkeys(drains) if each.context is self.context]
+
+    def restart(self) -> Restart:
+        plain, python = super().restart(), "{}.{}".format(*sys.version_info)
+        code = {f"the checksum of your step's code (Python {python})": [each.reached.checksum for each in self._own]}
+        points = {"the step's records": [each.fingerprint() for each in self._drains()]}
+        numbers = {f"{name} in {own.name}": value for own in self._own for name, value in own.reached.numbers.items()}
+        return replace(plain, settings=plain.settings | code | points, records=self._drains(), variables=numbers)
+
+
+def _listed(step: Any) -> list[Any]:
+    items = list(step) if isinstance(step, list | tuple) else [step]
+    for each in items or [step]:
+        if not (callable(each) or isinstance(each, Part)):
+            raise InputError(
+                "A step is a function, or a list of stencils, solver.solving(...), points.inject(...), "
+                f"points.record(...) and functions of your own; got {reprlib.repr(each)}."
+            )
+    return items
