@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from oceanhalo.comm.communicator import stamp_of
 from oceanhalo.comm.placement import Placement
@@ -32,6 +32,8 @@ class Context:
     """All the steps applied so far."""
     clock: float = 0.0
     """The time to which a model last stepped. Reductions carry it, for steps that send no messages show no dt."""
+    catalogue: Callable[[], Any] = lambda: None
+    """A weak reference to the domain's fields by name, for what is given only one of them."""
 
     def __post_init__(self) -> None:
         self.grid, self.layout = self.tile.grid, self.tile.layout

@@ -1,6 +1,7 @@
 """The inside of a Domain: its fields, and the stencils that have been traced on them."""
 
 import itertools
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -46,6 +47,7 @@ class DomainCore:
         self.storage, self.turn = context.storage, context.turn
         self.halos = Halos(context)
         self.catalogue = Catalogue(self.halos)
+        context.catalogue = weakref.ref(self.catalogue)
         self.programs: dict[Any, _Traced] = {}
         self._derived: dict[Any, Derived] = {}
 

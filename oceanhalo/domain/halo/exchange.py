@@ -87,10 +87,10 @@ class Exchange:
         sent, received = self.sent, self.received
         # What leaves to the east arrives from the west, so the receiver takes the directions in reverse.
         for _, need, edge in self._halos(directions, sending=True):
-            self.packing.append(Move(edge, need.shape.place(need.slot), _packed(self._send_slot, self.sent, edge)))
+            self.packing.append(Move(edge, need.shape.place(need.slot), packed_place(self._send_slot, self.sent, edge)))
             self.sent += edge.size
         for direction, need, ghosts in self._halos(directions[::-1]):
-            self.unpacking += self._spread(need, ghosts, _packed(self._receive_slot, self.received, ghosts))
+            self.unpacking += self._spread(need, ghosts, packed_place(self._receive_slot, self.received, ghosts))
             self.received += ghosts.size
             self.open_sides |= {
                 (a, sign) for a, sign in enumerate(direction) if sign and self._tile.layout.counts[a] > 1
@@ -99,7 +99,7 @@ class Exchange:
             self.routes.append(Route(peer, slice(sent, self.sent), slice(received, self.received)))
 
 
-def _packed(slot: int, start: int, box: Box) -> Place:
+def packed_place(slot: int, start: int, box: Box) -> Place:
     return Place(slot, start - dot(box.lo, box.strides), box.strides)
 
 
