@@ -1,5 +1,127 @@
-"""The elliptic solver."""
+"""`Elliptic`, and its solve as a part of a step."""
+
+import contextlib
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+from oceanhalo.domain.derived import Derived, DerivedCore
+from oceanhalo.domain.field import Field, stored_of
+from oceanhalo.domain.keywords import parameter_of
+from oceanhalo.domain.operation import Operation, perform
+from oceanhalo.domain.parts import Action, Part
+from oceanhalo.domain.quantity import Quantity
+from oceanhalo.errors import InputError, finite_number, positive_number, whole_number
+from oceanhalo.faces import core_of, in_turn
+from oceanhalo.guards import Settled, Unpicklable
+from oceanhalo.solvers.equation import Equation
+from oceanhalo.solvers.solver import Accuracy, Result, Solver
+from oceanhalo.stencils.stencil import Stencil, stencil
 
 
-class Elliptic:
-    """To be written."""
+class Elliptic(Settled, Unpicklable):
+    """Solves ∇·(coefficient ∇p) - shift p = source for a field `p`, with its own walls.
+
+    coefficient  a number or a field, or one for each axis, x first. It is interpolated to faces unless it lies there
+    shift        a number or a field
+
+    Neither may be negative. Fields may change between solves. Where nothing fixes the level of `p`, its mean is zero.
+    """
+
+    def __init__(self, p: Field, *, coefficient: Any = 1.0, shift: Any = 0.0) -> None:
+        if not isinstance(p, Field):
+            raise InputError(f'Elliptic takes the field to solve for, as in oh.Elliptic(domain["p"]); got {p!r}.')
+        with core_of(p).turn:
+            self._oh_core = Solver(Equation(p, coefficient, shift))
+
+    @property
+    def result(self) -> Result | None:
+        """The `iterations` and `residual` of the last solve, in a step too. None before the first, or if it failed."""
+        return core_of(self).result
+
+    @in_turn
+    def solve(self, source: Any, *, tolerance: float | None = None, max_iterations: int = 500) -> Result:
+        """Solve, starting from the values that `p` has.
+
+        source     a field, its name, a derived quantity, a function such as `derived` takes, or a number
+        tolerance  for the residual's 2-norm over the source's. By default 1e-8, in float32 1e-5, or else round-off
+        """
+        solver = core_of(self)
+        perform(solver.context, Solving(solver, source, tolerance, max_iterations).operation({}))
+        assert solver.result is not None
+        return solver.result
+
+    @in_turn
+    def solving(self, source: Any, *, tolerance: float | None = None, max_iterations: int = 500) -> Part:
+        """That solve as a part of a step, for the list of `Domain.apply` or of a `Model`.
+
+        A source that is a function takes the step's keywords, such as `dt`, as a stencil does.
+        """
+        return Part(Solving(core_of(self), source, tolerance, max_iterations))
+
+
+class Solving(Action):
+    def __init__(self, solver: Solver, source: Any, tolerance: float | None, max_iterations: int) -> None:
+        self.context, self._solver, self._equation = solver.context, solver, solver.equation
+        tolerance = None if tolerance is None else positive_number("tolerance", tolerance)
+        self._accuracy = Accuracy(tolerance, whole_number("max_iterations", max_iterations))
+        self._source = self._checked(source)
+        self.writes = [self._equation.p.name]
+        self.parameters = list(self._source.parameters) if isinstance(self._source, Stencil) else []
+        self._traced: dict[Any, Derived] = {}
+
+    def _checked(self, source: Any) -> Quantity | Stencil | float:
+        if isinstance(source, str):
+            source = self._equation.users_catalogue()[source]
+        if isinstance(source, numbers.Real):
+            return finite_number("The source", source)
+        if isinstance(source, Quantity):
+            self._equation.require_alike("source", source)
+            if source is self._equation.p:  # a derived quantity is a copy, which the solve does not change
+                return Derived(DerivedCore(self._equation.catalogue, stencil(_itself), {"field": source}))
+            return source
+        if not callable(source):
+            raise InputError(
+                f"The source must be a field, its name, a derived quantity, a function of fields or a number, not "
+                f"{type(source).__name__}. Put an array in a field with domain.field."
+            )
+        return stencil(source)
+
+    def operation(self, keywords: Mapping[str, Any]) -> Operation:
+        equation, source = self._equation, self._bound(keywords)
+        core_of(equation.p).halos.require_idle()
+
+        def run() -> None:
+            with contextlib.nullcontext(source) if isinstance(source, float) else core_of(source).reading() as values:
+                self._solver.solve(values, self._accuracy)
+
+        fields = [equation.p, *equation.fields.values(), source]
+        agreed = (self._terms(), self._accuracy, source if isinstance(source, float) else self._stamp_of(source))
+        return Operation(run, [stored_of(each) for each in fields if isinstance(each, Field)], agreed=agreed)
+
+    def _stamp_of(self, source: Quantity) -> object:
+        return core_of(source).fingerprint() if self.context.comm.size > 1 else None
+
+    def _bound(self, keywords: Mapping[str, Any]) -> Quantity | float:
+        """A function is traced once for the fields that it is given. Its scalars may change from step to step."""
+        if not isinstance(self._source, Stencil):
+            return self._source
+        given = {name: value for name, value in keywords.items() if parameter_of(name) in self.parameters}
+        key = tuple((name, value) if isinstance(value, Field) else name for name, value in given.items())
+        if key not in self._traced:
+            derived = Derived(DerivedCore(self._equation.users_catalogue(), self._source, given))
+            self._equation.require_alike("source", derived)
+            self._traced[key] = derived
+        core_of(self._traced[key]).keywords.update(given)
+        return self._traced[key]
+
+    def _terms(self) -> list[object]:
+        return [self._equation.p.name, *(getattr(each, "name", each) for each in self._equation.terms.values())]
+
+    def fingerprint(self) -> object:
+        source = self._source
+        return ["Elliptic", *self._terms(), getattr(source, "name", source), self._accuracy.tolerance]
+
+
+def _itself(field: Any) -> Any:
+    return field

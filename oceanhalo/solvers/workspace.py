@@ -1,0 +1,147 @@
+"""A private domain for one level: its fields keep their buffers, and its stencils are made once."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from oceanhalo.devices import summary
+from oceanhalo.devices.device import Array, Device
+from oceanhalo.compiler.kernel import Kernel
+from oceanhalo.domain.catalogue import Catalogue
+from oceanhalo.domain.context import Context
+from oceanhalo.domain.halo.halos import Halos
+from oceanhalo.domain.program import Program
+from oceanhalo.domain.reduction import Reduction, Term
+from oceanhalo.domain.storage import Buffer, BufferShape, StoredField
+from oceanhalo.faces import core_of
+from oceanhalo.grid.axis import Floats
+from oceanhalo.grid.box import AXES, ZERO, replaced
+from oceanhalo.grid.walls import WallChoices
+from oceanhalo.stencils import graph
+from oceanhalo.stencils.expression import Expression, as_number, of_field
+
+Summaries = Callable[[], list[summary.Summary]]
+
+
+class Scratch:
+    """One array that is lent in several shapes, to fields that are never in use at once."""
+
+    def __init__(self, device: Device) -> None:
+        self._device, self._array = device, device.allocate(1)
+
+    def reserve(self, *shapes: BufferShape) -> None:
+        """Buffers that were lent before keep the memory that they have."""
+        if (entries := max(shape.box.size for shape in shapes)) > self._array.size:
+            self._array = self._device.allocate(entries)
+
+    def buffer(self, shape: BufferShape) -> Buffer:
+        self.reserve(shape)
+        array = self._array[: shape.box.size]
+        return Buffer(shape, array, self._device.address(array), self._device.dtype.itemsize)
+
+
+class Workspace(Catalogue):
+    """No stencil here reads a neighbour of the field that it writes, so none needs a spare buffer."""
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(Halos(context))
+        self.scalars: dict[str, float] = {}
+        """Stencils and reductions read these each time that they run."""
+
+    def add(
+        self,
+        name: str,
+        stagger: str = "",
+        walls: WallChoices | None = None,
+        *,
+        constant: bool = False,
+        buffer: Buffer | None = None,
+    ) -> StoredField:
+        kind = self.kind(name, stagger, None, walls, constant)
+        self._hidden[name] = StoredField(kind, buffer) if buffer else self.context.storage.new_field(kind)
+        return self._hidden[name]
+
+    def line(self, name: str, values: Floats, axis: int, faces: bool) -> Expression:
+        """Values that vary along one axis."""
+        kind = self.kind(name, AXES[axis] * faces, AXES[axis], None, constant=True)
+        self._hidden[name] = self.context.storage.new_field(kind)
+        self.context.storage.set_line(self._hidden[name], values)
+        return of_field(kind)
+
+    def scalar(self, name: str, value: float = 0.0) -> Expression:
+        self.scalars.setdefault(name, float(value))
+        return Expression(graph.scalar(name))
+
+    def stencils(self, name: str, *steps: tuple[StoredField, Expression]) -> Callable[[], object]:
+        """A function that gives each field its value in turn, in one pass."""
+
+        @functools.cache
+        def compiled() -> Callable[[], object]:
+            program = Program(self, [Kernel(name, {f.kind: core_of(value).ref}, self.march) for f, value in steps])
+            return program.operation(program.fields, 1, self.scalars).run
+
+        return lambda: compiled()()
+
+    def reduction(self, what: str, *wanted: tuple[Any, int], like: StoredField | None = None) -> Summaries:
+        """A function that summarises each value in its mode, over the cells or over the entries of a field."""
+        kind = like.kind if like else self.kind(what, "", None, None, constant=False)
+        refs, modes = [core_of(as_number(value)).ref for value, _ in wanted], [mode for _, mode in wanted]
+        fields = list(dict.fromkeys(self.stored(read.name) for ref in refs for read, _ in graph.reads(ref)))
+        terms = [Term(kind, ref, self.context.tile.owned(kind.stagger), fields, {}, ZERO) for ref in refs]
+
+        @functools.cache
+        def compiled() -> Reduction:
+            with self.context.comm.busy("compiling"):
+                return Reduction(self.halos, terms, modes, fields)
+
+        def run() -> list[summary.Summary]:
+            everyone = self.context.comm.allgather(compiled().run(fields, self.scalars), what)
+            return [summary.combine(parts) for parts in zip(*everyone, strict=True)]
+
+        return run
+
+    def norm(self, what: str, value: Expression) -> Callable[[], float]:
+        """A function that gives a 2-norm, even where the squares would overflow or vanish."""
+        scaled = value * self.scalar("norm's scale", 1.0)
+        squares = self.reduction(what, (scaled * scaled, summary.SUM))
+        sizes = self.reduction(what, (abs(value), summary.RANGE))
+        least = math.sqrt(np.finfo(self.context.device.dtype).tiny)
+
+        def run() -> float:
+            self.scalars["norm's scale"] = 1.0
+            if least < (total := squares()[0].sum) < math.inf:
+                return math.sqrt(total)
+            if not 0 < (largest := sizes()[0].range[1]) < math.inf:
+                return largest
+            self.scalars["norm's scale"] = scale = self.normalising(largest)
+            return math.sqrt(squares()[0].sum) / scale
+
+        return run
+
+    def normalising(self, size: float) -> float:
+        """The power of two that takes a size nearest to 1, of those that the fields' type holds."""
+        most = np.finfo(self.context.device.dtype).maxexp - 2
+        return math.ldexp(1.0, min(most, max(-most, -math.frexp(size)[1])))
+
+    def view(self, field: StoredField) -> Array:
+        """This rank's entries."""
+        return field.buffer.view(self.context.tile.owned(field.kind.stagger))
+
+
+def value_of(field: StoredField) -> Expression:
+    return of_field(field.kind)
+
+
+def along(value: Expression, axis: int, offset: int) -> Expression:
+    """`value.at`, for an axis that is known by its number."""
+    return Expression(core_of(value).ref.shifted(replaced(ZERO, axis, offset)))
+
+
+def uploaded(device: Device, values: Any) -> Array:
+    """A flat copy of a NumPy array on the device."""
+    array = device.empty(values.size, values.dtype)
+    device.write(array, values.ravel())
+    return array
