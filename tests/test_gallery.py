@@ -72,6 +72,22 @@ def test_tracer_and_floats(job):
         assert -1.005 < low < -0.99 and 0.99 < high < 1.005 and 0.8 < kept < 0.95
 
 
+@pytest.mark.ranks(2)
+def test_internal_wave(job):
+    it = run(job, "internal_wave")
+    mode = lambda x, y, z: np.sin(np.pi * z / it.DEPTH) * np.cos(np.pi * (x + y) / 10e3)
+    amplitude, full = it.domain.derived(lambda b, x, y, z, dz: b * mode(x, y, z) * dz), 1e-4 * 1600 * it.DEPTH / 4
+    before = amplitude.sum()
+    it.model.advance(dt=it.DT, steps=10)
+    # The standing wave is in the last quarter of its first period. Two heights give its phase, whatever mixing took.
+    phases = np.linspace(1.5 * np.pi, 1.9 * np.pi, 4001)
+    phase = phases[abs(np.cos(phases) / np.cos(phases * 210 / 200) - before / amplitude.sum()).argmin()]
+    speed = phase / (200 * it.DT) / (np.sqrt(2) * np.pi / 10e3)
+    assert speed == pytest.approx(it.N * it.DEPTH / np.pi, rel=0.02)
+    assert before == pytest.approx(full * np.cos(phase), rel=0.02)
+    assert abs(it.domain["eta"].sum()) < 1e-6 * 1600 * it.domain["eta"].max()
+
+
 @pytest.mark.ranks(4)
 def test_own_kernel(job):
     got = run(job, "own_kernel", "2x2").old.gather()

@@ -9,6 +9,7 @@ import pytest
 
 import oceanhalo as oh
 from benchmarks.gpu_kernels import build, variants_of
+from oceanhalo.compiler.taps import Tapping
 from oceanhalo.devices.cpu.device import Cpu
 from oceanhalo.devices.cuda import sources
 from oceanhalo.devices.cuda.stencils import source_of
@@ -30,7 +31,7 @@ def kernels(dtype):
     found = []
 
     def keep(self, catalogue, kernels, original=oh.domain.program.Program.__init__, **options):
-        found.extend(kernels)
+        found.extend(kernel for kernel in kernels if not isinstance(kernel, Tapping))
         original(self, catalogue, kernels, **options)
 
     def domain(grid):
@@ -54,7 +55,15 @@ def kernels(dtype):
         cube.describe(random_cases.stencils(1, ["x", "y", "z"]), s=1)
         functions = [getattr(np, name) for name in sorted(LIBRARY)]
         cube.describe(lambda a: {"b": oh.where(a > 0, sum(f(*[a] * f.nin) for f in functions), -np.inf)})
+        cube.field("flat", along="yz")
+        for axis in "xz":
+            cube.describe(functools.partial(_columns, axis=axis))
     return found
+
+
+def _columns(a, b, flat, axis):
+    solved = oh.tridiagonal(-b, 2 + flat.at(y=1), -1, a.at(z=1), axis)
+    return {"a": solved, "b": oh.cumsum(a, axis, reverse=True) * flat, "flat": oh.total(b, "x") + flat.at(z=-1)}
 
 
 def surveys(dtype):
