@@ -91,6 +91,11 @@ class DomainCore:
         self._check(listed, keywords)
         return self._stretch([each for each in listed if not _is_action(each)], keywords).program
 
+    def last_program(self, stencils: Stencils, keywords: Mapping[str, Any]) -> Program | None:
+        """The one that runs last in a step, and so counts its steps. None for a step of actions alone."""
+        pieces = self._pieces(_listed(stencils), keywords)
+        return next((each.program for each in reversed(pieces) if isinstance(each, Stretch)), None)
+
     def _pieces(self, listed: Sequence[Any], keywords: Mapping[str, Any]) -> list[Stretch | Action]:
         self._check(listed, keywords)
         pieces: list[Stretch | Action] = []

@@ -266,12 +266,12 @@ def applying(
 
 def _users_apply(domain: Domain, stencils: Stencils, steps: int, keywords: Mapping[str, Any]) -> None:
     """A model's clock follows the context's count of steps, so stencils that the user adds must not count."""
-    context, program = core_of(domain).context, core_of(domain).program(stencils, spelled_out(keywords))
-    began, taken = context.steps, program.steps_taken
+    context, program = core_of(domain).context, core_of(domain).last_program(stencils, spelled_out(keywords))
+    began, taken = context.steps, program.steps_taken if program else 0
     try:
         domain.apply(stencils, steps=steps, **keywords)
     except BaseException:
-        steps = min(steps, program.steps_taken - taken)
+        steps = min(steps, program.steps_taken - taken if program else context.steps - began)
         raise
     finally:
         context.steps = began + steps

@@ -15,6 +15,7 @@ from oceanhalo.compiler.reach import Reach, fused_steps, wall_ghosts
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.halo.mirror import with_images
 from oceanhalo.errors import one_of
+from oceanhalo.grid.box import ZERO, Box
 from oceanhalo.grid.grid import Grid, cell_counts, index_from
 from oceanhalo.grid.walls import Condition, functions_in, takes_time
 
@@ -134,7 +135,8 @@ class Choice:
 
     def _usual_steps(self) -> int:
         context, layout = self._context, self._context.layout
-        if any(isinstance(kernel, Columns) or kernel.varies != context.storage.axes for kernel in self._step):
+        varies = self._step[0].varies
+        if any(isinstance(kernel, Columns) or kernel.varies != varies for kernel in self._step):
             return 0
         if takes_time(_walls_of(self._step)):  # a pass has one table of the walls' values
             steps = 1
@@ -145,7 +147,8 @@ class Choice:
                 layout.require_fit(Reach.on(layout, list(self._step) * steps).depth, f"Running {user}")
         else:
             stencils = [kernel for kernel in self._step if kernel.is_stencil] or self._step
-            steps = context.device.best_steps(stencils, layout.thinnest, layout.seams, context.comm.size > 1)
+            tile = Box(ZERO, layout.thinnest).along(varies).hi
+            steps = context.device.best_steps(stencils, tile, layout.seams, context.comm.size > 1)
         while steps and not self._fits(steps):
             steps -= 1
         return steps

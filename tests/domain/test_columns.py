@@ -194,6 +194,34 @@ def test_a_field_with_two_axes_steps_as_one_that_is_alike_along_the_third(job, l
     assert found[0][2:] == found[1][2:]
 
 
+@pytest.mark.parametrize(("along", "layout"), [on(4, "xy", "2x2x1"), on(4, "xz", "1x2x2"), on(2, "yz", "1x1x2")])
+def test_fused_steps_of_fields_with_two_axes_equal_those_on_a_flat_grid(job, along, layout):
+    def stencils(first, second):
+        def shift(value, one, two):
+            return value.at(**{first: one, second: two})
+
+        return [
+            lambda a, b: {"a": shift(b, 1, -1) - 0.5 * shift(a, 0, 1), "b": a},
+            lambda b: {"b": shift(b, -1, 0) / 3},
+        ]
+
+    axes = {
+        "x": oh.Axis(4),
+        "y": oh.Axis(4),
+        "z": oh.Axis(4),
+        along[0]: oh.Axis(21, periodic=True),
+        along[1]: oh.Axis(17),
+    }
+    deep = job.domain(oh.Grid(**axes), layout=layout, steps_per_exchange=3)
+    flat = job.domain(oh.Grid(x=axes[along[0]], y=axes[along[1]]), layout=f"{job.ranks}x1")
+    for domain, names in ((deep, along), (flat, "xy")):
+        for seed, name in enumerate("ab"):
+            domain.field(name, noise((18, 21), seed), along=names, stagger=names[1], walls={names[1]: oh.Value(0.5)})
+        domain.apply(stencils(*names), steps=7)
+    assert deep.describe(stencils(*along)).steps_per_exchange == 3
+    assert [deep[name].checksum() for name in "ab"] == [flat[name].checksum() for name in "ab"]
+
+
 @pytest.mark.ranks(4)
 def test_reductions_of_several_totals_do_not_disturb_each_other(job):
     domain = job.domain(grid(6, 8, 4), whole="z")
