@@ -1,8 +1,7 @@
 """The inside of a Domain: its fields, and the stencils that have been traced on them."""
 
-import itertools
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from oceanhalo.compiler.taps import Taps
@@ -12,11 +11,11 @@ from oceanhalo.domain.context import Context
 from oceanhalo.domain.derived import Derived, DerivedCore
 from oceanhalo.domain.field import Field, FieldCore, stored_of
 from oceanhalo.domain.halo.halos import Halos, addresses_of
-from oceanhalo.domain.keywords import parameter_of, spelled_out
+from oceanhalo.domain.keywords import spelled_out
 from oceanhalo.domain.operation import Operation
-from oceanhalo.domain.parts import Action, Drain, Feed, Part
+from oceanhalo.domain.parts import Part
 from oceanhalo.domain.program import Program
-from oceanhalo.domain.steps import Step, Stretch
+from oceanhalo.domain.steps import Splitter, Step, Stretch
 from oceanhalo.errors import InputError
 from oceanhalo.faces import core_of
 from oceanhalo.grid.box import Index
@@ -28,8 +27,6 @@ from oceanhalo.stencils.stencil import Stencil, stencil
 Stencils = Callable[..., Any] | Part | Sequence[Callable[..., Any] | Part]
 _MOST_PROGRAMS = 64
 _LISTS = (list, tuple)
-_FOR_PARTS = ("time", "first_step")
-"""The keywords that a step with parts takes, though no stencil does."""
 
 
 class _Traced(NamedTuple):
@@ -49,6 +46,7 @@ class DomainCore:
         self.catalogue = Catalogue(self.halos)
         context.catalogue = weakref.ref(self.catalogue)
         self.programs: dict[Any, _Traced] = {}
+        self._stencils: dict[Any, Stencil] = {}
         self._derived: dict[Any, Derived] = {}
 
     def add_field(self, kind: FieldType, values: Any, halo: Index) -> Field:
@@ -74,11 +72,10 @@ class DomainCore:
         """A stencil, or a list in turn, for some steps."""
         self.halos.require_idle()
         listed, given = _listed(stencils), spelled_out(keywords)
-        parts = [core_of(each) for each in listed if isinstance(each, Part)]
-        if not parts:
+        if not _has_parts(listed):
             program = self._program(listed, given)
             return program.operation(program.fields, steps, given, stops)
-        pieces = self._pieces(listed, given)
+        pieces = self._splitter().pieces(listed, given)
         if len(pieces) > 1 or not isinstance(only := pieces[0], Stretch):
             return Step(self.halos, pieces).operation(steps, given, stops)
         return only.program.operation(only.program.fields, steps, only.keywords, stops, only.parts)
@@ -86,42 +83,22 @@ class DomainCore:
     def program(self, stencils: Stencils, keywords: Mapping[str, Any]) -> Program:
         """A step's stencils and taps as one program, without its actions."""
         listed = _listed(stencils)
-        if not any(isinstance(each, Part) for each in listed):
-            return self._program(listed, keywords)
-        self._check(listed, keywords)
-        return self._stretch([each for each in listed if not _is_action(each)], keywords).program
+        return self._splitter().joined(listed, keywords) if _has_parts(listed) else self._program(listed, keywords)
 
     def last_program(self, stencils: Stencils, keywords: Mapping[str, Any]) -> Program | None:
         """The one that runs last in a step, and so counts its steps. None for a step of actions alone."""
-        pieces = self._pieces(_listed(stencils), keywords)
+        pieces = self._splitter().pieces(_listed(stencils), keywords)
         return next((each.program for each in reversed(pieces) if isinstance(each, Stretch)), None)
 
-    def _pieces(self, listed: Sequence[Any], keywords: Mapping[str, Any]) -> list[Stretch | Action]:
-        self._check(listed, keywords)
-        pieces: list[Stretch | Action] = []
-        for actions, group in itertools.groupby(listed, _is_action):
-            members = list(group)
-            pieces += [core_of(each) for each in members] if actions else [self._stretch(members, keywords)]
-        return pieces
+    def _splitter(self) -> Splitter:
+        return Splitter(self.context, self._stencil, self._program)
 
-    def _check(self, listed: Sequence[Any], keywords: Mapping[str, Any]) -> None:
-        parts = [core_of(each) for each in listed if isinstance(each, Part)]
-        if any(part.context is not self.context for part in parts):
-            raise InputError("This step has points or a solver of another domain. Make them on this one.")
-        drains = [part for part in parts if isinstance(part, Drain)]
-        if len(set(drains)) < len(drains):
-            raise InputError("One record is in this step twice. Call record again for the second.")
-        also = [name for part in parts if isinstance(part, Action) for name in part.parameters]
-        stencils = [stencil(each) for each in listed if not isinstance(each, Part)]
-        binding.require_used(stencils, keywords, [*also, *_FOR_PARTS])
-
-    def _stretch(self, listed: Sequence[Any], keywords: Mapping[str, Any]) -> Stretch:
-        members = [core_of(each) if isinstance(each, Part) else each for each in listed]
-        parts = [each for each in members if isinstance(each, Feed | Drain)]
-        taken = {name for each in listed if not isinstance(each, Part) for name in stencil(each).parameters}
-        own = {name: value for name, value in keywords.items() if parameter_of(name) in taken or name in _FOR_PARTS}
-        pieces = tuple(each.taps if isinstance(each, Feed | Drain) else each for each in members)
-        return Stretch(self._program(pieces, own, _FOR_PARTS), parts, own)
+    def _stencil(self, function: Any) -> Stencil:
+        """Reading a function's parameters anew would take longer than a small step."""
+        if not (isinstance(function, Hashable) and function in self._stencils):
+            _make_room(self._stencils)
+            self._stencils[function] = stencil(function)
+        return self._stencils[function]
 
     def _program(self, listed: tuple[Any, ...], keywords: Mapping[str, Any], also: Sequence[str] = ()) -> Program:
         """Traced now, or before if nothing that the stencils take from outside has changed since."""
@@ -197,8 +174,8 @@ def _listed(stencils: Stencils) -> tuple[Any, ...]:
     return tuple(stencils) if isinstance(stencils, _LISTS) else (stencils,)
 
 
-def _is_action(piece: object) -> bool:
-    return isinstance(piece, Part) and isinstance(core_of(piece), Action)
+def _has_parts(listed: Sequence[Any]) -> bool:
+    return any(isinstance(each, Part) for each in listed)
 
 
 def _names(stencils: Sequence[Stencil], keywords: Mapping[str, Any], *programs: Program) -> set[str]:

@@ -1,15 +1,25 @@
-"""A step that holds actions: each runs between the programs of the stencils before it and after it."""
+"""A step that holds parts. Taps join the stencils' programs, and an action runs between two of those."""
 
 import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from oceanhalo import interrupts
+from oceanhalo.domain import binding
+from oceanhalo.domain.context import Context
 from oceanhalo.domain.halo.halos import Halos
+from oceanhalo.domain.keywords import parameter_of
 from oceanhalo.domain.operation import Operation, perform
-from oceanhalo.domain.parts import Action, Drain, Feed
+from oceanhalo.domain.parts import Action, Drain, Feed, Part
 from oceanhalo.domain.program import Program, steps_to_stop
+from oceanhalo.errors import InputError
+from oceanhalo.faces import core_of
 from oceanhalo.stencils.scalars import PerStep, scalar_value
+from oceanhalo.stencils.stencil import Stencil
+
+_FOR_PARTS = ("time", "first_step")
+"""The keywords that a step with parts takes, though no stencil does."""
 
 
 class Stretch(NamedTuple):
@@ -20,7 +30,51 @@ class Stretch(NamedTuple):
     keywords: Mapping[str, Any]
 
 
+class Splitter(NamedTuple):
+    """Checks a user's list, and gives each piece of it the keywords that it takes."""
+
+    context: Context
+    stencil: Callable[[Any], Stencil]
+    program: Callable[[tuple[Any, ...], Mapping[str, Any], Sequence[str]], Program]
+    """Traces stencils and taps, with keywords, of which they need not take those named last."""
+
+    def pieces(self, listed: Sequence[Any], keywords: Mapping[str, Any]) -> list[Stretch | Action]:
+        pieces: list[Stretch | Action] = []
+        for actions, group in itertools.groupby(self._checked(listed, keywords), lambda each: isinstance(each, Action)):
+            members = list(group)
+            pieces += members if actions else [self._stretch(members, keywords)]
+        return pieces
+
+    def joined(self, listed: Sequence[Any], keywords: Mapping[str, Any]) -> Program:
+        members = [each for each in self._checked(listed, keywords) if not isinstance(each, Action)]
+        return self._stretch(members, keywords).program
+
+    def _checked(self, listed: Sequence[Any], keywords: Mapping[str, Any]) -> list[Any]:
+        """The list, with each part's core in its place."""
+        parts = [core_of(each) for each in listed if isinstance(each, Part)]
+        if any(part.context is not self.context for part in parts):
+            raise InputError("This step has points or a solver of another domain. Make them on this one.")
+        drains = [part for part in parts if isinstance(part, Drain)]
+        if len(set(drains)) < len(drains):
+            raise InputError("One record is in this step twice. Call record again for the second.")
+        also = [name for part in parts if isinstance(part, Action) for name in part.parameters]
+        stencils = [self.stencil(each) for each in listed if not isinstance(each, Part)]
+        binding.require_used(stencils, keywords, [*also, *_FOR_PARTS])
+        return [core_of(each) if isinstance(each, Part) else each for each in listed]
+
+    def _stretch(self, members: Sequence[Any], keywords: Mapping[str, Any]) -> Stretch:
+        parts = [each for each in members if isinstance(each, Feed | Drain)]
+        taken = {
+            name for each in members if not isinstance(each, Feed | Drain) for name in self.stencil(each).parameters
+        }
+        own = {name: value for name, value in keywords.items() if parameter_of(name) in taken or name in _FOR_PARTS}
+        traced = tuple(each.taps if isinstance(each, Feed | Drain) else each for each in members)
+        return Stretch(self.program(traced, own, _FOR_PARTS), parts, own)
+
+
 class Step:
+    """The pieces of a step that has actions."""
+
     def __init__(self, halos: Halos, pieces: Sequence[Stretch | Action]) -> None:
         self._halos, self._context, self._pieces = halos, halos.context, pieces
         self._programs = [each.program for each in pieces if isinstance(each, Stretch)]
