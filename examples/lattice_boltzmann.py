@@ -12,12 +12,12 @@ def collide(f, tau, force):
     u, v = f @ CX / f.sum(), f @ CY / f.sum()
     along = [cx * u + cy * v for cx, cy in zip(CX, CY, strict=True)]
     settled = WEIGHT * [f.sum() * (1 + 3 * c + 4.5 * c * c - 1.5 * (u * u + v * v)) for c in along]
-    return {f"f{i}": f[i] + (settled[i] - f[i]) * (1 / tau) + 3 * WEIGHT[i] * CX[i] * force for i in range(9)}
+    return {"f": [f[i] + (settled[i] - f[i]) * (1 / tau) + 3 * WEIGHT[i] * CX[i] * force for i in range(9)]}
 
 
 def stream(f, solid):  # what would come from a solid cell bounces back instead
     behind = [{"x": -cx, "y": -cy} for cx, cy in zip(CX, CY, strict=True)]
-    return {f"f{i}": oh.where(solid + solid.at(**at) > 0, f[BACK[i]], f[i].at(**at)) for i, at in enumerate(behind)}
+    return {"f": [oh.where(solid + solid.at(**at) > 0, f[BACK[i]], f[i].at(**at)) for i, at in enumerate(behind)]}
 
 
 def speed(f):

@@ -49,7 +49,10 @@ def _parse_cut(cut: str | None, axes: Axes) -> tuple[str, float]:
             return next(name for name in axes if name[0] == letter.strip()), float(place)
     except (StopIteration, ValueError):
         pass
-    raise InputError(f"A slice names one of two or three axes and a coordinate, as in y=500; got {cut!r}.")
+    own = ", ".join(sorted(name[0] for name in axes))
+    raise InputError(
+        f"A slice names one of two or three axes and a coordinate, as in y=500; got {cut!r}. The axes are {own}."
+    )
 
 
 def limits(pictures: Iterable[Picture], field: str) -> tuple[float, float]:

@@ -75,8 +75,8 @@ class Action(ABC):
     def operation(self, keywords: Mapping[str, Any]) -> Operation:
         """Its work in one step. A keyword that is `per_step` has been replaced by that step's number."""
 
-    def fingerprint(self) -> object:
-        """What a resumed run must have alike, for JSON."""
+    def fingerprint(self, keywords: Mapping[str, Any]) -> object:
+        """What a resumed run must have alike, for JSON. The keywords trace as a step's will."""
         return type(self).__name__
 
 

@@ -16,7 +16,7 @@ from oceanhalo.domain.halo.halos import Halos
 from oceanhalo.domain.keywords import is_array
 from oceanhalo.domain.operation import Operation, perform
 from oceanhalo.domain.parts import Part
-from oceanhalo.domain.quantity import Quantity
+from oceanhalo.domain.quantity import Quantity, coordinates
 from oceanhalo.errors import InputError, suggest
 from oceanhalo.faces import core_of, weak_face
 from oceanhalo.models import arguments
@@ -228,7 +228,7 @@ class ModelCore:
         for name in (name for name in writes if name not in self.fields):
             field = self.fields[name] = self.domain[name]
             ages = range(1, self.scheme.kept + 1)
-            self._history[name] = [self.domain.field(f"{name}_tendency_{age}", stagger=field.stagger) for age in ages]
+            self._history[name] = [field_like(self.domain, f"{name}_tendency_{age}", field) for age in ages]
         self.scalars.update(scalars)
         self.use(self.parts._replace(rates=(*self.parts.rates, tendencies)))
 
@@ -272,6 +272,9 @@ class ModelCore:
         if self.domain.rank == 0 and (series := self.series()):
             arguments.warn_of_misses(series, self.clock.began, self.clock.horizon, may_go_on=not whole_run)
 
+    def require_sources(self, dt: float, steps: int) -> None:
+        """Check that what the step injects at points lasts for so many more steps."""
+
     def written_equations(self) -> list[Any]:
         """A fingerprint of each stencil that the user wrote. A built-in model's own follow from its options."""
         rates = self.parts.rates[self.built_in_rates :]
@@ -296,6 +299,12 @@ class ModelCore:
         self.sets = self.count_sets()
 
 
+def field_like(domain: Domain, name: str, values: Quantity) -> Field:
+    """A new field of zeros, with the same axes and on the same faces."""
+    axes = "".join(coordinates(values, 1))
+    return domain.field(name, stagger=values.stagger, along=None if len(axes) == len(domain.grid.axes) else axes)
+
+
 def trial_keywords(scalars: Mapping[str, Any], more: Sequence[str]) -> dict[str, Any]:
     """Keywords that trace as the real ones will."""
     kept = {name: value for name, value in scalars.items() if is_array(value) or isinstance(value, Field)}
@@ -303,7 +312,7 @@ def trial_keywords(scalars: Mapping[str, Any], more: Sequence[str]) -> dict[str,
 
 
 def _is_weights(value: Any) -> bool:
-    return is_array(value) and not holds_fields(value) and np.asarray(value).dtype != object
+    return is_array(value) and not holds_fields(value) and np.asarray(value).dtype.kind in "fiub"
 
 
 def holds_fields(value: Any) -> bool:

@@ -36,11 +36,11 @@ def worst(field: Quantity) -> tuple[float, str]:
             at = tuple(map(int, np.unravel_index(np.argmax(sizes), sizes.shape)))
             found.append((-float(sizes[at]), plus(at, plus(slab.lo, context.tile.box.lo))))
     size, index = min(context.comm.allgather(min(found), "finding a blow-up"))
-    axes = zip("zyx", three_axes(context.grid), index, core.kind.stagger, strict=True)
+    axes = zip("zyx", three_axes(context.grid), index, core.kind.stagger, core.kind.varies, strict=True)
     places = [
         f"{name} = {positions_along(axis, n, n + 1, bool(faces))[0]:g} (index {n})"
-        for name, axis, n, faces in axes
-        if name in context.grid.axes
+        for name, axis, n, faces, varies in axes
+        if varies
     ]
     return -size, ", ".join(reversed(places))
 

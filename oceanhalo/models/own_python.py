@@ -74,7 +74,7 @@ class OwnPython(Action):
                 "Put that in the step's list itself, or pass it to domain.apply."
             )
 
-    def fingerprint(self) -> object:
+    def fingerprint(self, keywords: Mapping[str, Any]) -> object:
         """Its code is compared apart, since that depends on the version of Python."""
         return "Python"
 

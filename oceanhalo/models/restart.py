@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.parts import Drain
 from oceanhalo.models import walls
@@ -31,21 +33,26 @@ class Restart:
     """What the step records at points, which a checkpoint holds beside the fields."""
     variables: Mapping[str, float] = field(default_factory=dict, kw_only=True)
     """The numbers that the user's own Python took from outside as the run began."""
+    arrays: Sequence[str] = field(default=(), kw_only=True)
+    """The scalars that are arrays, if the user's own Python may change them."""
 
     def state(self) -> dict[str, Any]:
         """The clock and the scalars, for JSON. The key "felt" has the fingerprints of the forcing."""
         began, now = self.clock.began, self.clock.time
-        scalars = {name: float(value) for name, value in self.scalars.items() if isinstance(value, numbers.Real)}
+        scalars = {name: _plain(value) for name, value in self.scalars.items() if isinstance(value, numbers.Real)}
         maps = {window.name: window.used_maps(began, now) for window in self.windows}
         used = {"began": began, "digests": self.digests(began, now), "maps": maps}
-        variables = {"variables": self.variables} if self.variables else {}
-        return self.clock.state() | {"scalars": scalars, "felt": used} | variables
+        own = {"variables": self.variables, "arrays": {n: np.asarray(self.scalars[n]).tolist() for n in self.arrays}}
+        return self.clock.state() | {"scalars": scalars, "felt": used} | {key: v for key, v in own.items() if v}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """Call it after the fields have been restored."""
         self.clock.restore(state)
         self.clock.began = state["felt"]["began"] if "felt" in state else 0.0
         self.scalars |= state["scalars"]
+        for name, values in state.get("arrays", {}).items():
+            if np.asarray(now := self.scalars[name]).tolist() != values:
+                self.scalars[name] = np.array(values, now.dtype) if isinstance(now, np.ndarray) else values
         self.after_restore()
 
     def warn_of_variables(self, state: Mapping[str, Any]) -> None:
@@ -71,6 +78,11 @@ class Restart:
             found[name] = digest(series.times[used], series.values[used])
         found |= {name: repr(each) for name, each in self.scalars.items() if isinstance(each, Formula)}
         return found | {window.name: window.used_times(began, now) for window in self.windows}
+
+
+def _plain(number: numbers.Real) -> float:
+    """A whole number stays one, for a step may count with it."""
+    return int(number) if isinstance(number, numbers.Integral) else float(number)
 
 
 def require_digests(stored: Mapping[str, str], present: Mapping[str, str], now: float) -> None:

@@ -1,9 +1,13 @@
 """Joining a model's stencils and its stepper into the one stencil that a step runs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from oceanhalo.errors import InputError
+from oceanhalo.faces import core_of
+from oceanhalo.stencils.expression import Expression
 from oceanhalo.stencils.stencil import Stencil, taking
 
 WEIGHT = "stepper_weight_{}"
@@ -57,6 +61,22 @@ def stepping(parts: Parts, history: Mapping[str, Sequence[str]], weights: Sequen
 def _sum_of_rates(stencils: Sequence[Stencil], given: Mapping[str, Any]) -> dict[str, Any]:
     rates: dict[str, Any] = {}
     for each in stencils:
-        for name, rate in call(each, given).items():
+        for name, rate in _by_field(each, given):
             rates[name] = rates[name] + rate if name in rates else rate
     return rates
+
+
+def _by_field(stencil: Stencil, given: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Its results by their fields' own names, where it knows a field by another name or as an entry of a list."""
+    for name, result in call(stencil, given).items():
+        if not isinstance(bound := given.get(name), np.ndarray):
+            yield _name_of(bound, name), result
+        elif (results := np.array(result, object)).shape == bound.shape:
+            yield from ((_name_of(field, name), each) for field, each in zip(bound.flat, results.flat, strict=True))
+        else:
+            raise InputError(f"{stencil.name} must return one tendency for each of the {bound.size} fields in {name}.")
+
+
+def _name_of(bound: Any, otherwise: str) -> str:
+    node = core_of(bound).ref.node if isinstance(bound, Expression) else None
+    return node.label.name if node is not None and node.op == "field" else otherwise

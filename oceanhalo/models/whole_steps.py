@@ -11,7 +11,8 @@ from oceanhalo import interrupts
 from oceanhalo.domain.description import Description
 from oceanhalo.domain.domain import applying
 from oceanhalo.domain.field import stored_of
-from oceanhalo.domain.operation import Operation, perform
+from oceanhalo.domain.keywords import spelled_out
+from oceanhalo.domain.operation import Operation
 from oceanhalo.domain.parts import Action, Drain, Feed, Part
 from oceanhalo.errors import InputError, suggest
 from oceanhalo.faces import core_of
@@ -46,7 +47,7 @@ class WholeStepCore(ModelCore):
         self._others = [core_of(each) for each in self.items if isinstance(each, Part)]
         self._own = [each for each in self._others if isinstance(each, OwnPython)]
         self._actions = [each for each in self._others if isinstance(each, Action)]
-        self._parameters = self._parameters_of(self._stencils) | {n for a in self._actions for n in a.parameters}
+        self._parameters = self._parameters_of([*self._stencils, *self._actions])
         self._times = ["time"] if "time" in self._parameters_of(self._stencils) - {*self.scalars} else []
         self._require_scalars_used()
         self.fields = {name: self.domain[name] for item in self.items for name in self._writes(item)}
@@ -61,28 +62,29 @@ class WholeStepCore(ModelCore):
             if core_of(given).context is not self.context:
                 raise InputError(f"{given!r} in the step belongs to another domain. Make it on the model's.")
             return given
-        holding = [name for name, value in self.scalars.items() if holds_fields(value)]
-        fields, coordinates = [*self.domain.fields, *holding], core_of(self.domain).catalogue.metric_names
+        fields = [name for name, value in (dict(self.domain.fields) | self.scalars).items() if holds_fields(value)]
+        coordinates = [name for name in core_of(self.domain).catalogue.metric_names if name not in self.scalars]
         if is_stencil(given, fields, coordinates):
             arguments.require_bound(stencil(given), [*fields, *coordinates, *self.scalars, "dt", "time"], RULE)
             return stencil(given)
         changing = [name for name, field in self.domain.fields.items() if not field.constant]
         return Part(OwnPython(self.context, given, self._offered, changing))
 
-    def _parameters_of(self, stencils: Sequence[Stencil]) -> set[str]:
+    def _parameters_of(self, takers: Sequence[Stencil | Action]) -> set[str]:
         """Those that the model fills. A field named dt or time is the field."""
-        named = {name for each in stencils for name in each.parameters}
+        named = {name for each in takers for name in each.parameters}
         return {name for name in named if name in self.scalars or (name in ("dt", "time") and name not in self.domain)}
 
     def _require_scalars_used(self) -> None:
         """A mistyped scalar would leave a default at work. The user's own Python may read any from the model."""
         for name in () if self._own else self.scalars:
             if name not in self._parameters:
-                taken = [name for each in self._stencils for name in each.parameters if name not in self.domain]
+                takers: list[Stencil | Action] = [*self._stencils, *self._actions]
+                taken = [name for each in takers for name in each.parameters if name not in self.domain]
                 raise InputError(f"Nothing in the step has a parameter {name!r}. {suggest(name, dict.fromkeys(taken))}")
 
-    def _trial(self, stencils: Sequence[Stencil]) -> dict[str, Any]:
-        taken = self._parameters_of(stencils)
+    def _trial(self, takers: Sequence[Stencil | Action]) -> dict[str, Any]:
+        taken = self._parameters_of(takers)
         return {name: value for name, value in trial_keywords(self.scalars, ["dt", "time"]).items() if name in taken}
 
     def _writes(self, item: Stencil | Part) -> Sequence[str]:
@@ -115,8 +117,8 @@ class WholeStepCore(ModelCore):
         return self.has_taps or super().needs_time()
 
     def _advance(self, dt: float, steps: int, varying: Mapping[str, Any]) -> int:
-        """Steps with the user's own Python go one by one, since that may read the clock and change the scalars."""
-        if not self._own:
+        """Steps with actions go one by one, since the user's own Python may read the clock and change the scalars."""
+        if not self._actions:
             return super()._advance(dt, steps, varying)
         self.context.storage.require_whole(map(stored_of, self.fields.values()))
         time = self.clock.reading
@@ -124,7 +126,7 @@ class WholeStepCore(ModelCore):
         given = {"time": time} | self.scalars | now | {"dt": dt}
         self._offered.update({"model": self._face(), "domain": self.domain} | given)
         try:
-            perform(self.context, self._operation(1, given))
+            self.domain.apply(self.items, steps=1, **self._keywords(given))
         finally:
             self._offered["model"] = None  # or the model and its core would keep each other alive
         self._tick(1, ())
@@ -133,19 +135,29 @@ class WholeStepCore(ModelCore):
         return 1
 
     def _operation(self, evaluations: int, scalars: Mapping[str, Any], stops: Sequence[int] | None = None) -> Operation:
+        return applying(self.domain, self.items, evaluations, self._keywords(scalars), stops)
+
+    def _keywords(self, scalars: Mapping[str, Any]) -> dict[str, Any]:
+        """Those that the list takes."""
         keywords = {name: value for name, value in scalars.items() if name in self._parameters}
         if self.needs_time() and "time" not in self.domain:
             keywords["time"] = scalars["time"]
         if self.has_taps:
             keywords["first_step"] = self.clock.steps
-        items: Any = self.items
-        return applying(self.domain, items, evaluations, keywords, stops)
+        return keywords
+
+    def require_sources(self, dt: float, steps: int) -> None:
+        last = {"time": self.clock.reading + (steps - 1) * dt, "first_step": self.clock.steps + steps - 1}
+        for feed in (each for each in self._others if steps and isinstance(each, Feed)):
+            feed.rows(1, last)
 
     def written_equations(self) -> list[Any]:
-        return [
-            self._fingerprint(each, self._trial([each])) if isinstance(each, Stencil) else core_of(each).fingerprint()
-            for each in self.items
-        ]
+        return [self._fingerprint_of(each if isinstance(each, Stencil) else core_of(each)) for each in self.items]
+
+    def _fingerprint_of(self, item: Stencil | Action | Feed | Drain) -> object:
+        if isinstance(item, Stencil):
+            return self._fingerprint(item, self._trial([item]))
+        return item.fingerprint(spelled_out(self._trial([item]))) if isinstance(item, Action) else item.fingerprint()
 
     def _drains(self) -> list[Drain]:
         """Those in the list, and those that the user's own Python names."""
@@ -158,7 +170,9 @@ class WholeStepCore(ModelCore):
         code = {f"the checksum of your step's code (Python {python})": [each.reached.checksum for each in self._own]}
         points = {"the step's records": [each.fingerprint() for each in self._drains()]}
         numbers = {f"{name} in {own.name}": value for own in self._own for name, value in own.reached.numbers.items()}
-        return replace(plain, settings=plain.settings | code | points, records=self._drains(), variables=numbers)
+        arrays = list(plain.settings) if self._own else []
+        settings = plain.settings | code | points
+        return replace(plain, settings=settings, records=self._drains(), variables=numbers, arrays=arrays)
 
 
 def _listed(step: Any) -> list[Any]:

@@ -120,8 +120,7 @@ class Loop:
             line_up(model, self._output)
             self._core.require_forcing(until, whole_run=True)
             health.require_finite(model)
-            if not self._core.takes_dt:
-                self._require_whole_steps(until)
+            self._check_plan(until)
             if self._output is not None:
                 self._resume(stack.enter_context(self._open_recorder(self._output).opened(until)))
             self._core.set_walls_time()
@@ -131,14 +130,18 @@ class Loop:
                 pass
             self._write_frame_if_due()
 
-    def _require_whole_steps(self, until: float) -> None:
-        """Refuse, before any file is made, what would shorten a step that has one length."""
-        if self._fixed is None and self._cfl != 1:
-            raise InputError("The model's step takes no dt, so cfl cannot change its length. Leave cfl out.")
-        now, dt = self.model.time, self._fixed or self.model.stable_step()
-        times = [until] if self._output is None else frame_times(now, until, self._output.every)
-        if dt and (missed := between_steps(times, now, dt)) is not None:
-            raise _cannot_shorten(missed, dt)
+    def _check_plan(self, until: float) -> None:
+        """Where the step's length is known, refuse a run that could not end, before any file is made."""
+        now, dt = self.model.time, self._fixed
+        if not self._core.takes_dt:
+            if dt is None and self._cfl != 1:
+                raise InputError("The model's step takes no dt, so cfl cannot change its length. Leave cfl out.")
+            dt = dt or self.model.stable_step()
+            times = [until] if self._output is None else frame_times(now, until, self._output.every)
+            if dt and (missed := between_steps(times, now, dt)) is not None:
+                raise _cannot_shorten(missed, dt)
+        if dt and self._core.has_taps:
+            self._core.require_sources(dt, math.ceil((until - now) / dt - SLACK))
 
     def _open_recorder(self, output: Output) -> "Recorder":
         from oceanhalo.run.recorder import Recorder  # h5py is slow to import
@@ -237,9 +240,9 @@ class Loop:
             self.model.advance(dt, steps)
             return
         for _ in range(steps):
-            means.add(dt / 2)
+            means.add(dt / 2, self.model.time)
             self.model.advance(dt)
-            means.add(dt / 2)
+            means.add(dt / 2, self.model.time)
 
     def _call_back(self, simulation: object, steps_before: int, time_before: float) -> None:
         model = self.model

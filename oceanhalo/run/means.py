@@ -9,6 +9,7 @@ from oceanhalo.domain.field import Field
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import InputError
 from oceanhalo.faces import core_of
+from oceanhalo.models.core import field_like
 from oceanhalo.models.stepping import call
 from oceanhalo.stencils.stencil import Stencil, stencil, taking
 
@@ -23,12 +24,14 @@ class Means:
         self._domain, self._quantities = domain, quantities
         sums = {name: f"{name}_time_sum" for name in quantities}
         core_of(domain).forget([each for each in sums.values() if each in domain])  # an earlier Simulation's
-        self.totals = {name: domain.field(sums[name], stagger=each.stagger) for name, each in quantities.items()}
+        self.totals = {name: field_like(domain, sums[name], each) for name, each in quantities.items()}
         self._adders = [_adder(values, self.totals[name].name) for name, values in quantities.items()]
 
-    def add(self, weight: float) -> None:
+    def add(self, weight: float, time: float) -> None:
+        """Add the present values. The time is for walls that vary."""
+        now = {"time": time} if core_of(self._domain).halos.walls_take_time else {}
         for adder, keywords in self._adders:
-            self._domain.apply(adder, time_weight=weight, **keywords)
+            self._domain.apply(adder, **{"time_weight": weight, **now, **keywords})
 
     def close(self, duration: float) -> None:
         """Turn the sums into means. With no time behind them, they are the present values."""

@@ -118,9 +118,10 @@ class Solving(Action):
     def _terms(self) -> list[object]:
         return [self._equation.p.name, *(getattr(each, "name", each) for each in self._equation.terms.values())]
 
-    def fingerprint(self) -> object:
-        source = self._source
-        return ["Elliptic", *self._terms(), getattr(source, "name", source), self._accuracy.tolerance]
+    def fingerprint(self, keywords: Mapping[str, Any]) -> object:
+        source = self._bound(keywords)
+        arithmetic = [each.fingerprint for each in core_of(source).programs] if isinstance(source, Derived) else None
+        return ["Elliptic", *self._terms(), arithmetic or getattr(source, "name", source), self._accuracy.tolerance]
 
 
 def _itself(field: Any) -> Any:

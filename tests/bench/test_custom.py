@@ -1,9 +1,11 @@
+import json
 import sys
 
 import pytest
 
 import oceanhalo as oh
 from oceanhalo.bench.custom import CustomCase
+from tests.support import launch
 from tests.support.checks import grid
 
 MODULE = """
@@ -13,6 +15,18 @@ def growth(domain):
     return oh.Model(domain, lambda a: {"a": a})
 def with_step(domain):
     return growth(domain), 0.5
+def spread(a):
+    return {"a": 0.5 * a + 0.25 * (a.at(x=1) + a.at(y=-1))}
+def own_python(domain):
+    a = domain.field("a", lambda x: x)
+    return oh.Model(domain, step=[spread, lambda: a.set(domain.derived(lambda a, top: a / top, top=a.max()))])
+def solve(domain):
+    a = domain.field("a", lambda x: x)
+    return oh.Model(domain, step=[spread, oh.Elliptic(a, shift=1e-7).solving(lambda a: -1e-7 * a)])
+def points(domain):
+    domain.field("a")
+    place = oh.Points(domain, [[9e3, 9e3]])
+    return oh.Model(domain, step=[spread, place.inject("a", [1.0, 2.0, 3.0, 4.0]), place.record("a")])
 def nothing(domain):
     pass
 """
@@ -46,3 +60,15 @@ def test_a_custom_case_goes_back_to_its_start():
 def test_a_wrong_factory_is_refused(name, phrase):
     with pytest.raises(oh.Error, match=phrase):
         CustomCase(name, oh.Domain(grid(8), device="cpu"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("factory", ["own_python", "solve", "points"])
+def test_whole_steps_are_timed_with_one_checksum_on_any_ranks(tmp_path, factory):
+    flags = ("--model", f"my_models:{factory}", "--grid", "32x16", "--steps", 4, "--seconds", 0, "--json", "a.json")
+    records = []
+    for ranks in (1, 2):
+        text = launch.succeed("-m", "oceanhalo", "bench", *flags, ranks=ranks, cwd=tmp_path).stdout
+        records.append(json.loads((tmp_path / "a.json").read_text()))
+    assert records[0]["checksum"] == records[1]["checksum"] and "None" not in text
+    assert (records[1].get("bytes_per_cell") is None) == (factory != "points")

@@ -154,3 +154,22 @@ def test_a_librarys_function_of_x_is_one_of_time():
     domain.field("q", 1.0)
     oh.Model(domain, decay, scalars={"k": np.cos}).advance(0.01, 100)
     assert domain["q"].max() == pytest.approx(np.exp(-np.sin(1)), rel=1e-5)
+
+
+@pytest.mark.parametrize("stepper", ["rk3", "ab3"])
+def test_tendencies_of_a_list_of_fields_are_those_of_each(stepper):
+    def model(tendencies, **scalars):
+        domain = oh.Domain(grid(3), device="cpu")
+        a, b, c = (domain.field(name, value) for name, value in zip("abc", (1.0, 0.0, 0.5), strict=True))
+        given = {"pair": [a, b], "other": c}
+        made = oh.Model(domain, tendencies, stepper=stepper, scalars={name: given[name] for name in scalars})
+        made.add(lambda a: {"a": -0.1 * a})
+        made.advance(0.01, 100)
+        return made
+
+    plain = model(lambda a, b, c: {"a": -b, "b": a, "c": -c})
+    listed = model(lambda pair, other: {"pair": [-pair[1], pair[0]], "other": -other}, pair=1, other=1)
+    assert {n: f.checksum() for n, f in listed.state.items()} == {n: f.checksum() for n, f in plain.state.items()}
+    assert listed.domain["c"].max() == pytest.approx(0.5 / np.e, rel=1e-5)
+    with pytest.raises(oh.Error, match=r"1 value.* for 'pair', which is 2 fields"):
+        model(lambda pair: {"pair": [pair[0]]}, pair=1)

@@ -167,6 +167,24 @@ def test_a_subclass_steps_by_a_method_and_its_scalars_reach_the_next_step():
     assert model.domain["q"].max() == 120
 
 
+def test_a_scalar_hides_a_coordinate_from_the_rule():
+    oh.Model(domain := small(), step=lambda dx: domain["q"].set(dx), scalars={"dx": 3.0}).advance(1.0)
+    assert domain["q"].max() == 3
+
+
+@pytest.mark.parametrize("before", [[], [grow]])
+def test_steps_go_through_the_apply_of_a_users_domain(before):
+    class Capped(oh.Domain):
+        def apply(self, stencils, /, *, steps=1, **keywords):
+            super().apply(stencils, steps=steps, **keywords)
+            super().apply(lambda q: {"q": oh.minimum(q, 20)})
+
+    (domain := Capped(grid(4), device="cpu")).field("q", 1.0)
+    model = oh.Model(domain, step=[*before, lambda: domain["q"].set(domain["q"].max() * 3)])
+    model.advance(1.0, 4)
+    assert (model.steps, domain["q"].max()) == (4, 20)
+
+
 def test_a_stencil_that_reads_no_field_must_be_marked():
     def ramp(time):
         return {"q": time}

@@ -44,6 +44,13 @@ def test_the_walls_follow_a_clock_that_is_set():
     assert model.domain["T"].gather()[0, 0] == 8
 
 
+def test_means_are_taken_with_the_walls_of_each_time(tmp_path):
+    output = oh.Output(tmp_path / "a.h5", every=0.1, mean=True)
+    oh.Simulation(heated(oh.Domain(grid(6, 5), device="cpu"), "euler"), dt=0.02, output=output).run(0.2)
+    with h5py.File(output.path) as file:
+        np.testing.assert_allclose(file["T"][:, 0, 3], [0, 0.1, 0.3], atol=1e-15)
+
+
 def simulation(model, path):
     return oh.Simulation(model, dt=0.02, output=oh.Output(path, every=0.05, resume=True), progress=False)
 

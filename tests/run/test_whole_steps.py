@@ -122,6 +122,18 @@ def test_a_run_of_own_python_resumes_on_another_layout_with_the_same_bits(job):
         assert list(oh.inspect(folder / "whole.h5")["fields"]) == ["memory", "q"]
 
 
+def test_scalars_that_own_python_changes_come_back_as_they_were(tmp_path):
+    def tally(model):
+        scalars = model.scalars
+        scalars["bins"][scalars["turn"] % 3] += 1
+        scalars["turn"] += 1
+
+    for until in (2, 5):
+        model = model_of(tally, scalars={"turn": 0, "bins": np.zeros(3, int), "words": ["a", "b"]})
+        run(model, tmp_path / "a.h5", until)
+    assert (model.scalars["turn"], model.scalars["bins"].tolist()) == (5, [2, 2, 1])
+
+
 def doubled(q):
     return {"q": 2 * q}
 
