@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,18 +26,6 @@ class Weights:
     weights: Floats
     offsets: Floats
     """What the walls' values and slopes add."""
-
-    def of(self, points: Integers, columns: Integers) -> "Weights":
-        """Those of some points, for arrays that have each entry in the column that `columns` gives."""
-        return Weights(self.cells[:0], columns[self.slots[:, points]], self.weights[:, points], self.offsets[points])
-
-    def interpolate(self, entries: NDArray[Any]) -> Floats:
-        """[steps, points] from [steps, entries]. A point's terms are added one by one, in float64."""
-        values = np.tile(self.offsets, (len(entries), 1))
-        with np.errstate(all="ignore"):  # a run that has blown up records that, as a kernel would
-            for slots, weights in zip(self.slots, self.weights, strict=True):
-                values += entries.take(slots, axis=1) * weights
-        return values
 
 
 class _Line(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from oceanhalo.compiler.taps import ADD_TO, READ, Taps
+from oceanhalo.compiler.taps import ADD_TO, Taps
 from oceanhalo.domain.domain import Domain, named
 from oceanhalo.domain.field import Field, FieldCore
 from oceanhalo.domain.parts import Part
@@ -15,7 +15,7 @@ from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.grid import Grid, point_within
 from oceanhalo.guards import Settled, Unpicklable
 from oceanhalo.particles import given
-from oceanhalo.particles.point_records import Record
+from oceanhalo.particles.point_records import Reading, Record
 from oceanhalo.particles.point_sources import Source, digest, source_of
 from oceanhalo.particles.point_weights import Weights, weights_at
 from oceanhalo.stencils.graph import FieldType
@@ -32,22 +32,24 @@ class PointsCore:
             self.rows, self._order = _inside(domain.grid, positions), _checked_order(order)
         self.label = f"{len(self.rows)} point(s) of order {self._order} and checksum {digest(self.rows)}"
         self._require_alike(self.label, "positions or orders to Points. Pass all the points on every rank")
-        self._weights: dict[FieldType, Weights] = {}
-        self._taps: dict[tuple[FieldType, int], Taps] = {}
-        """Kept, since a program is compiled anew for taps that it has not seen."""
+        self._readings: dict[FieldType, Reading] = {}
+        self._additions: dict[FieldType, Taps] = {}
+        """Both are kept, since a program is compiled anew for taps that it has not seen."""
 
     def record(self, field: str | Field) -> Record:
         core = self._field(field, "record")
-        taps = self._taps_of(core.kind, READ)
-        return Record(core, taps, self._weights[core.kind], f"a record of {core.kind.name} at {self.label}")
+        if core.kind not in self._readings:
+            self._readings[core.kind] = Reading(core, self._weights(core.kind))
+        return Record(self._readings[core.kind], f"a record of {core.kind.name} at {self.label}")
 
     def inject(self, field: str | Field, values: Any) -> Source:
         with self._context.comm.together("injecting at points"):
             kind = self._field(field, "inject").kind
             if kind.constant:
                 raise InputError(f"Field {kind.name} is constant, so nothing can be injected into it. Use its set().")
-            label = f"a source of {kind.name} at {self.label}"
-            source = source_of(self._context, self._taps_of(kind, ADD_TO), label, values)
+            if kind not in self._additions:
+                self._additions[kind] = _transposed(kind, self._weights(kind))
+            source = source_of(self._context, self._additions[kind], f"a source of {kind.name} at {self.label}", values)
         if self._context.comm.size > 1:
             self._require_alike(source.fingerprint(), "fields or values to inject. Pass all the values on every rank")
         return source
@@ -61,13 +63,8 @@ class PointsCore:
             raise InputError(f"Field {found.name} belongs to another domain than these points.")
         return core_of(found)
 
-    def _taps_of(self, kind: FieldType, mode: int) -> Taps:
-        if kind not in self._weights:
-            self._weights[kind] = weights_at(self._context.grid, kind, self.rows, self._order)
-        if (kind, mode) not in self._taps:
-            weights = self._weights[kind]
-            self._taps[kind, mode] = Taps(kind, READ, weights.cells) if mode == READ else _transposed(kind, weights)
-        return self._taps[kind, mode]
+    def _weights(self, kind: FieldType) -> Weights:
+        return weights_at(self._context.grid, kind, self.rows, self._order)
 
     def _require_alike(self, value: object, complaint: str) -> None:
         if any(each != value for each in self._context.comm.allgather(value, "comparing points")):
