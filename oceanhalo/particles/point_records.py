@@ -59,7 +59,7 @@ class Reading:
         # A field that lacks an axis is on several ranks, which all read it. Only the first counts.
         given, counted = (box.holds(weights.cells - tile.box.lo) for box in (field.owned, field.counted(tile)))
         ours = counted[weights.slots]
-        whole = ours.all(axis=0)
+        whole = np.asarray(ours.all(axis=0))
         by_entry = np.argsort(weights.slots[0], kind="stable")  # so that the kernel goes through a row in order
         own = _Share(by_entry[whole[by_entry]], np.unique(weights.slots[ours & ~whole]))
         self.own_sums = _Sums(device, weights, np.cumsum(given) - 1, *own)

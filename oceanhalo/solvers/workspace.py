@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.devices import summary
 from oceanhalo.devices.device import Array, Device
-from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.halo.halos import Halos

@@ -8,9 +8,11 @@ import pytest
 from scipy.interpolate import RegularGridInterpolator
 
 import oceanhalo as oh
+from oceanhalo.devices.cpu import tuning
 from oceanhalo.faces import core_of
 from oceanhalo.particles import point_records
 from tests.support.checks import assert_same_bits, grid, layouts, noise
+from tests.support.folders import shared_folder
 
 STRETCHED = oh.Grid(
     x=oh.Axis(faces=np.linspace(1, 2, 21) ** 2), y=oh.Axis(18, bounds=(-1, 1)), z=oh.Axis(faces=np.arange(4, 22) ** 0.5)
@@ -229,10 +231,11 @@ def shots(domain, order):
     domain.field("old")
     domain.field("v", stagger="y", walls={"y": "no-flow"})
     domain.field("k", lambda x, y: x * y, constant=True)
+    domain.field("line", lambda y: y * y, along="y")
     corners = list(itertools.product((0, 7.9, 12, 12.1, 23.8), (0, 4.2, 6.3, 12.5)))
     points = oh.Points(domain, np.vstack([scattered(domain.grid, 12), corners]), order=order)
     lone = oh.Points(domain, [[2.2, 2.2]])
-    records = [*map(points.record, ("p", "v", "k")), lone.record("old")]
+    records = [*map(points.record, ("p", "v", "k", "line")), lone.record("old")]
     for number, steps in enumerate((5, 1, 11)):
         sources = [points.inject(name, noise((steps, 32), number)) for name in "pv"]
         domain.apply([wave, sources[0], records[0], drift, sources[1], *records[1:]], steps=steps)
@@ -264,9 +267,78 @@ def test_a_source_where_four_tiles_meet_counts_once_in_three_dimensions(job):
     assert (field.sum(), field.max(), traces.values.tolist()) == (24, 3, [[1], [2], [3]])
 
 
+@pytest.mark.parametrize(
+    ("cells", "periodic"), [((90000,), "x"), ((2100, 70), "y"), ((300, 200), "x"), ((70, 60, 50), "z")]
+)
+def test_threads_blocks_and_fused_steps_change_no_bit(cells, periodic, monkeypatch):
+    monkeypatch.setattr(tuning, "_WORK_PER_THREAD", 1000)
+    space, found = grid(*cells, periodic=periodic), []
+    spread = lambda f, g: {"f": g + 0.1 * sum(f.at(**{a: n}) for a in space.axes for n in (-2, 1)), "g": f / 3}
+    for threads, fused, chunk in ((1, 1, 1), (3, 4, 11)):
+        domain = domain_of(space, threads=threads, steps_per_exchange=fused)
+        domain.field("f", walls=None if len(cells) == 1 else {"xy"[periodic == "x"]: "no-flow"}), domain.field("g")
+        points, wavelet = oh.Points(domain, scattered(space, 600), order=4), noise((11, 600))
+        before, after = points.record("f"), points.record("g")
+        for rows in np.split(wavelet, 11 // chunk):
+            step = [points.inject("f", rows), before, spread, points.inject("g", -rows), after]
+            domain.apply(step, steps=chunk)
+        found.append(np.array([before.values, after.values]))
+    assert_same_bits(*found)
+
+
+def lift(T, eta):
+    return {"T": T + eta.at(x=1) - eta.at(y=-1), "eta": eta / 2}
+
+
+@pytest.mark.backends("cpu", "staged")
+@pytest.mark.parametrize("layout", layouts("1x1x1", "2x1x2", "1x2x1"))
+def test_a_field_that_lacks_an_axis_ignores_that_coordinate(job, layout):
+    domain = job.domain(grid(8, 8, 8), layout=layout)
+    domain.field("T"), domain.field("eta", along="xy"), domain.field("depth", lambda z: 2 * z, along="z")
+    points = oh.Points(domain, [[4, 2.8, 1], [4, 2.8, 9], [1.5, 1.05, 5.2]])
+    eta, depth = points.record("eta"), points.record("depth")
+    domain.apply([points.inject("eta", [4, 12, 2]), eta, depth, lift], steps=3)
+    np.testing.assert_allclose(eta.values, np.outer([1, 1.5, 1.75], [4, 4, 2]))
+    np.testing.assert_allclose(depth.values, [[2, 18, 10.4]] * 3)
+    assert domain["eta"].sum() == pytest.approx(18 * 1.75 / 2)
+    assert domain["T"].max() == pytest.approx(4 * 4.25)
+
+
+def survey(domain, rows=40, place=7.9):
+    for name, stagger in (("p", ""), ("old", ""), ("v", "y")):
+        domain.field(name, stagger=stagger)
+    points, wavelet = oh.Points(domain, [[place, 6.3], [12, 4.2], [3, 3]], order=4), np.zeros((rows, 3))
+    wavelet[:15] = noise((15, 3))
+    step = [wave, points.inject("p", wavelet), points.inject("v", oh.Series([0, 99], [0, 1])), points.record("p")]
+    return step
+
+
+@pytest.mark.ranks(4)
+@pytest.mark.backends("cpu", "staged")
+def test_in_a_model_a_wavelet_follows_the_steps_and_a_record_resumes_on_another_layout(job):
+    plane = grid(24, 18, periodic="x")
+    step = survey(alone := job.alone(plane))
+    alone.apply(step, steps=40, time=oh.per_step(0.5 * np.arange(40)))
+
+    def run(layout, until, **options):
+        step = survey(domain := job.domain(plane, layout=layout), **options)
+        output = oh.Output(folder / "a.h5", every=3.5, resume=True)
+        oh.Simulation(oh.Model(domain, step=step), dt=0.5, output=output, progress=False).run(until)
+        return step[-1].values
+
+    with shared_folder(job) as folder:
+        run("2x2", 7, rows=20)
+        with pytest.raises(oh.Error, match="cannot resume"):
+            run("2x2", 14, place=8)
+        with pytest.raises(oh.Error, match=r"have 20 rows, .* to reach step 28"):
+            run("2x2", 14, rows=20)
+        assert_same_bits(run("4x1", 20), step[-1].values)
+
+
 @pytest.mark.ranks(2)
 @pytest.mark.backends("cpu")
 def test_steps_make_no_collective_and_a_long_record_keeps_little_but_its_values(job):
+    job.patch.setattr(point_records, "_BUFFER_STEPS", 50)
     domain = job.domain(grid(32, 16, 16), layout="2x1x1")
     domain.field("f", 1.0)
     traces = oh.Points(domain, np.vstack([scattered(grid(8, 16, 16), 40), [[16, 5, 5]]]), order=8).record("f")
