@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from oceanhalo.errors import InputError
-
-ARRAYS = (list, tuple, np.ndarray)
-_MOST_ENTRIES = 4096
+from oceanhalo.stencils.arrays import MOST_ENTRIES, is_library_array, is_small, on_host
+from oceanhalo.stencils.expression import Expressions
 
 
 def is_array(value: Any) -> bool:
-    return isinstance(value, ARRAYS) and getattr(value, "ndim", 1) > 0
+    return type(value) is not float and (
+        isinstance(value, list | tuple) or (is_library_array(value) and value.ndim > 0)
+    )
 
 
 def spelled_out(keywords: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -25,12 +26,12 @@ def spelled_out(keywords: Mapping[str, Any]) -> Mapping[str, Any]:
         if not is_array(value):
             entries[name] = value
             continue
-        if not 0 < getattr(value, "size", 1) <= _MOST_ENTRIES or not 0 < np.array(value, object).size <= _MOST_ENTRIES:
+        if not is_small(value) or not 0 < (array := np.array(on_host(value), object)).size <= MOST_ENTRIES:
             raise InputError(
-                f"{name} must have 1 to {_MOST_ENTRIES:,} entries to be passed as an array. "
+                f"{name} must have 1 to {MOST_ENTRIES:,} entries to be passed as an array. "
                 "Make values that vary in space a field with domain.field."
             )
-        for index, entry in np.ndenumerate(np.array(value, object)):
+        for index, entry in np.ndenumerate(array):
             entries[f"{name}[{','.join(map(str, index))}]"] = entry
     return entries
 
@@ -44,7 +45,7 @@ def gathered(name: str, keywords: Mapping[str, Any], bind: Callable[[str], Any])
     keys = [key for key in keywords if key.startswith(f"{name}[")]
     if not keys:
         return None
-    array = np.empty(len(keys), object)
+    array = np.empty(len(keys), object).view(Expressions)
     for at, key in enumerate(keys):
         array[at] = bind(key)
     return array.reshape([int(last) + 1 for last in keys[-1][len(name) + 1 : -1].split(",")])

@@ -53,8 +53,12 @@ def _flux(value: Expression, speed: Any, mask: Expression | None, axis: str, sch
     _require_together(f"The velocity along {axis}", speed, step)
     is_open = None if mask is None else pair.placed(operator.mul(*pair.sides_of(mask)))
     flux = speed * where(speed > 0, pair.low, pair.high)
-    if scheme != "upwind" and current_scope().grid.axes[axis].cells > 1:
+    line = current_scope().grid.axes[axis]
+    if scheme != "upwind" and line.cells > 1:
         flux = flux + abs(speed) * _correction(pair, step, speed > 0, is_open, scheme)
+    if pair.to_faces and not line.periodic:  # what flows in has the wall's value, which is not the ghost's
+        enters = pair.metric("index of {}_face") == where(speed > 0, 0, line.cells)
+        flux = where(enters, speed * ((pair.low + pair.high) * 0.5), flux)
     return pair.placed(flux if is_open is None else where(is_open, flux, 0))
 
 

@@ -9,12 +9,13 @@ import collections
 import functools
 import sys
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from oceanhalo.guards import Settled, watched
+from oceanhalo.stencils.arrays import is_library_array, is_small, on_host
 from oceanhalo.stencils.stencil import Stencil
 
 Probe = Callable[[], Any]
@@ -70,7 +71,21 @@ def names_in(code: types.CodeType) -> Iterator[str]:
 
 
 def is_library(module: object) -> bool:
-    return str(module).partition(".")[0] in _LIBRARIES
+    return _package(module) in _LIBRARIES or _is_array_library(_package(module))
+
+
+def _package(module: object) -> str:
+    return str(module).partition(".")[0]
+
+
+@functools.cache
+def _is_array_library(package: str) -> bool:
+    """An installed package with a type of array of its own. To follow all its code would take hours."""
+    members = dict(getattr(sys.modules.get(package), "__dict__", {}))
+    if package in _LIBRARIES or "-packages" not in str(members.get("__file__")):
+        return False
+    kinds = (each for each in members.values() if isinstance(each, type) and _package(each.__module__) == package)
+    return any(hasattr(kind, "ndim") and hasattr(kind, "shape") for kind in kinds)
 
 
 def _parts(thing: Any) -> tuple[Any, ...]:
@@ -110,17 +125,44 @@ def _probes(thing: Any, names: set[str]) -> list[Probe]:
         return [thing.__len__, *(functools.partial(_item, thing, key) for key in keys)]
     if isinstance(thing, types.ModuleType):
         return [] if is_library(thing.__name__) else _entries(vars(thing), names)
-    return _attributes(thing, names)
+    return _array_probes(thing, names) + _attributes(thing, names)
+
+
+def _array_probes(thing: Any, names: set[str]) -> list[Probe]:
+    """Readers of another library's small array, or of those that are named in a mapping such as xarray's Dataset."""
+    if isinstance(thing, Mapping) and _is_array_library(_package(type(thing).__module__)):
+        small = (name for name in thing if name in names and _is_small_array(thing[name]))
+        return [functools.partial(_entries_of, functools.partial(thing.get, name)) for name in small]
+    return [functools.partial(_entries_of, lambda: thing)] if _is_small_array(thing) else []
+
+
+def _is_small_array(thing: Any) -> bool:
+    try:
+        return not isinstance(thing, type | np.generic) and is_library_array(thing) and is_small(thing)
+    except Exception:  # anything may be within a stencil's reach, and its properties may fail
+        return False
+
+
+def _entries_of(array: Probe) -> bytes | None:
+    try:
+        copy = np.asarray(on_host(array()))
+    except Exception:  # such as a dataset whose file has been closed
+        return None
+    return repr(copy.tolist()).encode() if copy.dtype == object else copy.tobytes()
 
 
 def _attributes(thing: Any, names: set[str]) -> list[Probe]:
-    kinds = [
-        kind for kind in (thing if isinstance(thing, type) else type(thing)).__mro__ if not is_library(kind.__module__)
-    ]
-    if not kinds and not isinstance(thing, _HOLDERS):
+    bases = (thing if isinstance(thing, type) else type(thing)).__mro__
+    kinds = [kind for kind in bases if not is_library(kind.__module__)]
+    if any(_is_array_library(_package(kind.__module__)) for kind in bases) and not hasattr(bases[0], "__array__"):
+        # Such as a PyTorch module. Its library is not followed, and may call any method that the user wrote.
+        names = names | {name for kind in kinds for name in vars(kind) if not name.startswith("__")}
+    elif not kinds and not isinstance(thing, _HOLDERS):
         return []
     names = names | {"data", "maps"} if isinstance(thing, _WRAPPERS) else names
     own = getattr(thing, "__dict__", {})
+    if finder := getattr(getattr(type(thing), "__getattr__", None), "__code__", None):
+        names = names | {name for name in names_in(finder) if name in own}  # where it keeps its attributes
     # In every namespace, a name that any of them has: the object may come to hide its class's value.
     present = [name for name in names if name in own or any(name in vars(kind) for kind in kinds)]
     probes: list[Probe] = [functools.partial(space.get, name) for space in (own, *map(vars, kinds)) for name in present]

@@ -1,28 +1,29 @@
 """The stand-in for a field or scalar that a stencil computes with while it is traced."""
 
 import contextlib
+import functools
+import inspect
+import math
 import numbers
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple, NoReturn, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
-from oceanhalo.errors import InputError, one_of, suggest
+from oceanhalo.errors import InputError, one_of
 from oceanhalo.faces import core_of
 from oceanhalo.grid.box import AXES, ZERO, replaced
 from oceanhalo.grid.grid import Grid, axis_flags
-from oceanhalo.stencils import composed, graph
+from oceanhalo.stencils import advice, composed, graph
+from oceanhalo.stencils.arrays import is_library_array, is_small, on_host
 from oceanhalo.stencils.operations import LIBRARY, TESTS
 
 Place = int | str | None
 """Along an axis: half cells from the cell's centre, MIXED, or None for a value that is the same all along."""
 MIXED = "mixed"
 _NOWHERE: tuple[Place, ...] = (None, None, None)
-ONE_CELL = (
-    "A stencil sees one cell, and its neighbours through .at(x=1). "
-    "Take a field's sum(), min() or max() outside, and pass it in as a scalar."
-)
 
 
 class Scope(Protocol):
@@ -58,9 +59,7 @@ def axis_number(name: str) -> int:
 
 
 def _method(op: str, swap: bool = False) -> Callable[..., "Expression"]:
-    def method(*args: Any) -> "Expression":
-        if any(isinstance(arg, np.ndarray) and arg.dtype == object for arg in args):
-            return NotImplemented  # type: ignore[no-any-return]
+    def method(*args: Any) -> Any:
         return call(op, *(args[::-1] if swap else args))
 
     return method
@@ -112,30 +111,39 @@ class Expression:
     __gt__, __ge__ = _method("greater"), _method("greater_equal")
     __eq__, __ne__ = _method("equal"), _method("not_equal")  # type: ignore[assignment]
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> "Expression":
+    def __round__(self, decimals: int = 0) -> "Expression":
+        return wrap(composed.rounded(self, decimals))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
+        if any(isinstance(each, Expressions) for each in (*args, *options.get("out", ()))):
+            return NotImplemented
         if method != "__call__" or options:
             raise InputError(f"In a stencil numpy.{ufunc.__name__} takes values only, and works cell by cell.")
         return call(ufunc.__name__, *args)
 
-    def __array_function__(self, function: Any, _: Any, args: Any, options: Any) -> "Expression":
-        if function.__name__ in ("where", "clip") and (options or len(args) != 3):
-            raise InputError(f"In a stencil {function.__name__} takes three values, by position.")
-        return call(function.__name__, *args)
+    def __array_function__(self, function: Any, _: Any, args: Any, options: Any) -> Any:
+        return _function(function.__name__, args, options)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        """NumPy may hold it as an object, as in an array of expressions, but never as a number."""
+        if dtype is not None and np.dtype(dtype) != object:
+            raise InputError(advice.NO_INTEGER if np.dtype(dtype).kind in "iu" else advice.NO_NUMBER)
+        advice.refuse_filters()
+        holder = np.empty((), object)
+        holder[()] = self
+        return holder
 
     def __bool__(self) -> NoReturn:
-        raise InputError(
-            "A Python if, while, and, or, not, min or max cannot test a field or a scalar, whose values are "
-            "not known until the kernel runs. Use oh.where(condition, a, b), the operators & | ~, "
-            "or oh.minimum and oh.maximum."
-        )
+        raise InputError(advice.NO_TRUTH)
 
     def __float__(self) -> NoReturn:
-        raise InputError(
-            "A field or a scalar is no plain number inside a stencil. Use oh.sqrt, oh.exp and their kin in "
-            "place of the math module, and take loop counts and offsets from outside the stencil."
-        )
+        raise InputError(advice.NO_NUMBER)
 
-    __index__ = __float__
+    def __index__(self) -> NoReturn:
+        raise InputError(advice.NO_INTEGER)
+
+    def __deepcopy__(self, _: object) -> "Expression":
+        return self  # it never changes, and its nodes are known by their identity
 
     def __getitem__(self, _: object) -> NoReturn:
         raise InputError("A field cannot be indexed in a stencil. Read a neighbour with .at(x=1).")
@@ -143,6 +151,41 @@ class Expression:
     def __repr__(self) -> str:
         names = sorted({kind.name for kind, _ in graph.reads(core_of(self).ref)})
         return f"<expression of {', '.join(names) or 'scalars'}>"
+
+
+class _NoAxes(Expression):
+    """What an array of no axes makes with an expression. It is such an array too, as xarray needs to wrap it."""
+
+    shape, ndim, dtype = (), 0, np.dtype(object)
+
+
+class Expressions(np.ndarray[Any, Any]):
+    """An array of expressions, such as a list of fields. NumPy's functions act on each entry, as they do on one."""
+
+    __array_priority__ = math.inf  # or NumPy would leave `fields * weights` to the weights' library
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
+        if "out" in options:
+            options["out"] = tuple(map(np.asarray, options["out"]))
+        if ufunc.signature is None:
+            options.pop("dtype", None)  # any and all ask for bool
+            ufunc = np.frompyfunc(ufunc, ufunc.nin, ufunc.nout, identity=None)
+        return _arrays(getattr(ufunc, method)(*(np.asarray(on_host(arg)) for arg in args), **options))
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if function.__name__ in ("where", "select", "interp"):
+            return _function(function.__name__, args, options)
+        args = tuple(on_host(arg) if is_library_array(arg) else arg for arg in args)
+        return _arrays(super().__array_function__(function, (np.ndarray,), args, options))
+
+
+def _arrays(result: Any) -> Any:
+    """What NumPy gave, with its arrays of objects as `Expressions`."""
+    if type(result) is tuple:
+        return tuple(map(_arrays, result))
+    if isinstance(result, np.ndarray) and result.dtype == object:
+        return result.view(Expressions) if result.ndim else result.item()
+    return result
 
 
 def _places(stagger: tuple[int, ...], varies: tuple[int, ...]) -> tuple[Place, ...]:
@@ -154,16 +197,29 @@ def of_field(kind: graph.FieldType) -> Expression:
 
 
 def wrap(value: Any) -> Expression:
-    if isinstance(value, Expression):
+    value = _single(value)
+    return value if isinstance(value, Expression) else Expression(graph.number(float(value)))
+
+
+def _single(value: Any) -> Any:
+    """An expression or a plain number."""
+    if not isinstance(value, Expression) and is_library_array(value) and not value.ndim:
+        value = on_host(value)
+    if isinstance(value, Expression | numbers.Real):
         return value
-    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
-        value = value.item()
-    if not isinstance(value, numbers.Real):
+    if isinstance(value, Expressions):
         raise InputError(
-            f"A stencil computes with its parameters and with numbers, not with a {type(value).__name__}. "
-            "Make values that vary a field with domain.field, and name it as a parameter."
+            f"An array of shape {value.shape} stands where one value is needed. Take an entry of it, or its sum(). "
+            "Make values that vary in space a field with domain.field, and name it as a parameter."
         )
-    return Expression(graph.number(float(value)))
+    raise _not_a_value(value)
+
+
+def _not_a_value(value: Any) -> InputError:
+    return InputError(
+        f"A stencil computes with its parameters and with numbers, not with a {type(value).__name__}. "
+        "Make values that vary a field with domain.field, and name it as a parameter."
+    )
 
 
 def as_number(value: Any) -> Expression:
@@ -203,6 +259,12 @@ def _where(condition: Any, a: Any, b: Any) -> Expression:
     return _combine("where", _as_truth(condition), as_number(a), as_number(b))
 
 
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    a = a if low is None else call("maximum", a, low)
+    return a if high is None else call("minimum", a, high)
+
+
 def _caret(a: Any, b: Any) -> Expression:
     """Exclusive or. It refuses numbers, since those who come from Julia or MATLAB write T^2 for a power."""
     if not all(isinstance(each, Expression | bool | np.bool_) for each in (a, b)):
@@ -211,47 +273,90 @@ def _caret(a: Any, b: Any) -> Expression:
 
 
 _PLAIN = {
-    *("add", "subtract", "multiply", "divide", "negative", "absolute", "sqrt", "floor", "ceil", "copysign"),
-    *("less", "less_equal", "equal", "not_equal", *LIBRARY),
+    *("add", "subtract", "multiply", "divide", "negative", "absolute", "sqrt", "floor", "ceil", "rint"),
+    *("copysign", "less", "less_equal", "equal", "not_equal", *LIBRARY),
 }
 _COMPOSED: dict[str, Callable[..., Any]] = {
     "where": _where,
     "power": _power,
     "positive": as_number,
-    "fabs": abs,
-    "square": lambda a: a * a,
-    "reciprocal": lambda a: 1 / a,
-    "remainder": composed.remainder,
-    "floor_divide": composed.floor_divide,
-    "divmod": lambda a, b: (a // b, a % b),
     "greater": lambda a, b: call("less", b, a),
     "greater_equal": lambda a, b: call("less_equal", b, a),
-    "isnan": lambda a: a != a,
-    "isfinite": lambda a: abs(a) < np.inf,
-    # Spelled out, so that no compiler has a say: a NaN wins, and of two equals (0 and -0) the second.
-    "minimum": lambda a, b: _where(a != a, a, _where(a < b, a, b)),
-    "maximum": lambda a, b: _where(a != a, a, _where(a > b, a, b)),
-    "clip": lambda a, lo, hi: call("minimum", call("maximum", a, lo), hi),
-    "sign": lambda a: _where(a > 0, 1, _where(a < 0, -1, abs(a))),
     "logical_and": lambda a, b: _combine("logical_and", _as_truth(a), _as_truth(b)),
     "logical_or": lambda a, b: _combine("logical_or", _as_truth(a), _as_truth(b)),
     "logical_not": lambda a: _combine("logical_not", _as_truth(a)),
     "logical_xor": lambda a, b: _as_truth(a) != _as_truth(b),
     "bitwise_xor": _caret,
+    "clip": _clip,
+    **composed.UFUNCS,
 }
-_OF_WHOLE_ARRAYS = {"sum", "mean", "min", "max", "roll", "diff", "gradient"}
-_ALIASES = {"bitwise_and": "logical_and", "bitwise_or": "logical_or"}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "where": lambda condition, x, y: call("where", condition, x, y),
+    "clip": _clip,
+    "stack": lambda arrays: _arrays(np.array(arrays, object)),
+    **composed.FUNCTIONS,
+}
+_signature = functools.cache(inspect.signature)
+_ALIASES = {
+    "bitwise_and": "logical_and",
+    "bitwise_or": "logical_or",
+    "invert": "logical_not",
+    "radians": "deg2rad",
+    "degrees": "rad2deg",
+    "float_power": "power",
+}
 
 
-def call(name: str, *args: Any) -> Expression:
-    """NumPy's function of this name, on expressions and numbers."""
+def call(name: str, *args: Any) -> Any:
+    """NumPy's ufunc of this name, or its `where`, on expressions and numbers. With an array it acts on each entry."""
     name = _ALIASES.get(name, name)
-    if name in _COMPOSED:
-        for arg in args:
-            wrap(arg)  # refuses arrays before Python's own operators meet them
-        return _COMPOSED[name](*args)  # type: ignore[no-any-return]
-    if name in _OF_WHOLE_ARRAYS:
-        raise InputError(f"numpy.{name} does not work in a stencil. {ONE_CELL}")
-    if name not in _PLAIN:
-        raise InputError(f"numpy.{name} does not work in a stencil. {suggest(name, sorted({*_PLAIN, *_COMPOSED}))}")
-    return _combine(name, *map(as_number, args))
+    if name not in _COMPOSED and name not in _PLAIN:
+        raise _unknown(name)
+    if any(is_library_array(arg) and arg.ndim for arg in args):
+        each = np.frompyfunc(functools.partial(call, name), len(args), 2 if name == "divmod" else 1)
+        return _arrays(each(*map(_entries, args)))
+    singles = map(_single, args)
+    result = _COMPOSED[name](*singles) if name in _COMPOSED else _combine(name, *map(as_number, singles))
+    if isinstance(result, Expression) and any(isinstance(arg, np.ndarray | _NoAxes) for arg in args):
+        return _NoAxes(*core_of(result))
+    return result
+
+
+def _entries(value: Any) -> NDArray[Any]:
+    """An operand beside an array. One that NumPy would line up with a field's cells was hardly meant as weights."""
+    if not is_library_array(value):
+        return np.asarray(_single(value), object)
+    if not is_small(value):
+        raise _not_a_value(value)
+    array, cells = np.asarray(on_host(value)), current_scope().grid.shape
+    lined_up = array.ndim <= len(cells) and all(
+        n in (1, m) for n, m in zip(array.shape[::-1], cells[::-1], strict=False)
+    )
+    if array.dtype != object and array.size > 1 and lined_up:
+        raise InputError(
+            f"An array of shape {array.shape} fits the grid, but a stencil sees one cell. Make values that vary in "
+            "space a field with domain.field. If they are weights, pass them as a keyword."
+        )
+    return array
+
+
+def _function(name: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any:
+    """One of NumPy's functions that are no ufuncs."""
+    if name not in _FUNCTIONS:
+        raise _unknown(name)
+    try:
+        _signature(_FUNCTIONS[name]).bind(*args, **options)
+    except TypeError as error:
+        names = ", ".join(_signature(_FUNCTIONS[name]).parameters)
+        raise InputError(f"In a stencil numpy.{name} takes {names}: {error}.") from None
+    result = _FUNCTIONS[name](*args, **options)
+    return result if isinstance(result, Expressions) else wrap(result)
+
+
+def _unknown(name: str) -> InputError:
+    return InputError(advice.for_function(name, {*_PLAIN, *_COMPOSED, *_FUNCTIONS}))
+
+
+# On a plain array of objects, such as np.array([u, v]) or what xarray wraps, NumPy calls each entry's method.
+for _name in (*LIBRARY, "sqrt", "rint"):
+    setattr(Expression, _name, _method(_name))

@@ -60,6 +60,7 @@ OPERATIONS: dict[str, Primitive] = {
     "sqrt": _intrinsic("sqrt", cost=16),
     "floor": _intrinsic("floor"),
     "ceil": _intrinsic("ceil"),
+    "rint": _intrinsic("rint"),
     "less": _comparison("<", "olt"),
     "less_equal": _comparison("<=", "ole"),
     "equal": _comparison("==", "oeq"),
@@ -70,7 +71,6 @@ OPERATIONS: dict[str, Primitive] = {
     "where": Primitive("{0} ? {1} : {2}", "select %test {0}, %real {1}, %real {2}", moves_bits=True),
     # Only expansions use these.
     "fma": _intrinsic("fma", 3),
-    "rint": _intrinsic("rint"),
     "word_add": _on_words("+", "add"),
     "word_and": _on_words("&", "and"),
     "word_or": _on_words("|", "or"),

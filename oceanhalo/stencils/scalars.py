@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from oceanhalo.errors import InputError
 from oceanhalo.stencils import graph
+from oceanhalo.stencils.arrays import on_host
 from oceanhalo.stencils.operations import LIBRARY
 
 
@@ -16,7 +17,7 @@ class PerStep:
     """A scalar with one value for each step of an `apply`."""
 
     def __init__(self, values: ArrayLike) -> None:
-        given = np.asarray(values)
+        given = np.asarray(on_host(values))
         if given.ndim != 1 or given.dtype.kind not in "fiub":
             raise InputError("per_step takes a flat list or array of numbers, one for each step.")
         self.values = given.astype(np.float64)
@@ -38,14 +39,12 @@ def scalar_value(name: str, value: Any, steps: int) -> Any:
         if len(value.values) != steps:
             raise InputError(f"{name} has {len(value.values)} values per_step, but there are {steps} steps.")
         return value.values
-    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
-        value = value.item()
-    if not isinstance(value, numbers.Real):
+    if not isinstance(number := on_host(value), numbers.Real):
         raise InputError(
             f"{name} must be a number, oh.per_step(values) or a field, not a {type(value).__name__}. "
             "Make values that vary in space a field with domain.field."
         )
-    return float(value)
+    return float(number)
 
 
 class ScalarTable:

@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from oceanhalo.errors import InputError
-from oceanhalo.stencils.expression import ONE_CELL, Expression
+from oceanhalo.stencils import advice
+from oceanhalo.stencils.arrays import is_library_array
+from oceanhalo.stencils.expression import Expression, Expressions
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
@@ -45,15 +47,10 @@ class Stencil:
     def trace(self, arguments: Mapping[str, Any]) -> Any:
         try:
             return self.function(**arguments)
-        except (NameError, TypeError, AttributeError) as error:
-            if isinstance(error, AttributeError) and isinstance(error.obj, Expression):
-                raise InputError(f"Stencil {self.name}{_line(error)}: there is no .{error.name}. {ONE_CELL}") from error
-            if not isinstance(error, NameError) and "'Field'" not in str(error):
+        except Exception as error:
+            if (message := _explained(error)) is None:
                 raise
-            remedy = "Fields and scalars reach a stencil as its parameters: add the name there."
-            raise InputError(f"Stencil {self.name}{_line(error)}: {error}. {remedy}") from error
-        except InputError as error:
-            raise InputError(f"Stencil {self.name}{_line(error)}: {error}") from error
+            raise InputError(f"Stencil {self.name}{_line(error)}: {message}") from error
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """Pickle it by name, as a function is, if its module has it under that name. Otherwise pickle its function."""
@@ -88,10 +85,22 @@ def taking(parameters: Iterable[str | inspect.Parameter], function: Callable[...
     return Stencil(named)
 
 
+def _explained(error: Exception) -> str | None:
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, AttributeError) and isinstance(error.obj, Expression):
+        return advice.for_attribute(str(error.name))
+    if isinstance(error, AttributeError) and isinstance(error.obj, Expressions):
+        return f"an array has no .{error.name}. Take its entries one by one, as in [f.at(x=1) for f in fields]."
+    if isinstance(error, AttributeError) and error.name in ("at", "located") and is_library_array(error.obj):
+        return f"{error}. Put the field first, as in T * k, or take float(k)."
+    return advice.for_error(error)
+
+
 def _line(error: Exception) -> str:
     """The innermost line of the user's own code."""
     found = ""
     for frame, line in traceback.walk_tb(error.__traceback__):
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("oceanhalo", "numpy"):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("oceanhalo", "numpy", "scipy"):
             found = f" ({frame.f_code.co_filename}, line {line})"
     return found

@@ -129,11 +129,10 @@ def test_the_order_falls_toward_a_coast(speed):
         return along_x(c if wet is None else np.where(wet, c, np.inf), speed, scheme, wet=wet)[on]
 
     fluxes = np.cumsum(on_faces("weno5", wet))
-    free = {scheme: np.cumsum(on_faces(scheme)) for scheme in ("koren", "weno5")}
     means = c[on]
     third = (5 * means + 2 * np.roll(means, -1) - np.roll(means, 1)) / 6
     np.testing.assert_allclose(fluxes[[0, 1, 10]], [means[0], third[1], third[10]], rtol=1e-14)
-    np.testing.assert_allclose(np.diff(fluxes[2:10]), np.diff(free["weno5"][2:10]), rtol=1e-13)
+    np.testing.assert_allclose(np.diff(fluxes[2:10]), on_faces("weno5")[3:10], rtol=1e-13)
     np.testing.assert_allclose(fluxes[11:], 0, atol=1e-14)
 
 
@@ -162,6 +161,18 @@ def test_a_patch_that_is_swirled_round_an_island_keeps_its_bounds(scheme, steppe
 
 
 @EACH_SCHEME
+@pytest.mark.parametrize("speed", [2, -2])
+def test_what_flows_in_through_a_wall_has_the_walls_value(scheme, speed):
+    domain = oh.Domain(grid(60), device="cpu")
+    sides = (oh.Value(lambda time: 1 + time), "mirror")
+    c = domain.field("c", walls={"x": sides if speed > 0 else sides[::-1]})
+    rates = lambda c: {"c": -oh.advection(c, speed, scheme=scheme)}
+    oh.Model(domain, rates, stepper="rk3").advance(0.1, 40)
+    assert c.sum() == pytest.approx(2 * (4 + 4**2 / 2), rel=1e-13)
+    assert c.min() > -0.01 and c.max() < 5
+
+
+@EACH_SCHEME
 def test_a_field_on_faces_is_carried_between_centres(scheme):
     """Its cells run from centre to centre, so it is a field on the centres of another grid."""
     axis, values, speeds = rough_axis(24, periodic=True), noise(24), noise(24, 5)
@@ -181,7 +192,7 @@ def test_an_axis_of_one_cell_or_with_no_flow_needs_no_deep_halo():
     domain = oh.Domain(grid(8, 1, 8, periodic="y"), device="cpu")
     domain.field("c")
     halos = domain.describe(lambda c: {"c": oh.advection(c, 1, 1, 0)}).halos
-    assert halos == {"c": {"x": 3, "y": 1, "z": 0}}
+    assert halos["c"] == {"x": 3, "y": 1, "z": 0}
 
 
 @pytest.mark.parametrize(("scheme", "divisions"), [("upwind", 0), ("koren", 0), ("weno5", 4)])

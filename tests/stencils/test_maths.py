@@ -17,6 +17,7 @@ from oceanhalo.compiler.emit_llvm import LlvmSource
 from oceanhalo.devices.cpu import jit
 from oceanhalo.errors import InputError
 from oceanhalo.stencils import graph
+from oceanhalo.stencils.expression import call
 from oceanhalo.stencils.maths import constants
 from oceanhalo.stencils.operations import LIBRARY, OPERATIONS
 from tests.support.assembly import assembly
@@ -209,10 +210,8 @@ def test_each_cost_is_near_that_of_the_expansion():
 
 
 def test_a_stencil_cannot_call_the_primitives():
-    domain = oh.Domain(grid(4), device="cpu")
-    domain.field("T")
-    with pytest.raises(InputError, match="rint does not work"):
-        domain.apply(lambda T: {"T": np.rint(T)})
+    with pytest.raises(InputError, match="fma does not work"):
+        call("fma", 1, 2, 3)
 
 
 @pytest.mark.slow

@@ -110,6 +110,9 @@ class ndarray:
     def transpose(self, *axes):
         return ndarray(self._host.transpose(*axes), self._block)
 
+    def tolist(self):
+        return self.get().tolist()
+
     def get(self, stream=None, order="C", out=None, blocking=True):
         stream, source = stream or get_current_stream(), self._host
         out = numpy.empty(self.shape, self.dtype) if out is None else out
