@@ -92,7 +92,7 @@ def named_results(stencil: Stencil, results: Any, keywords: Mapping[str, Any]) -
             raise InputError(
                 f"Stencil {stencil.name} returns {len(entries)} value(s) for {name!r}, which is "
                 + (given if fields else f"no list of fields. Pass one as a keyword, as in {name}=[a, b]")
-                + "."
+                + ". Make values that vary in space a field with domain.field."
             )
         named |= entries
     return named
