@@ -27,6 +27,7 @@ from oceanhalo.models.restart import Restart
 from oceanhalo.models.steppers import Evaluation, Gaps, Stepper
 from oceanhalo.models.stepping import STEP_END, WEIGHT, Parts, stepping
 from oceanhalo.readers.series import Series
+from oceanhalo.stencils.arrays import on_host
 from oceanhalo.stencils.scalars import PerStep, per_step, scalar_value
 from oceanhalo.stencils.stencil import Stencil, stencil
 
@@ -109,7 +110,7 @@ class ModelCore:
         return OutputDescription(list(self.fields))
 
     def restart(self) -> Restart:
-        weights = {name: np.asarray(each, float).tolist() for name, each in self.scalars.items() if _is_weights(each)}
+        weights = {n: np.asarray(on_host(v), float).tolist() for n, v in self.scalars.items() if _is_weights(v)}
         fields = list(self.domain.fields.values())
         return Restart(self.clock, self.scalars, self.series(), self.windows, weights, self.after_restore, fields)
 
@@ -312,7 +313,7 @@ def trial_keywords(scalars: Mapping[str, Any], more: Sequence[str]) -> dict[str,
 
 
 def _is_weights(value: Any) -> bool:
-    return is_array(value) and not holds_fields(value) and np.asarray(value).dtype.kind in "fiub"
+    return is_array(value) and not holds_fields(value) and np.asarray(on_host(value)).dtype.kind in "fiub"
 
 
 def holds_fields(value: Any) -> bool:

@@ -14,6 +14,7 @@ from oceanhalo.models.clock import Clock
 from oceanhalo.models.forcing import Formula, Window, changed, digest, records_used
 from oceanhalo.notices import warn_once
 from oceanhalo.readers.series import Series
+from oceanhalo.stencils.arrays import on_host
 
 
 @dataclass
@@ -42,7 +43,8 @@ class Restart:
         scalars = {name: _plain(value) for name, value in self.scalars.items() if isinstance(value, numbers.Real)}
         maps = {window.name: window.used_maps(began, now) for window in self.windows}
         used = {"began": began, "digests": self.digests(began, now), "maps": maps}
-        own = {"variables": self.variables, "arrays": {n: np.asarray(self.scalars[n]).tolist() for n in self.arrays}}
+        arrays = {name: np.asarray(on_host(self.scalars[name])).tolist() for name in self.arrays}
+        own = {"variables": self.variables, "arrays": arrays}
         return self.clock.state() | {"scalars": scalars, "felt": used} | {key: v for key, v in own.items() if v}
 
     def restore(self, state: Mapping[str, Any]) -> None:
@@ -51,7 +53,7 @@ class Restart:
         self.clock.began = state["felt"]["began"] if "felt" in state else 0.0
         self.scalars |= state["scalars"]
         for name, values in state.get("arrays", {}).items():
-            if np.asarray(now := self.scalars[name]).tolist() != values:
+            if np.asarray(on_host(now := self.scalars[name])).tolist() != values:
                 self.scalars[name] = np.array(values, now.dtype) if isinstance(now, np.ndarray) else values
         self.after_restore()
 

@@ -93,6 +93,21 @@ def test_a_captured_array_that_is_edited_is_read_again(domain, make):
     assert seen.max() == 9
 
 
+@EACH_LIBRARY
+def test_as_the_scalars_of_a_model_that_is_resumed(make, tmp_path):
+    def run(until, weights):
+        domain = oh.Domain(grid(4), device="cpu")
+        T = domain.field("T")
+        model = oh.Model(domain, lambda s, w: {"T": s * w[1]}, stepper="euler", scalars={"s": make(2), "w": weights})
+        output = oh.Output(tmp_path / "run.h5", every=1, checkpoint_every=1, resume=True)
+        oh.Simulation(model, dt=1.0, output=output, progress=False).run(until)
+        return T.max()
+
+    assert (run(1, make([1, 3])), run(2, [1, 3])) == (6, 12)
+    with pytest.raises(oh.Error, match=r"\bw\b"):
+        run(3, make([1, 4]))
+
+
 class Module:
     """It keeps its weights as PyTorch's modules do."""
 
