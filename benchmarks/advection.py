@@ -76,7 +76,7 @@ def main():
     print(f"| scheme | {' | '.join(STARTS)} |\n|{'---|' * (len(STARTS) + 1)}")
     carriers = {"centred": centred} | {scheme: functools.partial(carried, scheme=scheme) for scheme in SCHEMES}
     for name, carry in carriers.items():
-        results = ("[{:.4f}, {:.4f}], {:.0%}".format(*in_bickley_jet(carry, start)) for start in STARTS.values())
+        results = ("[{:.3f}, {:.3f}], {:.0%}".format(*in_bickley_jet(carry, start)) for start in STARTS.values())
         print(f"| {name} | {' | '.join(results)} |", flush=True)
 
 

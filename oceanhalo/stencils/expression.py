@@ -238,7 +238,7 @@ def _combine(op: str, *args: Expression) -> Expression:
     return Expression(graph.operation(op, *(core_of(arg).ref for arg in args)), place)
 
 
-def _power(base: Any, exponent: Any) -> Expression:
+def _power(base: Any, exponent: Any) -> Any:
     """Small whole powers are products, which are fast and have the same bits on every device."""
     base = as_number(base)
     if not isinstance(exponent, Expression):
@@ -251,7 +251,7 @@ def _power(base: Any, exponent: Any) -> Expression:
     return _combine("power", base, as_number(exponent))
 
 
-def _where(condition: Any, a: Any, b: Any) -> Expression:
+def _where(condition: Any, a: Any, b: Any) -> Any:
     if not isinstance(condition, Expression):
         return wrap(a if condition else b)
     if all(isinstance(each, Expression) and core_of(each).ref.node.op in TESTS for each in (a, b)):
@@ -265,7 +265,7 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
     return a if high is None else call("minimum", a, high)
 
 
-def _caret(a: Any, b: Any) -> Expression:
+def _caret(a: Any, b: Any) -> Any:
     """Exclusive or. It refuses numbers, since those who come from Julia or MATLAB write T^2 for a power."""
     if not all(isinstance(each, Expression | bool | np.bool_) for each in (a, b)):
         raise InputError("In Python ^ is exclusive or, for conditions. A power is written with **, as in T**2.")
