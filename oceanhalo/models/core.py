@@ -24,7 +24,7 @@ from oceanhalo.models.clock import Clock
 from oceanhalo.models.descriptions import OutputDescription
 from oceanhalo.models.forcing import Window
 from oceanhalo.models.restart import Restart
-from oceanhalo.models.steppers import Evaluation, Gaps, Stepper
+from oceanhalo.models.steppers import Gaps, Stepper
 from oceanhalo.models.stepping import STEP_END, WEIGHT, Parts, stepping
 from oceanhalo.readers.series import Series
 from oceanhalo.stencils.arrays import on_host
@@ -145,7 +145,7 @@ class ModelCore:
         planned, gaps = self._plan(dt, steps)
         times, columns = self._per_evaluation(planned, varying)
         # How many evaluations have been made as each step ends.
-        ends, began = 1 + np.flatnonzero(np.diff([step for step, _ in planned], append=-1)), self.context.steps
+        ends, began = 1 + np.flatnonzero(np.diff(planned[:, 0], append=-1)), self.context.steps
         try:
             for part in self._with_forcing_loaded(times):
                 scalars = self.scalars | {name: per_step(column[part]) for name, column in columns.items()}
@@ -177,23 +177,24 @@ class ModelCore:
             with self.turn:
                 self._halos.set_time(self.clock.time)
 
-    def _plan(self, dt: float, steps: int) -> tuple[list[tuple[int, Evaluation]], Gaps]:
-        planned: list[tuple[int, Evaluation]] = []
-        gaps, before = self.clock.gaps, None
-        for step in range(steps):
-            if gaps != before:
-                before, (evaluations, gaps) = gaps, self.scheme.step(dt, gaps)
-            planned += [(step, evaluation) for evaluation in evaluations]
-        return planned, gaps
+    def _plan(self, dt: float, steps: int) -> tuple[NDArray[Any], Gaps]:
+        """A row for each evaluation: its step, its delay and its weights. Once the gaps are steady, steps are alike."""
+        gaps, done, blocks = self.clock.gaps, 0, []
+        while done < steps:
+            before, (evaluations, gaps) = gaps, self.scheme.step(dt, gaps)
+            count = steps - done if gaps == before else 1
+            block = np.array([[(0, each.delay, *each.weights) for each in evaluations]]).repeat(count, axis=0)
+            block[..., 0] = np.arange(done, done + count)[:, None]
+            blocks.append(block.reshape(-1, block.shape[-1]))
+            done += count
+        return np.concatenate(blocks or [[]]), gaps
 
-    def _per_evaluation(
-        self, planned: list[tuple[int, Evaluation]], varying: Mapping[str, Any]
-    ) -> tuple[NDArray[Any], dict[str, Any]]:
+    def _per_evaluation(self, planned: NDArray[Any], varying: Mapping[str, Any]) -> tuple[NDArray[Any], dict[str, Any]]:
         """The time of each evaluation, and the table of the scalars that vary."""
-        clock, steps = self.clock, np.array([step for step, _ in planned])
-        times = clock.start + (clock.count + steps) * clock.dt + [each.delay for _, each in planned]
+        clock, steps = self.clock, planned[:, 0].astype(int)
+        times = clock.start + (clock.count + steps) * clock.dt + planned[:, 1]
         ends = np.where(np.diff(steps, append=-1), clock.start + (clock.count + steps + 1) * clock.dt, math.nan)
-        columns = dict(zip(self._weights, np.array([each.weights for _, each in planned]).T, strict=True))
+        columns = dict(zip(self._weights, planned.T[2:], strict=True))
         for name, value in varying.items():
             columns[name] = [value(time) for time in times.tolist()] if callable(value) else value[steps]
         columns |= {"time": times} if self.needs_time() and "time" not in {*self.scalars, *self.domain.fields} else {}
@@ -201,7 +202,10 @@ class ModelCore:
 
     def _with_forcing_loaded(self, times: NDArray[Any]) -> Iterator[slice]:
         """Runs of evaluations that lie between the same two records of each series."""
-        records = np.array([window.record(times) for window in self.windows]).reshape(-1, len(times))
+        if not self.windows:
+            yield slice(0, len(times))
+            return
+        records = np.array([window.record(times) for window in self.windows])
         cuts = 1 + np.flatnonzero(np.diff(records).any(axis=0))
         for start, stop in itertools.pairwise([0, *cuts, len(times)]):
             for window, record in zip(self.windows, records[:, start], strict=True):
