@@ -10,6 +10,7 @@ import pytest
 
 import oceanhalo as oh
 from oceanhalo.domain.halo.passes import Pass
+from tests.support import launch
 from tests.support.checks import assert_same_bits, grid, layouts, noise
 
 
@@ -263,3 +264,14 @@ def test_a_dropped_model_is_freed_at_once():
         assert alive() is None
     finally:
         gc.enable()
+
+
+def test_each_rank_of_a_job_ends_if_own_python_fails_on_one():
+    script = """
+import oceanhalo as oh
+domain = oh.Domain(oh.Grid(x=oh.Axis(16)))
+domain.field("q")
+oh.Model(domain, step=[lambda q: {"q": q.at(x=1)}, lambda time: 1 / (domain.rank * time - 3)]).advance(1.0, 9)
+"""
+    result = launch.run("-c", script, ranks=2)
+    assert result.returncode != 0 and "rank 1: ZeroDivisionError" in result.stderr

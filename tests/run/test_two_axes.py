@@ -94,3 +94,20 @@ def test_nan_is_placed_along_its_own_axes():
     broken.domain["side"].interior[2, 1] = np.nan
     with pytest.raises(oh.Error, match=r"side is not finite, first at y = 1.05 \(index 1\), z = 3.25 \(index 2\)\."):
         oh.Simulation(broken, dt=0.1).run(1)
+
+
+@pytest.mark.parametrize("kind", ["rk3", "step"])
+def test_a_total_of_columns_drives_a_field_with_two_axes_and_the_run_resumes(tmp_path, kind):
+    def build(factor=1.0):
+        domain = oh.Domain(GRID, device="cpu", whole="z")
+        domain.field("T", noise((4, 6, 8))), domain.field("eta", along="xy")
+        if kind == "step":
+            return oh.Model(domain, step=lambda eta, T, dt: {"eta": eta + dt * oh.total(factor * T, "z")})
+        return oh.Model(domain, lambda T: {"eta": oh.total(factor * T, "z")}, stepper=kind)
+
+    run(build(), tmp_path / "a.h5", 0.25)
+    with pytest.raises(oh.Error, match="checksum of your stencils"):
+        run(build(2.0), tmp_path / "a.h5", 0.5)
+    resumed = run(build(), tmp_path / "a.h5", 0.5)
+    assert list(oh.inspect(tmp_path / "a.h5")["fields"]) == ["eta"]
+    np.testing.assert_allclose(resumed.domain["eta"].gather(), 0.5 * noise((4, 6, 8)).sum(axis=0), atol=1e-14)
