@@ -187,7 +187,7 @@ class ModelCore:
             block[..., 0] = np.arange(done, done + count)[:, None]
             blocks.append(block.reshape(-1, block.shape[-1]))
             done += count
-        return np.concatenate(blocks or [[]]), gaps
+        return np.concatenate(blocks) if blocks else np.empty(0), gaps
 
     def _per_evaluation(self, planned: NDArray[Any], varying: Mapping[str, Any]) -> tuple[NDArray[Any], dict[str, Any]]:
         """The time of each evaluation, and the table of the scalars that vary."""
