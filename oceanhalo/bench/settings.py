@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from oceanhalo import applications
 from oceanhalo.bench.custom import CustomCase
 from oceanhalo.bench.round_trips import RoundTrips
+from oceanhalo.bench.solves import Solves
 from oceanhalo.comm.communicator import Communicator
 from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import InputError, one_of, positive_number, whole_number
@@ -13,7 +14,8 @@ from oceanhalo.grid.grid import parse_size
 from oceanhalo.grid.layout import cut_area, parse_layout, splits
 from oceanhalo.run.benchmark import Case, ModelCase
 
-MODELS = (*applications.MODELS, "fft")
+_OF_THE_ENGINE: dict[str, type[Case]] = {"fft": RoundTrips, "poisson": Solves}
+MODELS = (*applications.MODELS, *_OF_THE_ENGINE)
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Settings:
     def case_type(self) -> type[Case]:
         if self.model in applications.MODELS:
             return applications.case_type(self.model)
-        return RoundTrips if self.model == "fft" else CustomCase
+        return _OF_THE_ENGINE.get(self.model, CustomCase)
 
     @property
     def can_fuse(self) -> bool:

@@ -11,6 +11,7 @@ from oceanhalo.domain.keywords import parameter_of
 from oceanhalo.domain.operation import Operation, perform
 from oceanhalo.domain.parts import Action, Part
 from oceanhalo.domain.quantity import Quantity
+from oceanhalo.domain.wall_values import require_no_time
 from oceanhalo.errors import InputError, finite_number, positive_number, whole_number
 from oceanhalo.faces import core_of, in_turn
 from oceanhalo.guards import Settled, Unpicklable
@@ -40,14 +41,20 @@ class Elliptic(Settled, Unpicklable):
         return core_of(self).result
 
     @in_turn
-    def solve(self, source: Any, *, tolerance: float | None = None, max_iterations: int = 500) -> Result:
+    def solve(
+        self, source: Any, *, tolerance: float | None = None, max_iterations: int = 500, time: float | None = None
+    ) -> Result:
         """Solve, starting from the values that `p` has.
 
         source     a field, its name, a derived quantity, a function such as `derived` takes, or a number
         tolerance  for the residual's 2-norm over the source's. By default 1e-8, in float32 1e-5, or else round-off
+        time       for walls that are functions of it. By default they keep the last that they were given
         """
         solver = core_of(self)
-        perform(solver.context, Solving(solver, source, tolerance, max_iterations).operation({}))
+        solving = Solving(solver, source, tolerance, max_iterations)
+        if time is not None:
+            core_of(solver.equation.p).halos.set_time(finite_number("time", time))
+        perform(solver.context, solving.solve({} if time is None else {"time": time}))
         assert solver.result is not None
         return solver.result
 
@@ -67,7 +74,8 @@ class Solving(Action):
         self._accuracy = Accuracy(tolerance, whole_number("max_iterations", max_iterations))
         self._source = self._checked(source)
         self.writes = [self._equation.p.name]
-        self.parameters = list(self._source.parameters) if isinstance(self._source, Stencil) else []
+        self._taken = list(self._source.parameters) if isinstance(self._source, Stencil) else []
+        self.parameters = [*self._taken, "time"]
         self._traced: dict[Any, Derived] = {}
 
     def _checked(self, source: Any) -> Quantity | Stencil | float:
@@ -88,6 +96,11 @@ class Solving(Action):
         return stencil(source)
 
     def operation(self, keywords: Mapping[str, Any]) -> Operation:
+        if "time" not in keywords:
+            require_no_time(core_of(each).kind for each in (self._equation.p, *self._equation.fields.values()))
+        return self.solve(keywords)
+
+    def solve(self, keywords: Mapping[str, Any]) -> Operation:
         equation, source = self._equation, self._bound(keywords)
         core_of(equation.p).halos.require_idle()
 
@@ -106,7 +119,7 @@ class Solving(Action):
         """A function is traced once for the fields that it is given. Its scalars may change from step to step."""
         if not isinstance(self._source, Stencil):
             return self._source
-        given = {name: value for name, value in keywords.items() if parameter_of(name) in self.parameters}
+        given = {name: value for name, value in keywords.items() if parameter_of(name) in self._taken}
         key = tuple((name, value) if isinstance(value, Field) else name for name, value in given.items())
         if key not in self._traced:
             derived = Derived(DerivedCore(self._equation.users_catalogue(), self._source, given))

@@ -8,6 +8,7 @@ import numpy as np
 from oceanhalo.domain.field import stored_of
 from oceanhalo.domain.quantity import reduced
 from oceanhalo.errors import Error, InputError
+from oceanhalo.grid.walls import takes_time
 from oceanhalo.solvers.equation import Equation
 from oceanhalo.solvers.geometry import VOLUME
 from oceanhalo.solvers.system import Source, System
@@ -15,6 +16,7 @@ from oceanhalo.solvers.system import Source, System
 USUAL_TOLERANCES = {"float64": 1e-8, "float32": 1e-5}
 _ROUNDINGS = 2
 """A residual is put down to round-off if it is what so many roundings of the solution and the source would make."""
+_MOST_ROUND_OFF = 0.1
 _STALLED = 0.7
 """A fresh start that leaves more than this share of the residual has gained nothing."""
 
@@ -64,19 +66,19 @@ class Solver:
                 raise self._not_finite("The source", size, "Look at what computes it, and at the time step.")
             if not math.isfinite(residual):
                 raise self._not_finite("The first residual", residual, f"The solve starts from {self._name}: set it.")
-            size = size or self._walls_norm(system)
+            size = size or self._walls_norm(system, source)
             if not size:
                 system.clear()
             self.result = self._converge(system, source, accuracy, size, residual) if size else Result(0, 0.0)
 
-    def _walls_norm(self, system: System) -> float:
-        """What stands for the norm of a source of zero: that of the operator on zero, which the walls alone make."""
+    def _walls_norm(self, system: System, source: Source) -> float:
+        """The norm of the operator on zero, which the walls alone make. It stands for that of a source of zero."""
         p = stored_of(self.equation.p)
         zero = self.context.storage.new_field(p.kind)
         self.context.device.copy(zero.buffer.view(zero.buffer.shape.box), 0.0)
         system.measure(zero, 0.0)
         size = system.residual_norm()
-        system.measure(p, 0.0)
+        system.measure(p, source)
         return size
 
     def _converge(self, system: System, source: Source, accuracy: Accuracy, size: float, residual: float) -> Result:
@@ -98,11 +100,15 @@ class Solver:
             if (residual := system.residual_norm()) <= target:
                 break
             rounded = residual <= self._round_off(system, size) < math.inf
-            if rounded and accuracy.tolerance is None:
+            if rounded and accuracy.tolerance is None and self._is_small(system, source, residual, size):
                 break
             if iterations == accuracy.max_iterations or not residual < _STALLED * before:
                 raise self._failure(Result(iterations, residual / size), target / size, accuracy, rounded)
         return Result(iterations, residual / size)
+
+    def _is_small(self, system: System, source: Source, residual: float, size: float) -> bool:
+        """A solution that is huge, since the equation is all but singular, would excuse any residual as round-off."""
+        return residual <= _MOST_ROUND_OFF * size or residual <= _MOST_ROUND_OFF * self._walls_norm(system, source)
 
     def _round_off(self, system: System, size: float) -> float:
         return _ROUNDINGS * self._epsilon * (system.rounding() + size)
@@ -110,8 +116,9 @@ class Solver:
     def _failure(self, reached: Result, tolerance: float, accuracy: Accuracy, rounded: bool) -> SolveError:
         dtype = self.context.device.dtype.name
         if rounded:
-            cause = f"That is round-off in {dtype}. Ask for a larger tolerance, or leave it out"
-            cause += ", or use float64." if dtype == "float32" else "."
+            cause = f"That is round-off in {dtype}. Give a larger tolerance{', or use float64' * (dtype == 'float32')}."
+            if reached.residual > _MOST_ROUND_OFF:
+                cause += " A shift or a coefficient that is tiny, but not zero, may have made the solution huge."
         elif not math.isfinite(reached.residual):
             cause = f"The solution overflows {dtype}. Change the units."
         else:
@@ -129,7 +136,8 @@ class Solver:
         """It depends on the coefficients' present values alone, so that a resumed run has the same bits."""
         fields = list(dict.fromkeys(self.equation.fields.values()))
         checksums = reduced([(field, "checksum") for field in fields if not field.constant])
-        version = (checksums, [stored_of(field).sets for field in fields if field.constant])
+        times = [self.context.walls.time for field in fields if takes_time(stored_of(field).kind.walls)]
+        version = (checksums, times, [stored_of(field).sets for field in fields if field.constant])
         if self._system is None or version != self._version:
             self._version, spreads = None, self._spreads()
             if (plan := self._planned(spreads)) != self._plan or self._system is None:

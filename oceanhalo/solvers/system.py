@@ -147,18 +147,18 @@ class System:
         scalars, p = self._space.scalars, self._equation.entries(stored_of(self._equation.p), self._unknowns)
         if self.null_space is not None:
             self._drop_null_part()
-        last_product, curvature = math.inf, 0.0
+        timed, last_product, curvature = self._level.context.timed, math.inf, 0.0
         for done in range(most):
-            self.multigrid.cycle()
-            product, energy = (each.sum for each in self._products())
+            timed("multigrid", self.multigrid.cycle)
+            product, energy = (each.sum for each in timed("products", self._products))
             turn = product / last_product
             last_product, curvature = product, energy - turn * turn * curvature
             if not (product > 0 and 0 < curvature < math.inf):  # only round-off is left
                 return done
             scalars["turn"], scalars["step"] = turn, product / curvature
-            self._update()
-            self._unload(self._directions, p, product / curvature / self._scale / self._unit, adds=True)
-            if self._iterated_norm() <= goal * self._scale:
+            timed("updates", self._update)
+            timed("updates", self._unload, self._directions, p, product / curvature / self._scale / self._unit, True)
+            if timed("products", self._iterated_norm) <= goal * self._scale:
                 return done + 1
         return most
 

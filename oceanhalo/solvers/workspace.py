@@ -98,7 +98,8 @@ class Workspace(Catalogue):
                 return Reduction(self.halos, terms, modes, fields)
 
         def run() -> list[summary.Summary]:
-            everyone = self.context.comm.allgather(compiled().run(fields, self.scalars), what)
+            own = compiled().run(fields, self.scalars)
+            everyone = self.context.timed("wait", self.context.comm.allgather, own, what)
             return [summary.combine(parts) for parts in zip(*everyone, strict=True)]
 
         return run
