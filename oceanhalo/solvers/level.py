@@ -19,25 +19,16 @@ from oceanhalo.stencils.expression import Expression, as_number, call
 
 Numbers = Mapping[int, float | None]
 """For each term that the equation has, the number that multiplies its geometry, or None where a field holds it all."""
-
-
-def chebyshev(degree: int, lowest: float) -> list[float]:
-    """The weights of so many Jacobi sweeps that together best damp the eigenvalues from `lowest` to 2.
-
-    They are rounded, so that no library's cosine has a say in the bits.
-    """
-    angles = (math.pi * (n + 0.5) / degree for n in range(degree))
-    return [round(2 / (2 + lowest + (2 - lowest) * math.cos(angle)), 4) for angle in angles]
+SWEEPS = tuple(round(1 / (1.15 + 0.85 * math.cos(math.pi * (n + 0.5) / 6)), 4) for n in range(6))
+"""The weights of an even number of Jacobi sweeps: Chebyshev's for the eigenvalues from 0.3 to 2. They are rounded, so
+that no library's cosine has a say in the bits."""
 
 
 class Level:
-    """It solves `times(answer) = right` roughly. `spare` holds every other sweep, and at last the residual.
-
-    `sweeps` is an even number of Jacobi weights.
-    """
+    """It solves `times(answer) = right` roughly. `spare` holds every other sweep, and at last the residual."""
 
     def __init__(
-        self, context: Context, geometry: Geometry, numbers: Numbers, sweeps: Sequence[float], scratch: Scratch
+        self, context: Context, geometry: Geometry, numbers: Numbers, scratch: Scratch
     ) -> None:
         self.context, self.geometry, self.numbers = context, geometry, numbers
         self.space = space = Workspace(context)
@@ -59,7 +50,7 @@ class Level:
         self._terms = {term: self._term(term) for term in numbers}
         self.shift = self._terms.pop(VOLUME, (as_number(0), None))[0]
         self.diagonal = self._diagonal()
-        self.descend, self.ascend = self._smoothers(sweeps)
+        self.descend, self.ascend = self._smoothers()
 
     def add(self, name: str) -> StoredField:
         """A field of corrections, whose walls are those of the solution with their values taken away."""
@@ -116,11 +107,11 @@ class Level:
             parts.append(_product(common, as_number(2) if faces is None else faces + along(faces, axis, 1)))
         return _sum(parts)
 
-    def _smoothers(self, sweeps: Sequence[float]) -> tuple[Callable[[], object], Callable[[], object]]:
+    def _smoothers(self) -> tuple[Callable[[], object], Callable[[], object]]:
         """The passes before and after the coarser level's correction. The first starts from zero."""
         right, inverse = value_of(self.right), call("where", self.diagonal > 0, 1 / self.diagonal, 0)
         fields, steps = (self.spare, self.answer), []
-        for number, weight in enumerate(sweeps):
+        for number, weight in enumerate(SWEEPS):
             old, step = value_of(fields[1 - number % 2]), self.space.scalar(f"sweep {number}", weight) * inverse
             steps.append((fields[number % 2], old + step * (right - self.times(old))))
         first = (self.spare, self.space.scalar("sweep 0") * inverse * right)

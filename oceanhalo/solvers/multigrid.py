@@ -16,7 +16,7 @@ from oceanhalo.grid.grid import Grid
 from oceanhalo.grid.layout import Layout
 from oceanhalo.solvers.coarsest import Coarsest
 from oceanhalo.solvers.geometry import VOLUME, Geometry, Picks
-from oceanhalo.solvers.level import Level, Numbers, chebyshev
+from oceanhalo.solvers.level import SWEEPS, Level, Numbers
 from oceanhalo.solvers.transfers import Restriction, Transfer
 from oceanhalo.solvers.workspace import Scratch
 
@@ -25,8 +25,6 @@ MOST_GATHERED = 4096
 _MOST_INVERTED = 100
 _FIELDS = 5
 """What a solver takes in all, in fields of the finest level, beside the coefficients."""
-_EVEN_SWEEPS, _UNEVEN_SWEEPS = chebyshev(4, 0.4), chebyshev(6, 0.2)
-"""Cells of many shapes leave some couplings weak on every level, which takes a smoother of a wider range."""
 Cuts = Sequence[Sequence[int]]
 
 
@@ -47,15 +45,14 @@ class Multigrid:
         stretches: Sequence[float],
     ) -> None:
         self._context, self.scratch = context, Scratch(context.device)
-        sweeps = _EVEN_SWEEPS if _is_even(geometry) else _UNEVEN_SWEEPS
-        context = _level_context(context, cuts, cells, geometry, len(sweeps))
+        context = _level_context(context, cuts, cells, geometry)
         context.storage.require_room(_FIELDS + 2 * sum(number is None for number in numbers.values()))
-        self.finest = Level(context, geometry, numbers, sweeps, self.scratch)
+        self.finest = Level(context, geometry, numbers, self.scratch)
         self.levels, self._links = [self.finest], list[_Link]()
         while math.prod(geometry.shape) > _MOST_INVERTED:
             geometry = geometry.merged(cells := geometry.merges(stretches))
-            context = _level_context(context, context.layout.cuts, cells, geometry, len(sweeps))
-            self.levels.append(Level(context, geometry, numbers, sweeps, self.scratch))
+            context = _level_context(context, context.layout.cuts, cells, geometry)
+            self.levels.append(Level(context, geometry, numbers, self.scratch))
             self._links.append(_Link(self.levels[-2], self.levels[-1], cells))
         self._coarsest = Coarsest(self.levels[-1])
 
@@ -126,12 +123,7 @@ class _Link:
                 thin()
 
 
-def _is_even(geometry: Geometry) -> bool:
-    factors = (each[each > 0] for arrays in geometry.factors.values() for each in arrays)
-    return all(each.max() <= 2 * each.min() for each in factors if each.size)
-
-
-def _level_context(finer: Context, cuts: Cuts, cells: Sequence[Picks], geometry: Geometry, sweeps: int) -> Context:
+def _level_context(finer: Context, cuts: Cuts, cells: Sequence[Picks], geometry: Geometry) -> Context:
     """A level is cut where the finer grid is, unless it is small or that would leave a rank with none of it."""
     axes = {AXES[axis]: Axis(geometry.shape[axis], periodic=geometry.lines[axis].periodic) for axis in geometry.axes}
     grid, placement = Grid(x=axes["x"], y=axes.get("y"), z=axes.get("z")), finer.placement
@@ -141,5 +133,5 @@ def _level_context(finer: Context, cuts: Cuts, cells: Sequence[Picks], geometry:
         placement = Placement(Communicator(), finer.device, [placement.seats[finer.comm.rank]])
     tile = layout.wrapping(finer.device.widest_wrap).tile(placement.comm.rank)
     context = Context(tile, placement, finer.transport, finer.overlap, steps_per_exchange=1, pinned_variant=CELLS)
-    context.storage.widen(times(tile.layout.seams, (sweeps + 1,) * 3))  # now, so that no field ever moves
+    context.storage.widen(times(tile.layout.seams, (len(SWEEPS) + 1,) * 3))  # now, so that no field ever moves
     return context
