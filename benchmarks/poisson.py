@@ -10,7 +10,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-from scipy import sparse
+from scipy import ndimage, sparse
 
 import oceanhalo as oh
 from oceanhalo.devices import host
@@ -69,6 +69,43 @@ def pyamg_solves(cells, repeats):
             )
 
 
+def hard_problems():
+    """By name: a grid, and the coefficient on its centres or, for land, where the sea is."""
+    square = oh.Grid(x=oh.Axis(512), y=oh.Axis(512))
+    hills = ndimage.gaussian_filter(oh.noise(square, seed=2)[:, :], 12)
+    hills /= hills.std()
+    for ratio in (10, 100):
+        axis = oh.Axis(faces=np.tanh(np.arccosh(ratio**0.5) * np.linspace(-1, 1, 513)))
+        yield f"512x512, each axis stretched {ratio} times", oh.Grid(x=axis, y=axis), None, None
+    wide = oh.Axis(96, bounds=(0, 1e5))
+    yield "96x96x16, cells 1,000 times as wide as deep", oh.Grid(x=wide, y=wide, z=oh.Axis(16)), None, None
+    for last in (80, 89):
+        axes = {"x": oh.Axis(720, bounds=(0, 360), periodic=True), "y": oh.Axis(4 * last, bounds=(-last, last))}
+        yield f"the globe at half a degree, to {last} degrees", oh.Grid(**axes, radius=oh.EARTH_RADIUS), None, None
+    yield "512x512, a smooth coefficient that spans a factor of 1,000", square, 1e3 ** (hills / np.ptp(hills)), None
+    yield "512x512, a coefficient that jumps by 1,000 in patches", square, np.where(hills > 0.3, 1e3, 1), None
+    yield "512x512, 30% of it land, with lakes", square, None, hills > -0.5
+
+
+def hard_iterations(grid, coefficient, sea):
+    """Between mirror walls, to find a field of noise again."""
+    domain = oh.Domain(grid, device="cpu", threads=1)
+    k = domain.field("k", 1.0 if coefficient is None else coefficient)
+    wet = domain.field("wet", 1.0 if sea is None else sea)
+    faces = [domain.field(f"k{axis}", stagger=axis) for axis in grid.axes]
+    for axis, each in zip(grid.axes, faces, strict=True):
+        each.set(
+            domain.derived(lambda k, wet, a=axis: oh.interpolate(k, a) * (oh.interpolate(wet, a) == 1), k=k, wet=wet)
+        )
+    domain.field("answer", oh.noise(grid, seed=1))
+
+    def source(answer, faces):
+        return oh.divergence(*(k * oh.derivative(answer, axis) for k, axis in zip(faces, grid.axes, strict=True)))
+
+    solver = oh.Elliptic(domain.field("p"), coefficient=faces)
+    return solver.solve(domain.derived(source, faces=faces), tolerance=TOLERANCE).iterations
+
+
 def _first(pair):
     return pair[0]
 
@@ -105,6 +142,9 @@ def main():
     for each in (*SIZES, (128, 128, 128)):
         runs = (ours(each, options.repeats, walls) for walls in ("no-flow", "mirror"))
         print(f"| {'x'.join(map(str, each))} |", *(f"{run[1].iterations} | {run[0] * 1e3:.1f} |" for run in runs))
+    print("\n| problem | iterations |\n|---|--:|")
+    for name, *hard in hard_problems():
+        print(f"| {name} | {hard_iterations(*hard)} |")
     best, result, solution = ours(size, 2 * options.repeats)
     print(f"\n| {options.cells}x{options.cells} | iterations | seconds | over ours |\n|---|--:|--:|--:|")
     print(f"| oceanhalo | {result.iterations} | {best:.3f} | 1 |")

@@ -27,9 +27,7 @@ that no library's cosine has a say in the bits."""
 class Level:
     """It solves `times(answer) = right` roughly. `spare` holds every other sweep, and at last the residual."""
 
-    def __init__(
-        self, context: Context, geometry: Geometry, numbers: Numbers, scratch: Scratch
-    ) -> None:
+    def __init__(self, context: Context, geometry: Geometry, numbers: Numbers, scratch: Scratch) -> None:
         self.context, self.geometry, self.numbers = context, geometry, numbers
         self.space = space = Workspace(context)
         lines = ((AXES[axis], geometry.lines[axis]) for axis in geometry.axes)

@@ -228,6 +228,7 @@ PROBLEMS = {
     "free corners": Problem(_UNEVEN, _SLOPES, _varying(22, 29), stagger="xy"),
     "faces of a ring": Problem(_RING, {}, _varying(18, 31), _varying(18, 31), stagger="x"),
     "z faces": Problem(_BLOCK, {"z": ("mirror", oh.Value(1.0))}, _varying(9, 11, 13), 0.1, stagger="z"),
+    "narrow faces": Problem(grid(4, 50), {"x": oh.Value(1.0)}, _varying(50, 4), stagger="x"),
     "line": Problem(oh.Grid(x=stretched(499)), {"x": _MIXED["x"]}, _varying(499)),
     "loop": Problem(grid(211, periodic="x")),
     "one row": Problem(grid(150, 1, periodic="y"), {"x": "no-flow"}),

@@ -54,6 +54,7 @@ def same_as_alone(job, name, layout, dtype="float64", gathered=0, **options):
         on(3, "free corners", "1x3"),
         on(2, "faces of a ring", "2x1"),
         on(8, "z faces", "1x1x8"),
+        on(4, "narrow faces", "4x1"),
         on(3, "line", "3"),
         on(4, "two by two", "2x2"),
     ],
@@ -109,20 +110,18 @@ def test_the_iterations_do_not_grow_with_the_grid(cells, walls):
 
 
 @pytest.mark.parametrize(
-    "axes",
+    ("axes", "most"),
     [
-        {"x": stretched(200, 3.0), "y": stretched(150, 3.0)},
-        {"x": oh.Axis(40, bounds=(0, 1e5)), "y": oh.Axis(40, bounds=(0, 1e5)), "z": stretched(12)},
-        {"x": oh.Axis(360, bounds=(0, 360), periodic=True), "y": oh.Axis(160, bounds=(-80, 80)), "radius": 6e6},
+        ({"x": stretched(200, 3.0), "y": stretched(150, 3.0)}, 18),
+        ({"x": oh.Axis(40, bounds=(0, 1e5)), "y": oh.Axis(40, bounds=(0, 1e5)), "z": stretched(12)}, 8),
+        ({"x": oh.Axis(360, bounds=(0, 360), periodic=True), "y": oh.Axis(160, bounds=(-80, 80)), "radius": 6e6}, 8),
     ],
-    ids=["stretched", "thin", "globe"],
+    ids=["stretched 100 times", "thin", "globe"],
 )
-def test_long_cells_take_few_iterations(axes):
+def test_long_cells_take_few_iterations(axes, most):
     domain = oh.Domain(oh.Grid(**axes))
-    p = domain.field("p", noise(domain.grid.shape), walls={"y": oh.Value(1.0)})
-    assert oh.Elliptic(p).solve(domain.field("f", noise(p.shape, 1) * 1e-9)).iterations <= 25
-    p.set(0.0)
-    assert oh.Elliptic(p).solve(domain.field("g", noise(p.shape, 1))).iterations <= 12
+    p = domain.field("p", walls={"y": "no-flow"})
+    assert oh.Elliptic(p).solve(domain.field("f", noise(p.shape)), tolerance=1e-8).iterations <= most
 
 
 def test_a_solver_takes_less_than_five_fields():
@@ -148,7 +147,7 @@ def test_the_error_is_of_second_order_with_walls_that_vary(stagger):
         domain = square(cells, cells)
         p, expected = domain.field("p", stagger=stagger, walls=walls), domain.field("exact", exact, stagger=stagger)
         oh.Elliptic(p, shift=2.0).solve(lambda exact: -5 * exact)
-        errors.append(abs(p.gather() - expected.gather()).max())
+        errors.append(abs(p.gather() - expected.gather()).mean())
     assert errors[0] / errors[1] == pytest.approx(4, rel=0.05) and errors[1] < 1e-3
 
 

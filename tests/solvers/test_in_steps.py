@@ -54,12 +54,15 @@ def test_a_resumed_run_has_the_unbroken_runs_bits_and_needs_the_same_source(job)
     with shared_folder(job) as folder:
 
         def run(until, *arguments):
-            model, output = smoothing(job.domain(grid(21, 17)), *arguments), oh.Output(folder / "a.h5", every=1.0)
-            oh.Simulation(model, dt=0.5, output=output, resume=until > 1, progress=False).run(until)
+            model, output = (
+                smoothing(job.domain(grid(21, 17)), *arguments),
+                oh.Output(folder / "a.h5", every=1.0, resume=True),
+            )
+            oh.Simulation(model, dt=0.5, output=output, progress=False).run(until)
             return model.domain["T"]
 
         run(1.0)
-        with pytest.raises(oh.Error, match="step"):
+        with pytest.raises(oh.Error, match="cannot resume"):
             run(3.0, -2.0)
         assert_same_bits(run(3.0), whole.domain["T"].gather())
 

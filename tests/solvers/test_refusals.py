@@ -86,7 +86,7 @@ def test_a_tolerance_below_round_off_says_so_soon(dtype, tolerance):
     domain = oh.Domain(grid(40, 30), dtype=dtype)
     solver = oh.Elliptic(domain.field("p", walls={"x": "no-flow"}))
     phrase = rf"after \d\d? iteration\(s\) the residual is .*e-\d+, and the tolerance {tolerance}.*round-off in {dtype}"
-    fails(solver, 1.0, phrase, tolerance=tolerance)
+    fails(solver, domain.field("f", noise((30, 40))), phrase, tolerance=tolerance)
 
 
 def test_round_off_does_not_excuse_an_equation_that_is_all_but_singular():
