@@ -68,6 +68,8 @@ def for_error(error: Exception) -> str | None:
     # NumPy drops the error that it gets from __index__, and does not name the index's type.
     if re.search("only integers, slices|non-integer key|(?i:unhashable|index|^<).*[Ee]xpression", text):
         return f"{text}. {LOOKUP}"
+    if "of type Expression which has no callable" in text:
+        return f"{text}. Make an array of fields with np.stack([u, v]), whose entries NumPy's functions take."
     if re.search(r"\bExpressions\b", text):
         return f"{text}. Only NumPy's functions take an array of fields. Pass other libraries' weights as keywords."
     if re.search(r"\bExpression\b|<expression of", text):

@@ -355,8 +355,3 @@ def _function(name: str, args: Sequence[Any], options: Mapping[str, Any]) -> Any
 
 def _unknown(name: str) -> InputError:
     return InputError(advice.for_function(name, {*_PLAIN, *_COMPOSED, *_FUNCTIONS}))
-
-
-# On a plain array of objects, such as np.array([u, v]) or what xarray wraps, NumPy calls each entry's method.
-for _name in (*LIBRARY, "sqrt", "rint"):
-    setattr(Expression, _name, _method(_name))

@@ -160,6 +160,24 @@ def test_a_patch_that_is_swirled_round_an_island_keeps_its_bounds(scheme, steppe
     assert (c.max() > 0.9) == (scheme != "upwind")
 
 
+@pytest.mark.parametrize(
+    ("scheme", "limits", "excess"),
+    [
+        ("weno5", {"rk3": 0.7, "ab3": 0.2}, 1e-4),
+        ("koren", {"euler": 0.5, "rk3": 0.7, "ab3": 0.15}, 1e-14),
+        ("upwind", {"euler": 1, "rk3": 1, "ab3": 0.15}, 1e-14),
+    ],
+)
+def test_a_front_does_not_ring_at_the_documented_courant_numbers(scheme, limits, excess):
+    for stepper, courant in limits.items():
+        domain = oh.Domain(grid(100, periodic="x"), device="cpu")
+        c = domain.field("c", lambda x: x < 30)
+        model = oh.Model(domain, lambda c: {"c": -oh.advection(c, 1, scheme=scheme)}, stepper=stepper)
+        for _ in range(100):
+            model.advance(courant)
+            assert c.min() >= -excess and c.max() <= 1 + excess
+
+
 @EACH_SCHEME
 @pytest.mark.parametrize("speed", [2, -2])
 def test_what_flows_in_through_a_wall_has_the_walls_value(scheme, speed):

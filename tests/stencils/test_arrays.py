@@ -177,7 +177,7 @@ def test_an_array_that_fits_the_grid_is_not_taken_for_weights(domain, shape):
         lambda f, T: f.max() + np.min(f[0]) + np.any(f > 0.9) + (f < T).sum(axis=0)[1],
         lambda f, T: np.linalg.norm(f[0] @ f.T) + np.tensordot(f, f) + np.einsum("ij,ij", f, f),
         lambda f, T: sum(divmod(f, T))[1, 2] + np.maximum.accumulate(f[1])[1] + np.cumsum(f)[3],
-        lambda f, T: np.stack([T, 2 * T]).dot(f[:, 0]) + np.sin(np.array([T, T]))[0],
+        lambda f, T: np.stack([T, 2 * T]).dot(f[:, 0]) + np.sin(np.stack([T, T]))[0],
         lambda f, T: f.copy().__imul__(T)[0, 1],
     ],
 )

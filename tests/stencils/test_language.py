@@ -124,6 +124,7 @@ def test_other_lookups_name_interp(lookup):
         (lambda T: T.laplace, "oh.derivative"),
         (lambda T: T.forward, "returns the new ones by name"),
         (lambda T: T.clip(0, 1), r"np\.clip"),
+        (lambda T: np.exp(np.array([T, T]))[0], r"np\.stack"),
         (lambda T: np.cumsum(T), "oh.cumsum"),
         (lambda T: np.stack([T, T]).at(x=1), "one by one"),
         (lambda T: oh.derivative(np.stack([T, T]), "x"), "Take an entry"),
