@@ -12,12 +12,16 @@ from oceanhalo import applications
 from oceanhalo.cli.main import app
 from oceanhalo.domain.derived import Derived
 from oceanhalo.domain.description import Description
+from oceanhalo.particles.points import Traces
 from oceanhalo.readers.settings import _kinds, _tables_in
+from oceanhalo.solvers.solver import Result
 from oceanhalo.stencils.expression import Expression
 from tests.support import launch
 
 PINNED = launch.ROOT / "tests/public_api.txt"
 RELEASED = launch.ROOT / "tests/released"
+MADE = (Derived, Description, Expression, Result, Traces)
+"""Classes that users get from others, and do not make."""
 
 
 def parameters(name, function):
@@ -33,7 +37,7 @@ def describe(name, thing):
     if inspect.isfunction(thing):
         yield from parameters(name, thing)
     if inspect.isclass(thing) and not issubclass(thing, Exception):
-        if thing not in (oh.Field, oh.Bathymetry, oh.Forcing, Derived, Description, Expression):  # made by others
+        if thing not in (oh.Field, oh.Bathymetry, oh.Forcing, *MADE):
             yield from parameters(name, thing)
         for member in sorted({*dir(thing), *getattr(thing, "__dataclass_fields__", ())}):
             if not member.startswith("_"):
@@ -52,7 +56,7 @@ def keys(place, table):
 def public():
     for name in oh.__all__:
         yield from describe(name, getattr(oh, name))
-    for made in (Derived, Description, Expression):
+    for made in MADE:
         yield from describe(f"<{made.__name__}>", made)
     for name, command in typer.main.get_command(app).commands.items():
         yield from (
@@ -63,7 +67,9 @@ def public():
 
 
 def test_nothing_public_has_changed_and_all_of_it_is_pinned():
-    assert set(public()) == set(PINNED.read_text().splitlines())
+    """A parameter that was needed may gain a default, which breaks no call."""
+    now, pinned = set(public()), set(PINNED.read_text().splitlines())
+    assert now <= pinned <= now | {f"{line.partition('=')[0]})" for line in now if "=" in line}
 
 
 def test_the_manual_lists_every_name():
