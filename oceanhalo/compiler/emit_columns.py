@@ -14,10 +14,11 @@ from oceanhalo.stencils.columns import CUMSUM, TOTAL, Column
 PATCH = np.dtype([(name, np.int32) for name in ("first", "z0", "y0", "x0", "z1", "y1", "x1")])
 """A box, and its first block of threads."""
 
+# Without the second launch bound, ptxas spills a few registers to fit one more block.
 _TEMPLATE = """\
 {declarations}
 
-extern "C" __global__ void __launch_bounds__({threads}) stencil(
+extern "C" __global__ void __launch_bounds__({threads}, 1) stencil(
     const Patches patches, const long long plane, const long long row, const real* __restrict__ scalars,
     {buffers})
 {{
