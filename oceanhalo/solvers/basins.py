@@ -37,8 +37,8 @@ class NullSpace(ABC):
         """Each basin gets its mean by volume, and land its own values."""
 
     @abstractmethod
-    def cause(self, scale: float) -> str:
-        """Why the last projection, of a residual, was not zero. A mean times `scale` is the source's excess."""
+    def cause(self) -> str:
+        """Why the last projection, of the operator less the source, was not zero."""
 
 
 class OneBasin(NullSpace):
@@ -54,10 +54,10 @@ class OneBasin(NullSpace):
         self._mean = self._total()[0].sum / self._volume
         self.device.copy(self.space.view(self.part), self._mean)
 
-    def cause(self, scale: float) -> str:
+    def cause(self) -> str:
         return (
-            f"With no oh.Value on a wall and no shift, {_BALANCE}, but its mean is off by {self._mean * scale:.6g}. "
-            "Subtract that from the source, or change the walls."
+            f"With no oh.Value on a wall and no shift, {_BALANCE}, but its mean is off by {-self._mean:.6g}. "
+            "Correct the source or the walls."
         )
 
 
@@ -90,7 +90,7 @@ class Basins(NullSpace):
             self.device.routine("levels", "fill_runs")(self._numbers.size, view, self._runs, self._numbers)
         self._add_land()
 
-    def cause(self, scale: float) -> str:
+    def cause(self) -> str:
         if cells := self._on_land()[1].sum:
             return (
                 f"The source is not zero in {cells:,.0f} cell(s) of land, where the shift and the coefficient on every "
@@ -99,7 +99,7 @@ class Basins(NullSpace):
         worst = max(sorted(self._means), key=abs)
         return (
             f"A zero coefficient closes off {self._count:,} basin(s) with no oh.Value on a wall and no shift. In each "
-            f"{_BALANCE}, but in one its mean is off by {worst * scale:.6g}. Subtract each basin's own mean."
+            f"{_BALANCE}, but in one its mean is off by {-worst:.6g}."
         )
 
     def _totals(self) -> Floats:

@@ -16,7 +16,8 @@ from oceanhalo.errors import InputError, finite_number, positive_number, whole_n
 from oceanhalo.faces import core_of, in_turn
 from oceanhalo.guards import Settled, Unpicklable
 from oceanhalo.solvers.equation import Equation
-from oceanhalo.solvers.solver import Accuracy, Result, Solver
+from oceanhalo.solvers.solve import Accuracy, Result
+from oceanhalo.solvers.solver import Solver
 from oceanhalo.stencils.stencil import Stencil, stencil
 
 
@@ -42,16 +43,23 @@ class Elliptic(Settled, Unpicklable):
 
     @in_turn
     def solve(
-        self, source: Any, *, tolerance: float | None = None, max_iterations: int = 500, time: float | None = None
+        self,
+        source: Any,
+        *,
+        tolerance: float | None = None,
+        max_iterations: int = 500,
+        balance: bool = False,
+        time: float | None = None,
     ) -> Result:
         """Solve, starting from the values that `p` has.
 
         source     a field, its name, a derived quantity, a function such as `derived` takes, or a number
         tolerance  for the residual's 2-norm over the source's. By default 1e-8, in float32 1e-5, or else round-off
+        balance    leave out the part of the source that a singular equation has no solution for
         time       for walls that are functions of it. By default they keep the last that they were given
         """
         solver = core_of(self)
-        solving = Solving(solver, source, tolerance, max_iterations)
+        solving = Solving(solver, source, _accuracy(tolerance, max_iterations, balance))
         if time is not None:
             core_of(solver.equation.p).halos.set_time(finite_number("time", time))
         perform(solver.context, solving.solve({} if time is None else {"time": time}))
@@ -59,20 +67,20 @@ class Elliptic(Settled, Unpicklable):
         return solver.result
 
     @in_turn
-    def solving(self, source: Any, *, tolerance: float | None = None, max_iterations: int = 500) -> Part:
+    def solving(
+        self, source: Any, *, tolerance: float | None = None, max_iterations: int = 500, balance: bool = False
+    ) -> Part:
         """That solve as a part of a step, for the list of `Domain.apply` or of a `Model`.
 
         A source that is a function takes the step's keywords, such as `dt`, as a stencil does.
         """
-        return Part(Solving(core_of(self), source, tolerance, max_iterations))
+        return Part(Solving(core_of(self), source, _accuracy(tolerance, max_iterations, balance)))
 
 
 class Solving(Action):
-    def __init__(self, solver: Solver, source: Any, tolerance: float | None, max_iterations: int) -> None:
+    def __init__(self, solver: Solver, source: Any, accuracy: Accuracy) -> None:
         self.context, self._solver, self._equation = solver.context, solver, solver.equation
-        tolerance = None if tolerance is None else positive_number("tolerance", tolerance)
-        self._accuracy = Accuracy(tolerance, whole_number("max_iterations", max_iterations))
-        self._source = self._checked(source)
+        self._source, self._accuracy = self._checked(source), accuracy
         self.writes = [self._equation.p.name]
         self._taken = list(self._source.parameters) if isinstance(self._source, Stencil) else []
         self.parameters = [*self._taken, "time"]
@@ -134,7 +142,13 @@ class Solving(Action):
     def fingerprint(self, keywords: Mapping[str, Any]) -> object:
         source = self._bound(keywords)
         arithmetic = [each.fingerprint for each in core_of(source).programs] if isinstance(source, Derived) else None
-        return ["Elliptic", *self._terms(), arithmetic or getattr(source, "name", source), self._accuracy.tolerance]
+        options = (self._accuracy.tolerance, self._accuracy.balance)
+        return ["Elliptic", *self._terms(), arithmetic or getattr(source, "name", source), *options]
+
+
+def _accuracy(tolerance: float | None, max_iterations: int, balance: bool) -> Accuracy:
+    tolerance = None if tolerance is None else positive_number("tolerance", tolerance)
+    return Accuracy(tolerance, whole_number("max_iterations", max_iterations), bool(balance))
 
 
 def _itself(field: Any) -> Any:

@@ -4,7 +4,7 @@ import functools
 import math
 import numbers
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -39,6 +39,7 @@ class Equation:
 
     def __init__(self, p: Field, coefficient: Any, shift: Any) -> None:
         self.p, self.context, self.kind = p, core_of(p).context, core_of(p).kind
+        self.stored = core_of(p).stored
         self.order = sorted(range(3), key=self.kind.varies.__getitem__)
         self.axes = [axis for axis in range(3) if self.kind.varies[self.order[axis]]]
         self._require_solvable()
@@ -49,6 +50,15 @@ class Equation:
         self.fields = {term: each for term, each in self.terms.items() if isinstance(each, Field)}
         self.cuts = [self.context.layout.cuts[axis] for axis in self.order]
         self.cells = [Picks.single(np.array(self._unknowns(axis), np.int64)) for axis in range(3)]
+        """For each unknown, its entry of `p`."""
+        ranges = [self._unknowns(axis) for axis in range(3)]
+        self.unknown_of_entry = [Picks.single(np.arange(each.stop) - each.start) for each in ranges]
+        owned = _reordered(self.context.tile.owned(self.kind.stagger).shifted(self.context.tile.box.lo), self.order)
+        self.own_entries = owned & Box(tuple(each.start for each in ranges), tuple(each.stop for each in ranges))
+        """The entries of `p` that are this rank's unknowns, in the grid's indices and our order."""
+        self._own_box = _reordered(self.own_entries, np.argsort(self.order).tolist()).relative_to(
+            self.context.tile.box.lo
+        )
         self.geometry, self.scales = self._geometry()
         """The geometry's factors are 1 at most. A term's scale is what that took from it, over the volume's."""
         self.catalogue = Catalogue(core_of(p).halos)
@@ -78,6 +88,9 @@ class Equation:
         """A box of a field, by default all this rank's, with the axes in our order."""
         array, strides = Entries.of(field.buffer.view(box or owned_box(self.context.tile, field.kind)))
         return Entries(array, tuple(strides[axis] * field.kind.varies[axis] for axis in self.order))
+
+    def unknowns(self) -> Entries:
+        return self.entries(self.stored, self._own_box)
 
     def require_alike(self, role: str, other: Any, anywhere: bool = False) -> None:
         """Refuse a quantity that does not lie on `p`'s entries, or with `anywhere` cannot be taken to them."""
@@ -238,3 +251,7 @@ class Equation:
         with storage.reading(fields) as readable:
             perform(self.context, program.operation([result, *readable], 1, self._scalars))
         return self.entries(result)
+
+
+def _reordered(box: Box, order: Sequence[int]) -> Box:
+    return Box(*(tuple(corner[axis] for axis in order) for corner in box))

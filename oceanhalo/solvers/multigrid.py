@@ -43,16 +43,17 @@ class Multigrid:
         geometry: Geometry,
         numbers: Numbers,
         stretches: Sequence[float],
+        scratch: Scratch,
     ) -> None:
-        self._context, self.scratch = context, Scratch(context.device)
+        self._context = context
         context = _level_context(context, cuts, cells, geometry)
         context.storage.require_room(_FIELDS + 2 * sum(number is None for number in numbers.values()))
-        self.finest = Level(context, geometry, numbers, self.scratch)
+        self.finest = Level(context, geometry, numbers, scratch)
         self.levels, self._links = [self.finest], list[_Link]()
         while math.prod(geometry.shape) > _MOST_INVERTED:
             geometry = geometry.merged(cells := geometry.merges(stretches))
             context = _level_context(context, context.layout.cuts, cells, geometry)
-            self.levels.append(Level(context, geometry, numbers, self.scratch))
+            self.levels.append(Level(context, geometry, numbers, scratch))
             self._links.append(_Link(self.levels[-2], self.levels[-1], cells))
         self._coarsest = Coarsest(self.levels[-1])
 

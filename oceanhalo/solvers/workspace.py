@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.box import AXES, ZERO, replaced
 from oceanhalo.grid.walls import WallChoices
 from oceanhalo.stencils import graph
+from oceanhalo.stencils.columns import leaves
 from oceanhalo.stencils.expression import Expression, as_number, of_field
 
 Summaries = Callable[[], list[summary.Summary]]
@@ -32,10 +33,10 @@ class Scratch:
     def __init__(self, device: Device) -> None:
         self._device, self._array = device, device.allocate(1)
 
-    def reserve(self, *shapes: BufferShape) -> None:
+    def reserve(self, shape: BufferShape) -> None:
         """Buffers that were lent before keep the memory that they have."""
-        if (entries := max(shape.box.size for shape in shapes)) > self._array.size:
-            self._array = self._device.allocate(entries)
+        if shape.box.size > self._array.size:
+            self._array = self._device.allocate(shape.box.size)
 
     def buffer(self, shape: BufferShape) -> Buffer:
         self.reserve(shape)
@@ -76,21 +77,24 @@ class Workspace(Catalogue):
         return Expression(graph.scalar(name))
 
     def stencils(self, name: str, *steps: tuple[StoredField, Expression]) -> Callable[[], object]:
-        """A function that gives each field its value in turn, in one pass."""
+        """A function that gives each field its value in turn, in one pass. Its first call compiles them."""
+        refs = [(field.kind, core_of(value).ref) for field, value in steps]
+        scalars = self._scalars_of([ref for _, ref in refs])
+        compiled = functools.cache(lambda: Program(self, [Kernel(name, dict([each]), self.march) for each in refs]))
+        return lambda: compiled().operation(compiled().fields, 1, scalars()).run()
 
-        @functools.cache
-        def compiled() -> Callable[[], object]:
-            program = Program(self, [Kernel(name, {f.kind: core_of(value).ref}, self.march) for f, value in steps])
-            return program.operation(program.fields, 1, self.scalars).run
-
-        return lambda: compiled()()
+    def _scalars_of(self, refs: Sequence[graph.Ref]) -> Callable[[], dict[str, float]]:
+        """A function that gives just the scalars that these use, since a change in any has a table computed anew."""
+        names = [node.label for node in leaves(refs, "scalar")]
+        return lambda: {name: self.scalars[name] for name in names}
 
     def reduction(self, what: str, *wanted: tuple[Any, int], like: StoredField | None = None) -> Summaries:
         """A function that summarises each value in its mode, over the cells or over the entries of a field."""
         kind = like.kind if like else self.kind(what, "", None, None, constant=False)
         refs, modes = [core_of(as_number(value)).ref for value, _ in wanted], [mode for _, mode in wanted]
-        fields = list(dict.fromkeys(self.stored(read.name) for ref in refs for read, _ in graph.reads(ref)))
+        fields = [self.stored(node.label.name) for node in leaves(refs, "field")]
         terms = [Term(kind, ref, self.context.tile.owned(kind.stagger), fields, {}, ZERO) for ref in refs]
+        scalars = self._scalars_of(refs)
 
         @functools.cache
         def compiled() -> Reduction:
@@ -98,7 +102,7 @@ class Workspace(Catalogue):
                 return Reduction(self.halos, terms, modes, fields)
 
         def run() -> list[summary.Summary]:
-            own = compiled().run(fields, self.scalars)
+            own = compiled().run(fields, scalars())
             everyone = self.context.timed("wait", self.context.comm.allgather, own, what)
             return [summary.combine(parts) for parts in zip(*everyone, strict=True)]
 

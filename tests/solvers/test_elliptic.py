@@ -273,3 +273,23 @@ def test_a_field_with_two_of_three_axes_is_solved_as_on_a_plane(job, along, layo
     result = solver.solve(lambda flow: oh.total(flow, lacking))
     got, expected = eta.gather(), problem.solution(problem.source())
     assert result.iterations < 8 and (job.rank or abs(got - expected).max() < 1e-6)
+
+
+@pytest.mark.parametrize("name", ["slopes", "lakes and an open sea", "values"])
+def test_a_balanced_solve_leaves_out_what_has_no_solution(name):
+    problem = PROBLEMS[name]
+    domain, walls, source = oh.Domain(problem.grid), problem.operator[1], 2 + noise(problem.shape)
+    assert problem.solver(domain).solve(domain.field("f", source), tolerance=1e-10, balance=True).residual < 1e-10
+    expected = problem.solution(problem.centred(source.ravel() - walls) + walls)
+    assert abs(domain["p"].gather() - expected).max() < 1e-8 * abs(expected).max()
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_a_flow_can_be_projected_until_its_divergence_is_round_off(dtype):
+    domain = oh.Domain(grid(40, 30, periodic="xy"), dtype=dtype)
+    for seed, (name, axis) in enumerate(("ux", "vy")):
+        domain.field(name, noise((30, 40), seed), stagger=axis)
+    pressure = oh.Elliptic(domain.field("p")).solving(lambda u, v: oh.divergence(u, v), balance=True)
+    project = lambda u, v, p: {"u": u - oh.derivative(p, "x"), "v": v - oh.derivative(p, "y")}
+    domain.apply([pressure, project], steps=5)
+    assert domain.derived(lambda u, v: abs(oh.divergence(u, v))).max() < 4 * np.finfo(dtype).eps

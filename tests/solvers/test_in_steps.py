@@ -67,6 +67,7 @@ def test_a_resumed_run_has_the_unbroken_runs_bits_and_needs_the_same_source(job)
         assert_same_bits(run(3.0), whole.domain["T"].gather())
 
 
+@pytest.mark.slow
 def test_the_benchmark_has_one_checksum_on_any_layout(tmp_path):
     def record(ranks):
         flags = ("--model", "poisson", "--grid", "90x70", "--steps", 1, "--seconds", 0, "--json", tmp_path / "a.json")
