@@ -20,12 +20,13 @@ from oceanhalo.devices.work import Poll
 
 _LINE, _PAGE = 64, 4096
 _ITEMS_PER_THREAD = 2**14
+_ONLY_THREAD = bytes_of(Thread(0, 1))
 _allocations = itertools.count()
 
 
 class CpuRuntime(Device):
     def __init__(self, dtype: np.dtype[Any], threads: int, thread_cache_bytes: int) -> None:
-        self.dtype, self.threads = dtype, threads
+        self.dtype, self.threads, self._real = dtype, threads, dtype.name
         self.name = host.processor_name()
         self.alignment = _LINE // dtype.itemsize
         self.cache_bytes = host.cache_bytes(3, default=2**23)
@@ -62,9 +63,11 @@ class CpuRuntime(Device):
         if not count:
             return
         types = (Thread, int, *map(compiler.type_of, arguments))
-        function, values = compiler.native(file, name, types, self.dtype.name, dimensions), [*map(_by_value, arguments)]
-        parts = max(1, min(self.threads, count // _ITEMS_PER_THREAD))
-        on_threads(self.threads, parts, lambda part: function(bytes_of(Thread(part, parts)), count, *values))
+        function, values = compiler.native(file, name, types, self._real, dimensions), [*map(_by_value, arguments)]
+        if (parts := min(self.threads, count // _ITEMS_PER_THREAD)) > 1:
+            on_threads(self.threads, parts, lambda part: function(bytes_of(Thread(part, parts)), count, *values))
+        else:  # after a pass the caches are cold, and the way through the threads' code would take 50 us
+            function(_ONLY_THREAD, count, *values)
 
 
 def _by_value(argument: Any) -> Any:

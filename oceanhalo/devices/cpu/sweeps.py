@@ -106,7 +106,7 @@ class CpuBindings:
         limit = tuning.block_limit(kernels, largest(*(box.shape for box in boxes)), device.cache_entries, ring_bytes)
         blocks = _cover(boxes, lags, (*limit[:2], WIDEST) if sweep.tile.layout.wraps else limit, device.alignment)
         fetches = _fetches(sweep.stages, lags, blocks.size, order(sweep.strides), device.target.vector_bytes)
-        records, scratch = [], 0
+        records, scratch, tap_rows = [], 0, dict[bytes, NDArray[Any]]()
         for stage, box, lag, cells in zip(sweep.stages, boxes, lags, piece, strict=True):
             faces = zip(sweep.tile.walls.hi, stage.kernel.stagger, strict=True)
             walls = order(tuple(wall if face else NO_WALL for wall, face in faces))
@@ -114,7 +114,7 @@ class CpuBindings:
             moves = _packed_moves([move for move in stage.moves if (move.box & reached).size], march)
             record = StageRecord(box, *moves, lag, walls, first_scalar=stage.first_scalar, first_scratch=scratch)
             if stage.taps is not None:
-                records.append(record._replace(taps=_taps(stage, record, reached, blocks, sweep.strides)))
+                records.append(record._replace(taps=_taps(stage, record, reached, blocks, sweep.strides, tap_rows)))
                 continue
             rings, plain, in_2x2 = code[stage.kernel]
             frame = new_frame(order(sweep.strides), stage.slots, next(fetches))
@@ -144,16 +144,21 @@ def _packed_moves(moves: Sequence[Move], march: int) -> tuple[NDArray[np.int64],
     return packed(*records), len(records)
 
 
-def _taps(stage: Stage, record: StageRecord, entries: Box, blocks: Blocks, strides: Index) -> TapsRecord:
-    """Each tap goes with the block in which the stage comes to its cell."""
+def _taps(
+    stage: Stage, record: StageRecord, entries: Box, blocks: Blocks, strides: Index, known: dict[bytes, NDArray[Any]]
+) -> TapsRecord:
+    """Each tap goes with the block in which the stage comes to its cell. Stages with equal rows share the `known` ones,
+    which then stay in the cache."""
     assert stage.taps is not None and isinstance(stage.kernel, Tapping)
     table = stage.taps.within(entries)
     cells = np.minimum(table.cells[:, sweep_order((0, 1, 2), stage.kernel.march)], minus(record.box.hi, (1, 1, 1)))
     k, j, i = ((cells + record.lag - blocks.corner) // blocks.size).T
     numbers = (j * blocks.counts[2] + i) * blocks.counts[0] + k
     starts = np.searchsorted(np.sort(numbers), np.arange(math.prod(blocks.counts) + 1))
-    rows = table.records(strides, numbers)
-    return TapsRecord(stage.kernel.taps.mode, stage.slots[0], stage.slots[-1], rows, starts, len(rows))
+    first = int(table.columns.min()) if len(numbers) else 0
+    rows = table._replace(columns=table.columns - first).records(strides, numbers)
+    rows = known.setdefault(rows.tobytes(), rows)
+    return TapsRecord(stage.kernel.taps.mode, stage.slots[0], stage.slots[-1], rows, starts, len(rows), first)
 
 
 def _cover(boxes: Sequence[Box], lags: Sequence[Index], limit: Index, alignment: int) -> Blocks:

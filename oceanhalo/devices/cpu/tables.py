@@ -39,6 +39,8 @@ class TapsRecord(NamedTuple):
     starts: Annotated[Array, int] = 0
     """Each block's first row, and then the number of rows."""
     row_count: int = 0
+    first_column: int = 0
+    """What is added to each row's column, so that all the steps of a pass can share their rows."""
 
 
 class StageRecord(NamedTuple):

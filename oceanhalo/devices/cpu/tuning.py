@@ -42,7 +42,10 @@ def block_limit(kernels: Sequence[Kernel], shape: Index, cache_entries: int, rin
     if ring_bytes:
         width = min(width, WIDEST, max(NARROWEST // 2, _RING_BYTES // ring_bytes))
     rows = min(shape[1], max(_FEWEST_ROWS, plane // width))
-    return round_up(max(1, _CELLS_PER_CALL // (rows * width)), 2), round_up(rows, 2 if rows > 1 else 1), width
+    cells = _CELLS_PER_CALL
+    if not all(kernel.is_stencil for kernel in kernels):  # taps cost some 50 ns in each block, however few they are
+        cells = max(cells, cache_entries // (8 * max(len(kernel.buffers) for kernel in kernels)))
+    return round_up(max(1, cells // (rows * width)), 2), round_up(rows, 2 if rows > 1 else 1), width
 
 
 def _planes(kernels: Sequence[Kernel]) -> int:

@@ -12,6 +12,7 @@ from oceanhalo.devices.cpu.intrinsics import (
     helper,
     moved,
     pointer,
+    prefetch,
     set_float_mode,
 )
 from oceanhalo.devices.cpu.tables import COLD, I0, I1, J0, J1, K0, K1, StageRecord, SweepRecord, TapsRecord
@@ -113,16 +114,19 @@ def run_kernel(stage: StageRecord, lo: Index, hi: Index, addresses: Any, scalars
 def run_taps(taps: TapsRecord, block: int, addresses: Any, values: Any) -> None:
     field, first, last = pointer(addresses[taps.slot], values), taps.starts[block], taps.starts[block + 1]
     if taps.mode == READ:
-        output = pointer(addresses[taps.output_slot], values)
+        output = moved(pointer(addresses[taps.output_slot], values), taps.first_column)
         for row in range(first, last):
             output[taps.rows[row].column] = field[taps.rows[row].offset]
+        if first < last:  # the lines that the next block will write
+            for line in range(1, 4):
+                prefetch(moved(output, taps.rows[last - 1].column + 8 * line))
         return
     if taps.mode == SET:
         for row in range(first, last):
             field[taps.rows[row].offset] = 0
     for row in range(first, last):
         tap = taps.rows[row]
-        field[tap.offset] += real(tap.weight) * values[tap.column]
+        field[tap.offset] += real(tap.weight) * values[taps.first_column + tap.column]
 
 
 @helper
