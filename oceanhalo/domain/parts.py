@@ -14,6 +14,9 @@ from oceanhalo.domain.context import Context
 from oceanhalo.domain.operation import Operation
 from oceanhalo.guards import Unpicklable
 
+CLOCK = "the clock"
+"""The keyword by which a built-in model's own feeds get the time, since a user may have a scalar named `time`."""
+
 
 @dataclass(eq=False)
 class Feed(ABC):

@@ -15,7 +15,7 @@ from oceanhalo.domain.field import Field, stored_of
 from oceanhalo.domain.halo.halos import Halos
 from oceanhalo.domain.keywords import is_array
 from oceanhalo.domain.operation import Operation, perform
-from oceanhalo.domain.parts import Part
+from oceanhalo.domain.parts import CLOCK, Part
 from oceanhalo.domain.quantity import Quantity, coordinates
 from oceanhalo.errors import InputError, suggest
 from oceanhalo.faces import core_of, weak_face
@@ -45,7 +45,7 @@ class ModelCore:
     checked_by_stable_step: Collection[str] = ()
     """Fields in which a NaN, or any of the `faults`, makes `stable_step` raise an error."""
     before_step: Sequence[Part] = ()
-    """A built-in model's feeds, which run before each evaluation and are given its `time`."""
+    """A built-in model's feeds, which run before each evaluation and are given its time as CLOCK."""
     _halos: Halos | None = None
     cfl_every = 96
     built_in_rates = 0
@@ -198,6 +198,7 @@ class ModelCore:
         for name, value in varying.items():
             columns[name] = [value(time) for time in times.tolist()] if callable(value) else value[steps]
         columns |= {"time": times} if self.needs_time() and "time" not in {*self.scalars, *self.domain.fields} else {}
+        columns |= {CLOCK: times} if self.before_step else {}
         return times, columns | {name: times if name == "time" else ends for name in self._times}
 
     def _with_forcing_loaded(self, times: NDArray[Any]) -> Iterator[slice]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from oceanhalo.compiler.taps import SET, Taps
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field
-from oceanhalo.domain.parts import Feed, Part
+from oceanhalo.domain.parts import CLOCK, Feed, Part
 from oceanhalo.errors import InputError, finite_number
 from oceanhalo.faces import core_of
 from oceanhalo.grid.axis import Floats, positions_along, spacings_along
@@ -101,7 +101,7 @@ class _Rises(Feed):
     def rows(self, steps: int, keywords: Mapping[str, Any]) -> Floats:
         if not self._varying:
             return self._steady
-        times = np.atleast_1d(scalar_value("time", keywords["time"], steps))
+        times = np.atleast_1d(scalar_value("time", keywords[CLOCK], steps))
         table = self._steady.repeat(len(times), axis=0)
         for column, group in self._varying.items():
             table[:, column] = _rise(group, times)

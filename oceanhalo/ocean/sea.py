@@ -220,8 +220,6 @@ class SeaCore(ModelCore, ABC):
         return super().series() | self.outside.series()
 
     def require_forcing(self, until: float, *, whole_run: bool = False) -> None:
-        if self.before_step and ("time" in self.scalars or "time" in self.domain):
-            raise InputError("A scalar or a field is named time, which is the inflows' name for the clock. Rename it.")
         for series in (self.outside.weather.series | self.outside.inflows.series()).values():
             require_start(series)
             require_covered(series, series.times, self.clock.time, until)

@@ -81,7 +81,7 @@ def test_an_inflow_on_one_ranks_land_is_refused_on_all(job):
 
 
 def test_a_users_scalar_cannot_take_the_place_of_the_inflows_clock():
-    model = rivers("ShallowWater", oh.Domain(BAY, device="cpu"))
+    model, plain = (rivers("ShallowWater", oh.Domain(BAY, device="cpu")) for _ in range(2))
     model.add(lambda eta, time: {"eta": 0 * time}, time=5.0)
-    with pytest.raises(oh.Error, match="is named time"):
-        model.advance(0.5)
+    model.advance(0.5, 4), plain.advance(0.5, 4)
+    assert model.eta.checksum() == plain.eta.checksum()
