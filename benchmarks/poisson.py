@@ -88,7 +88,7 @@ def hard_problems():
 
 
 def hard_iterations(grid, coefficient, sea):
-    """Between mirror walls, to find a field of noise again."""
+    """Between mirror walls, for a smooth source, which takes more iterations than noise."""
     domain = oh.Domain(grid, device="cpu", threads=1)
     k = domain.field("k", 1.0 if coefficient is None else coefficient)
     wet = domain.field("wet", 1.0 if sea is None else sea)
@@ -97,13 +97,9 @@ def hard_iterations(grid, coefficient, sea):
         each.set(
             domain.derived(lambda k, wet, a=axis: oh.interpolate(k, a) * (oh.interpolate(wet, a) == 1), k=k, wet=wet)
         )
-    domain.field("answer", oh.noise(grid, seed=1))
-
-    def source(answer, faces):
-        return oh.divergence(*(k * oh.derivative(answer, axis) for k, axis in zip(faces, grid.axes, strict=True)))
-
+    source = domain.field("source", lambda x, y: np.sin(7 * x / grid.x.length + 3 * y / grid.y.length))
     solver = oh.Elliptic(domain.field("p"), coefficient=faces)
-    return solver.solve(domain.derived(source, faces=faces), tolerance=TOLERANCE).iterations
+    return solver.solve(source, tolerance=TOLERANCE, balance=True).iterations
 
 
 def _first(pair):

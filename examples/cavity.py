@@ -16,6 +16,10 @@ def project(u, v, p, dt):
     return {"u": u - dt * derivative(p, "x"), "v": v - dt * derivative(p, "y")}
 
 
+def speed(u, v):
+    return oh.sqrt(interpolate(u, "x") ** 2 + interpolate(v, "y") ** 2)
+
+
 side = oh.Axis(48, bounds=(0.0, 1.0))
 domain = oh.Domain(oh.Grid(x=side, y=side))
 u = domain.field("u", stagger="x", walls={"x": "no-flow", "y": (oh.Value(0.0), oh.Value(1.0))})
@@ -25,4 +29,4 @@ pressure = solver.solving(lambda u, v, dt: oh.divergence(u, v) / dt, tolerance=1
 
 model = oh.Model(domain, step=[accelerate, pressure, project], scalars={"viscosity": 1 / 100})
 model.advance(dt=0.01, steps=1500)
-domain.derived(lambda u, v: oh.sqrt(interpolate(u, "x") ** 2 + interpolate(v, "y") ** 2)).plot("cavity.png")
+domain.derived(speed).plot("cavity.png")
