@@ -14,7 +14,7 @@ from oceanhalo.domain.derived import Derived
 from oceanhalo.domain.description import Description
 from oceanhalo.particles.points import Traces
 from oceanhalo.readers.settings import _kinds, _tables_in
-from oceanhalo.solvers.solver import Result
+from oceanhalo.solvers.solve import Result
 from oceanhalo.stencils.expression import Expression
 from tests.support import launch
 
