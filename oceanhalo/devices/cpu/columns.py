@@ -20,7 +20,7 @@ from oceanhalo.grid.layout import even_share
 from oceanhalo.stencils.columns import TRIDIAGONAL
 
 _NARROWEST, _MOST_LANES = 128, 32
-_LEVELS_AHEAD = 2
+_LEVELS_AHEAD = 3
 """How far along the columns the arguments' kernel prefetches. The hardware does not, across rows so far apart."""
 
 
@@ -61,8 +61,9 @@ def _record(device: CpuRuntime, sweep: Sweep, stage: Stage, box: Box, slots: int
     box, strides, axis = sweep_box(box, kernel.march), order(sweep.strides), order((0, 1, 2)).index(column.axis)
     width, work_row, work_rows = _room(box, axis, column.op == TRIDIAGONAL, len(column.args), device.cache_entries)
     streams = [slot for slot, kind in zip(stage.slots, kernel.fields, strict=False) if kind.varies == kernel.varies]
+    streams += {stage.slots[kernel.home]} - {*streams} if column.varies == kernel.varies else ()
     ahead = _LEVELS_AHEAD * strides[axis] * (-1 if column.reverse else 1) * (axis < 2)
-    fetch = (streams[-1], ahead, device.target.vector_bytes) if streams else (0, 0, 0)
+    fetch = (streams[0], ahead, device.target.vector_bytes) if streams else (0, 0, 0)
     rings, argument_row = round_up(jit.source_of(body, device.target, 1).rings.scratch(1), LINE), width + 3 * LINE
     record = ColumnsRecord(
         op=column.op,
@@ -76,6 +77,9 @@ def _record(device: CpuRuntime, sweep: Sweep, stage: Stage, box: Box, slots: int
         frame=new_frame(strides, [*stage.slots, *range(slots, slots + len(column.args))], fetch),
         addresses=np.zeros(slots + len(column.args), np.int64),
         slots=slots,
+        streams=np.array(streams[1:], np.int64),
+        stream_count=len(streams[1:]),
+        ahead=ahead,
         first_scalar=stage.first_scalar,
         width=width,
         arguments=len(column.args),

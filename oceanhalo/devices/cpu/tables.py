@@ -82,6 +82,10 @@ class ColumnsRecord(NamedTuple):
     addresses: Annotated[Array, int]
     """The function's own: the pass's `slots`, and then one for each of the `arguments`."""
     slots: int
+    streams: Annotated[Array, int]
+    stream_count: int
+    """The slots of the arrays to prefetch, besides the one that the function does."""
+    ahead: int
     first_scalar: int
     width: int
     """The most cells of a row that are taken at once."""

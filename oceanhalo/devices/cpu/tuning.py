@@ -42,9 +42,8 @@ def block_limit(kernels: Sequence[Kernel], shape: Index, cache_entries: int, rin
     if ring_bytes:
         width = min(width, WIDEST, max(NARROWEST // 2, _RING_BYTES // ring_bytes))
     rows = min(shape[1], max(_FEWEST_ROWS, plane // width))
-    cells = _CELLS_PER_CALL
-    if not all(kernel.is_stencil for kernel in kernels):  # taps cost some 50 ns in each block, however few they are
-        cells = max(cells, cache_entries // (8 * max(len(kernel.buffers) for kernel in kernels)))
+    # Each stage has a fixed cost in each block, so with few buffers blocks are longer: an eighth of the cache in all.
+    cells = max(_CELLS_PER_CALL, cache_entries // (8 * max(len(kernel.buffers) for kernel in kernels)))
     return round_up(max(1, cells // (rows * width)), 2), round_up(rows, 2 if rows > 1 else 1), width
 
 

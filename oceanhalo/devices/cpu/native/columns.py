@@ -12,6 +12,7 @@ from oceanhalo.devices.cpu.intrinsics import (
     inner,
     moved,
     pointer,
+    prefetch,
     set_float_mode,
     widen,
 )
@@ -111,6 +112,14 @@ def arguments_of(job: ColumnsRecord, k: int, j: int, i0: int, i1: int, cold: boo
 
 
 @helper
+def fetch_ahead(job: ColumnsRecord, first: int, count: int, like: Any) -> None:
+    for stream in range(job.stream_count):
+        row = moved(pointer(job.addresses[job.streams[stream]], like), first + job.ahead)
+        for i in range(0, count, 8):
+            prefetch(moved(row, i))
+
+
+@helper
 def across_rows(job: ColumnsRecord, result: Any, scalars: Any, scratch: Any) -> None:
     """Columns along k or j, a stretch of a row at a time."""
     (lo, hi), axis, work = job.box, job.axis, moved(scratch, job.first_work)
@@ -123,6 +132,7 @@ def across_rows(job: ColumnsRecord, result: Any, scalars: Any, scratch: Any) -> 
             for level in range(levels):
                 at, rings_hold = first + sign * level, axis == 0 and sign > 0 and level > 0
                 k, j = (at, other) if axis == 0 else (other, at)
+                fetch_ahead(job, k * job.strides[0] + j * job.strides[1] + i0, i1 - i0, scratch)
                 arguments = arguments_of(job, k, j, i0, i1, not rings_hold, scalars, scratch)
                 forward(job, level, arguments, job.argument_row, out, step, work, i1 - i0)
             finish(job, levels, out, step, work, i1 - i0)
