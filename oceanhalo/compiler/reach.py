@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from oceanhalo.compiler.columns import Columns
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.taps import READ, Tapping
 from oceanhalo.grid.box import ZERO, Box, Index, largest, minus, plus, replaced, times
@@ -33,6 +34,13 @@ class Halo(NamedTuple):
     def extended(self, other: "Halo") -> "Halo":
         """What is needed to compute the tile and these ghosts, where the tile alone needs the other."""
         return Halo(plus(self.below, other.below), plus(self.above, other.above), _combined(self.sides, other.sides))
+
+    def along(self, varies: Index) -> "Halo":
+        """What a field that has only these axes needs of it."""
+        if all(flag or not depth for flag, depth in zip(varies, self.depth, strict=True)):
+            return self
+        sides = frozenset(times(side, varies) for side in self.sides)
+        return Halo(times(self.below, varies), times(self.above, varies), sides)
 
     def around(self, box: Box) -> Box:
         return Box(minus(box.lo, self.below), plus(box.hi, self.above))
@@ -86,8 +94,10 @@ class Reach:
 
     def _step_back(self, kernel: Kernel, seams: Index, thinnest: Index | None) -> None:
         wanted = {result: self.halos.pop(result, Halo()) for result in kernel.results}
+        if isinstance(kernel, Columns) and kernel.result.constant:  # its reads allow for its uses already
+            wanted = {kernel.result: Halo()}
         for (result, kind), halo in _halos_of(kernel, seams, thinnest).items():
-            self.halos[kind] = self.halos.get(kind, Halo()) | wanted[result].extended(halo)
+            self.halos[kind] = self.halos.get(kind, Halo()) | wanted[result].extended(halo).along(kind.varies)
 
 
 @functools.lru_cache(64)

@@ -37,9 +37,8 @@ class Plan:
         for number, kernel in enumerate(kernels):
             stage = self._stage(number, kernel, slots, first_scalar)
             if isinstance(kernel, Tapping):
-                stage = self._with_taps(
-                    stage, kernel, self._cells(number, kernel), kernels[:number].count(kernel), len(slots)
-                )
+                step = kernels[:number].count(kernel)
+                stage = self._with_taps(stage, kernel, self._cells(number, kernel), step, len(slots))
             stages.append(stage)
             slots = _after(kernel, slots)
             first_scalar += len(kernel.scalars)
@@ -56,9 +55,8 @@ class Plan:
         tile = self._context.tile
         if isinstance(kernel, Columns):
             return kernel.around(tile.owned(kernel.faces).along(kernel.varies))
-        return (tile.cells if isolated else self._reach.margins[number].around(tile.cells) & tile.walls).along(
-            kernel.varies
-        )
+        cells = tile.cells if isolated else self._reach.margins[number].around(tile.cells) & tile.walls
+        return cells.along(kernel.varies)
 
     def _stage(self, number: int, kernel: Kernel, slots: dict[Buffer, int], first_scalar: int) -> Stage:
         tile, reach = self._context.tile, self._reach
@@ -78,9 +76,8 @@ class Plan:
         tile, taps = self._context.tile, kernel.taps
         if taps.mode == READ:
             slots = (*stage.slots, first_output + list(self.outputs).index(kernel))
-            return stage._replace(
-                slots=slots, moves=[], taps=read_table(tile, taps, step * self.outputs[kernel].shape[1])
-            )
+            table = read_table(tile, taps, step * self.outputs[kernel].shape[1])
+            return stage._replace(slots=slots, moves=[], taps=table)
         table = write_table(tile, taps, tile.entries(cells, kernel.stagger))
         return stage._replace(moves=[move for move in stage.moves if move.box.holds(table.cells).any()], taps=table)
 
@@ -95,9 +92,8 @@ def _past_the_ends(kernel: Columns, entries: Box, cells: Box, place: Place) -> l
     for index in (*range(-before, 0), *range(last + 1, cells.hi[axis] + after + 1)):
         end, empty = min(max(index, 0), last), column.op == CUMSUM and (index > 0) == column.reverse
         target = place._replace(origin=(index - end) * place.strides[axis])
-        moves.append(
-            Move(entries.with_range(axis, end, end + 1), place, target, (Edit(REPLACE if empty else KEEP),) * 3)
-        )
+        edits = (Edit(REPLACE if empty else KEEP),) * 3
+        moves.append(Move(entries.with_range(axis, end, end + 1), place, target, edits))
     return moves
 
 

@@ -1,12 +1,9 @@
 """Traced stencils, ready to run for any number of steps."""
 
 import functools
-import operator
-import zlib
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo import interrupts
@@ -15,8 +12,8 @@ from oceanhalo.compiler.reach import Reach
 from oceanhalo.compiler.taps import READ, Tapping
 from oceanhalo.domain import trials
 from oceanhalo.domain.catalogue import Catalogue
-from oceanhalo.domain.field import Field
 from oceanhalo.domain.halo.exchange import constant_depths
+from oceanhalo.domain.inputs import InputReader, Inputs
 from oceanhalo.domain.operation import Operation
 from oceanhalo.domain.parts import Drain, Feed
 from oceanhalo.domain.plan import Plan
@@ -24,22 +21,9 @@ from oceanhalo.domain.storage import StoredField
 from oceanhalo.domain.variants import Choice, Variant
 from oceanhalo.grid.box import Index, largest
 from oceanhalo.grid.walls import takes_time
-from oceanhalo.stencils import graph
-from oceanhalo.stencils.scalars import PerStep, ScalarTable, scalar_value
 
 _Run = tuple[int, int]
 """The kernels of one pass: the number of the first, and how many run. After the last comes the first again."""
-
-
-class Inputs(NamedTuple):
-    """What a call's steps run on, besides the fields."""
-
-    table: NDArray[Any]
-    """The kernels' scalars: one row for each step, or one for all."""
-    stamp: int
-    drains: Mapping[Kernel, Drain]
-    times: Sequence[float] | None
-    """Each step's time, if the walls need it."""
 
 
 class Program:
@@ -56,16 +40,10 @@ class Program:
         read = [kind for kernel in kernels for reads in kernel.reads.values() for kind, _ in reads]
         self.kinds = list(dict.fromkeys([*(result for kernel in kernels for result in kernel.results), *read]))
         self.fields = [catalogue.stored(kind.name) for kind in self.kinds if catalogue.stores(kind.name)]
-        self._tappings = [kernel for kernel in kernels if isinstance(kernel, Tapping)]
         writing = (kernel for kernel in kernels if not (isinstance(kernel, Tapping) and kernel.taps.mode == READ))
         results = (kind.name for kernel in writing for kind in kernel.results)
         self.writes = [name for name in dict.fromkeys(results) if name in catalogue.fields]
-        self._columns = [0]
-        for kernel in kernels:
-            self._columns.append(self._columns[-1] + len(kernel.scalars))
-        named = [node for kernel in kernels if kernel not in self._tappings for node in kernel.scalars]
-        self._scalar_table = ScalarTable(named, context.device.dtype)
-        self._timed = any(map(takes_time, (kind.walls for kind in self.kinds)))
+        self._reader = InputReader(catalogue, self.kernels, any(takes_time(kind.walls) for kind in self.kinds))
         self.choice = Choice(context, self.kernels, once=derived)
         self._reaches: dict[_Run, Reach] = {}
         self._plans: dict[tuple[_Run, bool], Plan] = {}
@@ -73,8 +51,6 @@ class Program:
         """The plans whose fields have been prepared since the storage's epoch last changed."""
         self._epoch = -1
         self._padding: Index = ()
-        self._given: tuple[Any, ...] | None = None
-        self._inputs: Inputs
         self.steps_taken = 0
 
     @property
@@ -96,12 +72,6 @@ class Program:
         if run not in self._reaches:
             self._reaches[run] = Reach.on(self._context.layout, self._kernels(run))
         return self._reaches[run]
-
-    @functools.cached_property
-    def fingerprint(self) -> list[str]:
-        """Hashes of the arithmetic, and of the fields that it reads and writes."""
-        results = ({kind.name: value for kind, value in kernel.results.items()} for kernel in self.kernels)
-        return [graph.fingerprint(each) for each in results]
 
     def operation(
         self,
@@ -136,9 +106,7 @@ class Program:
         self, steps: int, keywords: Mapping[str, Any], parts: Sequence[Feed | Drain], one_by_one: bool = False
     ) -> Inputs:
         """Check what a call gives, and choose the variants for its steps. Collective."""
-        inputs = self._of_keywords(steps, keywords)
-        if parts:
-            inputs = self._with_parts(inputs, steps, keywords, parts)
+        inputs = self._reader.read(steps, keywords, parts)
         if self.choice.is_open(at_once := min(steps, 1) if one_by_one else steps):
             self._choose(at_once, inputs.table[0])
         return inputs
@@ -178,8 +146,8 @@ class Program:
     def _load_scalars(self, plan: Plan, run: _Run, table: NDArray[Any], done: int, count: int) -> None:
         if len(table) > 1 or plan.scalars is not table:
             rows = table[done : done + count] if len(table) > 1 else table.repeat(count, axis=0)
-            end = self._columns[min(run[0] + run[1], len(self.kernels))]
-            plan.work.bindings.set_scalars(rows[:, self._columns[run[0]] : end].ravel())
+            start, end = (self._reader.starts[min(number, len(self.kernels))] for number in (run[0], sum(run)))
+            plan.work.bindings.set_scalars(rows[:, start:end].ravel())
             plan.scalars = table
 
     def _run_pass(self, plan: Plan, fields: Sequence[StoredField], stamp: int) -> None:
@@ -193,38 +161,12 @@ class Program:
             comm.stamp = outer
         storage.rotate(fields, [buffers[slot] for slot in plan.afterwards])
 
-    def _of_keywords(self, steps: int, keywords: Mapping[str, Any]) -> Inputs:
-        given = tuple(keywords.values())
-        if self._given is None or not all(map(operator.is_, given, self._given)) or self._timed:
-            values = {name: scalar_value(name, v, steps) for name, v in keywords.items() if not isinstance(v, Field)}
-            rows = steps if any(isinstance(value, PerStep) for value in given) else 1
-            table = self._scalar_table(self._catalogue.numbers | values, rows)
-            times = self._context.walls.times(steps, keywords) if self._timed else None
-            self._inputs = Inputs(table, self.stamp_with(values) if self._context.comm.size > 1 else 0, {}, times)
-            # Only what cannot change is known again by its identity.
-            self._given = given if all(isinstance(value, float | int | Field) for value in given) else None
-        return self._inputs
-
-    def _with_parts(
-        self, inputs: Inputs, steps: int, keywords: Mapping[str, Any], parts: Sequence[Feed | Drain]
-    ) -> Inputs:
-        """A feed's values are its kernel's scalars."""
-        by_kernel: dict[Kernel, Feed | Drain] = dict(zip(self._tappings, parts, strict=True))
-        drains = {kernel: part for kernel, part in by_kernel.items() if isinstance(part, Drain)}
-        fed = {kernel: part.rows(steps, keywords) for kernel, part in by_kernel.items() if isinstance(part, Feed)}
-        if not fed or not steps:
-            return inputs._replace(drains=drains)
-        table = np.empty((max(len(inputs.table), *map(len, fed.values())), self._columns[-1]), inputs.table.dtype)
-        taken = 0
-        for kernel, start, end in zip(self.kernels, self._columns, self._columns[1:], strict=False):
-            table[:, start:end] = fed[kernel] if kernel in fed else inputs.table[:, taken : taken + end - start]
-            taken += 0 if kernel in fed else end - start
-        stamp = self._context.stamp(inputs.stamp, zlib.crc32(table.data)) if self._context.comm.size > 1 else 0
-        return inputs._replace(table=table, stamp=stamp, drains=drains)
+    @property
+    def fingerprint(self) -> list[str]:
+        return self._reader.fingerprint
 
     def stamp_with(self, scalars: Mapping[str, Any]) -> int:
-        used = (scalars[name] for name in self._scalar_table.names if name in scalars)
-        return self._context.stamp(self.fingerprint, [zlib.crc32(np.float64(value).tobytes()) for value in used])
+        return self._reader.stamp(scalars)
 
     def _fit(self, reach: Reach) -> None:
         """No view outlives an apply, so that is the moment for all the fields to move to wider buffers."""

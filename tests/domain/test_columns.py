@@ -8,6 +8,7 @@ import scipy.linalg
 
 import oceanhalo as oh
 from oceanhalo.devices.cpu import tuning
+from oceanhalo.domain import variants
 from oceanhalo.grid.layout import splits
 from tests.support import random_cases
 from tests.support.checks import assert_same_bits, grid, noise, on
@@ -104,6 +105,7 @@ def test_a_neighbours_column_is_the_column_of_the_neighbours_even_beyond_a_wall(
         return shifted(T, cut, walls=walls, shape=shape, **offsets)
 
     domain.apply(step)
+    assert domain.describe(step).halos == {"T": {"x": 1, "y": 2, "z": 0}}
     assert_same_bits(u, running(column_at(u.shape), 0, True) - running(column_at(u.shape, x=-1), 0, True))
     assert_same_bits(w, np.concatenate([np.zeros((1, 10, 9)), running(running(column_at(y=2), 0, True), 0)]))
     assert_same_bits(eta, (summed(column_at(x=1, y=-2), 0) - summed(T, 0))[0])
@@ -220,6 +222,50 @@ def test_fused_steps_of_fields_with_two_axes_equal_those_on_a_flat_grid(job, alo
         domain.apply(stencils(*names), steps=7)
     assert deep.describe(stencils(*along)).steps_per_exchange == 3
     assert [deep[name].checksum() for name in "ab"] == [flat[name].checksum() for name in "ab"]
+
+
+@pytest.mark.parametrize("seed", [on((8, 4, 1, 6)[seed], seed) for seed in range(4)])
+def test_fused_steps_read_a_field_with_two_axes_as_one_that_is_alike_along_the_third(job, seed):
+    def corners(a, k):
+        return {"a": a.at(x=1, y=-1, z=1) * k.at(x=-1, y=1, z=1)}
+
+    choose, step = random.Random(f"{seed} {job.backend}"), [corners, random_cases.stencils(seed, list("xyz"), 1)[0]]
+    for make in random_cases.domains(job, choose, list("xyz"), "float64", count=4):
+        along, constant, found = choose.choice(["xy", "xz", "yz"]), choose.random() < 0.5, []
+        for axes in (along, "xyz"):
+            domain = make(steps_per_exchange=2)
+            values = noise([n if axis in along else 1 for axis, n in zip("zyx", domain.grid.shape, strict=True)])
+            start = values.squeeze() if axes == along else np.broadcast_to(values, domain.grid.shape)
+            domain.field("k", start, along=axes, constant=constant)
+            fields = [domain.field(name, noise(domain.grid.shape, seed)) for seed, name in enumerate("abc")]
+            domain.apply(step, steps=5, s=0.3)
+            found.append([(field.checksum(), field.max()) for field in fields])
+        assert found[0] == found[1]
+
+
+@pytest.mark.ranks(2)
+@pytest.mark.backends("staged")
+@pytest.mark.parametrize("variant", ["march-warps", "march-1", "march-2", ""], ids=lambda name: name or "timed")
+def test_every_gpu_variant_reads_fields_with_two_axes_and_runs_beside_columns_points_and_walls(job, variant):
+    def spread(T, a, b, c):
+        return {"T": 0.2 * (T.at(x=1) + T.at(y=-1) + T.at(z=1) + a.at(x=-1, y=1) * b.at(x=1, z=-1) + c.at(y=1, z=1))}
+
+    def run(domain):
+        for seed, (name, along) in enumerate({"a": "xy", "b": "xz", "c": "yz", "T": "xyz"}.items()):
+            domain.field(name, noise([domain.grid.axes[axis].cells for axis in along[::-1]], seed), along=along)
+        held = domain.field("held", walls={"y": oh.Value(lambda x, z: x * z)})
+        points = oh.Points(domain, [[3.2, 4.1, 5.7]])
+        domain.apply(spread, steps=4)
+        domain.apply(spread, steps=4, T=held)
+        summing = lambda T: {"a": oh.total(T, "z") / 20}
+        domain.apply([spread, points.inject("T", 1.0), summing, traces := points.record("a")], steps=4)
+        return [domain[name].checksum() for name in ("T", "held", "a")], traces.values.tolist()
+
+    expected = run(oh.Domain(cut := grid(12, 14, 20), comm=job.comm, device="cpu", whole="z"))
+    job.patch.setenv("OCEANHALO_GPU_KERNEL", variant)
+    job.patch.setattr(variants, "FEWEST_CELLS", 0)
+    assert run(domain := job.domain(cut, whole="z")) == expected
+    assert not variant or domain.describe(spread).kernel == variant
 
 
 @pytest.mark.ranks(4)

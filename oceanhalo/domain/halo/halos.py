@@ -102,7 +102,7 @@ class Halos:
 
     def _new_pass(self, fields: Sequence[tuple[FieldType, BufferShape, Index]]) -> Pass:
         needs = [
-            Need(kind, slot, shape, whole_halo(times(depth, self.context.layout.seams)), depth)
+            Need(kind, slot, shape, whole_halo(times(depth, self.context.layout.seams)).along(kind.varies), depth)
             for slot, (kind, shape, depth) in enumerate(fields)
         ]
         what = f"the exchange of {', '.join(need.kind.name for need in needs)}"
