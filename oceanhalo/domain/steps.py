@@ -115,6 +115,6 @@ class Step:
             program = piece.program
             inputs = program.inputs(steps, piece.keywords, piece.parts, one_by_one=True)
             return lambda step: program.run_steps(program.fields, inputs, step, 1)
-        given = {name: keywords[name] for name in piece.parameters if name in keywords}
+        given = {name: value for name, value in keywords.items() if parameter_of(name) in piece.parameters}
         series = {name: scalar_value(name, v, steps).tolist() for name, v in given.items() if isinstance(v, PerStep)}
         return lambda step: perform(self._context, piece.operation(given | {k: v[step] for k, v in series.items()}))

@@ -36,9 +36,9 @@ def _copied(array: Any) -> NDArray[Any]:
     """`tolist` comes first, since `__array__` refuses what lies on a GPU or records a gradient."""
     if not hasattr(array, "tolist"):
         return np.asarray(array)
-    first = entries = array.tolist()
+    first = entries = array if hasattr(type(array), "magnitude") else array.tolist()
     while isinstance(first, list) and first:
         first = first[0]
-    if type(first) is type(array):  # as a quantity with a unit does
+    if type(first) is type(array):  # a quantity with a unit
         raise InputError(f"A {type(array).__name__} holds more than numbers. Pass its plain values.")
     return np.array(entries)

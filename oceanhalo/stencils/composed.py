@@ -29,6 +29,13 @@ def _opposes(value: Any, other: Any) -> Any:
     return value * np.copysign(1, other) < 0
 
 
+def masked(value: Any, mask: int) -> Any:
+    """Python's & of a whole number and a mask."""
+    if mask < 0:
+        return value - masked(value, ~mask)
+    return sum(np.floor(value * 0.5**bit) % 2 * 2**bit for bit in range(mask.bit_length()) if mask >> bit & 1)
+
+
 def rounded(a: Any, decimals: int = 0) -> Any:
     """A half goes to the even neighbour."""
     scale = 10.0 ** abs(operator.index(decimals))

@@ -102,8 +102,8 @@ class Expression:
     __floordiv__, __rfloordiv__ = _method("floor_divide"), _method("floor_divide", swap=True)
     __divmod__, __rdivmod__ = _method("divmod"), _method("divmod", swap=True)
     __pow__, __rpow__ = _method("power"), _method("power", swap=True)
-    __and__, __rand__ = _method("logical_and"), _method("logical_and", swap=True)
-    __or__, __ror__ = _method("logical_or"), _method("logical_or", swap=True)
+    __and__, __rand__ = _method("bitwise_and"), _method("bitwise_and", swap=True)
+    __or__, __ror__ = _method("bitwise_or"), _method("bitwise_or", swap=True)
     __xor__, __rxor__ = _method("bitwise_xor"), _method("bitwise_xor", swap=True)
     __neg__, __pos__, __abs__ = _method("negative"), _method("positive"), _method("absolute")
     __invert__ = _method("logical_not")
@@ -265,6 +265,14 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
     return a if high is None else call("minimum", a, high)
 
 
+def _bitwise(logical: str, with_mask: Callable[[Any, int], Any], a: Any, b: Any) -> Any:
+    """& and | join conditions, except between a number and a plain integer, as in `flags & 4`."""
+    value, mask = (a, b) if isinstance(a, Expression) else (b, a)
+    if isinstance(mask, numbers.Integral) and not isinstance(mask, bool) and core_of(value).ref.node.op not in TESTS:
+        return with_mask(value, int(mask))
+    return call(logical, a, b)
+
+
 def _caret(a: Any, b: Any) -> Any:
     """Exclusive or. It refuses numbers, since those who come from Julia or MATLAB write T^2 for a power."""
     if not all(isinstance(each, Expression | bool | np.bool_) for each in (a, b)):
@@ -286,6 +294,10 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "logical_or": lambda a, b: _combine("logical_or", _as_truth(a), _as_truth(b)),
     "logical_not": lambda a: _combine("logical_not", _as_truth(a)),
     "logical_xor": lambda a, b: _as_truth(a) != _as_truth(b),
+    "bitwise_and": functools.partial(_bitwise, "logical_and", composed.masked),
+    "bitwise_or": functools.partial(
+        _bitwise, "logical_or", lambda value, mask: value + mask - composed.masked(value, mask)
+    ),
     "bitwise_xor": _caret,
     "clip": _clip,
     **composed.UFUNCS,
@@ -298,8 +310,6 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 _signature = functools.cache(inspect.signature)
 _ALIASES = {
-    "bitwise_and": "logical_and",
-    "bitwise_or": "logical_or",
     "invert": "logical_not",
     "radians": "deg2rad",
     "degrees": "rad2deg",

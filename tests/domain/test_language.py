@@ -1,6 +1,7 @@
 """A cell's index, lists of fields as results, and the domain's communicator."""
 
 import numpy as np
+import pint
 import pytest
 
 import oceanhalo as oh
@@ -20,6 +21,16 @@ def test_the_index_counts_in_the_whole_grid_wraps_round_and_runs_past_a_wall(job
         domain.apply(lambda v, faces=faces: {"v": oh.index("y", faces=faces).at(y=1)}, v=v)
         assert_same_bits(v, np.arange(1.0, 7.0)[:, None] + 0 * i)
     assert domain.derived(lambda: oh.index("y", faces=True)).stagger == "y"
+
+
+@pytest.mark.ranks(1)
+@pytest.mark.backends("cpu", "staged")
+def test_a_plain_integer_masks_bits_and_conditions_are_joined(job):
+    domain, whole = job.domain(oh.Grid(x=oh.Axis(40))), np.arange(40) - 20
+    domain.field("n", whole)
+    for function in (lambda n: n & 1, lambda n: 13 & n, lambda n: n | 6, lambda n: n & ~4, lambda n: (n > 3) & 1):
+        assert np.array_equal(domain.derived(function).gather(), function(whole))
+    assert np.array_equal(domain.derived(lambda n: n & (n + 1)).gather(), np.logical_and(whole, whole + 1))
 
 
 @pytest.mark.ranks(1)
@@ -53,3 +64,11 @@ def test_comm_is_the_users_own_communicator(job):
     domain = job.domain(grid(6, 6))
     assert domain.comm == job.comm
     assert domain.comm.allreduce(domain.field("T").interior.size) == 36
+
+
+def test_a_number_with_a_unit_is_refused():
+    domain = oh.Domain(grid(4), device="cpu")
+    domain.field("T")
+    for value in (3, np.ones(2)):
+        with pytest.raises(oh.Error, match="Pass its plain values"):
+            domain.apply(lambda T, w: {"T": T * np.sum(w)}, w=pint.Quantity(value, "km"))

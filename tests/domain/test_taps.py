@@ -112,6 +112,16 @@ def test_an_action_gets_each_steps_keywords_and_counts_as_no_step(job):
         domain.apply([Part(Calls(context, action))], z=1.0)
 
 
+@pytest.mark.ranks(2)
+@pytest.mark.backends("cpu")
+def test_a_solves_source_takes_weights_and_a_list_of_fields(job):
+    domain = job.domain(oh.Grid(x=oh.Axis(8)))
+    p, fields = domain.field("p"), [domain.field("a", 1.0), domain.field("b", 2.0)]
+    solving = oh.Elliptic(p, shift=1.0).solving(lambda f, w: -(w * f).sum())
+    domain.apply([solving], steps=2, f=fields, w=[3.0, oh.per_step([4.0, 5.0])])
+    assert domain.reduce(p.min, p.max) == pytest.approx((13, 13))
+
+
 @pytest.mark.ranks(1)
 @pytest.mark.backends("cpu")
 def test_an_action_that_fails_leaves_no_half_step_to_go_on_from(job):
