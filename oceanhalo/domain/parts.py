@@ -16,6 +16,8 @@ from oceanhalo.guards import Unpicklable
 
 CLOCK = "the clock"
 """The keyword by which a built-in model's own feeds get the time, since a user may have a scalar named `time`."""
+FIRST_STEP = "the first step"
+"""The keyword by which a model tells feeds how many steps it has taken. It is no name that a user would type."""
 
 
 @dataclass(eq=False)
@@ -30,7 +32,7 @@ class Feed(ABC):
         """The values for a call of so many steps, alike on all ranks: [steps, taps.width], or one row for all steps.
 
         It is called once, before the first step. `keywords` are the call's, which may have a `time`. A model gives the
-        `time` of each step, and as `first_step` the number of steps that it had taken when the call began.
+        `time` of each step, and as FIRST_STEP the number of steps that it had taken when the call began.
         """
 
     def fingerprint(self) -> object:

@@ -11,14 +11,14 @@ from oceanhalo.domain.context import Context
 from oceanhalo.domain.halo.halos import Halos
 from oceanhalo.domain.keywords import parameter_of
 from oceanhalo.domain.operation import Operation, perform
-from oceanhalo.domain.parts import CLOCK, Action, Drain, Feed, Part
+from oceanhalo.domain.parts import CLOCK, FIRST_STEP, Action, Drain, Feed, Part
 from oceanhalo.domain.program import Program, steps_to_stop
 from oceanhalo.errors import InputError
 from oceanhalo.faces import core_of
 from oceanhalo.stencils.scalars import PerStep, scalar_value
 from oceanhalo.stencils.stencil import Stencil
 
-_FOR_PARTS = ("time", "first_step", CLOCK)
+_FOR_PARTS = ("time", FIRST_STEP, CLOCK)
 """The keywords that a step with parts takes, though no stencil does."""
 
 

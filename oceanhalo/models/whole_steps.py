@@ -13,7 +13,7 @@ from oceanhalo.domain.domain import applying
 from oceanhalo.domain.field import stored_of
 from oceanhalo.domain.keywords import spelled_out
 from oceanhalo.domain.operation import Operation
-from oceanhalo.domain.parts import Action, Drain, Feed, Part
+from oceanhalo.domain.parts import FIRST_STEP, Action, Drain, Feed, Part
 from oceanhalo.errors import InputError, suggest
 from oceanhalo.faces import core_of
 from oceanhalo.models import arguments
@@ -143,11 +143,11 @@ class WholeStepCore(ModelCore):
         if self.needs_time() and "time" not in self.domain:
             keywords["time"] = scalars["time"]
         if self.has_taps:
-            keywords["first_step"] = self.clock.steps
+            keywords[FIRST_STEP] = self.clock.steps
         return keywords
 
     def require_sources(self, dt: float, steps: int) -> None:
-        last = {"time": self.clock.reading + (steps - 1) * dt, "first_step": self.clock.steps + steps - 1}
+        last = {"time": self.clock.reading + (steps - 1) * dt, FIRST_STEP: self.clock.steps + steps - 1}
         for feed in (each for each in self._others if steps and isinstance(each, Feed)):
             feed.rows(1, last)
 

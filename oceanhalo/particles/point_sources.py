@@ -9,7 +9,7 @@ import numpy as np
 
 from oceanhalo.compiler.taps import Taps
 from oceanhalo.domain.context import Context
-from oceanhalo.domain.parts import Feed
+from oceanhalo.domain.parts import FIRST_STEP, Feed
 from oceanhalo.errors import InputError, require_takes
 from oceanhalo.grid.axis import Floats
 from oceanhalo.notices import warn_once
@@ -45,7 +45,7 @@ class Wavelet(Source):
 
     def rows(self, steps: int, keywords: Mapping[str, Any]) -> Floats:
         """A model's step takes the row of its number. A call of `apply` takes the whole table."""
-        count, first = len(self.table), keywords.get("first_step")
+        count, first = len(self.table), keywords.get(FIRST_STEP)
         if first is not None and first + steps > count:
             raise InputError(
                 f"{self.what} have {count} rows, one for each of the model's steps from its first, but it is to reach "

@@ -384,6 +384,7 @@ def test_mistakes_are_refused_on_all_ranks_and_change_nothing(job):
         "On rank 2: .* NaN or infinity": stepping([np.inf if last else 1, 1]),
         "different fields or values": stepping([job.rank, 1]),
         "is called with the time": stepping(lambda x, y: 1),
+        "first_step": stepping(np.ones((5, 2)), first_step=-3),
         "Give apply time=": stepping(np.sin),
         r"at time 2 have the shape \(3,\)": stepping(lambda time: [1, 2, 3], time=2),
         "at time 1 hold NaN": stepping(lambda time: np.nan if time else 0, time=oh.per_step([0, 1, 2])),
