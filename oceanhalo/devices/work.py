@@ -28,7 +28,8 @@ class Edit(NamedTuple):
     mode: int = KEEP
     number: float = 0.0
     table: int = 0
-    """For a wall that varies, the address from which the source's index and these strides give the number."""
+    """For a wall that varies, the address of its numbers. The source's index picks one, as for a `Place`."""
+    origin: int = 0
     strides: Index = ZERO
 
 

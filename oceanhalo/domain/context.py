@@ -39,7 +39,7 @@ class Context:
         self.grid, self.layout = self.tile.grid, self.tile.layout
         self.comm, self.device = self.placement.comm, self.placement.device
         self.storage = Storage(self.tile, self.placement)
-        self.walls = WallValues(self.tile)
+        self.walls = WallValues(self.grid)
         self.turn = self.comm.turn if self.comm.size > 1 else Turn("a domain on a GPU" * (self.device.kind == "gpu"))
         self._number = self.comm.number()
 

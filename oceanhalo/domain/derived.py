@@ -18,18 +18,22 @@ from oceanhalo.domain.reduction import Term
 from oceanhalo.domain.storage import StoredField
 from oceanhalo.errors import InputError
 from oceanhalo.faces import core_of
-from oceanhalo.grid.box import AXES, Index, largest, times
+from oceanhalo.grid.box import ZERO, Index, largest, times
 from oceanhalo.stencils.captured import Captured
 from oceanhalo.stencils.columns import TOTAL, columns_in, leaves
-from oceanhalo.stencils.expression import as_number
-from oceanhalo.stencils.graph import Ref
+from oceanhalo.stencils.expression import Located, as_number
+from oceanhalo.stencils.graph import FieldType
 from oceanhalo.stencils.scalars import scalar_value
 from oceanhalo.stencils.stencil import Stencil
 
 
 class DerivedCore(QuantityCore):
-    def __init__(self, catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any]) -> None:
+    def __init__(
+        self, catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, Any], like: FieldType | None = None
+    ) -> None:
+        """Along an axis where the expression does not say how it lies, it lies `like` that field."""
         super().__init__(catalogue.halos)
+        self._like = like
         self._catalogue, self.stencil, self.keywords = catalogue, stencil, dict(keywords)
         binding.require_used([stencil], keywords)
         self._trace()
@@ -40,11 +44,13 @@ class DerivedCore(QuantityCore):
         if isinstance(value, Mapping) or value is None:
             raise InputError(f"To be derived, {name} must return one expression, as in return u * u.")
         value = as_number(value)
-        places = zip(AXES, core_of(value).place, strict=True)
-        faces = "".join(axis for axis, place in places if isinstance(place, int) and place % 2)
-        whole = catalogue.kind(f"derived {name}", faces, None, None, constant=False)
-        varies = _axes_of(core_of(value).ref, whole.varies)
-        self.kind = dataclasses.replace(whole, varies=varies, stagger=times(whole.stagger, varies))
+        plain, like = catalogue.kind(f"derived {name}", "", None, None, constant=False), self._like
+        varies = (
+            largest(like.varies, core_of(value).ref.node.varies) if like else _axes_of(core_of(value), plain.varies)
+        )
+        places = zip(core_of(value).place, (like or plain).stagger, strict=True)
+        faces = tuple(place % 2 if isinstance(place, int) else otherwise for place, otherwise in places)
+        self.kind = dataclasses.replace(plain, varies=varies, stagger=times(faces, varies))
         *columns, last = kernels_for(catalogue, name, {self.kind: core_of(value).ref}, derived=True)
         self.program = Program(catalogue, [last], derived=True)
         self._columns = Program(catalogue, columns, derived=True) if columns else None
@@ -94,16 +100,15 @@ class DerivedCore(QuantityCore):
             yield result
 
 
-def _axes_of(value: Ref, all_axes: Index) -> Index:
+def _axes_of(value: Located, all_axes: Index) -> Index:
     """It lacks the axes that it is totalled along, and those that its fields lack, if any of these has two."""
-    columns = [node.label for node in columns_in([value])]
-    fields = [node.label for node in leaves([value, *(arg for column in columns for arg in column.args)], "field")]
-    if any(kind.varies != all_axes and not kind.one_axis for kind in fields):
-        return value.node.varies
+    columns, varies = [node.label for node in columns_in([value.ref])], value.ref.node.varies
+    fields = [node.label for node in leaves([value.ref, *(arg for each in columns for arg in each.args)], "field")]
+    partial = any(kind.varies != all_axes and not kind.one_axis for kind in fields)
     totalled = {column.axis for column in columns if column.op == TOTAL}
-    return tuple(
-        int(along and (value.node.varies[axis] or axis not in totalled)) for axis, along in enumerate(all_axes)
-    )
+    if totalled and all(place is None for place in value.place) and (partial or len(totalled) == sum(all_axes)):
+        return ZERO  # one number, though its kernel spreads it along some axis
+    return varies if partial else tuple(varies[a] if a in totalled else along for a, along in enumerate(all_axes))
 
 
 class Derived(Quantity):

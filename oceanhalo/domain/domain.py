@@ -66,7 +66,7 @@ class Domain(Settled, Unpicklable):
         threads: int | None = None,
         overlap: bool = True,
         steps_per_exchange: int | None = None,
-        whole: str = "",
+        whole: str | None = None,
     ) -> None:
         if not isinstance(grid, Grid):
             raise InputError(f"A Domain needs a Grid, as in oh.Domain(oh.Grid(x=oh.Axis(64))); got {grid!r}.")
@@ -80,7 +80,11 @@ class Domain(Settled, Unpicklable):
         options = (grid_key(grid), layout, dtype, transport, steps_per_exchange, pinned, whole)
         if len(set(ranks.allgather(hashlib.sha256(repr(options).encode()).digest(), "making a domain"))) > 1:
             raise InputError("The ranks gave different grids or options to Domain. Pass the whole grid on every rank.")
-        tile = make_layout(grid, ranks.size, layout, whole).wrapping(placement.device.widest_wrap).tile(ranks.rank)
+        tile = (
+            make_layout(grid, ranks.size, layout, "" if whole is None else whole)
+            .wrapping(placement.device.widest_wrap)
+            .tile(ranks.rank)
+        )
         context = Context(tile, placement, Transport(placement, transport), bool(overlap), steps_per_exchange, pinned)
         context.timeline = profiling.from_environment(context)
         context.storage.require_room(1)

@@ -137,7 +137,9 @@ def stored_of(field: Field) -> StoredField:
 def _require_alike(field: Field, other: Quantity) -> None:
     ours, theirs = core_of(field), core_of(other)
     if theirs.context is not ours.context or ours.kind.one_axis or theirs.kind.one_axis:
-        raise InputError(f"{field.name} can be set only from a whole field of its own domain. Use gather().")
+        raise InputError(
+            f"{field.name} can be set only from a field of its own domain, if neither has just one axis. Use gather()."
+        )
     if times(ours.kind.varies, theirs.kind.varies) != theirs.kind.varies:
         raise InputError(f"{other.name} has an axis that {field.name} lacks. Add its columns up with oh.total.")
     if other.stagger != field.stagger:

@@ -51,7 +51,7 @@ def kernels_for(
 
 def _require_axes(name: str, kind: FieldType, value: Ref) -> None:
     for axis, along, varies in zip(AXES, kind.varies, value.node.varies, strict=True):
-        if varies and not along:
+        if varies and not along and any(kind.varies):
             raise InputError(
                 f"Stencil {name}: field {kind.name} has no {axis} axis, but its new value varies along {axis}. Add the "
                 f'column up with oh.total(..., "{axis}"), or pick a level with oh.total(oh.where(oh.index("{axis}") '

@@ -24,6 +24,8 @@ from oceanhalo.faces import core_of, in_turn
 from oceanhalo.grid.box import AXES, ZERO, Box, strided_shape
 from oceanhalo.grid.layout import Tile
 from oceanhalo.guards import Settled, Unpicklable
+from oceanhalo.notices import warn_once
+from oceanhalo.stencils.expression import is_tracing
 from oceanhalo.stencils.graph import FieldType
 
 REDUCTIONS: dict[str, tuple[int, Callable[[summary.Summary], float | int]]] = {
@@ -193,6 +195,11 @@ def reduced(wanted: Sequence[tuple[Quantity, str]]) -> list[Any]:
         return []
     cores, modes = [core_of(quantity) for quantity, _ in wanted], [REDUCTIONS[name][0] for _, name in wanted]
     context, what = cores[0].context, ", ".join([f"{name} of {quantity.name}" for quantity, name in wanted])
+    if is_tracing() and not all(core.kind.constant for core in cores) and context.comm.rank == 0:
+        warn_once(
+            f"a stencil takes the {what} once, as it is traced, and keeps that number at every step. To follow the "
+            "field, take it outside at each step, and pass it as a scalar."
+        )
     with context.turn:
         if len(cores) > 1 and sum(core.uses_working_fields() for core in dict.fromkeys(cores)) > 1:
             return [reduced([each])[0] for each in wanted]

@@ -104,8 +104,8 @@ def values_at(
         return np.broadcast_to(values, shape)
     except ValueError:
         raise InputError(
-            f"The function for {what} returned shape {values.shape}. It is called on part of the "
-            f"grid at a time, here {shape}, so compute its result from the coordinates that it gets."
+            f"The function for {what} returned shape {values.shape}, where {shape} is needed. A field's function is "
+            "called on part of the grid at a time, so compute the result from the coordinates that it gets."
         ) from None
 
 

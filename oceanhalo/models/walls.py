@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from oceanhalo.domain.field import Field
-from oceanhalo.domain.values import whole_shape
 from oceanhalo.faces import core_of
-from oceanhalo.grid.box import AXES, ZERO, Box
+from oceanhalo.grid.box import AXES
 from oceanhalo.grid.walls import functions_in, is_of_time
 from oceanhalo.models.forcing import digest
 
@@ -39,11 +38,10 @@ def in_time(fields: Iterable[Field], began: float, now: float) -> dict[str, str]
 
 def _checksum(field: Field, axis: int, side: int, times: Iterable[float]) -> str:
     context, kind = core_of(field).context, core_of(field).kind
-    wall = Box(ZERO, whole_shape(context.grid, kind)).with_range(axis, 0, 1)
     before, found = context.walls.time, []
     try:
         for context.walls.time in times:
-            found.append(_rounded(context.walls.at(kind, axis, side, [np.arange(length) for length in wall.shape])))
+            found.append(_rounded(context.walls.at(kind, axis, side).astype(np.float64)))
     finally:
         context.walls.time = before
     return digest(*found)

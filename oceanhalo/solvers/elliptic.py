@@ -18,6 +18,7 @@ from oceanhalo.guards import Settled, Unpicklable
 from oceanhalo.solvers.equation import Equation
 from oceanhalo.solvers.solve import Accuracy, Result
 from oceanhalo.solvers.solver import Solver
+from oceanhalo.stencils.expression import is_tracing
 from oceanhalo.stencils.stencil import Stencil, stencil
 
 
@@ -58,6 +59,11 @@ class Elliptic(Settled, Unpicklable):
         balance    leave out the part of the source that a singular equation has no solution for
         time       for walls that are functions of it. By default they keep the last that they were given
         """
+        if is_tracing():
+            raise InputError(
+                "a stencil runs once, to be traced, so a solve inside it would not be done at each step. Put "
+                "solver.solving(source) before the stencil in the list of domain.apply or of oh.Model(step=...)."
+            )
         solver = core_of(self)
         solving = Solving(solver, source, _accuracy(tolerance, max_iterations, balance))
         if time is not None:
@@ -130,7 +136,7 @@ class Solving(Action):
         given = {name: value for name, value in keywords.items() if parameter_of(name) in self._taken}
         key = tuple((name, value) if isinstance(value, Field) else name for name, value in given.items())
         if key not in self._traced:
-            derived = Derived(DerivedCore(self._equation.users_catalogue(), self._source, given))
+            derived = Derived(DerivedCore(self._equation.users_catalogue(), self._source, given, self._equation.kind))
             self._equation.require_alike("source", derived)
             self._traced[key] = derived
         core_of(self._traced[key]).keywords.update(given)

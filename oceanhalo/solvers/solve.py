@@ -8,6 +8,7 @@ import numpy as np
 
 from oceanhalo.errors import Error
 from oceanhalo.solvers.equation import Equation
+from oceanhalo.solvers.geometry import VOLUME
 from oceanhalo.solvers.system import Source, System
 
 _USUAL_TOLERANCES = {np.float64: 1e-8, np.float32: 1e-5}
@@ -57,9 +58,19 @@ class Solve:
             system.clear()
             return Result(0, 0.0)
         residual = self._finite("The first residual", self._residual(), f"The solve starts from {self._name}: set it.")
+        if self._creeps(residual):
+            self._iterations = system.iterate(residual, 0.0, 1)
+            system.measure(self._equation.stored, self._source)
+            residual = self._residual()
         if residual > self._target or system.null_space:
             residual = self._converge(residual)
         return Result(self._iterations, residual / self._size)
+
+    def _creeps(self, residual: float) -> bool:
+        """An equation with a shift is most often an implicit step, whose whole change may be within the tolerance.
+        Without an iteration such steps would stand still."""
+        shifted = VOLUME in self._equation.terms and not self._system.null_space
+        return shifted and residual <= self._target and residual > self._round_off()
 
     @property
     def _target(self) -> float:
@@ -127,7 +138,7 @@ class Solve:
             cause = f"That is round-off in {self._dtype}. Give a larger tolerance"
             cause += ", or use float64." if self._dtype == np.float32 else "."
             if relative > _MOST_ROUND_OFF:
-                cause += " A shift or a coefficient that is tiny, but not zero, may have made the solution huge."
+                cause += " The source may be tiny beside the walls, or a tiny shift or coefficient make p huge."
         elif not math.isfinite(relative):
             cause = f"The solution overflows {self._dtype}. Change the units."
         else:

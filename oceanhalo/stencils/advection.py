@@ -102,5 +102,9 @@ def _require_together(name: str, value: Expression, other: Expression) -> None:
                 remedy = f"Shift it with .at({axis}={(wanted - place) // 2})."
             else:
                 remedy = f'Take it there with oh.interpolate(..., "{axis}"), or give its field that stagger.'
+                remedy += (
+                    f' If you made it by hand to lie there, as with oh.cumsum, say so with .located("{axis}").'
+                    * (wanted % 2)
+                )
             there = "faces" if wanted % 2 else "centres"
             raise InputError(f"{name} must lie on the field's {there} along {axis} for advection. {remedy}")

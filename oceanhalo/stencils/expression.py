@@ -54,6 +54,11 @@ def current_scope() -> Scope:
     return offered
 
 
+def is_tracing() -> bool:
+    """Whether a stencil's function is running. It runs once, so what else it calls is not done at each step."""
+    return _tracing.get(None) is not None
+
+
 def axis_number(name: str) -> int:
     return AXES.index(one_of("The axis", name, current_scope().grid.axes))
 

@@ -1,5 +1,6 @@
 """Running sums, totals and tridiagonal solves, and fields that lack an axis, against NumPy and SciPy."""
 
+import functools
 import random
 
 import numpy as np
@@ -283,6 +284,15 @@ def test_reductions_of_several_totals_do_not_disturb_each_other(job):
     assert eta.checksum() == plain.checksum()
     T.set(eta)
     assert_same_bits(T, np.broadcast_to(values.sum(0), values.shape))
+
+
+@pytest.mark.ranks(1)
+@pytest.mark.parametrize("cells", [(6,), (6, 8), (6, 8, 3)])
+def test_a_total_along_every_axis_is_one_number(job, cells):
+    domain = job.domain(grid(*cells))
+    domain.field("T", 1.0)
+    whole = domain.derived(lambda T: 2 * functools.reduce(oh.total, domain.grid.axes, T))
+    assert whole.shape == () and whole.sum() == whole.gather() == 2 * domain.grid.cells
 
 
 @pytest.mark.ranks(3)

@@ -1,7 +1,6 @@
 """A cell's index, lists of fields as results, and the domain's communicator."""
 
 import numpy as np
-import pint
 import pytest
 
 import oceanhalo as oh
@@ -64,11 +63,3 @@ def test_comm_is_the_users_own_communicator(job):
     domain = job.domain(grid(6, 6))
     assert domain.comm == job.comm
     assert domain.comm.allreduce(domain.field("T").interior.size) == 36
-
-
-def test_a_number_with_a_unit_is_refused():
-    domain = oh.Domain(grid(4), device="cpu")
-    domain.field("T")
-    for value in (3, np.ones(2)):
-        with pytest.raises(oh.Error, match="Pass its plain values"):
-            domain.apply(lambda T, w: {"T": T * np.sum(w)}, w=pint.Quantity(value, "km"))

@@ -65,6 +65,34 @@ def test_exchanges_and_reductions_see_the_walls_at_their_last_time(job):
     assert domain.derived(lambda T: T.at(x=-1)).max() == 6 * domain.grid.axes["y"].centres[-1]
 
 
+@pytest.mark.ranks(4)
+@pytest.mark.parametrize("stagger", ["", "xz"])
+def test_a_plane_runs_on_through_the_corners_between_its_walls(job, stagger):
+    def plane(x, y, z):
+        return x + 2 * y - 3 * z
+
+    axis = oh.Axis(faces=np.arange(1, 8) ** 1.5)
+    domain = job.domain(oh.Grid(x=axis, y=axis, z=axis))
+    walls = {"x": oh.Value(plane), "y": (oh.Value(plane), oh.Gradient(lambda: 2)), "z": oh.Value(plane)}
+    domain.field("T", plane, stagger=stagger, walls=walls)
+    for by in (-2, 2):
+        error = lambda T, x, y, z, by=by: abs(T - plane(x, y, z)).at(x=by, y=by, z=by).located(stagger)
+        on_faces = lambda T, x_face, y, z_face, error=error: error(T, x_face, y, z_face)
+        assert domain.derived(on_faces if stagger else error).max() < 1e-12
+
+
+@pytest.mark.ranks(4)
+@pytest.mark.backends("cpu")
+def test_a_wall_may_be_an_array_and_its_fault_is_found_on_all_ranks(job):
+    domain, measured = job.domain(oh.Grid(x=oh.Axis(24), y=oh.Axis(8))), np.arange(1.0, 25.0)
+    wall = oh.Value(lambda time: np.where(measured > 25 - time, np.nan, measured * time))
+    T = domain.field("T", walls={"y": wall})
+    domain.apply(lambda T: {"T": T.at(y=-1) / 2}, time=1.0)
+    assert_same_bits(T, np.concatenate([[measured], np.zeros((7, 24))]))
+    with pytest.raises(oh.Error, match="NaN or an infinity at time 2"):
+        domain.apply(lambda T: {"T": T.at(y=-1) / 2}, time=2.0)
+
+
 @pytest.mark.ranks(1)
 @pytest.mark.backends("cpu")
 def test_a_steady_wall_keeps_the_values_that_it_had_when_the_field_was_made(job):

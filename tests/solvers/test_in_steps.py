@@ -77,3 +77,33 @@ def test_the_benchmark_has_one_checksum_on_any_layout(tmp_path):
     one, two = record(1), record(2)
     assert (one["checksum"], one["iterations"]) == (two["checksum"], two["iterations"])
     assert 0 < one["residual"] <= 1e-8 and two["per_rank"][1]["phase_seconds"]["multigrid"] > 0
+
+
+@pytest.mark.ranks(2)
+@pytest.mark.backends("cpu")
+def test_implicit_steps_that_each_change_less_than_the_tolerance_still_add_up(job):
+    domain = job.domain(oh.Grid(x=oh.Axis(32, bounds=(0, 1))))
+    T = domain.field("T", lambda x: 1e5 + np.cos(np.pi * x))
+    start = T.max() - 1e5
+    domain.apply([oh.Elliptic(T, coefficient=1e-3, shift=100.0).solving(lambda T: -100 * T)], steps=50)
+    assert np.log((T.max() - 1e5) / start) == pytest.approx(-1e-3 * np.pi**2 * 0.5, rel=0.01)
+
+
+@pytest.mark.ranks(2)
+@pytest.mark.backends("cpu")
+def test_a_source_lies_as_the_solution_does_along_the_axes_that_it_does_not_read(job):
+    domain = job.domain(oh.Grid(x=oh.Axis(6), y=oh.Axis(8), z=oh.Axis(3)), whole="z")
+    eta, psi = domain.field("eta", along="xy"), domain.field("psi", stagger="xy")
+    oh.Elliptic(eta, coefficient=1e-12, shift=1.0).solve(lambda x, y: -x * y)
+    oh.Elliptic(psi, coefficient=1e-12, shift=1.0).solve(lambda y_face: -y_face)
+    assert (eta.max(), psi.max()) == pytest.approx((5.5 * 7.5, 8))
+
+
+def test_what_a_stencil_would_do_only_as_it_is_traced_is_refused_or_gets_a_warning(nothing_said_yet, capsys):
+    domain = oh.Domain(oh.Grid(x=oh.Axis(8)), device="cpu")
+    p, bed = domain.field("p"), domain.field("bed", constant=True)
+    solver = oh.Elliptic(p, shift=1.0)
+    with pytest.raises(oh.Error, match=r"would not be done at each step.*solver.solving"):
+        domain.apply(lambda: {"p": solver.solve(1.0).residual})
+    domain.apply(lambda: {"p": bed.max() + p.max()})
+    assert capsys.readouterr().err.count("once, as it is traced") == 1

@@ -155,6 +155,7 @@ def test_arrays_on_the_gpu(job):
         (pd.Series(["a"]), "must be a number"),
         (np.ma.array([1.0, 2.0], mask=[0, 1]), "masked"),
         (pint.Quantity(np.array([1.0]), "km"), "plain values"),
+        ([pint.Quantity(3, "km")], "plain values"),
     ],
 )
 def test_what_is_no_small_array_of_numbers_is_refused(domain, value, phrase):

@@ -27,17 +27,32 @@ _NAMED = {"no-flow": oh.Value(0.0), "mirror": oh.Gradient(0.0)}
 
 
 def _given(side, wall, normal, grid, depth, stagger, time):
-    """A side's number, or its function's values on the wall. Where an earlier axis has ghosts, they are its images'."""
+    """A side's number, or its function's values on the wall. They run on linearly over the earlier axes' ghosts."""
     given = side.value if isinstance(side, oh.Value) else side.slope
     if not callable(given):
         return given
     others, places = [name for name in grid.axes if name != normal], {normal: wall, "time": time}
     for number, name in enumerate(others):
         axis = grid.axes[name]
-        mode = "wrap" if axis.periodic else "reflect" if name in stagger else "symmetric"
-        line = np.pad(axis.faces if name in stagger else axis.centres, depth * (name < normal), mode)
-        places[name] = line.reshape(-1, *[1] * (number + 1))
-    return np.atleast_1d(given(**{name: places[name] for name in inspect.signature(given).parameters}))
+        places[name] = (axis.faces if name in stagger else axis.centres).reshape(-1, *[1] * (number + 1))
+    values = given(**{name: places[name] for name in inspect.signature(given).parameters})
+    values = np.broadcast_to(values, (*(len(places[name]) for name in reversed(others)), 1))
+    for number, name in enumerate(name for name in others if name < normal):
+        line = _run_on(
+            np.moveaxis(values, -2 - number, -1), grid.axes[name], places[name].ravel(), depth, name in stagger
+        )
+        values = np.moveaxis(line, -1, -2 - number)
+    return values
+
+
+def _run_on(line, axis, places, depth, faces):
+    if axis.periodic:
+        return line[..., np.arange(-depth, axis.cells + depth) % axis.cells]
+    mirrored, parts = np.pad(places, depth, "reflect" if faces else "symmetric"), []
+    for near, inner, images in ((0, 1, mirrored[:depth]), (-1, -2, mirrored[len(mirrored) - depth :])):
+        slope = (2 * axis.bounds[near] - images - places[near]) / (places[near] - places[inner])
+        parts.append(line[..., [near]] + slope * (line[..., [near]] - line[..., [inner]]))
+    return np.concatenate([parts[0], line, parts[1]], axis=-1)
 
 
 def _mirrored(line, axis, depth, faces, sides, numbers):

@@ -2,7 +2,8 @@
 
 __device__ inline real edited(real value, const Edit& edit, const word z, const word y, const word x)
 {
-    const word mode = edit.mode, at = z * edit.strides[0] + y * edit.strides[1] + x * edit.strides[2];
+    const word mode = edit.mode;
+    const word at = edit.origin + z * edit.strides[0] + y * edit.strides[1] + x * edit.strides[2];
     const real number = edit.table ? ((const real*)edit.table)[at] : (real)edit.number;
     return mode == KEEP ? value : mode == ADD ? value + number : mode == SUBTRACT_FROM ? number - value : number;
 }

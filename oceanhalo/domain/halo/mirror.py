@@ -48,7 +48,7 @@ class Mirrors(NamedTuple):
             lo, hi, shift, edits = zip(*images, strict=True)
             place = target._replace(origin=target.origin + dot(shift, target.strides))
             if place != source or any(edit.mode != KEEP for edit in edits):
-                moves.append(Move(Box(lo, hi), source, place, edits))
+                moves.append(Move(Box(lo, hi), source, place, _at_the_images(edits, shift)))
         return moves
 
     def _within(self, kind: FieldType, axis: int, depth: int, box: Box, stored: Box) -> Iterator[Image]:
@@ -71,6 +71,16 @@ class Mirrors(NamedTuple):
             hi = min(image.hi - start, box.hi[axis], stored.hi[axis] - image.shift)
             if lo < hi:
                 yield image._replace(lo=lo, hi=hi)
+
+
+def _at_the_images(edits: Sequence[Edit], shift: Index) -> tuple[Edit, ...]:
+    """An edit of a wall that varies takes its number where the edits before it have moved the value to."""
+    return tuple(
+        edit._replace(origin=edit.origin + dot((*ZERO[: axis + 1], *shift[axis + 1 :]), edit.strides))
+        if edit.table
+        else edit
+        for axis, edit in enumerate(edits)
+    )
 
 
 def images(

@@ -1,14 +1,39 @@
 """The numbers for walls that vary, as tables on the device that a pass's moves look up."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
 from oceanhalo.devices.work import Edit
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.halo.mirror import Image, Mirrors, images
+from oceanhalo.grid.axis import Axis, entry_count, positions_along
 from oceanhalo.grid.box import Box, dot, replaced
 from oceanhalo.grid.grid import three_axes
 from oceanhalo.grid.walls import takes_time
 from oceanhalo.stencils.graph import FieldType
+
+
+class _Picks(NamedTuple):
+    """Some indices along a wall. Each has the value at `near`, and beyond the wall's ends `slope` times that less the
+    value at `inner`, as well."""
+
+    near: NDArray[Any]
+    inner: NDArray[Any]
+    slope: NDArray[Any]
+
+    @classmethod
+    def of(cls, line: Axis, faces: bool, indices: NDArray[Any]) -> "_Picks":
+        last = entry_count(line, faces) - 1
+        if line.periodic or not last:
+            return cls(indices % (last + 1), indices % (last + 1), np.zeros(len(indices)))
+        places, near = positions_along(line, 0, last + 1, faces), indices.clip(0, last)
+        outward = np.sign(indices - near)
+        mirrored = places[(2 * near - indices + outward * (not faces)).clip(0, last)]
+        distance = 2 * np.where(outward < 0, *line.bounds) - mirrored - places[near]
+        slope = np.divide(distance, places[near] - places[near - outward], np.zeros(len(near)), where=outward != 0)
+        return cls(near, near - outward, slope)
 
 
 class _Table:
@@ -16,26 +41,30 @@ class _Table:
 
     def __init__(self, context: Context, kind: FieldType, axis: int, depth: int, stored: Box) -> None:
         self._context, self._kind, self._axis, self._depth = context, kind, axis, depth
-        plane, device = stored.with_range(axis, 0, 1), context.device
-        self._indices = context.walls.indices(kind, plane)
+        plane, device, self._lines = stored.with_range(axis, 0, 1), context.device, three_axes(context.grid)
+        lo, hi = plane.shifted(context.tile.box.lo)
+        along = [n for n in (2, 1, 0) if kind.varies[n] and n != axis]
+        self._picks = {n: _Picks.of(self._lines[n], bool(kind.stagger[n]), np.arange(lo[n], hi[n])) for n in along}
         found = self._images()
         varying = [number for number, image in enumerate(found) if np.ndim(image.edit.number)]
         self._numbers = device.allocate(max(1, len(varying)) * plane.size)
-        strides = replaced(plane.strides, axis, 0)
+        address, strides = device.address(self._numbers), replaced(plane.strides, axis, 0)
         self.images = list(found)
         for place, number in enumerate(varying):
-            origin = (
-                device.address(self._numbers) + (place * plane.size - dot(plane.lo, strides)) * device.dtype.itemsize
-            )
-            self.images[number] = found[number]._replace(edit=Edit(found[number].edit.mode, 0.0, origin, strides))
+            edit = Edit(found[number].edit.mode, 0.0, address, place * plane.size - dot(plane.lo, strides), strides)
+            self.images[number] = found[number]._replace(edit=edit)
         self._write(found)
 
     def _images(self) -> list[Image]:
-        context, kind, axis = self._context, self._kind, self._axis
-        numbers = [context.walls.at(kind, axis, side, self._indices) for side in (0, 1)]
-        return list(
-            images(three_axes(context.grid)[axis], bool(kind.stagger[axis]), kind.walls[axis], self._depth, numbers)
-        )
+        kind, axis = self._kind, self._axis
+        numbers = [self._on_tile(self._context.walls.at(kind, axis, side)) for side in (0, 1)]
+        return list(images(self._lines[axis], bool(kind.stagger[axis]), kind.walls[axis], self._depth, numbers))
+
+    def _on_tile(self, values: Any) -> Any:
+        for axis, (near, inner, slope) in self._picks.items() if np.ndim(values) else ():
+            nearest = values.take(near, axis).astype(np.float64)
+            values = nearest + slope.reshape(replaced((1, 1, 1), axis, -1)) * (nearest - values.take(inner, axis))
+        return values
 
     def _write(self, found: list[Image]) -> None:
         if planes := [image.edit.number for image in found if np.ndim(image.edit.number)]:

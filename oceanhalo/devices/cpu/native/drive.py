@@ -41,7 +41,7 @@ def run_tabled(move: Move, lo: Index, hi: Index, source: Any, target: Any) -> No
                 value = source[k * source_k + j * source_j + i]
                 for axis in range(2, -1, -1):
                     edit = move.edits[axis]
-                    at = k * edit.strides[0] + j * edit.strides[1] + i * edit.strides[2]
+                    at = edit.origin + k * edit.strides[0] + j * edit.strides[1] + i * edit.strides[2]
                     value = edited(
                         value, edit.mode, pointer(edit.table, source)[at] if edit.table else real(edit.number)
                     )
