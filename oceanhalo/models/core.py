@@ -197,7 +197,8 @@ class ModelCore:
         columns = dict(zip(self._weights, planned.T[2:], strict=True))
         for name, value in varying.items():
             columns[name] = [value(time) for time in times.tolist()] if callable(value) else value[steps]
-        columns |= {"time": times} if self.needs_time() and "time" not in {*self.scalars, *self.domain.fields} else {}
+        if self.has_taps or core_of(self.domain).halos.walls_take_time:
+            columns |= {} if "time" in {*self.scalars, *self.domain.fields} else {"time": times}
         columns |= {CLOCK: times} if self.before_step else {}
         return times, columns | {name: times if name == "time" else ends for name in self._times}
 
