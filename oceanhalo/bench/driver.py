@@ -18,6 +18,7 @@ from oceanhalo.comm.communicator import Communicator
 from oceanhalo.comm.placement import sharing
 from oceanhalo.devices import host
 from oceanhalo.domain.domain import Domain
+from oceanhalo.errors import InputError
 from oceanhalo.faces import core_of
 from oceanhalo.run.benchmark import Case, ModelCase
 from oceanhalo.run.output import Output
@@ -79,8 +80,14 @@ def _alone(settings: Settings, domain: Domain) -> Callable[[], float]:
     with comm.together("the run on one rank"):
         if comm.rank == 0:
             alone = replace(settings, layout=None, threads=domain.threads, device=domain.device, transport="auto")
-            case = alone.start(alone.domain(Communicator()))
-            timing.warm_up(case, settings.steps)
+            try:
+                case = alone.start(alone.domain(Communicator()))
+                timing.warm_up(case, settings.steps)
+            except InputError as error:
+                raise InputError(
+                    "--tile also runs the model on a grid of one tile, as the baseline, and there it fails. Take "
+                    f"places from domain.grid, or give --grid, which has no baseline. The failure: {error}"
+                ) from error
 
     def take() -> float:
         comm.barrier("the run on one rank")

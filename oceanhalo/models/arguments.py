@@ -71,6 +71,10 @@ def require_of_time(name: str, function: Callable[..., Any], rank: int) -> None:
     warn_if_of_place(f"the scalar {name}", function, "Values that vary in space make a field", rank)
 
 
+def one_number(name: str) -> str:
+    return f"The scalar {name} is a function of time, and so one number. For several, give each a scalar of its own."
+
+
 def require_bound(written: Stencil, offered: Collection[str], more: str = "") -> None:
     for name, parameter in written.parameters.items():
         if name not in offered and parameter.default is parameter.empty:

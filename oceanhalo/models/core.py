@@ -54,6 +54,7 @@ class ModelCore:
     """Whether a step can be of any length."""
     has_actions = False
     """Whether a step has solves or the user's own Python, which need their messages and may set fields."""
+    has_own_python = False
     has_taps = False
     """Whether a step injects or records once, however long it is."""
 
@@ -197,6 +198,8 @@ class ModelCore:
         columns = dict(zip(self._weights, planned.T[2:], strict=True))
         for name, value in varying.items():
             columns[name] = [value(time) for time in times.tolist()] if callable(value) else value[steps]
+            if np.ndim(columns[name][0]):
+                raise InputError(arguments.one_number(name))
         if self.has_taps or core_of(self.domain).halos.walls_take_time:
             columns |= {} if "time" in {*self.scalars, *self.domain.fields} else {"time": times}
         columns |= {CLOCK: times} if self.before_step else {}
@@ -222,7 +225,7 @@ class ModelCore:
         known = {name: v for name, v in self.scalars.items() if name in tendencies.parameters or not self.fields}
         trial = trial_keywords({**known, **scalars}, self.times_for(tendencies))
         arguments.require_bound(tendencies, [*self.domain.fields, *trial, *core_of(self.domain).catalogue.metric_names])
-        writes = self.domain.describe(tendencies, **trial).writes
+        writes = self._written_by(tendencies, trial, self.scalars | dict(scalars))
         arguments.require_no_scalars(
             writes, [n for n, v in (self.scalars | dict(scalars)).items() if not isinstance(v, Field)]
         )
@@ -238,6 +241,15 @@ class ModelCore:
             self._history[name] = [field_like(self.domain, f"{name}_tendency_{age}", field) for age in ages]
         self.scalars.update(scalars)
         self.use(self.parts._replace(rates=(*self.parts.rates, tendencies)))
+
+    def _written_by(self, written: Stencil, trial: Mapping[str, Any], scalars: Mapping[str, Any]) -> Sequence[str]:
+        try:
+            return self.domain.describe(written, **trial).writes
+        except InputError as error:
+            functions = [name for name in written.parameters if callable(scalars.get(name))]
+            if functions and "field cannot be indexed" in str(error):
+                raise InputError(f"{arguments.one_number(' or '.join(functions))} If it is a field: {error}") from error
+            raise
 
     def use(self, parts: Parts) -> None:
         history = {name: [field.name for field in kept] for name, kept in self._history.items()}
@@ -282,10 +294,10 @@ class ModelCore:
     def require_sources(self, dt: float, steps: int) -> None:
         """Check that what the step injects at points lasts for so many more steps."""
 
-    def written_equations(self) -> list[Any]:
-        """A fingerprint of each stencil that the user wrote. A built-in model's own follow from its options."""
-        rates = self.parts.rates[self.built_in_rates :]
-        return [self._fingerprint(each, trial_keywords(self.scalars, self._times)) for each in rates]
+    def written_equations(self) -> dict[str, Any]:
+        """Fingerprints of what the user wrote, as settings. A built-in model's stencils follow from its options."""
+        rates, trial = self.parts.rates[self.built_in_rates :], trial_keywords(self.scalars, self._times)
+        return {"the checksum of your stencils": [self._fingerprint(each, trial) for each in rates]}
 
     def _fingerprint(self, written: Stencil, keywords: Mapping[str, Any]) -> str:
         return binding.fingerprint(core_of(self.domain).catalogue, written, keywords)
@@ -319,7 +331,10 @@ def trial_keywords(scalars: Mapping[str, Any], more: Sequence[str]) -> dict[str,
 
 
 def _is_weights(value: Any) -> bool:
-    return is_array(value) and not holds_fields(value) and np.asarray(on_host(value)).dtype.kind in "fiub"
+    try:
+        return is_array(value) and not holds_fields(value) and np.asarray(on_host(value)).dtype.kind in "fiub"
+    except ValueError:  # a list of lists of several lengths
+        return False
 
 
 def holds_fields(value: Any) -> bool:

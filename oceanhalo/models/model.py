@@ -24,7 +24,11 @@ class _Default(str):
     """A default that can be told from the same word given by the user."""
 
 
-_USUAL_STEPPER = _Default("ab3")
+class _DefaultCount(int):
+    """The same for a number."""
+
+
+_USUAL_STEPPER, _ONE_STEP = _Default("ab3"), _DefaultCount(1)
 
 
 def builds_on_domain(constructor: Constructor) -> Constructor:
@@ -129,10 +133,19 @@ class Model(Settled, Unpicklable):
         """The halos, messages and generated source of one evaluation of the stepper, or of a step's stencils."""
         return core_of(self).describe()
 
-    def advance(self, dt: float, steps: int = 1) -> None:
-        """Take this many steps, each of `dt` seconds."""
+    def advance(self, dt: float | None = None, steps: int = _ONE_STEP) -> None:
+        """Take this many steps, each of `dt` seconds. A step that takes no `dt` has its own length by default."""
         core = self._oh_core
         with core.turn:
+            if dt is None and core.takes_dt:
+                raise InputError("This model's step takes dt. Give it, as in advance(dt=0.1, steps=10).")
+            if dt is None:
+                dt = self.stable_step()
+            elif steps is _ONE_STEP and not core.takes_dt and positive_number("dt", dt) != self.stable_step():
+                raise InputError(
+                    f"The model's step takes no dt, so advance({dt:g}) would take one step, and only move the clock by "
+                    "that. For a number of steps, call advance(steps=...). If it is meant, add steps=1."
+                )
             core.advance(positive_number("dt", dt), whole_number("steps", steps, least=0))
 
     def _oh_watched(self, names: Collection[str]) -> list[Callable[[], bytes]]:

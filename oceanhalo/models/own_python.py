@@ -1,6 +1,5 @@
 """A user's own Python as a part of a step, and the rule that tells it from a stencil."""
 
-import functools
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -43,10 +42,8 @@ class OwnPython(Action):
                 )
         self.takes = {each.name: each for each in _parameters(function) if each.name in offered}
 
-    @functools.cached_property
-    def reached(self) -> Reached:
-        """It is first asked for as a run begins, by when the script has defined all that the function names."""
-        return Reached(self._function)
+    def reached(self, attributes: Mapping[str, Any]) -> Reached:
+        return Reached(self._function, attributes)
 
     def operation(self, keywords: Mapping[str, Any]) -> Operation:
         return Operation(self._call)
@@ -76,7 +73,7 @@ class OwnPython(Action):
 
     def fingerprint(self, keywords: Mapping[str, Any]) -> object:
         """Its code is compared apart, since that depends on the version of Python."""
-        return "Python"
+        return "your own Python"
 
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:

@@ -1,11 +1,8 @@
-"""A model's part of a checkpoint, other than its fields."""
+"""A model's part of a checkpoint, other than its fields and scalars."""
 
-import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
-
-import numpy as np
 
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.parts import Drain
@@ -13,8 +10,8 @@ from oceanhalo.models import walls
 from oceanhalo.models.clock import Clock
 from oceanhalo.models.forcing import Formula, Window, changed, digest, records_used
 from oceanhalo.notices import warn_once
+from oceanhalo.particles.point_sources import Source
 from oceanhalo.readers.series import Series
-from oceanhalo.stencils.arrays import on_host
 
 
 @dataclass
@@ -32,37 +29,31 @@ class Restart:
     """The domain's, whose walls may be forcing too."""
     records: Sequence[Drain] = field(default=(), kw_only=True)
     """What the step records at points, which a checkpoint holds beside the fields."""
-    variables: Mapping[str, float] = field(default_factory=dict, kw_only=True)
-    """The numbers that the user's own Python took from outside as the run began."""
-    arrays: Sequence[str] = field(default=(), kw_only=True)
-    """The scalars that are arrays, if the user's own Python may change them."""
+    sources: Mapping[str, Source] = field(default_factory=dict, kw_only=True)
+    """What the step injects at points, by its place in words."""
+    variables: Mapping[str, float | str] = field(default_factory=dict, kw_only=True)
+    """What the user's own Python took from outside as the run began: numbers, and fingerprints of other things."""
 
     def state(self) -> dict[str, Any]:
-        """The clock and the scalars, for JSON. The key "felt" has the fingerprints of the forcing."""
+        """The clock, for JSON. The key "felt" has the fingerprints of the forcing."""
         began, now = self.clock.began, self.clock.time
-        scalars = {name: _plain(value) for name, value in self.scalars.items() if isinstance(value, numbers.Real)}
         maps = {window.name: window.used_maps(began, now) for window in self.windows}
         used = {"began": began, "digests": self.digests(began, now), "maps": maps}
-        arrays = {name: np.asarray(on_host(self.scalars[name])).tolist() for name in self.arrays}
-        own = {"variables": self.variables, "arrays": arrays}
-        return self.clock.state() | {"scalars": scalars, "felt": used} | {key: v for key, v in own.items() if v}
+        own = {"variables": self.variables, "injected": self._injected(self.clock.state(), began, now)}
+        return self.clock.state() | {"felt": used} | {key: v for key, v in own.items() if v}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        """Call it after the fields have been restored."""
+        """Call it after the fields and the scalars have been restored."""
         self.clock.restore(state)
         self.clock.began = state["felt"]["began"] if "felt" in state else 0.0
-        self.scalars |= state["scalars"]
-        for name, values in state.get("arrays", {}).items():
-            if np.asarray(on_host(now := self.scalars[name])).tolist() != values:
-                self.scalars[name] = np.array(values, now.dtype) if isinstance(now, np.ndarray) else values
         self.after_restore()
 
     def warn_of_variables(self, state: Mapping[str, Any]) -> None:
-        """It is no refusal, since such a number may be a rank, a flag or the hour, and change no result."""
-        for name, before in state.get("variables", {}).items():
-            if f"{(now := self.variables.get(name, before)):.12g}" != f"{before:.12g}":
+        """It is no refusal, since such a value may be a rank, a flag or the hour, and change no result."""
+        for name, stored in state.get("variables", {}).items():
+            if (now := _in_words(self.variables.get(name, stored))) != (before := _in_words(stored)):
                 warn_once(
-                    f"the run resumes with another value of {name}: it is {now:.12g}, and was {before:.12g}. "
+                    f"the run resumes with another value of {name}: it is {now}, and was {before}. "
                     "If the results depend on it, put it back."
                 )
 
@@ -72,6 +63,16 @@ class Restart:
             require_digests(state["felt"]["digests"], self.digests(state["felt"]["began"], now), now)
             for window in self.windows:
                 window.require_maps(state["felt"]["maps"][window.name], now)
+            require_digests(state.get("injected", {}), self._injected(state, state["felt"]["began"], now), now)
+
+    def _injected(self, clock: Mapping[str, Any], began: float, now: float) -> dict[str, str]:
+        """The last step took its values at its start, which round-off must not put past a series's record."""
+        last = max(began, now - clock["dt"] * (1 + 1e-6))
+        return {
+            name: source.used(clock["steps"], lambda times: records_used(times, began, last))
+            for name, source in self.sources.items()
+            if clock["steps"]
+        }
 
     def digests(self, began: float, now: float) -> dict[str, str]:
         found = walls.in_time(self.fields, began, now)
@@ -82,9 +83,8 @@ class Restart:
         return found | {window.name: window.used_times(began, now) for window in self.windows}
 
 
-def _plain(number: numbers.Real) -> float:
-    """A whole number stays one, for a step may count with it."""
-    return int(number) if isinstance(number, numbers.Integral) else float(number)
+def _in_words(variable: float | str) -> str:
+    return variable if isinstance(variable, str) else f"{variable:.12g}"
 
 
 def require_digests(stored: Mapping[str, str], present: Mapping[str, str], now: float) -> None:

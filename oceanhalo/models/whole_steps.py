@@ -1,11 +1,12 @@
 """The core of a Model that is given whole steps: a list of stencils, solves, points and the user's own Python."""
 
+import functools
 import reprlib
 import sys
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from oceanhalo import interrupts
 from oceanhalo.domain.description import Description
@@ -19,10 +20,15 @@ from oceanhalo.faces import core_of
 from oceanhalo.models import arguments
 from oceanhalo.models.core import ModelCore, holds_fields, trial_keywords
 from oceanhalo.models.own_python import RULE, OwnPython, is_stencil
+from oceanhalo.models.reached import Reached
 from oceanhalo.models.restart import Restart
+from oceanhalo.notices import warn_once
+from oceanhalo.particles.point_records import TAKERS, Record
+from oceanhalo.particles.point_sources import Source
 from oceanhalo.stencils.stencil import Stencil, stencil
 
 WholeStep = Callable[..., Any] | Part | Sequence[Callable[..., Any] | Part]
+Kind = TypeVar("Kind")
 
 INSTEAD_OF_TENDENCIES = 'Write the rate into a stencil of the step, as in return {"c": c + dt * rate}.'
 _SIGNS_OF_PYTHON = ("there is no .", "it returned None", "is split over the ranks")
@@ -35,6 +41,8 @@ class WholeStepCore(ModelCore):
     def __init__(self, model: Any) -> None:
         super().__init__(model)
         self._face = weakref.ref(model)
+        self._takers: weakref.WeakSet[Record] = weakref.WeakSet()
+        """The records that have taken rows in steps with actions, and that the user still holds."""
 
     def take_equations(self, step: Any) -> None:
         if "dt" in self.scalars:
@@ -55,6 +63,7 @@ class WholeStepCore(ModelCore):
             raise InputError("The step changes no field. Make the fields with domain.field before the model.")
         arguments.require_no_scalars(self.fields, self.scalars)
         self.takes_dt = "dt" in self._parameters or any("dt" in each.takes for each in self._own)
+        self.has_own_python = bool(self._own)
         self.has_actions, self.has_taps = bool(self._actions), len(self._others) > len(self._actions)
 
     def _item(self, given: Any) -> Stencil | Part:
@@ -90,7 +99,7 @@ class WholeStepCore(ModelCore):
     def _writes(self, item: Stencil | Part) -> Sequence[str]:
         if isinstance(item, Stencil):
             try:
-                return self.domain.describe(item, **self._trial([item])).writes
+                return self._written_by(item, self._trial([item]), self.scalars)
             except InputError as error:
                 if any(sign in str(error) for sign in _SIGNS_OF_PYTHON):
                     raise InputError(f"{error} {RULE}") from error
@@ -125,9 +134,11 @@ class WholeStepCore(ModelCore):
         now = {name: value(time) if callable(value) else float(value[0]) for name, value in varying.items()}
         given = {"time": time} | self.scalars | now | {"dt": dt}
         self._offered.update({"model": self._face(), "domain": self.domain} | given)
+        token = TAKERS.set(self._takers)
         try:
             self.domain.apply(self.items, steps=1, **self._keywords(given))
         finally:
+            TAKERS.reset(token)
             self._offered["model"] = None  # or the model and its core would keep each other alive
         self._tick(1, ())
         if steps > 1:
@@ -148,31 +159,59 @@ class WholeStepCore(ModelCore):
 
     def require_sources(self, dt: float, steps: int) -> None:
         last = {"time": self.clock.reading + (steps - 1) * dt, FIRST_STEP: self.clock.steps + steps - 1}
-        for feed in (each for each in self._others if steps and isinstance(each, Feed)):
-            feed.rows(1, last)
+        for source in self._sources().values() if steps else ():
+            source.require_step(last)
 
-    def written_equations(self) -> list[Any]:
-        return [self._fingerprint_of(each if isinstance(each, Stencil) else core_of(each)) for each in self.items]
+    def _numbered(self, kind: type[Kind]) -> dict[int, Kind]:
+        """The parts of a kind, by their places in the list from 1."""
+        cores = (each if isinstance(each, Stencil) else core_of(each) for each in self.items)
+        return {number: each for number, each in enumerate(cores, 1) if isinstance(each, kind)}
 
-    def _fingerprint_of(self, item: Stencil | Action | Feed | Drain) -> object:
+    def _sources(self) -> dict[int, Source]:
+        return {number: each for number, each in self._numbered(object).items() if isinstance(each, Source)}
+
+    def written_equations(self) -> dict[str, Any]:
+        return {f"part {n} of the step": self._fingerprint_of(each) for n, each in self._numbered(object).items()}
+
+    def _fingerprint_of(self, item: Any) -> object:
+        """A source's values are compared apart, as far as the run has used them."""
         if isinstance(item, Stencil):
-            return self._fingerprint(item, self._trial([item]))
-        return item.fingerprint(spelled_out(self._trial([item]))) if isinstance(item, Action) else item.fingerprint()
+            return f"a stencil of checksum {self._fingerprint(item, self._trial([item]))}"
+        if isinstance(item, Action):
+            return item.fingerprint(spelled_out(self._trial([item])))
+        return item.label if isinstance(item, Source) else item.fingerprint()
 
+    @functools.cached_property
+    def _reached(self) -> dict[int, Reached]:
+        """It is first asked for as a run begins, by when the script has defined all that the functions name."""
+        attributes = {name: value for name, value in vars(self.model).items() if name not in ("scalars", "steps")}
+        return {number: own.reached(attributes) for number, own in self._numbered(OwnPython).items()}
+
+    @functools.cached_property
     def _drains(self) -> list[Drain]:
-        """Those in the list, and those that the user's own Python names."""
-        reached = [core_of(part) for each in self._own for part in each.reached.parts]
-        drains = (each for each in (*self._others, *reached) if isinstance(each, Drain))
-        return [each for each in dict.fromkeys(drains) if each.context is self.context]
+        """Those in the list and the scalars, and those that the user's own Python names."""
+        parts = [*self.items, *self.scalars.values(), *(part for each in self._reached.values() for part in each.parts)]
+        cores = dict.fromkeys(core_of(each) for each in parts if isinstance(each, Part))
+        return [each for each in cores if isinstance(each, Drain) and each.context is self.context]
 
     def restart(self) -> Restart:
-        plain, python = super().restart(), "{}.{}".format(*sys.version_info)
-        code = {f"the checksum of your step's code (Python {python})": [each.reached.checksum for each in self._own]}
-        points = {"the step's records": [each.fingerprint() for each in self._drains()]}
-        numbers = {f"{name} in {own.name}": value for own in self._own for name, value in own.reached.numbers.items()}
-        arrays = list(plain.settings) if self._own else []
-        settings = plain.settings | code | points
-        return replace(plain, settings=settings, records=self._drains(), variables=numbers, arrays=arrays)
+        plain, python, own = super().restart(), "{}.{}".format(*sys.version_info), self._numbered(OwnPython)
+        settings = plain.settings | {"the number of the step's parts": len(self.items)}
+        variables: dict[str, float | str] = {}
+        for number, reached in self._reached.items():
+            settings[f"the checksum of your step's code in part {number} (Python {python})"] = reached.checksum
+            variables |= {f"{name} in {own[number].name}": value for name, value in reached.variables.items()}
+        settings["the step's records"] = [each.fingerprint() for each in self._drains]
+        sources = {f"the source in part {n} of the step": each for n, each in self._sources().items()}
+        self._warn_of_stray_records()
+        return replace(plain, settings=settings, records=self._drains, sources=sources, variables=variables)
+
+    def _warn_of_stray_records(self) -> None:
+        for record in set(self._takers).difference(self._drains) if self.domain.rank == 0 else ():
+            warn_once(
+                f"your own Python adds rows to {record.fingerprint()}, which checkpoints do not hold, so a resumed run "
+                "would lack those so far. Make it before the run, and keep it in a variable that the function names."
+            )
 
 
 def _listed(step: Any) -> list[Any]:

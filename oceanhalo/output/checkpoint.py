@@ -55,7 +55,7 @@ def read_records(path: Path) -> list[NDArray[Any]]:
 def require_same(stored: Mapping[str, Any], settings: Mapping[str, Any], path: Path) -> None:
     """Refuse to resume with other settings. A key that one side lacks is newer than the file, or a run file's."""
     for key, value in settings.items():
-        if stored.get(key, value) != value:
+        if key in stored and stored[key] != value and json.dumps(stored[key]) != json.dumps(value):  # NaN is as NaN
             raise InputError(
                 f"The run cannot resume: {key} is {value!r}, but {path} was made with {stored[key]!r}. "
                 "Put it back, or start a new run."

@@ -1,5 +1,6 @@
 """Checking what a user gives for particles and points."""
 
+import reprlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from oceanhalo.errors import InputError
 from oceanhalo.grid.grid import Grid
 
 RESERVED = ("id", "x", "y", "z")
+_AXIS_OF = {"lon": "x", "longitude": "x", "lat": "y", "latitude": "y"}
 
 
 def numbers(what: str, values: Any) -> NDArray[Any]:
@@ -20,13 +22,15 @@ def numbers(what: str, values: Any) -> NDArray[Any]:
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must be numbers that NumPy takes as one array: {error}") from error
     if array.dtype.kind not in "fiub":
-        raise InputError(f"{what} must be real or whole numbers, not {array.dtype.name}.")
+        found = reprlib.repr(values) if array.dtype == object else array.dtype.name
+        raise InputError(f"{what} must be real or whole numbers, not {found}.")
     return array
 
 
 def coordinates(grid: Grid, values: Any, each: str) -> NDArray[np.float64]:
     """A row of (x, y, z) for each particle or point."""
-    array, names = numbers("Positions", values).astype(np.float64, copy=False), list(grid.axes)
+    names = list(grid.axes)
+    array = numbers("Positions", _by_headings(values, names)).astype(np.float64, copy=False)
     if array.ndim == 1 and (len(names) == 1 or not array.size):
         array = array.reshape(-1, len(names))
     if array.ndim != 2 or array.shape[1] != len(names):
@@ -35,6 +39,17 @@ def coordinates(grid: Grid, values: Any, each: str) -> NDArray[np.float64]:
             f"got {array.shape}."
         )
     return array
+
+
+def _by_headings(table: Any, names: list[str]) -> Any:
+    """A table whose headings name all the axes gives those columns. Any other is taken in its own order."""
+    headings = list(getattr(table, "columns", ()))
+    axes = [_AXIS_OF.get(word := str(each).lower(), word) for each in headings]
+    if all(axes.count(name) == 1 for name in names):
+        return table[[headings[axes.index(name)] for name in names]]
+    if any(axis in names and axis != name for axis, name in zip(axes, names, strict=False)):
+        raise InputError(f"Positions have the columns {headings}. Name them {', '.join(names)}, or give that order.")
+    return table
 
 
 def positions(grid: Grid, values: Any) -> NDArray[np.float64]:

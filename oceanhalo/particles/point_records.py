@@ -5,6 +5,8 @@ points that lie across a seam. Ranks communicate only when the values are asked 
 one kernel adds its terms in one order, so no layout changes a bit.
 """
 
+from collections.abc import MutableSet
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +24,8 @@ _BUFFER_ENTRIES, _BUFFER_STEPS = 2**20, 2**12
 """The most that a record keeps on the device before it goes to the host. NumPy asks for huge pages at that size."""
 _GATHERED_ENTRIES = 2**24
 """The most numbers that one collective brings to a rank."""
+TAKERS: ContextVar[MutableSet["Record"] | None] = ContextVar("takers", default=None)
+"""While a model's step runs, it gathers the records that take rows, which own Python may have from anywhere."""
 
 
 class _Sums:
@@ -109,6 +113,8 @@ class Record(Drain):
             self._buffer = _rows_on(self.context.device, max(steps, room), sums.length)
         sums(self._buffer[self._buffered :], rows)
         self._buffered, self._steps = self._buffered + steps, self._steps + steps
+        if (takers := TAKERS.get()) is not None:
+            takers.add(self)
 
     def saved(self) -> Floats:
         with self.context.calling(self._label, self._steps):

@@ -10,6 +10,7 @@ import numpy as np
 from oceanhalo.compiler.taps import Taps
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.parts import FIRST_STEP, Feed
+from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import InputError, require_takes
 from oceanhalo.grid.axis import Floats
 from oceanhalo.notices import warn_once
@@ -25,6 +26,14 @@ class Source(Feed):
     @property
     def what(self) -> str:
         return _what(self.taps)
+
+    def require_step(self, keywords: Mapping[str, Any]) -> None:
+        """Check that it lasts until the step that has these keywords."""
+        self.rows(1, keywords)
+
+    def used(self, steps: int, records: Callable[[Floats], slice]) -> str:
+        """A fingerprint of what a model's first steps have taken of it. `records` picks a series's from its times."""
+        return str(self.fingerprint())
 
 
 @dataclass(eq=False)
@@ -67,9 +76,10 @@ class Wavelet(Source):
         return self.table
 
     def fingerprint(self) -> object:
-        """It leaves out the last rows if they are zeros, so that a run may be made longer."""
-        end = max(np.flatnonzero(self.table.any(axis=1)), default=-1) + 1
-        return f"{self.label}, with the wavelet {digest(self.table[:end])}"
+        return self.used(len(self.table), _all)
+
+    def used(self, steps: int, records: Callable[[Floats], slice]) -> str:
+        return f"{self.label}, with the wavelet {digest(self.table[:steps])}"
 
 
 @dataclass(eq=False)
@@ -78,7 +88,10 @@ class InTime(Source):
 
     def rows(self, steps: int, keywords: Mapping[str, Any]) -> Floats:
         if "time" not in keywords:
-            raise InputError(f"{self.what} are a function of time. Give apply time=oh.per_step(times), or a number.")
+            raise InputError(
+                f"{self.what} are a function of time. Give apply time= as one number, or an array of them as "
+                "oh.per_step(times)."
+            )
         times = np.atleast_1d(scalar_value("time", keywords["time"], steps))
         self._require_covered(times)
         table = np.empty((len(times), self.taps.width))
@@ -94,9 +107,17 @@ class InTime(Source):
             raise InputError(f"{self.what} at time {time:g} hold NaN or infinity. Mend the function.")
         return table
 
+    def require_step(self, keywords: Mapping[str, Any]) -> None:
+        """The function is not called, for it may count its calls, or draw random numbers."""
+        self._require_covered(np.array([keywords["time"]]))
+
     def fingerprint(self) -> object:
-        series = self._series()
-        return f"{self.label}, with " + ("a function" if series is None else f"the series {digest(np.array(series))}")
+        return self.used(0, _all)
+
+    def used(self, steps: int, records: Callable[[Floats], slice]) -> str:
+        if (series := self._series()) is None:
+            return f"{self.label}, with a function"
+        return f"{self.label}, with the series {digest(np.array(series)[:, records(series[0])])}"
 
     def _series(self) -> tuple[Floats, Floats] | None:
         """The times and values of a Series, whose class belongs to a room above this one."""
@@ -118,6 +139,8 @@ class InTime(Source):
 def source_of(context: Context, taps: Taps, label: str, values: Any) -> Source:
     """The kind of source that these values call for. Arrays are copied."""
     what, count = _what(taps), taps.width
+    if isinstance(values, Quantity):
+        raise InputError(f"{what} are numbers for the points, and no field. Add a field to another in a stencil.")
     if callable(values):
         require_takes(f"The function that is injected into {taps.kind.name}", values, "the time")
         return InTime(context, taps, label, values)
@@ -138,6 +161,10 @@ def source_of(context: Context, taps: Taps, label: str, values: Any) -> Source:
 
 def digest(array: Floats) -> str:
     return f"{zlib.crc32(array.tobytes()):08x}"
+
+
+def _all(times: Floats) -> slice:
+    return slice(None)
 
 
 def _what(taps: Taps) -> str:

@@ -21,6 +21,8 @@ from oceanhalo.particles.point_weights import Weights, weights_at
 from oceanhalo.stencils.graph import FieldType
 
 _HIGHEST_ORDER = 16
+_ROUND_OFF = 1e-12
+"""A point so little beyond a bound, relative to the coordinates, is on it."""
 
 
 class PointsCore:
@@ -124,6 +126,8 @@ def _inside(grid: Grid, positions: ArrayLike) -> Floats:
     """A copy, in which periodic coordinates and longitudes have taken the turns that bring them within the bounds."""
     rows = given.coordinates(grid, positions, "point").copy()
     lower, upper = np.transpose([axis.bounds for axis in grid.axes.values()])
+    nearest = np.clip(rows, lower, upper)
+    np.copyto(rows, nearest, where=abs(rows - nearest) <= _ROUND_OFF * np.maximum(abs(lower), abs(upper)))
     for at in np.flatnonzero(~((lower <= rows) & (rows <= upper)).all(axis=1)):
         point = dict(zip(grid.axes, rows[at].tolist(), strict=True))
         rows[at] = list(point_within(grid, point, f"The point in row {at}").values())

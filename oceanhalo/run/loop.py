@@ -241,7 +241,7 @@ class Loop:
             return
         for _ in range(steps):
             means.add(dt / 2, self.model.time)
-            self.model.advance(dt)
+            self.model.advance(dt, 1)
             means.add(dt / 2, self.model.time)
 
     def _call_back(self, simulation: object, steps_before: int, time_before: float) -> None:

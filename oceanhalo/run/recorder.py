@@ -17,6 +17,7 @@ from oceanhalo.errors import InputError, one_of
 from oceanhalo.faces import core_of
 from oceanhalo.grid.metrics import metrics
 from oceanhalo.models import walls
+from oceanhalo.models.kept_scalars import KeptScalars, as_settings
 from oceanhalo.models.model import Model
 from oceanhalo.output import checkpoint, hdf5
 from oceanhalo.output.checksums import unflushed
@@ -51,6 +52,7 @@ class Recorder:
         self.means = Means(self._domain, {name: self._source(name) for name in self._names}) if output.mean else None
         self._reloaded = self._core.reloaded()
         self._settings = json.loads(json.dumps({**settings, **self._own_settings()}))
+        self._scalars = KeptScalars(model)
         self._sets = {name: stored_of(field).sets for name, field in self._domain.fields.items()}
         self._opened_before = False
         self._earlier = EarlierFiles(self._path, output)
@@ -86,7 +88,7 @@ class Recorder:
             settings[f"the grid's {name}"] = f"{axis}{faces}"
         # One key for a name, be it a scalar or a field, so that a change from one to the other shows.
         for name, value in model.scalars.items():
-            settings.setdefault(name, float(value) if isinstance(value, numbers.Real) else "varying")
+            settings |= {} if name in settings else as_settings(name, value)
         fields = {name: field for name, field in domain.fields.items() if name not in self._reloaded}
         constants = checksums({name: field for name, field in fields.items() if field.constant})
         for name, field in fields.items():
@@ -98,7 +100,8 @@ class Recorder:
         own |= {"gauges": self.gauges and [self._gauge_every, *self.gauges.points.items()]}
         settings |= {f"the output's {key}": value for key, value in own.items()}
         # Another version may trace the same stencil differently, and must still resume the run.
-        return settings | {f"the checksum of your stencils (oceanhalo {__version__})": self._core.written_equations()}
+        written = self._core.written_equations()
+        return settings | {f"{key} (oceanhalo {__version__})": value for key, value in written.items()}
 
     @contextlib.contextmanager
     def opened(self, until: float) -> Iterator[dict[str, Any] | None]:
@@ -155,6 +158,7 @@ class Recorder:
     def _restore(self, state: Mapping[str, Any], frames: Frames) -> None:
         """Both files and the forcing are checked before the model is changed."""
         restart, domain = self._core.restart(), self._domain
+        self._scalars.require_none_lost(state["model"])
         checkpoint.verify(self._checkpoint, domain, state)
         frames.total = frames.total_in_file(state["frames"], state["gauge_rows"] or 0)
         if state.get("output_sum", frames.total) != frames.total:
@@ -171,6 +175,7 @@ class Recorder:
         checkpoint.restore(self._checkpoint, domain, state)
         for record, values in zip(restart.records, records, strict=True):
             record.restore(values)
+        self._scalars.restore(state["model"])
         restart.restore(state["model"])
         if domain.rank == 0:
             restart.warn_of_variables(state["model"])
@@ -228,7 +233,7 @@ class Recorder:
         claim, csv, restart = self._frames.claim, self._csv, self._core.restart()
         records = [record.saved() for record in restart.records]
         state = {
-            "model": restart.state(),
+            "model": restart.state() | self._scalars.state(),
             "simulation": simulation,
             "time": self._model.time,
             "frames": self.written,

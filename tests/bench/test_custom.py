@@ -72,3 +72,9 @@ def test_whole_steps_are_timed_with_one_checksum_on_any_ranks(tmp_path, factory)
         records.append(json.loads((tmp_path / "a.json").read_text()))
     assert records[0]["checksum"] == records[1]["checksum"] and "None" not in text
     assert (records[1].get("bytes_per_cell") is None) == (factory != "points")
+
+
+@pytest.mark.slow
+def test_a_point_beyond_the_baselines_one_tile_is_explained(tmp_path):
+    flags = ("--model", "my_models:points", "--tile", "16x4", "--layout", "1x2", "--steps", 4, "--seconds", 0)
+    assert "on a grid of one tile" in launch.run("-m", "oceanhalo", "bench", *flags, ranks=2, cwd=tmp_path).stderr

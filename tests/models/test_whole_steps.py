@@ -193,9 +193,9 @@ def test_a_stencil_that_reads_no_field_must_be_marked():
     (model := oh.Model(small(), step=oh.stencil(ramp))).advance(2.0, 3)
     assert model.domain["q"].max() == 4
     with pytest.raises(oh.Error, match=r"ramp takes no field.*@oh\.stencil"):
-        oh.Model(small(), step=ramp).advance(2.0)
+        oh.Model(small(), step=ramp).advance()
     with pytest.raises(oh.Error, match="which nothing would run"):
-        oh.Model(small(), step=lambda: oh.stencil(grow)).advance(2.0)
+        oh.Model(small(), step=lambda: oh.stencil(grow)).advance()
 
 
 @pytest.mark.parametrize("layout", layouts("1x1", "2x2"))

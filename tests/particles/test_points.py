@@ -385,6 +385,9 @@ def test_mistakes_are_refused_on_all_ranks_and_change_nothing(job):
         "different fields or values": stepping([job.rank, 1]),
         "is called with the time": stepping(lambda x, y: 1),
         "first_step": stepping(np.ones((5, 2)), first_step=-3),
+        "an array of them as oh.per_step": stepping(np.sin, time=np.arange(3.0)),
+        "numbers for the points, and no field": stepping(domain["f"]),
+        "numbers, not None": stepping(lambda time: None, time=2),
         "Give apply time=": stepping(np.sin),
         r"at time 2 have the shape \(3,\)": stepping(lambda time: [1, 2, 3], time=2),
         "at time 1 hold NaN": stepping(lambda time: np.nan if time else 0, time=oh.per_step([0, 1, 2])),
@@ -397,3 +400,15 @@ def test_mistakes_are_refused_on_all_ranks_and_change_nothing(job):
             mistake()
     stepping(1.0)()
     assert len(traces.values) == 3 and domain["f"].sum() == pytest.approx(6)
+
+
+def test_a_table_is_read_by_its_headings_and_round_off_beyond_a_wall_is_on_it():
+    table = pytest.importorskip("pandas").DataFrame
+    domain = oh.Domain(oh.Grid(x=oh.Axis(16), y=oh.Axis(12)), device="cpu")
+    domain.field("f", lambda x, y: x + 100 * y)
+    named = [table({"y": [4.5], "x": [2.5]}), table({"name": ["a"], "Lat": [4.5], "Lon": [2.5]}), table([[2.5, 4.5]])]
+    records = [oh.Points(domain, each).record("f") for each in (*named, [[2.5, 12 + 1e-13]])]
+    domain.apply(records)
+    assert [each.values.item() for each in records] == [452.5, 452.5, 452.5, 1152.5]
+    with pytest.raises(oh.Error, match="Name them x, y"):
+        oh.Points(domain, table({"y": [4.5], "east": [2.5]}))

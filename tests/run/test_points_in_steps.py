@@ -60,7 +60,7 @@ def test_a_source_that_is_a_function_gets_each_steps_time():
 @pytest.mark.parametrize("change", [{"wavelet": 2 * WAVELET}, {"place": 5.0}])
 def test_another_source_is_refused(tmp_path, change):
     run(alone(), tmp_path / "a.h5", 1)
-    with pytest.raises(oh.Error, match=r"cannot resume.*a source of p"):
+    with pytest.raises(oh.Error, match=r"cannot resume.* part 2 of the step"):
         run(alone(), tmp_path / "a.h5", 2, **change)
 
 
@@ -83,3 +83,47 @@ def test_a_run_that_is_longer_than_its_wavelet_is_refused_before_it_steps(tmp_pa
     with pytest.raises(oh.Error, match="have 12 rows"):
         run(domain := alone(), tmp_path / "a.h5", 4)
     assert domain["p"].max() == 0 and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("short", "longer", "changed"),
+    [
+        (WAVELET[:4], WAVELET, WAVELET * (np.arange(12) != 3)[:, None]),
+        (oh.Series([0, 0.75], [1, 4]), oh.Series([0, 0.75, 3], [1, 4, 9]), oh.Series([0, 0.75, 3], [1, 5, 9])),
+    ],
+)
+def test_a_source_may_be_extended_for_the_steps_to_come(tmp_path, short, longer, changed):
+    run(alone(), tmp_path / "a.h5", 1, wavelet=short)
+    with pytest.raises(oh.Error, match="the source in part 2 of the step up to time 1 has changed"):
+        run(alone(), tmp_path / "a.h5", 3, wavelet=changed)
+    resumed, whole = (run(alone(), tmp_path / name, 3, wavelet=longer) for name in ("a.h5", "b.h5"))
+    np.testing.assert_array_equal(resumed, whole)
+
+
+def test_a_source_function_is_called_once_for_each_step(tmp_path):
+    times = []
+    run(alone(), tmp_path / "a.h5", 1, wavelet=lambda time: times.append(time) or 1.0)
+    assert times == [0, 0.25, 0.5, 0.75]
+
+
+@pytest.mark.parametrize("held", ["in a long list", "as an attribute", "as a scalar", "out of sight"])
+def test_a_record_in_own_python_is_kept_or_warned_of(tmp_path, capsys, nothing_said_yet, held):
+    def go(until):
+        (domain := alone()).field("q")
+        traces = (points := oh.Points(domain, [[3, 3]])).record("q")
+        many, hidden = [None] * 70 + [traces], {traces}
+        own = {
+            "in a long list": lambda: domain.apply(many[-1]),
+            "as an attribute": lambda model: domain.apply(model.traces),
+            "as a scalar": lambda given: domain.apply(given),
+            "out of sight": lambda: domain.apply(list(hidden)),
+        }
+        step = [lambda q: {"q": q + 1}, own[held], lambda: domain.apply(points.record("q"))]
+        model = oh.Model(domain, step=step, scalars={"given": traces} if held == "as a scalar" else {})
+        model.traces = traces
+        oh.Simulation(model, output=oh.Output(tmp_path / "a.h5", every=1, resume=True), progress=False).run(until)
+        return traces.values.ravel().tolist()
+
+    go(2)
+    assert ("checkpoints do not hold" in capsys.readouterr().err) == (held == "out of sight")
+    assert go(4) == pytest.approx([3, 4] if held == "out of sight" else [1, 2, 3, 4])

@@ -106,7 +106,7 @@ def test_a_total_of_columns_drives_a_field_with_two_axes_and_the_run_resumes(tmp
         return oh.Model(domain, lambda T: {"eta": oh.total(factor * T, "z")}, stepper=kind)
 
     run(build(), tmp_path / "a.h5", 0.25)
-    with pytest.raises(oh.Error, match="checksum of your stencils"):
+    with pytest.raises(oh.Error, match="part 1 of the step" if kind == "step" else "checksum of your stencils"):
         run(build(2.0), tmp_path / "a.h5", 0.5)
     resumed = run(build(), tmp_path / "a.h5", 0.5)
     assert list(oh.inspect(tmp_path / "a.h5")["fields"]) == ["eta"]

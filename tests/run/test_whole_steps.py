@@ -150,10 +150,10 @@ def by_hand_with_words(domain):
 @pytest.mark.parametrize(
     ("edited", "phrase"),
     [
-        ([doubled, count, by_hand], "checksum of your stencils"),
-        ([count, doubled], "checksum of your step's code"),
-        ([count, lambda q: {"q": 3 * q}, by_hand], "checksum of your stencils"),
-        ([count, doubled, lambda domain: domain.apply(doubled)], "checksum of your step's code"),
+        ([doubled, count, by_hand], "part 1 of the step .* is .a stencil"),
+        ([count, doubled], "the number of the step's parts is 2"),
+        ([count, lambda q: {"q": 3 * q}, by_hand], "part 2 of the step"),
+        ([count, doubled, lambda domain: domain.apply(doubled)], "checksum of your step's code in part 3"),
     ],
 )
 def test_a_run_whose_step_was_edited_is_refused(tmp_path, edited, phrase):
@@ -174,6 +174,45 @@ def test_what_own_python_calls_is_compared_and_its_numbers_are_warned_of(tmp_pat
     assert "another value" not in capsys.readouterr().err
     run(model(count, 3), tmp_path / "a.h5", 3)
     assert "another value of times in <lambda>: it is 3, and was 2" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda domain, n: np.full(3, n),
+        lambda domain, n: [n] * 99,
+        lambda domain, n: oh.Points(domain, [[n, 1]]),
+        lambda domain, n: oh.Points(domain, [[1, 1]]).inject("q", n),
+        lambda domain, n: oh.Elliptic(domain["q"], shift=n),
+        lambda domain, n: oh.Elliptic(domain["q"], shift=n).solving(1.0),
+    ],
+)
+def test_another_array_source_or_solver_in_own_python_is_warned_of(tmp_path, capsys, nothing_said_yet, make):
+    def go(number, until):
+        domain = oh.Domain(grid(4, 3), device="cpu")
+        domain.field("q")
+        thing = make(domain, number)
+        run(oh.Model(domain, step=lambda: thing is None), tmp_path / "a.h5", until)
+        return capsys.readouterr().err
+
+    assert "another value" not in go(1.0, 1) + go(1.0, 2)
+    assert "another value of thing" in go(2.0, 3)
+
+
+def test_a_step_without_dt_advances_by_its_own_length():
+    (model := model_of(count, stable_step=0.5)).advance(steps=3)
+    model.advance(), model.advance(0.5), model.advance(2.0, steps=1)
+    with pytest.raises(oh.Error, match=r"advance\(100\) would take one step"):
+        model.advance(100)
+    assert (model.steps, model.time, model.domain["q"].max()) == (6, 4.5, 6)
+    with pytest.raises(oh.Error, match="step takes dt"):
+        model_of(smooth, stable_step=0.1).advance(steps=3)
+
+
+@pytest.mark.parametrize("step", [lambda q, g: {"q": q + g[0]}, lambda q, g: {"q": q + g}])
+def test_a_function_of_time_that_gives_an_array_is_refused(step):
+    with pytest.raises(oh.Error, match="g is a function of time, and so one number"):
+        model_of(step, scalars={"g": lambda time: np.array([time, 1.0])}).advance()
 
 
 SCRIPT = """
