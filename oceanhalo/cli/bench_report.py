@@ -76,9 +76,7 @@ def _figures(r: Record, figure: Figure) -> list[str]:
         (
             "efficiency",
             f"{r.efficiency:.3f}" if weak else "none",
-            "one rank's time for the tile alone, over the time per step"
-            if weak
-            else "--grid or --tune: no baseline",
+            "one rank's time for the tile alone, over the time per step" if weak else "--grid or --tune: no baseline",
         ),
         ("exchange efficiency", f"{r.exchange_efficiency:.3f}", "the time with no messages, over the time per step"),
     ]
