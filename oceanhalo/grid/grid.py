@@ -101,7 +101,9 @@ def point_within(grid: Grid, point: Mapping[str, float], what: str) -> dict[str,
         turn = 360.0 if grid.radius and name == "x" else axis.length if axis.periodic else 0.0
         inside[name] = low + (point[name] - low) % turn if turn and not low <= point[name] <= high else point[name]
         if not low <= inside[name] <= high:
-            raise InputError(f"{what} has {name} = {point[name]:g}, outside the grid's {low:g} to {high:g}. Move it.")
+            raise InputError(
+                f"{what} has {name} = {point[name]:.13g}, outside the grid's {low:.13g} to {high:.13g}. Move it."
+            )
     return inside
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError
 from oceanhalo.grid.grid import Grid
+from oceanhalo.notices import warn_once
 
 RESERVED = ("id", "x", "y", "z")
 _AXIS_OF = {"lon": "x", "longitude": "x", "lat": "y", "latitude": "y"}
@@ -48,7 +49,7 @@ def _by_headings(table: Any, names: list[str]) -> Any:
     if all(axes.count(name) == 1 for name in names):
         return table[[headings[axes.index(name)] for name in names]]
     if any(axis in names and axis != name for axis, name in zip(axes, names, strict=False)):
-        raise InputError(f"Positions have the columns {headings}. Name them {', '.join(names)}, or give that order.")
+        warn_once(f"the columns {headings} are read as {', '.join(names)}, in that order. If not, name them so.")
     return table
 
 

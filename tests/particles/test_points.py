@@ -402,7 +402,7 @@ def test_mistakes_are_refused_on_all_ranks_and_change_nothing(job):
     assert len(traces.values) == 3 and domain["f"].sum() == pytest.approx(6)
 
 
-def test_a_table_is_read_by_its_headings_and_round_off_beyond_a_wall_is_on_it():
+def test_a_table_is_read_by_its_headings_and_round_off_beyond_a_wall_is_on_it(nothing_said_yet, capsys):
     table = pytest.importorskip("pandas").DataFrame
     domain = oh.Domain(oh.Grid(x=oh.Axis(16), y=oh.Axis(12)), device="cpu")
     domain.field("f", lambda x, y: x + 100 * y)
@@ -410,5 +410,5 @@ def test_a_table_is_read_by_its_headings_and_round_off_beyond_a_wall_is_on_it():
     records = [oh.Points(domain, each).record("f") for each in (*named, [[2.5, 12 + 1e-13]])]
     domain.apply(records)
     assert [each.values.item() for each in records] == [452.5, 452.5, 452.5, 1152.5]
-    with pytest.raises(oh.Error, match="Name them x, y"):
-        oh.Points(domain, table({"y": [4.5], "east": [2.5]}))
+    oh.Points(domain, table({"y": [4.5], "east": [2.5]}))
+    assert "['y', 'east'] are read as x, y" in capsys.readouterr().err

@@ -91,7 +91,9 @@ def test_a_tolerance_below_round_off_says_so_soon(dtype, tolerance):
 
 def test_round_off_does_not_excuse_an_equation_that_is_all_but_singular():
     domain = oh.Domain(grid(40, 30), dtype="float32")
-    fails(oh.Elliptic(domain.field("p"), shift=1e-9), domain.field("f", 1 + noise((30, 40))), "tiny shift or coefficient")
+    fails(
+        oh.Elliptic(domain.field("p"), shift=1e-9), domain.field("f", 1 + noise((30, 40))), "tiny shift or coefficient"
+    )
 
 
 def test_a_solution_too_large_for_the_type_says_so():
