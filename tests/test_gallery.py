@@ -68,7 +68,8 @@ def test_tracer_and_floats(job):
         x, y = it.domain.grid.x.centres, it.domain.grid.y.centres[:, None]
         assert abs(dye - np.exp(-(((x - crest(y)) / 2e4) ** 2))).max() < 0.01
         assert abs(places[:, 0] - crest(np.linspace(5e3, 95e3, 25))).max() < 100
-        low, high, kept = in_bickley_jet(it.carry, cells=96, days=4, domain_of=job.alone)  # centred: 1.49
+        on_the_cpu = functools.partial(job.alone, transport="host")
+        low, high, kept = in_bickley_jet(it.carry, cells=96, days=4, domain_of=on_the_cpu)  # centred: 1.49
         assert -1.005 < low < -0.99 and 0.99 < high < 1.005 and 0.8 < kept < 0.95
 
 
