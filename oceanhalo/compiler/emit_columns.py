@@ -44,7 +44,7 @@ class ColumnsSource:
     def __init__(self, body: Body, march: int, column: Column, home: int, last_buffer: int) -> None:
         dialect, self.axis, self._axis = Dialect(body.dtype), column.axis, AXES[column.axis]
         cells = Cells(body.results, march, dialect)
-        self.schedule, homes = cells.schedule, [home]
+        homes = [home]
         result = f"b{home}[{'at' if column.varies == column.space else entry_index(column.varies, AXES)}]"
         summed = [*cells.lines, f"value = level ? value + {cells.values[0]} : {cells.values[0]};"]
         if column.op == CUMSUM:

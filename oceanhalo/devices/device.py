@@ -103,6 +103,13 @@ class Device(Protocol):
     def read(self, view: Array) -> NDArray[Any]:
         """A contiguous copy on the host."""
 
+    def uploaded(self, values: NDArray[Any]) -> Array:
+        """A copy of a NumPy array on the device, with its shape and type."""
+        array = self.empty(values.size, values.dtype).reshape(values.shape)
+        if values.size:
+            self.write(array, values)
+        return array
+
     def follow_stream(self) -> None:
         """Where the caller has moved to another stream, put its work after ours on the last one."""
         return

@@ -60,7 +60,7 @@ def _arguments(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, An
 
 def kernels_of(catalogue: Catalogue, stencil: Stencil | Taps, keywords: Mapping[str, Any]) -> list[Kernel]:
     if isinstance(stencil, Taps):
-        return [Tapping(stencil, catalogue.march)]
+        return [Tapping(stencil, catalogue.context.march)]
     by_field: dict[FieldType, Ref] = {}
     for name, value in named_results(stencil, trace(catalogue, stencil, keywords), keywords).items():
         if name not in catalogue.fields and not isinstance(keywords.get(name), Field):

@@ -29,8 +29,6 @@ class Catalogue:
     def __init__(self, halos: Halos) -> None:
         self.halos, self.context, self.grid = halos, halos.context, halos.context.grid
         self.fields: dict[str, Field] = {}
-        self.march = 0 if "z" in self.grid.axes else 1
-        """The grid's slowest axis."""
         self._metrics = metrics(self.grid)
         self._hidden: dict[str, StoredField] = {}
         """The metrics, and what kernels keep between them."""

@@ -37,6 +37,8 @@ class Context:
 
     def __post_init__(self) -> None:
         self.grid, self.layout = self.tile.grid, self.tile.layout
+        self.march = 0 if "z" in self.grid.axes else 1
+        """The grid's slowest axis."""
         self.comm, self.device = self.placement.comm, self.placement.device
         self.storage = Storage(self.tile, self.placement)
         self.walls = WallValues(self.grid)

@@ -158,15 +158,17 @@ class _Builder:
                 result = catalogue.working_field(column.varies, faces, [ref.node.label for ref in hidden.values()])
                 hidden[job.column] = graph.field(result)
             on_gpu = catalogue.context.device.kind == "gpu"
-            kernels.append(Columns(self._name, result, column, catalogue.march, self._uses[job.column], on_gpu))
+            kernels.append(Columns(self._name, result, column, catalogue.context.march, self._uses[job.column], on_gpu))
         return kernels
 
     def _stencil(self, results: dict[FieldType, Ref]) -> Kernel:
         """Spares have all the axes. In their place, a field with fewer trades buffers with a hidden twin."""
         catalogue = self._catalogue
-        kernel = Kernel(self._name, results, catalogue.march)
+        kernel = Kernel(self._name, results, catalogue.context.march)
         if kernel.varies == catalogue.context.storage.axes or not kernel.spares:
             return kernel
         left_over = [kind for kind in results if kind not in kernel.homes.values()]
         twins = {catalogue.hidden(dataclasses.replace(kind, name=f"the old {kind.name}")): kind for kind in left_over}
-        return Kernel(self._name, results | {twin: graph.field(kind) for twin, kind in twins.items()}, catalogue.march)
+        return Kernel(
+            self._name, results | {twin: graph.field(kind) for twin, kind in twins.items()}, catalogue.context.march
+        )

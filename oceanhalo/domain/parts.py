@@ -54,18 +54,6 @@ class Drain(ABC):
         It is called after each pass, and must copy them, and not communicate.
         """
 
-    def saved(self) -> NDArray[np.float64]:
-        """What it has kept, for a checkpoint: [steps, points] on all ranks, the same on any layout. Collective."""
-        raise NotImplementedError
-
-    def restore(self, values: NDArray[np.float64]) -> None:
-        """Replaces all that it has kept by what `saved` gave, here or on another layout. Collective."""
-        raise NotImplementedError
-
-    def fingerprint(self) -> object:
-        """What a resumed run must have alike, for JSON."""
-        return type(self).__name__
-
 
 class Action(ABC):
     """A collective piece of a step that is no stencil, such as a solve."""

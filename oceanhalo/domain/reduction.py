@@ -129,7 +129,7 @@ class Reduction:
 
     def _kernel(self, terms: Sequence[Term]) -> Kernel:
         results = {dataclasses.replace(term.kind, name=f"result {n}"): term.value for n, term in enumerate(terms)}
-        return Kernel("a reduction", results, march=0 if "z" in self._context.grid.axes else 1)
+        return Kernel("a reduction", results, self._context.march)
 
     def _survey(self, terms: Sequence[Term], modes: tuple[int, ...], shape: BufferShape, first_scalar: int) -> Survey:
         in_grid = Box(ZERO, whole_shape(self._context.grid, terms[0].kind)).strides

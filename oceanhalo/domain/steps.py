@@ -78,7 +78,9 @@ class Step:
     def __init__(self, halos: Halos, pieces: Sequence[Stretch | Action]) -> None:
         self._halos, self._context, self._pieces = halos, halos.context, pieces
         self._programs = [each.program for each in pieces if isinstance(each, Stretch)]
-        self._written = [name for each in (*self._programs, *pieces) for name in getattr(each, "writes", ())]
+        self._written = [
+            name for each in pieces for name in (each.program if isinstance(each, Stretch) else each).writes
+        ]
 
     def operation(self, steps: int, keywords: Mapping[str, Any], stops: Sequence[int] | None) -> Operation:
         fields = [field for program in self._programs for field in program.fields]

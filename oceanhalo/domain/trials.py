@@ -16,7 +16,7 @@ from oceanhalo.devices import cache
 from oceanhalo.devices.work import Stage, Sweep
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.storage import Buffer
-from oceanhalo.domain.variants import Variant
+from oceanhalo.domain.variants import Variant, marches
 from oceanhalo.errors import SetupError
 from oceanhalo.files import write_whole
 from oceanhalo.grid.box import ZERO, plus
@@ -62,22 +62,18 @@ class _Trial:
 
     def seconds(self, variant: Variant) -> float:
         """The time of one step of a variant, from the cache or else measured now."""
-        device = self._context.device
-        sources = [device.source(kernel) for kernel in variant.kernels if self._is_timed(kernel)]
+        device, grid = self._context.device, self._context.grid
+        sources = [device.source(kernel) for kernel in variant.kernels if marches(grid, kernel)]
         key = repr((device.name, self._cells.hi, sources))
         path = cache.folder() / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.json"
         if (seconds := _remembered(path)) is None:
             seconds, first_scalar = 0.0, 0
             for kernel in variant.kernels:
-                seconds += self._time(kernel, first_scalar) / variant.steps if self._is_timed(kernel) else 0.0
+                seconds += self._time(kernel, first_scalar) / variant.steps if marches(grid, kernel) else 0.0
                 first_scalar += len(kernel.scalars)
             with contextlib.suppress(SetupError):  # on a full disk it is only timed again
                 write_whole(path, json.dumps({"card": device.name, "variant": variant.name, "seconds": seconds}))
         return seconds
-
-    def _is_timed(self, kernel: Kernel) -> bool:
-        """The others are the same in every variant."""
-        return kernel.is_stencil and kernel.varies == self._context.storage.axes
 
     def _time(self, kernel: Kernel, first_scalar: int) -> float:
         context, device = self._context, self._context.device

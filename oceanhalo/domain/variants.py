@@ -54,12 +54,12 @@ def gpu_variants(grid: Grid, step: Sequence[Kernel], dtype: str, most_steps: int
         return
     walled = index_from(grid, [int(not axis.periodic) for axis in grid.axes.values()], missing=0)
     mirror = functools.partial(with_images, grid, wall_ghosts(tuple(step)), step[0].march)
-    if any(any(kernel.reach(constants=True)) for kernel in step if _marches(grid, kernel)):
+    if any(any(kernel.reach(constants=True)) for kernel in step if marches(grid, kernel)):
         for name in (WARPS, "march-1")[len(grid.axes) < 3 :]:
             yield Variant(
-                name, 1, [Marching([k], mirror, walled, name != WARPS) if _marches(grid, k) else k for k in step]
+                name, 1, [Marching([k], mirror, walled, name != WARPS) if marches(grid, k) else k for k in step]
             )
-    if not all(_marches(grid, kernel) for kernel in step) or any(functions_in(_walls_of(step))):
+    if not all(marches(grid, kernel) for kernel in step) or any(functions_in(_walls_of(step))):
         return
     for name, steps in ((name, steps) for name, steps in STEPS.items() if 1 < steps <= most_steps):
         if steps * sum(kernel.cost for kernel in step) > _MOST_COST or steps * len(step) > _MOST_PARTS:
@@ -71,7 +71,8 @@ def gpu_variants(grid: Grid, step: Sequence[Kernel], dtype: str, most_steps: int
         yield Variant(name, steps, [kernel])
 
 
-def _marches(grid: Grid, kernel: Kernel) -> bool:
+def marches(grid: Grid, kernel: Kernel) -> bool:
+    """Whether it has marching variants. Any other kernel is the same in all of them."""
     return kernel.is_stencil and sum(kernel.varies) == len(grid.axes)
 
 

@@ -44,7 +44,8 @@ class WallValues:
         given = given_by(kind.walls[axis][side])
         if not callable(given):
             return given
-        return self._called(kind, axis, side) if is_of_time(given) else self._steady[kind, axis, side]
+        steady = self._steady.get((kind, axis, side))
+        return self._called(kind, axis, side) if steady is None else steady
 
     def _called(self, kind: FieldType, axis: int, side: int) -> NDArray[Any]:
         function: Any = given_by(kind.walls[axis][side])

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from oceanhalo.domain.field import Field
-from oceanhalo.domain.parts import Drain
 from oceanhalo.models import walls
 from oceanhalo.models.clock import Clock
 from oceanhalo.models.forcing import Formula, Window, changed, digest, records_used
 from oceanhalo.notices import warn_once
+from oceanhalo.particles.point_records import Record
 from oceanhalo.particles.point_sources import Source
 from oceanhalo.readers.series import Series
 
@@ -27,7 +27,7 @@ class Restart:
     after_restore: Callable[[], None]
     fields: Sequence[Field]
     """The domain's, whose walls may be forcing too."""
-    records: Sequence[Drain] = field(default=(), kw_only=True)
+    records: Sequence[Record] = field(default=(), kw_only=True)
     """What the step records at points, which a checkpoint holds beside the fields."""
     sources: Mapping[str, Source] = field(default_factory=dict, kw_only=True)
     """What the step injects at points, by its place in words."""

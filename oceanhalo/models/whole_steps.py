@@ -14,7 +14,7 @@ from oceanhalo.domain.domain import applying
 from oceanhalo.domain.field import stored_of
 from oceanhalo.domain.keywords import spelled_out
 from oceanhalo.domain.operation import Operation
-from oceanhalo.domain.parts import FIRST_STEP, Action, Drain, Feed, Part
+from oceanhalo.domain.parts import FIRST_STEP, Action, Feed, Part
 from oceanhalo.errors import InputError, suggest
 from oceanhalo.faces import core_of
 from oceanhalo.models import arguments
@@ -188,11 +188,11 @@ class WholeStepCore(ModelCore):
         return {number: own.reached(attributes) for number, own in self._numbered(OwnPython).items()}
 
     @functools.cached_property
-    def _drains(self) -> list[Drain]:
+    def _records(self) -> list[Record]:
         """Those in the list and the scalars, and those that the user's own Python names."""
         parts = [*self.items, *self.scalars.values(), *(part for each in self._reached.values() for part in each.parts)]
         cores = dict.fromkeys(core_of(each) for each in parts if isinstance(each, Part))
-        return [each for each in cores if isinstance(each, Drain) and each.context is self.context]
+        return [each for each in cores if isinstance(each, Record) and each.context is self.context]
 
     def restart(self) -> Restart:
         plain, python, own = super().restart(), "{}.{}".format(*sys.version_info), self._numbered(OwnPython)
@@ -201,13 +201,13 @@ class WholeStepCore(ModelCore):
         for number, reached in self._reached.items():
             settings[f"the checksum of your step's code in part {number} (Python {python})"] = reached.checksum
             variables |= {f"{name} in {own[number].name}": value for name, value in reached.variables.items()}
-        settings["the step's records"] = [each.fingerprint() for each in self._drains]
+        settings["the step's records"] = [each.fingerprint() for each in self._records]
         sources = {f"the source in part {n} of the step": each for n, each in self._sources().items()}
         self._warn_of_stray_records()
-        return replace(plain, settings=settings, records=self._drains, sources=sources, variables=variables)
+        return replace(plain, settings=settings, records=self._records, sources=sources, variables=variables)
 
     def _warn_of_stray_records(self) -> None:
-        for record in set(self._takers).difference(self._drains) if self.domain.rank == 0 else ():
+        for record in set(self._takers).difference(self._records) if self.domain.rank == 0 else ():
             warn_once(
                 f"your own Python adds rows to {record.fingerprint()}, which checkpoints do not hold, so a resumed run "
                 "would lack those so far. Make it before the run, and keep it in a variable that the function names."

@@ -20,8 +20,7 @@ class Mover:
     def __init__(self, context: Context, geometry: Geometry, particles: store.Store) -> None:
         self._context, self._device, self._geometry, self._store = context, context.device, geometry, particles
         self._tiling, cuts = geometry.tiling(), geometry.cuts()
-        self._cuts = self._device.empty(cuts.size, cuts.dtype)
-        self._device.write(self._cuts, cuts)
+        self._cuts = self._device.uploaded(cuts)
         self._counters = self._device.empty(2 + context.comm.size, np.int32)
         self.fault = self._device.empty(1, np.int32)
         """Set by a drift that met a step that is not finite."""

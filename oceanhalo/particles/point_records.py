@@ -7,10 +7,9 @@ one kernel adds its terms in one order, so no layout changes a bit.
 
 from collections.abc import MutableSet
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oceanhalo.compiler.taps import READ, Taps
 from oceanhalo.devices.device import Array, Device
@@ -40,7 +39,7 @@ class _Sums:
         columns = column[np.r_[weights.slots[:, points].T.ravel(), slots]]
         factors = np.r_[weights.weights[:, points].T.ravel(), np.ones(len(slots))]
         offsets = np.r_[weights.offsets[points], np.full(len(slots), -0.0)]  # -0 + v is v, even for a zero
-        self._tables = [_on_device(device, each) for each in (np.cumsum(terms), columns, factors, offsets)]
+        self._tables = [device.uploaded(each) for each in (np.cumsum(terms), columns, factors, offsets)]
 
     def __call__(self, sums: Array, entries: Array) -> None:
         steps, width = entries.shape
@@ -89,7 +88,7 @@ class Reading:
         device, sums = self.context.device, by_rank[0] if len(by_rank) == 1 else np.hstack(by_rank)
         if len(self._split):
             split = _rows_on(device, len(sums), len(self._split))
-            self._split_sums(split, _on_device(device, sums[:, self._seam_places].astype(device.dtype)))
+            self._split_sums(split, device.uploaded(sums[:, self._seam_places].astype(device.dtype)))
             sums = np.hstack([sums, device.read(split)])
         return sums.take(self._places, axis=1)
 
@@ -117,6 +116,7 @@ class Record(Drain):
             takers.add(self)
 
     def saved(self) -> Floats:
+        """What it has kept: [steps, points] on all ranks, the same on any layout. Collective."""
         with self.context.calling(self._label, self._steps):
             self._empty_buffer()
             if self._own:
@@ -124,11 +124,13 @@ class Record(Drain):
         return np.concatenate([np.empty((0, self._reading.count)), *self._gathered])
 
     def restore(self, values: Floats) -> None:
+        """Replaces all that it has kept by what `saved` gave, here or on another layout."""
         if np.shape(values)[1:] != (count := self._reading.count,):
             raise InputError(f"A record of {count} point(s) cannot go on from values of the shape {np.shape(values)}.")
         self._gathered, self._own, self._buffered, self._steps = [np.array(values, np.float64)], [], 0, len(values)
 
     def fingerprint(self) -> object:
+        """What a resumed run must have alike, for JSON."""
         return self._label
 
     def _empty_buffer(self) -> None:
@@ -139,9 +141,3 @@ class Record(Drain):
 
 def _rows_on(device: Device, steps: int, length: int) -> Array:
     return device.empty(steps * length, np.float64).reshape(steps, length)
-
-
-def _on_device(device: Device, values: NDArray[Any]) -> Array:
-    array = device.empty(values.size, values.dtype).reshape(values.shape)
-    device.write(array, values)
-    return array

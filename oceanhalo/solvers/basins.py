@@ -15,7 +15,7 @@ from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.box import ZERO, replaced
 from oceanhalo.solvers.geometry import Indices
 from oceanhalo.solvers.level import Level
-from oceanhalo.solvers.workspace import along, uploaded, value_of
+from oceanhalo.solvers.workspace import along, value_of
 from oceanhalo.stencils.expression import Expression, call
 
 _LONGEST_RUN = 256
@@ -72,7 +72,7 @@ class Basins(NullSpace):
         self._add_land = space.stencils("land", (part, call("where", land, right, value_of(part))))
         self._on_land = space.reduction("land", (land, SUM), (land & (right != 0), SUM))
         runs, self._basin_of_run, self._count = _floating_runs(level)
-        self._runs = uploaded(self.device, runs)
+        self._runs = self.device.uploaded(runs)
         self._sums, self._numbers = (
             self.device.empty(runs.size, np.int64),
             self.device.empty(len(runs), self.device.dtype),

@@ -8,7 +8,6 @@ import numpy as np
 from oceanhalo.grid.axis import Floats
 from oceanhalo.solvers.geometry import VOLUME
 from oceanhalo.solvers.level import Level
-from oceanhalo.solvers.workspace import uploaded
 
 
 class Coarsest:
@@ -18,7 +17,7 @@ class Coarsest:
         right, answer = level.entries(level.right), level.entries(level.answer)
         offsets = np.tensordot(right.strides, np.indices(level.geometry.shape), axes=1)
         self._matrix = self._device.empty(self._cells**2, np.float64)
-        self._arguments = (right.array, answer.array, uploaded(self._device, offsets), self._matrix)
+        self._arguments = (right.array, answer.array, self._device.uploaded(offsets), self._matrix)
 
     def invert(self) -> None:
         """Call it whenever the level's weights have changed."""

@@ -13,7 +13,6 @@ from oceanhalo.domain.halo.exchange import packed_place
 from oceanhalo.grid.box import Box, Index
 from oceanhalo.grid.layout import Layout
 from oceanhalo.solvers.geometry import Indices, Picks
-from oceanhalo.solvers.workspace import uploaded
 
 
 class Entries(NamedTuple):
@@ -40,7 +39,7 @@ class Transfer:
         if not self._size:
             return
         if (key := (source.strides, target.strides)) not in self._tables:
-            self._tables[key] = uploaded(self._device, self._table(*key))
+            self._tables[key] = self._device.uploaded(self._table(*key))
         self._kernel(self._size, source.array, target.array, self._tables[key], factor, int(adds))
 
     def _table(self, source: Index, target: Index) -> Indices:

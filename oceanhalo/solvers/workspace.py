@@ -80,7 +80,9 @@ class Workspace(Catalogue):
         """A function that gives each field its value in turn, in one pass. Its first call compiles them."""
         refs = [(field.kind, core_of(value).ref) for field, value in steps]
         scalars = self._scalars_of([ref for _, ref in refs])
-        compiled = functools.cache(lambda: Program(self, [Kernel(name, dict([each]), self.march) for each in refs]))
+        compiled = functools.cache(
+            lambda: Program(self, [Kernel(name, dict([each]), self.context.march) for each in refs])
+        )
         return lambda: compiled().operation(compiled().fields, 1, scalars()).run()
 
     def _scalars_of(self, refs: Sequence[graph.Ref]) -> Callable[[], dict[str, float]]:
@@ -143,10 +145,3 @@ def value_of(field: StoredField) -> Expression:
 def along(value: Expression, axis: int, offset: int) -> Expression:
     """`value.at`, for an axis that is known by its number."""
     return Expression(core_of(value).ref.shifted(replaced(ZERO, axis, offset)))
-
-
-def uploaded(device: Device, values: Any) -> Array:
-    """A flat copy of a NumPy array on the device."""
-    array = device.empty(values.size, values.dtype)
-    device.write(array, values.ravel())
-    return array

@@ -68,10 +68,7 @@ class FFTCore:
         return target
 
     def uploaded(self, values: Floats) -> Array:
-        array = self.device.empty(len(values), self.device.dtype)
-        if len(values):
-            self.device.write(array, values)
-        return array
+        return self.device.uploaded(values.astype(self.device.dtype))
 
     def table(self, scale: float, factors: Mapping[int, Floats] | None = None) -> Array:
         """The table that `filter` takes. `factors` has a value for each wavenumber, by the number of its axis."""

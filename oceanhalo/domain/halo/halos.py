@@ -47,7 +47,7 @@ class Halos:
             if field.kind.constant:
                 self.fill_once(field, times(depth, field.kind.varies))
         if changing := [field for field in fields if not field.kind.constant]:
-            self.exchange(changing, [times(depth, field.kind.varies) for field in changing]).run(addresses_of(changing))
+            self.exchange(changing, [depth] * len(changing)).run(addresses_of(changing))
 
     def fold(self, sums: Array, stagger: Index) -> None:
         """The reverse of `fill`: add one layer of ghosts to their owners. `sums` has the tile's trailing axes.
