@@ -8,6 +8,7 @@ import pytest
 import typer
 
 import oceanhalo as oh
+import oceanhalo.torch
 from oceanhalo import applications
 from oceanhalo.cli.main import app
 from oceanhalo.domain.derived import Derived
@@ -56,6 +57,8 @@ def keys(place, table):
 def public():
     for name in oh.__all__:
         yield from describe(name, getattr(oh, name))
+    for name in oceanhalo.torch.__all__:
+        yield from describe(f"torch.{name}", getattr(oceanhalo.torch, name))
     for made in MADE:
         yield from describe(f"<{made.__name__}>", made)
     for name, command in typer.main.get_command(app).commands.items():
@@ -73,7 +76,8 @@ def test_nothing_public_has_changed_and_all_of_it_is_pinned():
 
 
 def test_the_manual_lists_every_name():
-    assert set(oh.__all__) <= set(re.findall(r"`(\w+)`", (launch.ROOT / "docs/api.md").read_text()))
+    listed = re.findall(r"`(\w+)`", (launch.ROOT / "docs/api.md").read_text())
+    assert {*oh.__all__, *oceanhalo.torch.__all__} <= set(listed)
 
 
 def test_importing_is_light():

@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[2]
 BUILD = ROOT / "build" / "tests"
 """Compiled kernels, which are named by their content and so are safe to keep between runs."""
 STANDIN = ROOT / "tests" / "standin"
-RARE = r"No module named '(colossus|h5netcdf|pydantic|tomli_w)'"
+RARE = r"No module named '(colossus|h5netcdf|pydantic|tomli_w|torch)'"
 """A GPU machine with no network may lack these. The few GPU tests that need them then skip."""
 _OPEN_MPI = {
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",

@@ -60,6 +60,13 @@ class ndarray:
     def __cuda_array_interface__(self):
         return {**self._host.__array_interface__, "version": 3}
 
+    def __dlpack__(self, **options):
+        """Lends the memory to PyTorch's CPU build, which sees queued work only once the host has waited for it."""
+        return self._host.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._host.__dlpack_device__()
+
     def __array__(self, dtype=None, copy=None):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`.")
 
