@@ -6,8 +6,7 @@ import oceanhalo as oh
 from oceanhalo.torch import region, with_halo
 
 
-def waves(y, x):
-    """Four pictures [batch, channel, y, x] of one channel, at these cells."""
+def waves(y, x):  # four pictures of one channel, as [batch, channel, y, x]
     return torch.stack([torch.sin(2 * torch.pi * (n * x / 70 + y[:, None] / 46))[None] for n in (1, 2, 3, 4)])
 
 
