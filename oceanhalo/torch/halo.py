@@ -2,7 +2,7 @@
 
 import reprlib
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -34,6 +34,9 @@ def with_halo(
 
     Periodic axes wrap, and beyond a wall are zeros. It is collective, and so is its backward pass.
     """
+    if torch.compiler.is_dynamo_compiling():  # messages cannot be traced; as a decorator this would be slow to import
+        untraced: Callable[..., torch.Tensor] = torch.compiler.disable(with_halo)  # type: ignore[no-untyped-call]
+        return untraced(tile, domain, width, stride=stride, coarse=coarse)
     if not isinstance(tile, torch.Tensor):
         raise InputError(f"with_halo takes a tensor, such as torch.as_tensor(array); got a {type(tile).__name__}.")
     if tile.layout != torch.strided or tile.is_nested or tile.is_quantized or tile.is_meta:

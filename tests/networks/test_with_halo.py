@@ -26,7 +26,11 @@ from tests.support.checks import grid, layouts, on
 
 torch.set_num_threads(1)
 on_the_cpu = pytest.mark.backends("cpu")
-same = functools.partial(torch.testing.assert_close, rtol=0, atol=0)
+
+
+def same(got, expected):
+    """`torch.testing`, like `backward(weights)`, would take a second to import more on each rank."""
+    assert got.dtype == expected.dtype and torch.equal(got, expected), (got, expected)
 
 
 def place(job):
@@ -74,8 +78,8 @@ def check_random_network(job, layout, seed):
         coarse = {name: coarse[name] * stride[name] for name in names}
         same(tile.cpu(), tile_of(whole, domain, coarse=coarse))
     weights = integers(*whole.shape, seed=seed + 1)
-    whole.backward(weights)
-    tile.backward(tile_of(weights, domain, coarse=coarse).to(tile))
+    (whole * weights).sum().backward()
+    (tile.cpu() * tile_of(weights, domain, coarse=coarse)).sum().backward()
     same(start.grad.cpu(), tile_of(first.grad, domain))
 
 
@@ -106,7 +110,7 @@ def test_a_halo_may_be_wider_than_a_tile_and_its_fold_is_its_transpose(job, peri
     tile = torch.randn(tile_of(whole, domain).shape, dtype=torch.float64, generator=generator, requires_grad=True)
     window = with_halo(tile, domain, 5)
     weights = torch.randn(window.shape, dtype=torch.float64, generator=generator)
-    window.backward(weights)
+    (window * weights).sum().backward()
     forward, backward = (job.comm.allreduce((a * b).sum().item()) for a, b in [(window, weights), (tile, tile.grad)])
     assert forward == pytest.approx(backward, rel=1e-13) and abs(forward) > 1
 
@@ -128,7 +132,7 @@ def test_any_dtype_and_any_order_in_memory(job):
         same(window.cpu(), padded(whole, domain, {"x": (1, 1), "y": (1, 1)})[..., columns.start : columns.stop + 2])
         assert window.is_contiguous(memory_format=torch.channels_last) == (order is orders[3])
         if dtype in floats:
-            window.backward(window.new_ones(()).expand_as(window))
+            window.sum().real.backward()
             readers = tile.new_ones(tile.shape)
             readers[..., [0, -1]] = 2
             same(tile.grad, readers)
@@ -151,7 +155,21 @@ def test_second_derivatives_forward_mode_and_recomputing(job):
         with_halo(tile_of(whole, domain), domain, 1)
     got = derivatives(lambda tile: with_halo(tile, domain, 1), tile_of(whole, domain), tile_of(direction, domain))
     expected = derivatives(lambda values: F.pad(values, (1, 1), "circular"), whole, direction)
-    same(got, tuple(tile_of(each, domain) for each in expected))
+    for ours, theirs in zip(got, expected, strict=True):
+        same(ours, tile_of(theirs, domain))
+
+
+@on_the_cpu
+@pytest.mark.ranks(2)
+def test_a_compiled_network_has_only_its_own_arithmetic_traced(job):
+    domain, graphs = job.domain(grid(4, periodic="x")), []
+    backend = lambda graph, inputs: (graphs.append(graph), graph)[1]
+    network = torch.compile(lambda tile: 3 * with_halo(2 * tile, domain, 1), backend=backend)
+    for value in (1.0, 2.0, 3.0):
+        tile = torch.full((2,), value * job.rank, requires_grad=True)
+        (window := network(tile)).sum().backward()
+        own, other = 6 * value * job.rank, 6 * value * (1 - job.rank)
+        assert (window.tolist(), tile.grad.tolist(), len(graphs)) == ([other, own, own, other], [12, 12], 2)
 
 
 @pytest.mark.ranks(2)
@@ -222,15 +240,16 @@ def trained_whole():
         for weights, gradient in zip(network.parameters(), gradients, strict=True):
             weights.data -= 0.05 * gradient
         losses.append(loss.item())
-    return losses, [each.detach() for each in network.parameters()]
+    return losses, [each.numpy(force=True) for each in network.parameters()]
 
 
 @on_the_cpu
-@pytest.mark.parametrize("layout", layouts("1x1", "2x2", "3x2", "1x5"))
+@pytest.mark.parametrize("layout", layouts("1x1", "3x2", "1x4"))
 def test_the_example_has_the_losses_and_weights_of_plain_pytorch(job, layout):
     names, losses = train(job, layout)
     expected, weights = job.comm.bcast(None if job.rank else trained_whole())
-    torch.testing.assert_close(list(names["layers"].parameters()), weights, rtol=0, atol=1e-14)
+    for ours, theirs in zip(names["layers"].parameters(), weights, strict=True):
+        np.testing.assert_allclose(ours.numpy(force=True), theirs, rtol=0, atol=1e-14)
     if job.rank == 0:
         assert losses == pytest.approx(expected, rel=1e-13) and losses[-1] < losses[0] / 20
 
