@@ -1,9 +1,10 @@
 """A test marked `ranks(n)` runs on n ranks of a real MPI job, on each backend, and takes `job` (see worker.py).
 
 Where there is no MPI, the tests of one rank run in a plain process and the others skip.
-`backends(*names, also_real=name)` picks the backends. The last is one more for a real GPU alone, to spare the stand-in.
+`backends(*names, also_real=names)` picks the backends. The last, one or several, are for a real GPU alone.
 """
 
+import gc
 import inspect
 import os
 import re
@@ -38,8 +39,8 @@ def pytest_generate_tests(metafunc):
         return
     marker = metafunc.definition.get_closest_marker("backends")
     names = marker.args if marker else ("cpu", *TRANSPORTS)
-    more = marker.kwargs.get("also_real") if marker else None
-    real = [name for name in (*names, more) if name not in ("cpu", None)]
+    more = marker.kwargs.get("also_real", ()) if marker else ()
+    real = [name for name in (*names, *([more] if isinstance(more, str) else more)) if name != "cpu"]
     if metafunc.definition.get_closest_marker("standin_only"):
         real = []
     metafunc.parametrize("job", [*names, *(pytest.param(f"real-{name}", marks=pytest.mark.gpu) for name in real)])
@@ -52,6 +53,10 @@ def pytest_collection_modifyitems(config, items):
         raise pytest.UsageError(f"The GPU tests cannot run: {why_no_gpu()[0]}.")
     config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("gpu")])
     items[:] = [item for item in items if not item.get_closest_marker("gpu")]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the modules and the tests, which every full collection would otherwise walk through
 
 
 @pytest.hookimpl(wrapper=True)

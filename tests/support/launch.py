@@ -25,6 +25,8 @@ _OPEN_MPI = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
 }
+# MPICH's shared-memory collectives spin and never yield, so with more ranks than cores each costs whole time slices.
+_MPICH = {"MPIR_CVAR_DEVICE_COLLECTIVES": "none"}
 
 
 def _find_mpirun():
@@ -70,7 +72,10 @@ def environment(gpu=None, **more):
     paths = [ROOT, *([STANDIN] if gpu == "standin" else [])]
     if gpu == "real":  # CuPy may have been installed into a folder
         paths += filter(None, [os.environ.get("PYTHONPATH")])
-    env = os.environ | _OPEN_MPI | {"PYTHONPATH": os.pathsep.join(map(str, paths)), "OPENBLAS_NUM_THREADS": "1"}
+    else:
+        paths.append(ROOT / "tests" / "support" / "startup")
+    env = os.environ | _OPEN_MPI | _MPICH
+    env |= {"PYTHONPATH": os.pathsep.join(map(str, paths)), "OPENBLAS_NUM_THREADS": "1"}
     del env["OCEANHALO_SERIAL"]
     env.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of a thousand processes would compile the package again
     if gpu is None:

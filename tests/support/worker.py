@@ -2,12 +2,15 @@
 
 import functools
 import gc
+import hashlib
 import importlib
 import re
 import sys
 import traceback
 from multiprocessing.connection import Client
+from pathlib import Path
 
+import llvmlite
 import numpy as np
 import pytest
 
@@ -15,6 +18,8 @@ import oceanhalo as oh
 from oceanhalo.comm import cuda_support
 from oceanhalo.comm.communicator import Communicator
 from oceanhalo.comm.startup import load_mpi
+from oceanhalo.devices import cache
+from oceanhalo.devices.cpu import jit
 from tests.support import launch
 
 MPI, _ = load_mpi()
@@ -73,6 +78,21 @@ def first_ranks(count):
     return MPI.COMM_WORLD.Create_group(MPI.COMM_WORLD.group.Incl(range(count))) if MPI else OneRank()
 
 
+def share_machine_code():
+    """Have one rank compile each stencil for all. They would each compile the same text, in turns on the few cores."""
+    compile_it, toolchain = jit.object_code, (llvmlite.__version__, Path(jit.__file__).read_text())
+    (folder := launch.BUILD / "stencils").mkdir(parents=True, exist_ok=True)
+
+    def object_code(module, target):
+        path = folder / hashlib.sha256(repr((toolchain, target, str(module))).encode()).hexdigest()[:32]
+        with cache.locked(path.with_suffix(".lock")):
+            if (code := cache.read_checked(path)) is None:
+                cache.write_checked(path, code := compile_it(module, target))
+        return code
+
+    jit.object_code = object_code
+
+
 def run(ranks, backend, module, name, parameters):
     try:
         with pytest.MonkeyPatch.context() as patch:
@@ -87,6 +107,7 @@ def run(ranks, backend, module, name, parameters):
 
 
 if __name__ == "__main__":
+    share_machine_code()
     gc.freeze()  # the modules, which every collection would otherwise walk through
     with Client(sys.argv[1]) as connection:
         connection.send(RANK)
