@@ -14,11 +14,13 @@ from scipy import ndimage, signal
 import oceanhalo as oh
 from benchmarks.advection import in_bickley_jet
 from tests.support import launch, outside
-from tests.support.checks import layouts
+from tests.support.checks import assert_same_bits, layouts, on
 from tests.support.folders import shared_folder
 
 EXAMPLES = launch.ROOT / "examples"
 pytestmark = [pytest.mark.slow, pytest.mark.backends("cpu", "staged", also_real="cuda-aware")]
+# Thousands of steps are too slow for the stand-in, which is held to the CPU's bits over the first hundreds.
+long = pytest.mark.backends("cpu", also_real=("staged", "cuda-aware"))
 
 
 def run(job, name, layout=None):
@@ -47,6 +49,7 @@ def test_heat(job):
         np.testing.assert_allclose(got, expected, atol=1e-14)
 
 
+@long
 @pytest.mark.ranks(3)
 def test_gray_scott(job):
     domain = run(job, "gray_scott").model.domain
@@ -59,6 +62,7 @@ def test_gray_scott(job):
         assert abs(got - b).max() < 1e-9 and b.std() > 0.05
 
 
+@long
 @pytest.mark.ranks(2)
 def test_tracer_and_floats(job):
     it = run(job, "tracer_and_floats")
@@ -71,6 +75,22 @@ def test_tracer_and_floats(job):
         on_the_cpu = functools.partial(job.alone, transport="host")
         low, high, kept = in_bickley_jet(it.carry, cells=96, days=4, domain_of=on_the_cpu)  # centred: 1.49
         assert -1.005 < low < -0.99 and 0.99 < high < 1.005 and 0.8 < kept < 0.95
+
+
+@pytest.mark.standin_only
+@pytest.mark.backends("staged")
+@pytest.mark.parametrize(("name", "until"), [on(3, "gray_scott", 200), on(2, "tracer_and_floats", 1600.0)])
+def test_a_long_example_begins_with_the_cpus_bits(job, name, until):
+    to_the_end, end = oh.Simulation.run, until
+    job.patch.setattr(oh.Simulation, "run", lambda self, until: to_the_end(self, end))
+    gpu = run(job, name)
+    job.options = {"device": "cpu"}
+    cpu = run(job, name)
+    assert gpu.model.time == cpu.model.time == end
+    for key, field in gpu.model.state.items():
+        assert_same_bits(field, cpu.model.state[key].gather())
+    if hasattr(gpu, "floats"):
+        assert_same_bits(gpu.floats.positions(), cpu.floats.positions())
 
 
 @pytest.mark.ranks(2)

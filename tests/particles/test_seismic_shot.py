@@ -12,7 +12,7 @@ def exact(distances, times, speed=2000.0):
     traces = []
     for distance in distances:
         phase = np.pi * 12.0 * (times[:, None] - distance / speed * np.cosh(angles) - 0.1)
-        rate = np.pi * 12.0 * (4 * phase**3 - 6 * phase) * np.exp(-(phase**2))
+        rate = np.pi * 12.0 * phase * (4 * phase**2 - 6) * np.exp(-np.minimum(phase**2, 200))  # no slow underflow
         traces.append(rate.sum(axis=1) * 0.008 / (2 * np.pi * speed**2))
     return np.transpose(traces)
 

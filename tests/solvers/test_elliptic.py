@@ -28,11 +28,11 @@ def test_the_solution_is_that_of_a_direct_solve(name):
 
 def same_as_alone(job, name, layout, dtype="float64", gathered=0, **options):
     problem = PROBLEMS[name]
-    expected, alone = solved(job.alone(problem.grid, dtype=dtype), problem)
+    expected, alone = solved(job.alone(problem.grid, dtype=dtype), problem) if job.rank == 0 else (None, None)
     job.patch.setattr(multigrid, "MOST_GATHERED", gathered)
     p, result = solved(job.domain(problem.grid, layout=layout, dtype=dtype, **options), problem)
-    assert result == alone
-    assert_same_bits(p, expected.gather())
+    assert result == job.comm.bcast(alone)
+    assert_same_bits(p, None if job.rank else expected.gather())
 
 
 @pytest.mark.backends("cpu")
