@@ -14,7 +14,7 @@ export OMPI_MCA_rmaps_base_oversubscribe ?= 1
 export OMPI_ALLOW_RUN_AS_ROOT ?= 1
 export OMPI_ALLOW_RUN_AS_ROOT_CONFIRM ?= 1
 
-.PHONY: bench test test-slow test-gpu gpu-report lint peers
+.PHONY: bench test test-slow test-all test-gpu gpu-report lint peers
 
 bench: $(VENV)/.has-base
 	mpirun -n $(RANKS) $(BIN)/python -m oceanhalo.bench $(BENCH)
@@ -24,6 +24,10 @@ test: $(VENV)/.has-dev
 
 test-slow: $(VENV)/.has-dev
 	$(BIN)/python -m pytest -n $(WORKERS) --dist loadfile -m slow $(TESTS)
+
+# Both in one run, which starts the ranks and imports the tests once.
+test-all: $(VENV)/.has-dev
+	$(BIN)/python -m pytest -n $(WORKERS) --dist loadfile $(TESTS)
 
 # A GPU machine whose Python already has the packages needs no network. With no MPI, only the tests of one rank run.
 READY = $(PYTHON) -c "import cupy, h5py, hypothesis, matplotlib, mpmath, numba, psutil, pytest, scipy, typer, xarray" 2>/dev/null
