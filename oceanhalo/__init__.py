@@ -1,5 +1,6 @@
 """Halo-exchange stencil simulations on many GPUs or CPUs. Importing this starts neither MPI nor a compiler."""
 
+from oceanhalo.adjoint.tape import Tape
 from oceanhalo.campaigns.report.api import scaling_table
 from oceanhalo.comm import failure as _failure
 from oceanhalo.comm import launcher as _launcher
@@ -83,6 +84,7 @@ __all__ = [
     "ShallowWater",
     "Simulation",
     "Sponge",
+    "Tape",
     "Tide",
     "Value",
     "__version__",

@@ -3,14 +3,16 @@
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 from oceanhalo.compiler.body import Array, Body, new_body
-from oceanhalo.grid.box import ZERO, Index, largest
+from oceanhalo.grid.box import ZERO, Index, largest, replaced, times
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.graph import FieldType, Node, Ref
 from oceanhalo.stencils.operations import OPERATIONS
+
+Held = TypeVar("Held")
 
 
 class Spare(NamedTuple):
@@ -31,9 +33,12 @@ class Kernel:
     """
 
     is_stencil = True
-    """False for the kernels that a device runs in a way of their own: taps, and columns."""
+    """False for the kernels that a device runs in a way of their own: taps, columns and folds."""
+    beyond: Index = ZERO
+    """How many cells past each wall it computes."""
 
-    def __init__(self, name: str, results: Mapping[FieldType, Ref], march: int) -> None:
+    def __init__(self, name: str, results: Mapping[FieldType, Ref], march: int, kept: Collection[Buffer] = ()) -> None:
+        """It overwrites none of the buffers in `kept`."""
         self.name, self.results = name, dict(results)
         self.march = march
         """The slowest axis of the grid, along which a device sweeps."""
@@ -41,14 +46,14 @@ class Kernel:
         """The axes of its results. It may read fields that have fewer."""
         self.renamed = _renames(results)
         self.computed = {result: ref for result, ref in results.items() if result not in self.renamed}
-        self.homes: dict[FieldType, Buffer] = {**self.renamed, **self._find_homes()}
+        self.homes: dict[FieldType, Buffer] = {**self.renamed, **self._find_homes(kept)}
         """The buffer that holds each result afterwards."""
         nodes = graph.nodes_in_order(ref.node for ref in self.values)
         self.fields: list[FieldType] = [node.label for node in nodes if node.op == "field"]
         """The fields that it loads."""
         self.buffers: list[Buffer] = list(dict.fromkeys([*self.fields, *(self.homes[r] for r in self.computed)]))
         self.scalars = _scalars(nodes, [ref.node for ref in self.values])
-        self.spares = sum(isinstance(buffer, Spare) for buffer in self.buffers)
+        self.spares = max([0, *(buffer.number + 1 for buffer in self.buffers if isinstance(buffer, Spare))])
         self.stagger = largest(*(result.stagger for result in self.computed))
         self.streams = sum(kind.varies == self.varies and not kind.one_axis for kind in self.fields) + len(
             self.computed
@@ -64,6 +69,11 @@ class Kernel:
         return list(self.computed.values())
 
     @property
+    def written(self) -> Collection[FieldType]:
+        """The fields that it changes."""
+        return self.results
+
+    @property
     def parts(self) -> Sequence["Kernel"]:
         """The stencils' own kernels that this one runs in turn."""
         return (self,)
@@ -76,13 +86,36 @@ class Kernel:
     @functools.cached_property
     def _farthest(self) -> dict[FieldType, Index]:
         found: dict[FieldType, list[Index]] = defaultdict(list)
-        for kind, offset in itertools.chain(*self.reads.values()):
+        for kind, offset in dict.fromkeys(itertools.chain(*self.reads.values())):
             found[kind].append(tuple(map(abs, offset)))
         return {kind: largest(*offsets) for kind, offsets in found.items()}
 
     def reach(self, *, constants: bool) -> Index:
         """The farthest that any read goes, either way."""
         return largest(*(far for kind, far in self._farthest.items() if constants or not kind.constant))
+
+    def ghosts(self, wraps: bool) -> dict[FieldType, Index]:
+        """How many layers beyond a wall it reads each field. With `wraps` the ends of a periodic row count as walls."""
+        found: dict[FieldType, Index] = {}
+        for result, reads in self.reads.items():
+            for kind, offset in reads:
+                # A result on the last wall's face lies one index past the last centre.
+                axes = zip(offset, result.stagger, kind.stagger, strict=True)
+                depth = tuple(max(-at, at + face - own_face) for at, face, own_face in axes)
+                depth = replaced(depth, 2, abs(offset[2])) if wraps else depth
+                found[kind] = largest(found.get(kind, ZERO), times(depth, kind.varies))
+        return found
+
+    def holders_after(self, holders: Mapping[Buffer, Held]) -> dict[Buffer, Held]:
+        """What each field and spare holds after it has run, from what they held before.
+
+        Each result takes its home, and the spares that were used take the buffers that are left over.
+        """
+        homes = list(self.homes.values())
+        left_over = [holders[result] for result in self.homes if result not in homes]
+        used_spares = [home for home in homes if isinstance(home, Spare)]
+        taken: dict[Buffer, Held] = {result: holders[home] for result, home in self.homes.items()}
+        return {**holders, **taken, **dict(zip(used_spares, left_over, strict=True))}
 
     def body(self, dtype: str) -> Body:
         if dtype not in self._bodies:
@@ -105,12 +138,13 @@ class Kernel:
 
         return [f"Stencil {self.name!a}", *(f"b{n}: {role(buffer)}" for n, buffer in enumerate(self.buffers))]
 
-    def _find_homes(self) -> dict[FieldType, Buffer]:
+    def _find_homes(self, kept: Collection[Buffer]) -> dict[FieldType, Buffer]:
         read_afar = graph.read_afar(self.values)
         free = [kind for kind in self.results if kind not in read_afar and kind not in self.renamed.values()]
+        free = [kind for kind in free if kind not in kept]
         homes: dict[FieldType, Buffer] = {result: result for result in self.computed if result in free}
         others: list[Buffer] = [kind for kind in free if kind not in homes]
-        others += map(Spare, range(len(self.computed)))
+        others += (spare for spare in map(Spare, range(len(self.computed) + len(kept))) if spare not in kept)
         # Results that later steps read only in place are the ones to keep in such buffers.
         homeless = sorted((result for result in self.computed if result not in homes), key=read_afar.__contains__)
         return homes | dict(zip(homeless, others, strict=False))

@@ -6,11 +6,13 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from oceanhalo.compiler.adjoint import Folding
 from oceanhalo.compiler.columns import Columns
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.taps import READ, Tapping
 from oceanhalo.grid.box import ZERO, Box, Index, largest, minus, plus, replaced, times
 from oceanhalo.grid.layout import Layout
+from oceanhalo.grid.walls import are_zeroed
 from oceanhalo.stencils.graph import FieldType, Ref
 
 Sides = frozenset[Index]
@@ -77,11 +79,14 @@ class Reach:
         for kernel in reversed(kernels):
             self.margins.insert(0, self._margin(kernel))
             for part in reversed(kernel.parts):
-                self.padding = largest(self.padding, plus(self._margin(part).depth, part.reach(constants=True)))
+                outside = largest(self._margin(part).depth, part.beyond)
+                self.padding = largest(self.padding, plus(outside, part.reach(constants=True)))
                 self._step_back(part, seams, thinnest)
         self.ghosts = wall_ghosts(tuple(dict.fromkeys(part for kernel in kernels for part in kernel.parts)), wraps)
         """How many layers beyond a wall each field is read."""
-        self.depth = largest(*(halo.depth for halo in self.halos.values()), *self.ghosts.values())
+        # An adjoint's zeros beyond a wall are the images of no cells, so a tile may be thinner than they are deep.
+        mirrored = [(0, 0, depth[2] * wraps) if are_zeroed(k.walls) else depth for k, depth in self.ghosts.items()]
+        self.depth = largest(*(halo.depth for halo in self.halos.values()), *mirrored)
         self.padding = largest(self.padding, self.depth)
         self.lags = _lags(kernels)
 
@@ -118,13 +123,8 @@ def _halos_of(kernel: Kernel, seams: Index, thinnest: Index | None) -> dict[tupl
 def wall_ghosts(kernels: tuple[Kernel, ...], wraps: bool = False) -> dict[FieldType, Index]:
     ghosts: dict[FieldType, Index] = {}
     for kernel in kernels:
-        for result, reads in kernel.reads.items():
-            for kind, offset in reads:
-                # A result on the last wall's face lies one index past the last centre.
-                axes = zip(offset, result.stagger, kind.stagger, strict=True)
-                depth = tuple(max(-at, at + face - own_face) for at, face, own_face in axes)
-                depth = replaced(depth, 2, abs(offset[2])) if wraps else depth
-                ghosts[kind] = largest(ghosts.get(kind, ZERO), times(depth, kind.varies))
+        for kind, depth in kernel.ghosts(wraps).items():
+            ghosts[kind] = largest(ghosts.get(kind, ZERO), depth)
     # A renamed field inherits its source's ghosts, perhaps through a chain of renames.
     renames = [pair for kernel in kernels for pair in kernel.renamed.items()]
     for result, source in renames * len(renames):
@@ -137,11 +137,15 @@ def _lags(kernels: Sequence[Kernel]) -> list[Index]:
 
     It trails the kernel before it by its own reach, to find its inputs ready, and by that kernel's reach, so as
     not to overwrite what is still to be read. A wall's mirror never lengthens a read. Taps that only read, or
-    that write what the kernel before them has just computed, overwrite nothing, and so keep up with it.
+    that write what the kernel before them has just computed, overwrite nothing, and so keep up with it. So does a fold,
+    but for its own reach.
     """
     lags, lag, before, fresh = [], ZERO, ZERO, dict[FieldType, Ref]()
     for kernel in kernels:
-        if not (isinstance(kernel, Tapping) and (kernel.taps.mode == READ or kernel.taps.kind in fresh)):
+        if isinstance(kernel, Folding):
+            span = kernel.reach(constants=False)
+            lag, before = plus(lag, span), largest(before, span)
+        elif not (isinstance(kernel, Tapping) and (kernel.taps.mode == READ or kernel.taps.kind in fresh)):
             reach = kernel.reach(constants=False)
             lag, before, fresh = plus(lag, largest(reach, before)), reach, kernel.computed
         lags.append(lag)

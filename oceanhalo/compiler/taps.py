@@ -1,5 +1,6 @@
 """Taps: a few entries of a field that a step reads, adds to or sets, between its kernels."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -37,3 +38,7 @@ class Tapping(Kernel):
         super().__init__(f"the points in {taps.kind.name}", {taps.kind: graph.field(taps.kind)}, march)
         self.taps, self.scalars = taps, [graph.number(0).node] * taps.width
         self.streams = self.cost = 0
+
+    @property
+    def written(self) -> Collection[FieldType]:
+        return () if self.taps.mode == READ else self.results

@@ -40,6 +40,8 @@ class Move(NamedTuple):
     source: Place
     target: Place
     edits: tuple[Edit, ...] = (Edit(), Edit(), Edit())
+    adds: float = 0.0
+    """1 or -1 for a fold, which adds its source to its target, or takes it away, and has no edits."""
 
 
 class TapTable(NamedTuple):
@@ -80,6 +82,8 @@ class Stage(NamedTuple):
     moves: list[Move]
     taps: TapTable | None = None
     """For a `Tapping` kernel. If it reads, its second slot is where the entries go."""
+    folds: Sequence[list[Move]] = ()
+    """For a `Folding`: rounds of moves that run in turn, before the others."""
 
 
 class Sweep(NamedTuple):

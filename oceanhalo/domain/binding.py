@@ -109,6 +109,6 @@ def _kind(catalogue: Catalogue, name: str, keywords: Mapping[str, Any]) -> Field
     given = keywords.get(name)
     if not isinstance(given, Field):
         return core_of(catalogue[name]).kind
-    if catalogue.fields.get(given.name) is not given:
+    if given not in (catalogue.fields.get(given.name), catalogue.unlisted.get(core_of(given).kind.name)):
         raise InputError(f"{name}= is a field of another domain. Pass one of this domain's.")
     return core_of(given).kind

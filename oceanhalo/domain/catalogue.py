@@ -2,8 +2,9 @@
 
 import functools
 import itertools
-from collections.abc import Collection
-from typing import Any
+import weakref
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,15 +21,32 @@ from oceanhalo.notices import warn_once
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.expression import Expression, of_field
 from oceanhalo.stencils.graph import FieldType
+from oceanhalo.stencils.stencil import Stencil
 
 _METRIC = "the grid's "
 _EVERYWHERE = (2**31,) * 3
+
+
+class Start(NamedTuple):
+    """How a gradient is made from those of the fields that a model keeps."""
+
+    like: str
+    """The field whose axes and stagger it has."""
+    weights: Sequence[str]
+    """The fields whose gradients it is made from."""
+    stencil: Stencil
+    """One expression of the fields as the tape began, and of the gradient of each of those as `by_<name>`."""
+    scalars: Mapping[str, float]
 
 
 class Catalogue:
     def __init__(self, halos: Halos) -> None:
         self.halos, self.context, self.grid = halos, halos.context, halos.context.grid
         self.fields: dict[str, Field] = {}
+        self.unlisted: weakref.WeakValueDictionary[str, Field] = weakref.WeakValueDictionary()
+        """Gradients, which a stencil can be given as keywords. Each has a name of its own, with a number after a #."""
+        self.starts: dict[str, Start] = {}
+        """What a model lets `wrt` name that is no field, or that it does not start from as it is."""
         self._metrics = metrics(self.grid)
         self._hidden: dict[str, StoredField] = {}
         """The metrics, and what kernels keep between them."""
@@ -40,10 +58,11 @@ class Catalogue:
         return self.fields[name]
 
     def stored(self, name: str) -> StoredField:
-        return stored_of(self.fields[name]) if name in self.fields else self._hidden[name]
+        field = self.fields.get(name) or self.unlisted.get(name)
+        return self._hidden[name] if field is None else stored_of(field)
 
     def stores(self, name: str) -> bool:
-        return name in self.fields or name in self._hidden
+        return name in self.fields or name in self._hidden or name in self.unlisted
 
     def hidden(self, kind: FieldType) -> FieldType:
         """Make sure that there is a field of this kind, which no user sees. Collective."""
@@ -66,7 +85,7 @@ class Catalogue:
         return kind
 
     def all_stored(self) -> list[StoredField]:
-        return [*map(stored_of, self.fields.values()), *self._hidden.values()]
+        return [*map(stored_of, [*self.fields.values(), *self.unlisted.values()]), *self._hidden.values()]
 
     def kind(self, name: str, stagger: str, along: str | None, walls: WallChoices | None, constant: bool) -> FieldType:
         grid = self.grid

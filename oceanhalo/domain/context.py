@@ -10,6 +10,7 @@ from oceanhalo.comm.placement import Placement
 from oceanhalo.comm.transports import Transport
 from oceanhalo.comm.turns import Turn
 from oceanhalo.domain.storage import Storage
+from oceanhalo.domain.taping import Recorder
 from oceanhalo.domain.timeline import Timeline
 from oceanhalo.domain.wall_values import WallValues
 from oceanhalo.grid.layout import Tile
@@ -32,6 +33,8 @@ class Context:
     """All the steps applied so far."""
     clock: float = 0.0
     """The time to which a model last stepped. Reductions carry it, for steps that send no messages show no dt."""
+    tape: Recorder | None = None
+    """The tape that is on."""
     catalogue: Callable[[], Any] = lambda: None
     """A weak reference to the domain's fields by name, for what is given only one of them."""
 
@@ -57,6 +60,14 @@ class Context:
     def _stamped_turn(self, parts: tuple[object, ...]) -> Iterator[None]:
         with self.turn, self.comm.stamped(self.stamp(self.clock, *parts)):
             yield
+
+    @contextlib.contextmanager
+    def untaped(self) -> Iterator[None]:
+        tape, self.tape = self.tape, None
+        try:
+            yield
+        finally:
+            self.tape = tape
 
     def timed(self, phase: str, action: Callable[..., Result], *args: object) -> Result:
         """Do some work, as a phase of the timeline if one is kept."""

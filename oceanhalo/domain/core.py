@@ -55,7 +55,8 @@ class DomainCore:
         self.storage.require_room(int(kind.varies == self.storage.axes and not kind.one_axis))
         self.context.walls.add(kind)
         field = Field(FieldCore(self.halos, kind, halo))
-        field.set(values)
+        with self.context.untaped():  # a tape takes its first values as those that it began with
+            field.set(values)
         self.halos.timed += [stored_of(field)] * takes_time(kind.walls)
         self.catalogue.fields[kind.name] = field
         self._drop_traces({kind.name})  # the name may now bind where a default or a metric did
@@ -65,6 +66,10 @@ class DomainCore:
         """Drop those of these fields that there are."""
         self._drop_traces({name for name in names if self.catalogue.fields.pop(name, None)})
         self.halos.timed = [field for field in self.halos.timed if field.kind.name in self.catalogue.fields]
+
+    def release_gradients(self) -> None:
+        """Traces must not keep the gradients of an optimiser's past rounds alive."""
+        self._drop_traces(set(self.catalogue.unlisted))
 
     def stencils(
         self, stencils: Stencils, steps: int, keywords: Mapping[str, Any], stops: Sequence[int] | None = None
@@ -179,7 +184,7 @@ def _has_parts(listed: Sequence[Any]) -> bool:
 
 
 def _names(stencils: Sequence[Stencil], keywords: Mapping[str, Any], *programs: Program) -> set[str]:
-    passed = {value.name for value in keywords.values() if isinstance(value, Field)}
+    passed = {core_of(value).kind.name for value in keywords.values() if isinstance(value, Field)}
     used = {kind.name for program in programs for kind in program.kinds}
     return passed | used | {name for each in stencils for name in each.parameters}
 

@@ -51,13 +51,14 @@ class DerivedCore(QuantityCore):
         places = zip(core_of(value).place, (like or plain).stagger, strict=True)
         faces = tuple(place % 2 if isinstance(place, int) else otherwise for place, otherwise in places)
         self.kind = dataclasses.replace(plain, varies=varies, stagger=times(faces, varies))
-        *columns, last = kernels_for(catalogue, name, {self.kind: core_of(value).ref}, derived=True)
+        self.value, self.scalars = core_of(value).ref, self.keywords
+        *columns, last = kernels_for(catalogue, name, {self.kind: self.value}, derived=True)
         self.program = Program(catalogue, [last], derived=True)
         self._columns = Program(catalogue, columns, derived=True) if columns else None
         self.programs = [each for each in (self._columns, self.program) if each]
         self._box, self._captured = self.counted(self.context.tile), Captured(self.stencil)
 
-    def _refresh(self) -> Index:
+    def refresh(self) -> Index:
         """Trace anew if need be, and give the padding that the fields must have."""
         self.halos.require_idle()
         if self._captured.changed():
@@ -73,7 +74,7 @@ class DerivedCore(QuantityCore):
                 perform(self.context, self._columns.operation(fields, 1, self.keywords))
 
     def uses_working_fields(self) -> bool:
-        self._refresh()
+        self.refresh()
         return self._columns is not None
 
     def _scalars(self) -> dict[str, float]:
@@ -81,11 +82,11 @@ class DerivedCore(QuantityCore):
         return {name: np.asarray(scalar_value(name, value, steps=1)).item() for name, value in given}
 
     def fingerprint(self) -> object:
-        self._refresh()
+        self.refresh()
         return [each.stamp_with(self._scalars()) for each in self.programs]
 
     def term(self) -> Term:
-        padding, scalars = self._refresh(), self._catalogue.numbers | self._scalars()
+        padding, scalars = self.refresh(), self._catalogue.numbers | self._scalars()
         self._compute_columns(padding)
         value = self.program.kernels[0].results[self.kind]
         return Term(self.kind, value, self._box, self.program.fields, scalars, padding)
@@ -93,7 +94,7 @@ class DerivedCore(QuantityCore):
     @contextlib.contextmanager
     def reading(self) -> Iterator[StoredField]:
         storage = self.context.storage
-        storage.widen(padding := self._refresh())
+        storage.widen(padding := self.refresh())
         self._compute_columns(padding)
         with storage.scratch(self.kind) as result, storage.reading(self.program.fields) as fields:
             perform(self.context, self.program.operation([result, *fields], 1, self.keywords))

@@ -2,6 +2,7 @@
 
 import contextlib
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,12 +22,14 @@ from oceanhalo.stencils.graph import FieldType
 
 
 class FieldCore(QuantityCore):
-    def __init__(self, halos: Halos, kind: FieldType, halo: Index) -> None:
+    def __init__(self, halos: Halos, kind: FieldType, halo: Index, stored: StoredField | None = None) -> None:
         super().__init__(halos)
         self.kind, self.halo = kind, times(halo, kind.varies)
-        self.stored = self.context.storage.new_field(kind)
+        self.stored = stored or self.context.storage.new_field(kind)
+        self.value, self.scalars = graph.field(kind), {}
+        self.was_viewed = False
         self.owned = owned_box(self.context.tile, kind)
-        self._term = Term(kind, graph.field(kind), self.counted(self.context.tile), [self.stored], {}, None)
+        self._term = Term(kind, self.value, self.counted(self.context.tile), [self.stored], {}, None)
 
     def reading(self) -> contextlib.nullcontext[StoredField]:
         return contextlib.nullcontext(self.stored)
@@ -35,7 +38,10 @@ class FieldCore(QuantityCore):
         return self._term
 
     def view(self, box: Box) -> Array:
-        """A view of a box of the buffer, without the axes that the field does not vary along."""
+        """A view of a box of the buffer for the user, without the axes that the field does not vary along."""
+        self.was_viewed = not self.kind.constant
+        if self.context.tape is not None and not self.kind.constant:
+            self.context.tape.lend(self)
         view = self.stored.buffer.view(box)[tuple(slice(None) if along else 0 for along in self.kind.varies)]
         if self.kind.constant and isinstance(view, np.ndarray):
             view.flags.writeable = False
@@ -47,7 +53,21 @@ class FieldCore(QuantityCore):
         """`T.interior += 1` ends in an assignment, and would otherwise fail after it had taken effect."""
         if self.kind.constant:
             raise InputError(f"Field {self.kind.name} is constant. Change it with .set().")
+        if self.context.tape is not None:
+            raise written_by_hand([self.kind.name])
         self.context.device.copy(view, values)
+
+    def set(self, values: Any) -> None:
+        with self.context.storage.writing([self.stored]):
+            if isinstance(values, Quantity):
+                self.copy(core_of(values))
+            else:
+                self.write(values)
+        self.settle()
+
+    def settle(self) -> None:
+        """Faces on a wall take the wall's value at once, so that what is gathered is what a stencil reads."""
+        self.halos.fill_once(self.stored, self.halo if self.kind.constant else ZERO)
 
     def write(self, values: Any) -> None:
         context, tile, stored = self.context, self.context.tile, self.stored
@@ -115,14 +135,12 @@ class Field(Quantity):
         core = core_of(self)
         if self.name in core.halos.in_flight:
             raise InputError(f"Field {self.name} cannot be set while it is being exchanged.")
-        with core.context.storage.writing([core.stored]):
-            if isinstance(values, Quantity):
-                _require_alike(self, values)
-                core.copy(core_of(values))
-            else:
-                core.write(values)
-        # Faces on a wall take the wall's value at once, so that what is gathered is what a stencil reads.
-        core.halos.fill_once(core.stored, core.halo if self.constant else ZERO)
+        if isinstance(values, Quantity):
+            _require_alike(self, values)
+        if core.context.tape is None:
+            core.set(values)
+        else:
+            core.context.tape.set(core, values)
 
     def __repr__(self) -> str:
         device = core_of(self).context.device
@@ -132,6 +150,13 @@ class Field(Quantity):
 
 def stored_of(field: Field) -> StoredField:
     return core_of(field).stored
+
+
+def written_by_hand(names: Sequence[str]) -> InputError:
+    return InputError(
+        f"{', '.join(names)} was written through its interior or data while a tape was on, and a gradient cannot "
+        "follow that. Use a stencil or set(), or give the code's adjoint with oh.with_adjoint."
+    )
 
 
 def _require_alike(field: Field, other: Quantity) -> None:

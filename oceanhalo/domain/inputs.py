@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.taps import Tapping
+from oceanhalo.devices.device import Array
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.parts import Drain, Feed
@@ -26,6 +27,15 @@ class Inputs(NamedTuple):
     drains: Mapping[Kernel, Drain]
     times: Sequence[float] | None
     """Each step's time, if the walls need it."""
+    keywords: Mapping[str, Any]
+    """As the call gave them."""
+    feeds: Mapping[Kernel, Feed]
+
+    def deliver(self, outputs: Mapping[Kernel, Array]) -> None:
+        """Give the drains what their taps have read. Steps that a tape runs again have no drains."""
+        for kernel, drain in self.drains.items():
+            if kernel in outputs:
+                drain.take(outputs[kernel])
 
 
 class InputReader:
@@ -49,7 +59,9 @@ class InputReader:
             rows = steps if any(isinstance(value, PerStep) for value in given) else 1
             table = self._scalar_table(self._catalogue.numbers | values, rows)
             times = self._context.walls.times(steps, keywords) if self._timed else None
-            self._last = Inputs(table, self.stamp(values) if self._context.comm.size > 1 else 0, {}, times)
+            self._last = Inputs(
+                table, self.stamp(values) if self._context.comm.size > 1 else 0, {}, times, dict(keywords), {}
+            )
             # Only what cannot change is known again by its identity.
             self._given = given if all(isinstance(value, float | int | Field) for value in given) else None
         return self._with_parts(self._last, steps, keywords, parts) if parts else self._last
@@ -60,7 +72,8 @@ class InputReader:
         """A feed's values are its kernel's scalars."""
         by_kernel: dict[Kernel, Feed | Drain] = dict(zip(self._tappings, parts, strict=True))
         drains = {kernel: part for kernel, part in by_kernel.items() if isinstance(part, Drain)}
-        fed = {kernel: part.rows(steps, keywords) for kernel, part in by_kernel.items() if isinstance(part, Feed)}
+        feeds = {kernel: part for kernel, part in by_kernel.items() if isinstance(part, Feed)}
+        fed = {kernel: feed.rows(steps, keywords) for kernel, feed in feeds.items()}
         if not fed or not steps:
             return inputs._replace(drains=drains)
         table = np.empty((max(len(inputs.table), *map(len, fed.values())), self.starts[-1]), inputs.table.dtype)
@@ -69,7 +82,7 @@ class InputReader:
             table[:, start:end] = fed[kernel] if kernel in fed else inputs.table[:, taken : taken + end - start]
             taken += 0 if kernel in fed else end - start
         stamp = self._context.stamp(inputs.stamp, zlib.crc32(table.data)) if self._context.comm.size > 1 else 0
-        return inputs._replace(table=table, stamp=stamp, drains=drains)
+        return inputs._replace(table=table, stamp=stamp, drains=drains, feeds=feeds)
 
     def stamp(self, scalars: Mapping[str, Any]) -> int:
         used = (scalars[name] for name in self._scalar_table.names if name in scalars)

@@ -162,13 +162,17 @@ class _Builder:
         return kernels
 
     def _stencil(self, results: dict[FieldType, Ref]) -> Kernel:
-        """Spares have all the axes. In their place, a field with fewer trades buffers with a hidden twin."""
-        catalogue = self._catalogue
-        kernel = Kernel(self._name, results, catalogue.context.march)
-        if kernel.varies == catalogue.context.storage.axes or not kernel.spares:
-            return kernel
-        left_over = [kind for kind in results if kind not in kernel.homes.values()]
-        twins = {catalogue.hidden(dataclasses.replace(kind, name=f"the old {kind.name}")): kind for kind in left_over}
-        return Kernel(
-            self._name, results | {twin: graph.field(kind) for twin, kind in twins.items()}, catalogue.context.march
-        )
+        kernel = Kernel(self._name, results, self._catalogue.context.march)
+        twins = twins_for(self._catalogue, kernel)
+        return Kernel(self._name, results | twins, kernel.march) if twins else kernel
+
+
+def twins_for(catalogue: Catalogue, kernel: Kernel) -> dict[FieldType, Ref]:
+    """Spares have all the axes. A kernel with fewer needs these results too: hidden twins to trade buffers with."""
+    if kernel.varies == catalogue.context.storage.axes or not kernel.spares:
+        return {}
+    left_over = [kind for kind in kernel.results if kind not in kernel.homes.values()]
+    return {
+        catalogue.hidden(dataclasses.replace(kind, name=f"the old {kind.name}")): graph.field(kind)
+        for kind in left_over
+    }

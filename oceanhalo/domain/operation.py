@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.storage import StoredField
+from oceanhalo.errors import InputError
 
 
 @dataclass(slots=True)
@@ -25,6 +26,11 @@ def perform(context: Context, *operations: Operation) -> None:
     """Run them in order. The caller holds the domain's turn."""
     for each in operations:
         context.storage.require_whole(each.steps_from)
+        if each.sets and context.tape is not None:
+            raise InputError(
+                f"A tape is on, and the operation that sets {each.sets[0].kind.name} has no adjoint. Do it before the "
+                "tape begins or after it ends."
+            )
         if each.sets or (each.agreed is not None and context.comm.size > 1):
             with context.storage.writing(each.sets), context.calling(*each.agreed or ()):
                 each.run()

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from oceanhalo.compiler.taps import Taps
 from oceanhalo.devices.device import Array
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.operation import Operation
+from oceanhalo.domain.taping import Recorded
 from oceanhalo.guards import Unpicklable
 
 CLOCK = "the clock"
@@ -39,9 +40,22 @@ class Feed(ABC):
         """What a resumed run must have alike, for JSON."""
         return type(self).__name__
 
+    def gradient(self, runs: Sequence["FedSteps"]) -> Any:
+        """The gradient with respect to its values, in the form that they were given. By default a row for each step."""
+        return np.concatenate([run.rows for run in runs])
+
+
+class FedSteps(NamedTuple):
+    """The gradient with respect to the rows that a feed gave for some steps of a call."""
+
+    keywords: Mapping[str, Any]
+    first: int
+    """The number in the call of the first of these steps."""
+    rows: NDArray[np.float64]
+
 
 @dataclass(eq=False)
-class Drain(ABC):
+class Drain(Recorded):
     """The taker of what taps read."""
 
     context: Context
@@ -53,6 +67,10 @@ class Drain(ABC):
 
         It is called after each pass, and must copy them, and not communicate.
         """
+
+    @abstractmethod
+    def transposed(self) -> Taps:
+        """The taps that add a row of weights to the entries that its values were made from. Always the same ones."""
 
 
 class Action(ABC):
@@ -66,7 +84,7 @@ class Action(ABC):
 
     @abstractmethod
     def operation(self, keywords: Mapping[str, Any]) -> Operation:
-        """Its work in one step. A keyword that is `per_step` has been replaced by that step's number."""
+        """Its work in one step. A keyword that is `per_step` has only that step's value."""
 
     def fingerprint(self, keywords: Mapping[str, Any]) -> object:
         """What a resumed run must have alike, for JSON. The keywords trace as a step's will."""

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from oceanhalo.compiler.adjoint import Adjoint, Folding
 from oceanhalo.compiler.columns import Columns
 from oceanhalo.compiler.kernel import Buffer, Kernel, Spare
 from oceanhalo.compiler.reach import Reach
@@ -11,11 +12,13 @@ from oceanhalo.devices.device import Array
 from oceanhalo.devices.work import KEEP, REPLACE, Edit, Move, Place, Stage
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.halo.exchange import needs_of
+from oceanhalo.domain.halo.folding import Folder, in_rounds
 from oceanhalo.domain.halo.passes import Pass
 from oceanhalo.domain.halo.tapping import owned_rows, read_table, write_table
 from oceanhalo.domain.halo.wall_tables import WallTables
 from oceanhalo.domain.storage import owned_box
-from oceanhalo.grid.box import ZERO, Box
+from oceanhalo.grid.box import ZERO, Box, Index, minus, plus, times
+from oceanhalo.grid.layout import Tile
 from oceanhalo.stencils.columns import CUMSUM, TRIDIAGONAL
 from oceanhalo.stencils.graph import FieldType
 
@@ -36,11 +39,15 @@ class Plan:
         stages, first_scalar = [], 0
         for number, kernel in enumerate(kernels):
             stage = self._stage(number, kernel, slots, first_scalar)
+            if isinstance(kernel, Folding):
+                stage = self._with_folds(
+                    stage, kernel, self._cells(number, kernel), slots, last=number + 1 == len(kernels)
+                )
             if isinstance(kernel, Tapping):
                 step = kernels[:number].count(kernel)
                 stage = self._with_taps(stage, kernel, self._cells(number, kernel), step, len(slots))
             stages.append(stage)
-            slots = _after(kernel, slots)
+            slots = kernel.holders_after(slots)
             first_scalar += len(kernel.scalars)
         self.afterwards = [slots[holder] for holder in holders]
         """For each field and spare, the slot of the buffer that it holds after the pass."""
@@ -56,12 +63,12 @@ class Plan:
         if isinstance(kernel, Columns):
             return kernel.around(tile.owned(kernel.faces).along(kernel.varies))
         cells = tile.cells if isolated else self._reach.margins[number].around(tile.cells) & tile.walls
-        return cells.along(kernel.varies)
+        return _past_walls(tile, cells, kernel.beyond).along(kernel.varies)
 
     def _stage(self, number: int, kernel: Kernel, slots: dict[Buffer, int], first_scalar: int) -> Stage:
         tile, reach = self._context.tile, self._reach
         cells, moves = self._cells(number, kernel), []
-        for result in kernel.computed:
+        for result in () if isinstance(kernel, Adjoint | Folding) else kernel.computed:
             shape = self._context.storage.shape(result.varies)
             place = shape.place(slots[kernel.homes[result]])
             if isinstance(kernel, Columns) and result.constant:
@@ -71,6 +78,16 @@ class Plan:
             moves += self._tables.mirrors.spread(result, reach.ghosts.get(result, ZERO), shape.box, box, place, place)
         return Stage(kernel, tuple(slots[buffer] for buffer in kernel.buffers), first_scalar, reach.lags[number], moves)
 
+    def _with_folds(self, stage: Stage, kernel: Folding, cells: Box, slots: dict[Buffer, int], last: bool) -> Stage:
+        """The last stage clears no ghosts, since the next pass begins with that."""
+        folds, clears = list[Move](), list[Move]()
+        for kind in kernel.computed:
+            shape, box = self._context.storage.shape(kind.varies), self._context.tile.entries(cells, kind.stagger)
+            folder = Folder(self._tables.mirrors, kind, kernel.folds[kind], shape.box, box, shape.place(slots[kind]))
+            folds += folder.folds()
+            clears += folder.clears(ZERO if last else self._reach.ghosts[kind])
+        return stage._replace(folds=in_rounds(folds), moves=clears)
+
     def _with_taps(self, stage: Stage, kernel: Tapping, cells: Box, step: int, first_output: int) -> Stage:
         """Only the walls that mirror a tap have anything new to take."""
         tile, taps = self._context.tile, kernel.taps
@@ -79,7 +96,18 @@ class Plan:
             table = read_table(tile, taps, step * self.outputs[kernel].shape[1])
             return stage._replace(slots=slots, moves=[], taps=table)
         table = write_table(tile, taps, tile.entries(cells, kernel.stagger))
-        return stage._replace(moves=[move for move in stage.moves if move.box.holds(table.cells).any()], taps=table)
+        moves = [move for move in stage.moves if move.box.holds(table.cells).any() and not _is_fixed_ghost(move)]
+        return stage._replace(moves=moves, taps=table)
+
+
+def _is_fixed_ghost(move: Move) -> bool:
+    return move.target != move.source and any(edit.mode == REPLACE for edit in move.edits)
+
+
+def _past_walls(tile: Tile, cells: Box, beyond: Index) -> Box:
+    """Some cells, and so many more past each of the tile's own walls."""
+    low, high = (times(beyond, tuple(map(int.__eq__, *ends))) for ends in zip(tile.cells, tile.walls, strict=True))
+    return Box(minus(cells.lo, low), plus(cells.hi, high))
 
 
 def _past_the_ends(kernel: Columns, entries: Box, cells: Box, place: Place) -> list[Move]:
@@ -104,12 +132,3 @@ def _outputs(context: Context, kernels: Sequence[Kernel]) -> dict[Kernel, Array]
             width = len(owned_rows(context.tile, kernel.taps))
             outputs[kernel] = context.device.allocate(1 + steps * width)[: steps * width].reshape((steps, width))
     return outputs
-
-
-def _after(kernel: Kernel, slots: dict[Buffer, int]) -> dict[Buffer, int]:
-    """Each result takes its home, and the spares that were used take the buffers that are left over."""
-    homes = list(kernel.homes.values())
-    left_over = [slots[result] for result in kernel.homes if result not in homes]
-    used_spares = [home for home in homes if not isinstance(home, FieldType)]
-    taken: dict[Buffer, int] = {result: slots[home] for result, home in kernel.homes.items()}
-    return slots | taken | dict(zip(used_spares, left_over, strict=True))

@@ -9,17 +9,16 @@ from numpy.typing import NDArray
 from oceanhalo import interrupts
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.reach import Reach
-from oceanhalo.compiler.taps import READ, Tapping
 from oceanhalo.domain import trials
 from oceanhalo.domain.catalogue import Catalogue
-from oceanhalo.domain.halo.exchange import constant_depths
 from oceanhalo.domain.inputs import InputReader, Inputs
 from oceanhalo.domain.operation import Operation
 from oceanhalo.domain.parts import Drain, Feed
+from oceanhalo.domain.passage import Passage
 from oceanhalo.domain.plan import Plan
 from oceanhalo.domain.storage import StoredField
 from oceanhalo.domain.variants import Choice, Variant
-from oceanhalo.grid.box import Index, largest
+from oceanhalo.grid.box import largest
 from oceanhalo.grid.walls import takes_time
 
 _Run = tuple[int, int]
@@ -40,17 +39,13 @@ class Program:
         read = [kind for kernel in kernels for reads in kernel.reads.values() for kind, _ in reads]
         self.kinds = list(dict.fromkeys([*(result for kernel in kernels for result in kernel.results), *read]))
         self.fields = [catalogue.stored(kind.name) for kind in self.kinds if catalogue.stores(kind.name)]
-        writing = (kernel for kernel in kernels if not (isinstance(kernel, Tapping) and kernel.taps.mode == READ))
-        results = (kind.name for kernel in writing for kind in kernel.results)
+        results = (kind.name for kernel in kernels for kind in kernel.written)
         self.writes = [name for name in dict.fromkeys(results) if name in catalogue.fields]
         self._reader = InputReader(catalogue, self.kernels, any(takes_time(kind.walls) for kind in self.kinds))
         self.choice = Choice(context, self.kernels, once=derived)
-        self._reaches: dict[_Run, Reach] = {}
-        self._plans: dict[tuple[_Run, bool], Plan] = {}
-        self._ready: dict[tuple[_Run, bool], Plan] = {}
-        """The plans whose fields have been prepared since the storage's epoch last changed."""
-        self._epoch = -1
-        self._padding: Index = ()
+        self._passages: dict[_Run, Passage] = {}
+        self.taped: Any = None
+        """What tapes have made of it, for the next one."""
         self.steps_taken = 0
 
     @property
@@ -69,9 +64,12 @@ class Program:
         return [self.choice.single.kernels[run[0]]]
 
     def reach(self, run: _Run) -> Reach:
-        if run not in self._reaches:
-            self._reaches[run] = Reach.on(self._context.layout, self._kernels(run))
-        return self._reaches[run]
+        return self._passage(run).reach
+
+    def _passage(self, run: _Run) -> Passage:
+        if run not in self._passages:
+            self._passages[run] = Passage(self._catalogue.halos, self._kernels(run), self.kinds)
+        return self._passages[run]
 
     def operation(
         self,
@@ -113,19 +111,27 @@ class Program:
 
     def run_steps(self, fields: Sequence[StoredField], inputs: Inputs, done: int, count: int) -> None:
         """The next steps of a call, which are no more than go on one exchange."""
+        context = self._context
+        if context.tape is None or self._derived:
+            self.run_passes(fields, inputs, done, count)
+        else:
+            context.tape.steps(self, fields, inputs, done, count)
+        context.steps += 0 if self._derived else count
+        self.steps_taken += count
+
+    def run_passes(self, fields: Sequence[StoredField], inputs: Inputs, done: int, count: int) -> None:
+        """The same, without counting them or telling a tape."""
         context, begun = self._context, False
         try:
             if inputs.times is not None:
                 context.walls.time = inputs.times[done]
             for run in self.runs(count):
-                ready = self._epoch == context.storage.epoch and self._ready.get((run, context.isolated))
-                plan, begun = ready or self._prepare(fields, run), not self._derived
+                passage = self._passages.get(run) or self._passage(run)
+                plan, begun = passage.ready() or self._prepare(fields, passage), not self._derived
                 self._load_scalars(plan, run, inputs.table, done, count)
-                self._run_pass(plan, fields, inputs.stamp)
-                for kernel, rows in plan.outputs.items():
-                    inputs.drains[kernel].take(rows)
-            context.steps += 0 if self._derived else count
-            self.steps_taken += count
+                passage.run(plan, fields, inputs.stamp)
+                if plan.outputs:
+                    inputs.deliver(plan.outputs)
         except BaseException:
             if begun:
                 context.storage.spoil(self.writes)
@@ -141,7 +147,7 @@ class Program:
         self._fit(self.reach(self.runs(1)[0]))
         self.choice.settle(steps, fastest)
         self._context.device.synchronize()  # queued work may still use the plans
-        self._reaches, self._plans, self._ready = {}, {}, {}
+        self._passages = {}
 
     def _load_scalars(self, plan: Plan, run: _Run, table: NDArray[Any], done: int, count: int) -> None:
         if len(table) > 1 or plan.scalars is not table:
@@ -149,17 +155,6 @@ class Program:
             start, end = (self._reader.starts[min(number, len(self.kernels))] for number in (run[0], sum(run)))
             plan.work.bindings.set_scalars(rows[:, start:end].ravel())
             plan.scalars = table
-
-    def _run_pass(self, plan: Plan, fields: Sequence[StoredField], stamp: int) -> None:
-        storage, comm = self._context.storage, self._context.comm
-        buffers = [field.buffer for field in fields] + storage.spares[: plan.spares]
-        # This is `comm.stamped` without the cost of a block. A pass that sends nothing may differ between ranks.
-        outer, comm.stamp = comm.stamp, comm.stamp ^ stamp
-        try:
-            plan.work.run(tuple([buffer.address for buffer in buffers] + plan.output_addresses))
-        finally:
-            comm.stamp = outer
-        storage.rotate(fields, [buffers[slot] for slot in plan.afterwards])
 
     @property
     def fingerprint(self) -> list[str]:
@@ -174,24 +169,10 @@ class Program:
         if not self._derived:
             self._context.storage.refit(self._catalogue.all_stored())
 
-    def _prepare(self, fields: Sequence[StoredField], run: _Run) -> Plan:
-        """Give the fields their padding, compile, and fill the constants' ghosts. Collective."""
-        context, reach = self._context, self.reach(run)
-        self._fit(reach)
-        context.storage.require_spares(max(kernel.spares for kernel in self._kernels(run)))
-        if self._padding != context.storage.padding:
-            self._padding = context.storage.padding
-            context.device.synchronize()
-            self._plans.clear()
-        key = (run, context.isolated)
-        if key not in self._plans:
-            with context.comm.busy("compiling"):
-                self._plans[key] = Plan(context, self._kernels(run), reach, self.kinds)
-        self._catalogue.halos.fill_constants(fields, constant_depths(reach))
-        if self._epoch != context.storage.epoch:
-            self._epoch, self._ready = context.storage.epoch, {}
-        self._ready[key] = self._plans[key]
-        return self._plans[key]
+    def _prepare(self, fields: Sequence[StoredField], passage: Passage) -> Plan:
+        self._fit(passage.reach)
+        self._context.storage.require_spares(passage.spares)
+        return passage.prepare(fields)
 
 
 def steps_to_stop(done: int, steps: int, stops: Sequence[int] | None) -> int:

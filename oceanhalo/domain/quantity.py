@@ -26,7 +26,7 @@ from oceanhalo.grid.layout import Tile
 from oceanhalo.guards import Settled, Unpicklable
 from oceanhalo.notices import warn_once
 from oceanhalo.stencils.expression import is_tracing
-from oceanhalo.stencils.graph import FieldType
+from oceanhalo.stencils.graph import FieldType, Ref
 
 REDUCTIONS: dict[str, tuple[int, Callable[[summary.Summary], float | int]]] = {
     "sum": (summary.SUM, lambda found: found.sum),
@@ -43,11 +43,16 @@ _MOST_DRAWN = 2**22
 
 class QuantityCore(ABC):
     kind: FieldType
+    value: Ref
+    """Its graph, in the fields and in its `scalars`."""
+    scalars: Mapping[str, Any]
 
     def __init__(self, halos: Halos) -> None:
         self.halos, self.context, self.turn = halos, halos.context, halos.context.turn
         self.reductions: dict[Any, Reduction] = {}
         """The compiled reductions that begin with this quantity, ready to run again."""
+        self.evaluations: dict[Any, Any] = {}
+        """Likewise the programs with which tapes compute it."""
 
     @abstractmethod
     def reading(self) -> contextlib.AbstractContextManager[StoredField]:
@@ -56,6 +61,10 @@ class QuantityCore(ABC):
     @abstractmethod
     def term(self) -> Term:
         """This quantity as a term of a reduction."""
+
+    def refresh(self) -> object:
+        """Bring `value` up to date."""
+        return None
 
     def fingerprint(self) -> object:
         """What tells it from other quantities, alike on all ranks."""
@@ -103,7 +112,7 @@ class Quantity(Settled, Unpicklable):
     @property
     def name(self) -> str:
         """The name by which stencils and output know it."""
-        return core_of(self).kind.name
+        return core_of(self).kind.name.partition("#")[0]
 
     @property
     def stagger(self) -> str:

@@ -46,6 +46,14 @@ def summarise(
     halos: Halos, kept: dict[Any, "Reduction"], terms: Sequence[Term], modes: Sequence[int], what: str
 ) -> list[Summary]:
     """Summarise each term over the whole grid. `kept` holds the reductions that are compiled already. Collective."""
+    own = own_summaries(halos, kept, terms, modes)
+    return [combine(parts) for parts in zip(*halos.context.comm.allgather(own, what), strict=True)]
+
+
+def own_summaries(
+    halos: Halos, kept: dict[Any, "Reduction"], terms: Sequence[Term], modes: Sequence[int]
+) -> list[Summary]:
+    """This rank's part of that. For fields' own entries it does not communicate."""
     fields = list(dict.fromkeys([field for term in terms for field in term.fields]))
     context, (scalars, renames) = halos.context, _merged_scalars(terms)
 
@@ -54,17 +62,15 @@ def summarise(
         return (*[(term.kind, term.value) for term in terms], *modes, renames, *paddings)
 
     if ready := kept.get(key()):
-        own = ready.run(fields, scalars)
-    else:
-        with _readable(context, [term for term in terms if term.padding is not None]) as copies:
-            fields = [copies.get(field, field) for field in fields]
-            if key() not in kept:
-                if len(kept) >= _MOST_KEPT:
-                    del kept[next(iter(kept))]
-                with context.comm.busy("compiling"):
-                    kept[key()] = Reduction(halos, _renamed(terms, renames), modes, fields)
-            own = kept[key()].run(fields, scalars)
-    return [combine(parts) for parts in zip(*context.comm.allgather(own, what), strict=True)]
+        return ready.run(fields, scalars)
+    with _readable(context, [term for term in terms if term.padding is not None]) as copies:
+        fields = [copies.get(field, field) for field in fields]
+        if key() not in kept:
+            if len(kept) >= _MOST_KEPT:
+                del kept[next(iter(kept))]
+            with context.comm.busy("compiling"):
+                kept[key()] = Reduction(halos, _renamed(terms, renames), modes, fields)
+        return kept[key()].run(fields, scalars)
 
 
 class Reduction:

@@ -15,7 +15,7 @@ from oceanhalo.domain.parts import CLOCK, FIRST_STEP, Action, Drain, Feed, Part
 from oceanhalo.domain.program import Program, steps_to_stop
 from oceanhalo.errors import InputError
 from oceanhalo.faces import core_of
-from oceanhalo.stencils.scalars import PerStep, scalar_value
+from oceanhalo.stencils.scalars import PerStep, Picked, scalar_value
 from oceanhalo.stencils.stencil import Stencil
 
 _FOR_PARTS = ("time", FIRST_STEP, CLOCK)
@@ -118,5 +118,12 @@ class Step:
             inputs = program.inputs(steps, piece.keywords, piece.parts, one_by_one=True)
             return lambda step: program.run_steps(program.fields, inputs, step, 1)
         given = {name: value for name, value in keywords.items() if parameter_of(name) in piece.parameters}
-        series = {name: scalar_value(name, v, steps).tolist() for name, v in given.items() if isinstance(v, PerStep)}
-        return lambda step: perform(self._context, piece.operation(given | {k: v[step] for k, v in series.items()}))
+        series = {name: Picked(value, slice(None)) for name, value in given.items() if isinstance(value, PerStep)}
+        for name, value in series.items():
+            scalar_value(name, value, steps)
+
+        def run(step: int) -> None:
+            now = {name: Picked(value, slice(step, step + 1)) for name, value in series.items()}
+            perform(self._context, piece.operation(given | now))
+
+        return run

@@ -2,6 +2,7 @@
 
 import contextlib
 import operator
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -16,6 +17,9 @@ from oceanhalo.grid.box import AXES, ZERO, Box, Index, dot, largest, minus, plus
 from oceanhalo.grid.grid import cell_counts, index_text
 from oceanhalo.grid.layout import Tile
 from oceanhalo.stencils.graph import FieldType
+
+Memory = tuple[Array, int]
+"""An array and its address."""
 
 
 class BufferShape(NamedTuple):
@@ -40,6 +44,16 @@ class Buffer:
         self._bytes = range(start, start + shape.box.size * itemsize)
         self.address = start - dot(shape.box.lo, shape.strides) * itemsize
         """The address of the tile's first cell."""
+        self.pool: list[Memory] | None = None
+        """Set while a tape may hold it, and so nothing may write it. Once it is dropped, its memory goes there."""
+
+    def __del__(self) -> None:
+        if self.pool is not None:
+            self.pool.append((self._array, self._bytes.start))
+
+    def trade_memory(self, other: "Buffer") -> None:
+        self.__dict__, other.__dict__ = other.__dict__, self.__dict__
+        self.pool, other.pool = other.pool, self.pool
 
     def holds(self, values: Any) -> bool:
         """Whether an array is a view of this buffer."""
@@ -64,6 +78,14 @@ class StoredField:
     """All of a one-axis field, from which any rank fills its own ghosts."""
 
 
+class Kept(NamedTuple):
+    """A field's values at some point of a tape."""
+
+    buffer: Buffer
+    filled: Index | None
+    line: NDArray[Any] | None
+
+
 def owned_box(tile: Tile, kind: FieldType) -> Box:
     """The entries of a field that a tile holds, without ghosts."""
     return tile.owned(kind.stagger).along(kind.varies)
@@ -81,11 +103,14 @@ class Storage:
         self.epoch = 0
         """Rises when a plan must look at its fields again: for their padding, or for a constant's ghosts."""
         self._spoiled: set[str] = set()
+        self._idle: dict[BufferShape, list[Memory]] = defaultdict(list)
+        """The buffers that tapes have done with. Fresh memory would cost the next tape about a fifth of its time."""
 
-    def shape(self, varies: Index) -> BufferShape:
+    def shape(self, varies: Index, cells: Index | None = None) -> BufferShape:
+        """That of a new buffer, on this tile or on one of so many cells."""
         padding = times(self.padding, varies)
         # One more entry at the end, for the face on the last wall.
-        extent = tuple(n + 1 if along else 1 for n, along in zip(self._tile.cells.hi, varies, strict=True))
+        extent = tuple(n + 1 if along else 1 for n, along in zip(cells or self._tile.cells.hi, varies, strict=True))
         box = Box(minus(ZERO, padding), plus(extent, padding))
         if not varies[2]:
             return BufferShape(padding, box)
@@ -100,6 +125,7 @@ class Storage:
     @contextlib.contextmanager
     def writing(self, fields: Sequence[StoredField]) -> Iterator[None]:
         """The block gives these fields new values throughout."""
+        self.unshare(fields)
         yield
         for field in fields:
             field.sets, field.filled = field.sets + 1, None
@@ -137,6 +163,59 @@ class Storage:
         count = len(fields)
         self.spares[: len(buffers) - count] = buffers[count:]
 
+    def keep(self, field: StoredField) -> Kept:
+        """A field's present values, with no copy. Whoever writes the field next must `unshare` it first."""
+        self.share(field.buffer)
+        return Kept(field.buffer, field.filled, field.line)
+
+    def share(self, buffer: Buffer) -> Buffer:
+        if buffer.pool is None:
+            buffer.pool = self._idle[buffer.shape]
+        return buffer
+
+    def restore(self, field: StoredField, kept: Kept) -> None:
+        if field.buffer is not kept.buffer:
+            field.buffer, field.filled, field.line = kept
+            self.epoch += field.kind.constant or not self._fits(field)
+
+    def unshare(self, fields: Iterable[StoredField]) -> None:
+        """Make fields safe to write. They keep their memory, so views stay valid, and what was kept gets a copy."""
+        for field in fields:
+            if (kept := field.buffer).pool is not None:
+                field.buffer = own = self.lent(kept.shape)
+                self._device.copy(own.view(kept.shape.box), kept.view(kept.shape.box))
+                own.trade_memory(kept)
+
+    @contextlib.contextmanager
+    def set_aside(self, fields: Iterable[StoredField]) -> Iterator[None]:
+        """The block may restore these fields and step them. Afterwards they have their present buffers again."""
+        saved = {field: (field.buffer.pool, field.sets) for field in fields}
+        kept, spoiled = {field: self.keep(field) for field in saved}, set(self._spoiled)
+        try:
+            yield
+        finally:
+            for field, (pool, sets) in saved.items():
+                self.share(field.buffer)
+                self.restore(field, kept[field])
+                field.buffer.pool, field.sets = pool, sets
+            self._spoiled = spoiled
+
+    def lent(self, shape: BufferShape) -> Buffer:
+        """A buffer that holds anything. It has been used before, if there is such a one."""
+        idle = self._idle[shape]
+        return Buffer(shape, *idle.pop(), self._device.dtype.itemsize) if idle else self.buffer_of(shape)
+
+    @contextlib.contextmanager
+    def lending_spares(self, count: int) -> Iterator[None]:
+        """So many spares for the block. After it there are no fewer than before, and none of them is shared."""
+        shape, before = self.shape(self.axes), len(self.spares)
+        self.spares += [self.lent(shape) for _ in range(count - before)]
+        try:
+            yield
+        finally:
+            self.spares[:] = [spare for spare in self.spares if spare.pool is None]
+            self.spares += [self.lent(shape) for _ in range(before - len(self.spares))]
+
     def set_line(self, field: StoredField, values: NDArray[Any]) -> None:
         """Give a one-axis field all its values, on the host."""
         field.line = values.astype(self._device.dtype).ravel()
@@ -149,6 +228,12 @@ class Storage:
         if (wider := largest(self.padding, times(padding, self.axes))) != self.padding:
             self.padding, self.epoch = wider, self.epoch + 1
             self.spares.clear()
+            self._drop_idle()
+
+    def _drop_idle(self) -> None:
+        for buffers in self._idle.values():
+            buffers.clear()
+        self._idle.clear()
 
     def refit(self, fields: Iterable[StoredField]) -> None:
         """Move fields to buffers with the present padding, one at a time. Views of them are no longer valid."""
@@ -194,14 +279,26 @@ class Storage:
     def field_bytes(self) -> int:
         return self.shape(self.axes).box.size * self._device.dtype.itemsize
 
+    def most_bytes(self, varies: Index) -> int:
+        """The size of a buffer on the largest tile."""
+        return self.shape(varies, self._tile.layout.widest).box.size * self._device.dtype.itemsize
+
     def room(self) -> int:
         """How many more buffers every rank could have. Collective."""
         own = self._device.free_bytes() // (self.field_bytes * self._placement.sharers)
         return min(self._placement.comm.allgather(own, "making room for fields"))
 
+    def room_for_tape(self) -> int:
+        """The bytes that every rank could lend. Collective."""
+        idle = sum(shape.box.size * len(buffers) for shape, buffers in self._idle.items()) * self._device.dtype.itemsize
+        own = idle + self._device.free_bytes() // self._placement.sharers
+        return min(self._placement.comm.allgather(own, "making room for a tape"))
+
     def require_room(self, buffers: int) -> None:
         """Refuse, on all ranks and before any allocates, what would end in the kernel's out-of-memory kill."""
         comm, seats = self._placement.comm, self._placement.seats
+        if self._idle and 2 * buffers * self.field_bytes * self._placement.sharers > self._device.free_bytes():
+            self._drop_idle()
         self._device.release()
         own: tuple[Any, ...] = (buffers * self.field_bytes * self._placement.sharers, self._device.free_bytes())
         for seat, (needed, free) in zip(seats, comm.allgather(own, "making room for fields"), strict=True):

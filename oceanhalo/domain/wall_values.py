@@ -1,6 +1,7 @@
 """The values of walls that are functions of position or time, on the host."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ class WallValues:
         given = given_by(kind.walls[axis][side])
         if not callable(given):
             return given
-        steady = self._steady.get((kind, axis, side))
+        steady = self._steady.get((replace(kind, version=0), axis, side))
         return self._called(kind, axis, side) if steady is None else steady
 
     def _called(self, kind: FieldType, axis: int, side: int) -> NDArray[Any]:

@@ -47,6 +47,29 @@ Walls = tuple[tuple[Condition, ...], ...]
 _NAMED: dict[str, Condition] = {"mirror": Gradient(0.0), "no-flow": Value(0.0)}
 
 
+class Zeroed:
+    """Marks a side of an adjoint. Beyond it the field is zero, and its class tells how the original was mirrored."""
+
+
+class _ZeroedValue(Zeroed, Value):
+    pass
+
+
+class _ZeroedGradient(Zeroed, Gradient):
+    pass
+
+
+def zeroed(walls: Walls) -> Walls:
+    """The walls of a field's adjoint."""
+    return tuple(
+        tuple(_ZeroedValue(0.0) if isinstance(s, Value) else _ZeroedGradient(0.0) for s in both) for both in walls
+    )
+
+
+def are_zeroed(walls: Walls) -> bool:
+    return isinstance(walls[0][0], Zeroed)
+
+
 def given_by(side: Condition) -> float | Callable[..., Any]:
     return side.value if isinstance(side, Value) else side.slope
 

@@ -28,7 +28,7 @@ from oceanhalo.models.steppers import Gaps, Stepper
 from oceanhalo.models.stepping import STEP_END, WEIGHT, Parts, stepping
 from oceanhalo.readers.series import Series
 from oceanhalo.stencils.arrays import on_host
-from oceanhalo.stencils.scalars import PerStep, per_step, scalar_value
+from oceanhalo.stencils.scalars import PerStep, Picked, Sampled, per_step, scalar_value
 from oceanhalo.stencils.stencil import Stencil, stencil
 
 _MOST_STEPS = 5040
@@ -122,13 +122,15 @@ class ModelCore:
         varying = {name: v for name, v in self.scalars.items() if callable(v) or isinstance(v, PerStep)}
         for name, value in varying.items():
             if not callable(value):
-                varying[name] = scalar_value(name, value, steps)
+                scalar_value(name, value, steps)
+                varying[name] = Picked(value, slice(steps))
             elif self._checked.get(name) is not value:
                 arguments.require_of_time(name, value, self.domain.rank)
                 self._checked[name] = value
         done = 0
         while done < steps:
-            done += self._advance(dt, steps - done, {n: v if callable(v) else v[done:] for n, v in varying.items()})
+            rest = {name: v if callable(v) else Picked(v, slice(done, None)) for name, v in varying.items()}
+            done += self._advance(dt, steps - done, rest)
 
     def _advance(self, dt: float, steps: int, varying: Mapping[str, Any]) -> int:
         """Take as many steps as one table of scalars holds. The clock counts those taken, whatever stops them."""
@@ -149,7 +151,7 @@ class ModelCore:
         ends, began = 1 + np.flatnonzero(np.diff(planned[:, 0], append=-1)), self.context.steps
         try:
             for part in self._with_forcing_loaded(times):
-                scalars = self.scalars | {name: per_step(column[part]) for name, column in columns.items()}
+                scalars = self.scalars | {name: Picked(column, part) for name, column in columns.items()}
                 perform(self.context, self._operation(len(times[part]), scalars, (ends - part.start).tolist()))
         finally:
             made = self.context.steps - began
@@ -196,14 +198,14 @@ class ModelCore:
         times = clock.start + (clock.count + steps) * clock.dt + planned[:, 1]
         ends = np.where(np.diff(steps, append=-1), clock.start + (clock.count + steps + 1) * clock.dt, math.nan)
         columns = dict(zip(self._weights, planned.T[2:], strict=True))
-        for name, value in varying.items():
-            columns[name] = [value(time) for time in times.tolist()] if callable(value) else value[steps]
-            if np.ndim(columns[name][0]):
-                raise InputError(arguments.one_number(name))
+        given = {
+            name: sampled(name, v, times.tolist()) if callable(v) else Picked(v, steps) for name, v in varying.items()
+        }
         if self.has_taps or core_of(self.domain).halos.walls_take_time:
             columns |= {} if "time" in {*self.scalars, *self.domain.fields} else {"time": times}
         columns |= {CLOCK: times} if self.before_step else {}
-        return times, columns | {name: times if name == "time" else ends for name in self._times}
+        columns |= {name: times if name == "time" else ends for name in self._times}
+        return times, {name: per_step(column) for name, column in columns.items()} | given
 
     def _with_forcing_loaded(self, times: NDArray[Any]) -> Iterator[slice]:
         """Runs of evaluations that lie between the same two records of each series."""
@@ -316,6 +318,13 @@ class ModelCore:
     def after_restore(self) -> None:
         """The fields were set from a checkpoint, which the kept tendencies still belong to."""
         self.sets = self.count_sets()
+
+
+def sampled(name: str, function: Callable[[float], Any], times: Sequence[float]) -> PerStep:
+    values = [function(time) for time in times]
+    if np.ndim(values[0]):
+        raise InputError(arguments.one_number(name))
+    return Sampled(values)
 
 
 def field_like(domain: Domain, name: str, values: Quantity) -> Field:

@@ -25,6 +25,7 @@ from oceanhalo.models.restart import Restart
 from oceanhalo.notices import warn_once
 from oceanhalo.particles.point_records import TAKERS, Record
 from oceanhalo.particles.point_sources import Source
+from oceanhalo.stencils.scalars import Picked, Sampled
 from oceanhalo.stencils.stencil import Stencil, stencil
 
 WholeStep = Callable[..., Any] | Part | Sequence[Callable[..., Any] | Part]
@@ -131,9 +132,11 @@ class WholeStepCore(ModelCore):
             return super()._advance(dt, steps, varying)
         self.context.storage.require_whole(map(stored_of, self.fields.values()))
         time = self.clock.reading
-        now = {name: value(time) if callable(value) else float(value[0]) for name, value in varying.items()}
+        now = {name: value(time) if callable(value) else float(value.values[0]) for name, value in varying.items()}
         given = {"time": time} | self.scalars | now | {"dt": dt}
         self._offered.update({"model": self._face(), "domain": self.domain} | given)
+        if self.context.tape is not None:  # so that a gradient finds its way back to what the user gave
+            given |= {name: Sampled([now[name]]) if callable(v) else Picked(v, slice(1)) for name, v in varying.items()}
         token = TAKERS.set(self._takers)
         try:
             self.domain.apply(self.items, steps=1, **self._keywords(given))

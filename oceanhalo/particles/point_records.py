@@ -5,6 +5,7 @@ points that lie across a seam. Ranks communicate only when the values are asked 
 one kernel adds its terms in one order, so no layout changes a bit.
 """
 
+import functools
 from collections.abc import MutableSet
 from contextvars import ContextVar
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from oceanhalo.domain.field import FieldCore
 from oceanhalo.domain.parts import Drain
 from oceanhalo.errors import InputError
 from oceanhalo.grid.axis import Floats
-from oceanhalo.particles.point_weights import Integers, Weights
+from oceanhalo.particles.point_weights import Integers, Weights, additions
 
 _BUFFER_ENTRIES, _BUFFER_STEPS = 2**20, 2**12
 """The most that a record keeps on the device before it goes to the host. NumPy asks for huge pages at that size."""
@@ -57,7 +58,7 @@ class Reading:
     """How the ranks share the recording of one field at some points. Any number of records may use it. Collective."""
 
     def __init__(self, field: FieldCore, weights: Weights) -> None:
-        self.context, self.taps = field.context, Taps(field.kind, READ, weights.cells)
+        self.context, self.taps, self._weights = field.context, Taps(field.kind, READ, weights.cells), weights
         self.count, device, tile = len(weights.offsets), field.context.device, field.context.tile
         # A field that lacks an axis is on several ranks, which all read it. Only the first counts.
         given, counted = (box.holds(weights.cells - tile.box.lo) for box in (field.owned, field.counted(tile)))
@@ -77,6 +78,10 @@ class Reading:
         self._places[self._split] = length + np.arange(len(self._split))
         self._split_sums = _Sums(device, weights, np.cumsum(slot_places >= 0) - 1, self._split, own.slots[:0])
         self._most_steps = max(1, _GATHERED_ENTRIES // max(1, length))
+
+    @functools.cached_property
+    def transposed(self) -> Taps:
+        return additions(self.taps.kind, self._weights)
 
     def gathered(self, blocks: list[Floats]) -> list[Floats]:
         """Blocks of all the points' values, from blocks of this rank's sums. Collective."""
@@ -114,6 +119,13 @@ class Record(Drain):
         self._buffered, self._steps = self._buffered + steps, self._steps + steps
         if (takers := TAKERS.get()) is not None:
             takers.add(self)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._steps, self._reading.count
+
+    def transposed(self) -> Taps:
+        return self._reading.transposed
 
     def saved(self) -> Floats:
         """What it has kept: [steps, points] on all ranks, the same on any layout. Collective."""

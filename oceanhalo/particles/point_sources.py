@@ -1,7 +1,7 @@
 """What is injected at points: one row for all steps, a table with a row for each, or a function of time."""
 
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from oceanhalo.compiler.taps import Taps
 from oceanhalo.domain.context import Context
-from oceanhalo.domain.parts import FIRST_STEP, Feed
+from oceanhalo.domain.parts import FIRST_STEP, FedSteps, Feed
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import InputError, require_takes
 from oceanhalo.grid.axis import Floats
@@ -39,6 +39,12 @@ class Source(Feed):
 @dataclass(eq=False)
 class Steady(Source):
     row: Floats
+    shared: bool = False
+    """Whether one number was given for all the points."""
+
+    def gradient(self, runs: Sequence[FedSteps]) -> Any:
+        rows = super().gradient(runs)
+        return float(rows.sum()) if self.shared else rows.sum(axis=0)
 
     def rows(self, steps: int, keywords: Mapping[str, Any]) -> Floats:
         return self.row[None]
@@ -50,7 +56,15 @@ class Steady(Source):
 @dataclass(eq=False)
 class Wavelet(Source):
     table: Floats
+    shared: bool = False
+    """Whether each step was given one number for all the points."""
     played: bool = False
+
+    def gradient(self, runs: Sequence[FedSteps]) -> Any:
+        table = np.zeros_like(self.table)
+        for keywords, first, rows in runs:
+            table[keywords.get(FIRST_STEP, 0) + first :][: len(rows)] += rows
+        return table.sum(axis=1) if self.shared else table
 
     def rows(self, steps: int, keywords: Mapping[str, Any]) -> Floats:
         """A model's step takes the row of its number. A call of `apply` takes the whole table."""
@@ -144,15 +158,15 @@ def source_of(context: Context, taps: Taps, label: str, values: Any) -> Source:
     if callable(values):
         require_takes(f"The function that is injected into {taps.kind.name}", values, "the time")
         return InTime(context, taps, label, values)
-    if isinstance(values, PerStep):
+    if per_step := isinstance(values, PerStep):
         values = np.broadcast_to(values.values[:, None], (len(values.values), count))
     array = numbers(what, values).astype(np.float64, order="C")
     if not np.isfinite(array).all():
         raise InputError(f"{what} hold NaN or infinity, in {(~np.isfinite(array)).sum()} place(s). Mend those.")
     if array.shape in ((), (count,)):
-        return Steady(context, taps, label, np.full(count, array))
+        return Steady(context, taps, label, np.full(count, array), not array.ndim)
     if array.shape[1:] == (count,) or (array.ndim == 1 and count == 1):
-        return Wavelet(context, taps, label, array.reshape(len(array), count))
+        return Wavelet(context, taps, label, array.reshape(len(array), count), per_step or array.ndim == 1)
     raise InputError(
         f"{what} have the shape {array.shape}, for {count} point(s). Give an array of shape (steps, {count}), one row "
         f"of {count} for all steps, oh.per_step(values) or a number for all points, or a function of time."

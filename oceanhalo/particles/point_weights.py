@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from oceanhalo.compiler.taps import ADD_TO, Taps
 from oceanhalo.grid.axis import Axis, Floats
 from oceanhalo.grid.box import AXES
 from oceanhalo.grid.grid import Grid, three_axes
@@ -64,6 +65,14 @@ def weights_at(grid: Grid, kind: FieldType, rows: Floats, order: int) -> Weights
     offsets = functools.reduce(lambda before, then: then.offsets + then.weights.sum(axis=0) * before, (y, z), x.offsets)
     cells = np.stack(np.unravel_index(distinct, shape), axis=1)
     return Weights(cells, slots.reshape(terms, count), weights.reshape(terms, count), offsets)
+
+
+def additions(kind: FieldType, weights: Weights) -> Taps:
+    """The transpose of the interpolation. It goes point after point,
+    so that those that share an entry add to it in the order of their rows."""
+    points, terms = np.nonzero(weights.weights.T)
+    cells = weights.cells[weights.slots[terms, points]]
+    return Taps(kind, ADD_TO, cells, points, weights.weights[terms, points], len(weights.offsets))
 
 
 def _along(axis: Axis, faces: bool, sides: tuple[Condition, ...], points: Floats, order: int) -> _Along:

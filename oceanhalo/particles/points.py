@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from oceanhalo.compiler.taps import ADD_TO, Taps
+from oceanhalo.compiler.taps import Taps
 from oceanhalo.domain.domain import Domain, named
 from oceanhalo.domain.field import Field, FieldCore
 from oceanhalo.domain.parts import Part
@@ -17,7 +17,7 @@ from oceanhalo.guards import Settled, Unpicklable
 from oceanhalo.particles import given
 from oceanhalo.particles.point_records import Reading, Record
 from oceanhalo.particles.point_sources import Source, digest, source_of
-from oceanhalo.particles.point_weights import Weights, weights_at
+from oceanhalo.particles.point_weights import Weights, additions, weights_at
 from oceanhalo.stencils.graph import FieldType
 
 _HIGHEST_ORDER = 16
@@ -50,7 +50,7 @@ class PointsCore:
             if kind.constant:
                 raise InputError(f"Field {kind.name} is constant, so nothing can be injected into it. Use its set().")
             if kind not in self._additions:
-                self._additions[kind] = _transposed(kind, self._weights(kind))
+                self._additions[kind] = additions(kind, self._weights(kind))
             source = source_of(self._context, self._additions[kind], f"a source of {kind.name} at {self.label}", values)
         if self._context.comm.size > 1:
             self._require_alike(source.fingerprint(), "fields or values to inject. Pass all the values on every rank")
@@ -141,10 +141,3 @@ def _checked_order(order: int) -> int:
             f"got {order}."
         )
     return int(order)
-
-
-def _transposed(kind: FieldType, weights: Weights) -> Taps:
-    """Point after point, so that those that share an entry add to it in the order of their rows."""
-    points, terms = np.nonzero(weights.weights.T)
-    cells = weights.cells[weights.slots[terms, points]]
-    return Taps(kind, ADD_TO, cells, points, weights.weights[terms, points], len(weights.offsets))

@@ -26,6 +26,8 @@ class FieldType:
     walls: Walls
     constant: bool
     one_axis: bool
+    version: int = 0
+    """Tells apart the values that a field had at several steps, where one pass reads them all."""
 
     def __hash__(self) -> int:
         """By name alone: fields are looked up very often, and the walls are slow to hash."""
@@ -146,9 +148,17 @@ def read_afar(roots: Sequence[Ref]) -> set[FieldType]:
     return {node.label for node in afar if node.op == "field"}
 
 
-def reads(root: Ref) -> list[tuple[FieldType, Index]]:
-    """Each field that a value depends on, at each offset."""
-    return [(ref.node.label, ref.offset) for ref in in_order([root], Ref.arguments) if ref.node.op == "field"]
+def reads(*roots: Ref) -> list[tuple[FieldType, Index]]:
+    """Each field that some values depend on, at each offset."""
+    nodes = nodes_in_order(root.node for root in roots)
+    offsets: dict[Node, set[Index]] = {node: set() for node in nodes}
+    for node, offset in roots:
+        offsets[node].add(offset)
+    for node in reversed(nodes):
+        for arg in node.args:
+            same = arg.offset == ZERO and arg.node.varies == node.varies
+            offsets[arg.node].update(offsets[node] if same else [arg.shifted(by).offset for by in offsets[node]])
+    return [(node.label, offset) for node in nodes if node.op == "field" for offset in sorted(offsets[node])]
 
 
 def fingerprint(results: Mapping[str, Ref]) -> str:

@@ -23,6 +23,24 @@ class PerStep:
         self.values = given.astype(np.float64)
 
 
+class Picked(PerStep):
+    """Some values of a user's `per_step`, to which their gradient goes back."""
+
+    def __init__(self, series: PerStep, index: slice | NDArray[np.intp]) -> None:
+        self.origin: PerStep = series.origin if isinstance(series, Picked) else series
+        self.places: Any = (series.places if isinstance(series, Picked) else np.arange(len(series.values)))[index]
+        self.values = series.values[index]
+
+
+class Sampled(PerStep):
+    """The values that a function of time had."""
+
+
+def is_supplied(name: str) -> bool:
+    """Whether the package supplies this scalar: a metric, a stepper's weight or the time. A gradient holds it fixed."""
+    return name in ("time", "step_end") or name.startswith(("the ", "stepper_weight_"))
+
+
 def per_step(values: ArrayLike) -> PerStep:
     """A scalar that changes from step to step, as in `apply(stencil, steps=3, wind=per_step([0, 1, 2]))`.
 

@@ -34,6 +34,8 @@ class Kept(Drain):
     def take(self, rows):
         self.taken += list(self.context.device.read(rows))
 
+    shape = transposed = None  # no tape is on
+
 
 @dataclass(eq=False)
 class Calls(Action):

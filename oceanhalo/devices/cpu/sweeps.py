@@ -111,10 +111,13 @@ class CpuBindings:
             faces = zip(sweep.tile.walls.hi, stage.kernel.stagger, strict=True)
             walls = order(tuple(wall if face else NO_WALL for wall, face in faces))
             reached = sweep.tile.entries(cells, stage.kernel.stagger)
-            moves = _packed_moves([move for move in stage.moves if (move.box & reached).size], march)
+            in_order = itertools.chain(*stage.folds, stage.moves)
+            moves = _packed_moves([move for move in in_order if (move.box & reached).size], march)
             record = StageRecord(box, *moves, lag, walls, first_scalar=stage.first_scalar, first_scratch=scratch)
             if stage.taps is not None:
-                records.append(record._replace(taps=_taps(stage, record, reached, blocks, sweep.strides, tap_rows)))
+                record = record._replace(taps=_taps(stage, record, reached, blocks, sweep.strides, tap_rows))
+            if not stage.kernel.is_stencil:
+                records.append(record)
                 continue
             rings, plain, in_2x2 = code[stage.kernel]
             frame = new_frame(order(sweep.strides), stage.slots, next(fetches))
@@ -140,7 +143,7 @@ def _packed_moves(moves: Sequence[Move], march: int) -> tuple[NDArray[np.int64],
             edit._replace(strides=sweep_order(edit.strides, march)) if edit.table else edit for edit in move.edits
         )
 
-    records = [Move(sweep_box(m.box, march), ordered(m.source), ordered(m.target), edits(m)) for m in moves]
+    records = [Move(sweep_box(m.box, march), ordered(m.source), ordered(m.target), edits(m), m.adds) for m in moves]
     return packed(*records), len(records)
 
 

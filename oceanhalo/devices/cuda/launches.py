@@ -8,6 +8,7 @@ import cupy
 import numpy as np
 from numpy.typing import NDArray
 
+from oceanhalo.compiler.adjoint import Folding
 from oceanhalo.compiler.taps import READ, Tapping
 from oceanhalo.devices.cuda import sources
 from oceanhalo.devices.cuda.runtime import GpuRuntime, Launch
@@ -74,10 +75,10 @@ class GpuBindings:
             boxes = [box for box in boxes if box.size]
             if boxes and stage.taps is not None:
                 launches += self._taps(sweep, stage, stage.taps.within(*boxes))
-            elif boxes:
+            elif boxes and not isinstance(stage.kernel, Folding):
                 launches.append(self._stencil(sweep, stage, boxes))
-            if walls := moves_within(stage.moves, boxes):
-                launches.append(self.mover(walls))
+            rounds = (moves_within(moves, boxes) for moves in (*stage.folds, stage.moves))
+            launches += [self.mover(moves) for moves in rounds if moves]
         return functools.partial(self._replay, tuple(launches))
 
     def _stencil(self, sweep: Sweep, stage: Stage, boxes: Sequence[Box]) -> Launch:

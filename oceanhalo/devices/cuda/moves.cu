@@ -1,4 +1,4 @@
-// The kernels that pack, unpack and fill walls, and that read and write taps.
+// The kernels that pack, unpack, fill and fold walls, and that read and write taps.
 
 __device__ inline real edited(real value, const Edit& edit, const word z, const word y, const word x)
 {
@@ -24,7 +24,8 @@ ROUTINE run_moves(const Move* __restrict__ moves, const Share* __restrict__ shar
         const word x = lo[2] + (n - line * width), y = lo[1] + (line - level * height), z = lo[0] + level;
         real value = source[z * move.source.strides[0] + y * move.source.strides[1] + x];
         for (int axis = 2; axis >= 0; axis--) value = edited(value, move.edits[axis], z, y, x);
-        target[z * move.target.strides[0] + y * move.target.strides[1] + x] = value;
+        real* to = target + (z * move.target.strides[0] + y * move.target.strides[1] + x);
+        *to = move.adds ? *to + (real)move.adds * value : value;
     }
 }
 

@@ -16,7 +16,7 @@ from oceanhalo.grid.axis import Axis, positions_along
 from oceanhalo.grid.box import ZERO, Box, Index, dot, replaced
 from oceanhalo.grid.grid import Grid, three_axes
 from oceanhalo.grid.layout import Tile
-from oceanhalo.grid.walls import Condition, Value, functions_in, given_by
+from oceanhalo.grid.walls import Condition, Value, Zeroed, functions_in, given_by
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.graph import FieldType, Position, Ref
 
@@ -42,7 +42,11 @@ class Mirrors(NamedTuple):
 
     def spread(self, kind: FieldType, ghosts: Index, stored: Box, box: Box, source: Place, target: Place) -> list[Move]:
         """Put a box of values in a field, and their images as deep as `ghosts`, as far as it has entries `stored`."""
-        per_axis = [list(self._within(kind, axis, ghosts[axis], box, stored)) for axis in range(3)]
+        return self.combined([self.within(kind, axis, ghosts[axis], box, stored) for axis in range(3)], source, target)
+
+    @staticmethod
+    def combined(per_axis: Sequence[Sequence[Image]], source: Place, target: Place) -> list[Move]:
+        """A move for each choice of one image along each axis, unless it would change nothing."""
         moves = []
         for images in itertools.product(*per_axis):
             lo, hi, shift, edits = zip(*images, strict=True)
@@ -51,11 +55,11 @@ class Mirrors(NamedTuple):
                 moves.append(Move(Box(lo, hi), source, place, _at_the_images(edits, shift)))
         return moves
 
-    def _within(self, kind: FieldType, axis: int, depth: int, box: Box, stored: Box) -> Iterator[Image]:
-        line, start = three_axes(self.tile.grid)[axis], self.tile.box.lo[axis]
+    def within(self, kind: FieldType, axis: int, depth: int, box: Box, stored: Box) -> list[Image]:
+        """A box's entries along an axis and their images, in the tile's indices."""
+        line = three_axes(self.tile.grid)[axis]
         if not kind.varies[axis] or (line.periodic and not (axis == 2 and self.tile.layout.wraps)):
-            yield Image(box.lo[axis], box.hi[axis])
-            return
+            return [Image(box.lo[axis], box.hi[axis])]
         if line.periodic:
             found = [
                 Image(0, line.cells),
@@ -66,11 +70,17 @@ class Mirrors(NamedTuple):
             found = self.tabled(kind, axis, depth, stored)
         else:
             found = list(images(line, bool(kind.stagger[axis]), kind.walls[axis], depth))
+        return self.clipped(found, axis, box, stored)
+
+    def clipped(self, found: Sequence[Image], axis: int, box: Box, stored: Box) -> list[Image]:
+        """The parts of images in the grid's indices that come from a box of the tile's, and go where it has entries."""
+        start, kept = self.tile.box.lo[axis], []
         for image in found:
             lo = max(image.lo - start, box.lo[axis], stored.lo[axis] - image.shift)
             hi = min(image.hi - start, box.hi[axis], stored.hi[axis] - image.shift)
             if lo < hi:
-                yield image._replace(lo=lo, hi=hi)
+                kept.append(image._replace(lo=lo, hi=hi))
+        return kept
 
 
 def _at_the_images(edits: Sequence[Edit], shift: Index) -> tuple[Edit, ...]:
@@ -97,6 +107,9 @@ def images(
     yield from (Image(end, end + 1, 0, Edit(REPLACE, value)) for end, value in held.items())
     for layer in range(1, depth + 1):
         for side, number, wall, end, outward in ends:
+            if isinstance(side, Zeroed):
+                yield Image(end, end + 1, outward * layer, Edit(REPLACE))
+                continue
             source = end - outward * (layer - 1 + faces)
             edit = _edit(side, number, wall - float(positions_along(line, source, source + 1, faces)[0]))
             if source in held:  # the ghost mirrors the opposite wall itself

@@ -82,7 +82,10 @@ def run_move(move: Move, lo: Index, hi: Index, addresses: Any, like: Any) -> Non
     for k in range(k0, k1):
         for j in range(j0, j1):
             row, to = moved(source, k * source_k + j * source_j), moved(target, k * target_k + j * target_j)
-            if plain:
+            if move.adds:
+                for i in range(i1 - i0):
+                    to[i] += real(move.adds) * row[i]
+            elif plain:
                 copy_row(to, row, i1 - i0)
             else:
                 for i in range(i1 - i0):

@@ -1,0 +1,115 @@
+"""What a gradient is of: a sum of weights times the values of fields, derived quantities and records."""
+
+import reprlib
+from collections.abc import Collection, Hashable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oceanhalo.adjoint.kernels import weight_kind
+from oceanhalo.adjoint.setting import evaluation
+from oceanhalo.adjoint.steps import Steps
+from oceanhalo.adjoint.weights import Weights
+from oceanhalo.domain.catalogue import Catalogue
+from oceanhalo.domain.field import Field, FieldCore
+from oceanhalo.domain.quantity import Quantity
+from oceanhalo.domain.storage import StoredField
+from oceanhalo.domain.taping import Recorded
+from oceanhalo.errors import InputError
+from oceanhalo.faces import core_of
+from oceanhalo.particles.given import numbers
+from oceanhalo.particles.point_sources import digest
+
+
+class _Term(NamedTuple):
+    field: StoredField
+    weights: Any
+    entry: Steps | None
+    """For a derived quantity: the step that computes it into that field."""
+
+
+class Loss:
+    """Collective."""
+
+    def __init__(self, catalogue: Catalogue, given: Any) -> None:
+        self._catalogue, self._context = catalogue, catalogue.context
+        self._terms: list[_Term] = []
+        self.records: dict[Hashable, NDArray[np.float64]] = {}
+        for values, weights in _pairs(given):
+            core = getattr(values, "_oh_core", None)
+            if not isinstance(values, Quantity) and not isinstance(core, Recorded):
+                raise _not_a_loss(values)
+            if core_of(values).context is not self._context:
+                raise InputError(f"{values!r} belongs to another domain than the tape's.")
+            if isinstance(core, Recorded):
+                self.records[core] = self.records.get(core, 0.0) + self._for_record(values, core, weights)
+            else:
+                self._terms.append(self._term(values, weights))
+        self.entries = [term.entry for term in self._terms if term.entry]
+        self.targets: list[Hashable] = [*(term.field for term in self._terms), *self.records]
+
+    def _term(self, quantity: Quantity, weights: Any) -> _Term:
+        core = core_of(quantity)
+        if isinstance(core, FieldCore):
+            self._context.storage.require_whole([core.stored])
+            return _Term(core.stored, weights, None)
+        program, result = evaluation(self._catalogue, core, core.kind)
+        self._context.storage.require_whole(program.fields)
+        return _Term(
+            result, weights, Steps(self._catalogue, program, program.fields, program.inputs(1, core.scalars, ()), 0)
+        )
+
+    def _for_record(self, face: object, record: Recorded, weights: Any) -> NDArray[np.float64]:
+        what = f"The weights for {face!r}"
+        with self._context.comm.together("taking a record's weights"):
+            array = numbers(what, weights).astype(np.float64)
+            if array.shape not in ((), record.shape):
+                raise InputError(
+                    f"{what} have the shape {array.shape}. Give one number, or the {record.shape} of its values."
+                )
+            if not np.isfinite(array).all():
+                raise InputError(f"{what} hold NaN or infinity. Give 0 for the values that do not count.")
+        if len(set(self._context.comm.allgather(digest(np.ascontiguousarray(array)), "comparing weights"))) > 1:
+            raise InputError(f"{what} differ between the ranks. Pass all of them on every rank.")
+        return np.broadcast_to(array, record.shape)
+
+    def require_recorded(self, recorded: Collection[Hashable]) -> None:
+        if any(record not in recorded for record in self.records):
+            raise InputError("The loss has a record that took no values while the tape was on. Put it in the step.")
+
+    def seed(self, weights: Weights) -> None:
+        """Give the fields their weights at the tape's end. They must have the values of that moment."""
+        for field, given, entry in self._terms:
+            own = weights.zeros(replace(weight_kind(field.kind), name="weights"))
+            Field(own).set(given)
+            if not np.isfinite(Field(own).sum()):
+                raise InputError("The weights hold NaN or infinity. Give 0 for the entries that do not count.")
+            if field in weights.active:
+                frames = entry.keep(0, 1, weights.active) if entry else []
+                self._context.device.add(
+                    weights.weight(field).stored.buffer.view(own.owned), own.stored.buffer.view(own.owned)
+                )
+                if entry:
+                    entry.reverse(0, 1, frames, weights)
+            self._context.storage.share(own.stored.buffer)
+
+
+def _pairs(given: Any) -> list[tuple[Any, Any]]:
+    """A pair may stand alone, and so may a quantity, whose weight is then 1."""
+    if not isinstance(given, list | tuple):
+        return [(given, 1.0)]
+    if isinstance(given, tuple) and len(given) == 2 and not any(isinstance(each, tuple) for each in given):
+        return [given]
+    pairs = [each if isinstance(each, list | tuple) else (each, 1.0) for each in given]
+    if not pairs or any(len(pair) != 2 for pair in pairs):
+        raise _not_a_loss(given)
+    return [(values, weights) for values, weights in pairs]
+
+
+def _not_a_loss(given: Any) -> InputError:
+    return InputError(
+        "A gradient is that of the sum of a field or a derived quantity, as in tape.gradient(misfit, wrt=...), with no "
+        f".sum(); or of a list of pairs (quantity or record, weights). Got {reprlib.repr(given)}."
+    )

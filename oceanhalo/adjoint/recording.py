@@ -1,0 +1,198 @@
+"""Recording: a tape's entries, and as much of the values that they passed through as its memory holds."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from oceanhalo.adjoint.entries import Entry, Frame, Needs, Single, State
+from oceanhalo.adjoint.setting import Copy, Overwrite, evaluation
+from oceanhalo.adjoint.steps import Steps
+from oceanhalo.adjoint.watch import Watch, own_checksum
+from oceanhalo.domain.catalogue import Catalogue
+from oceanhalo.domain.field import FieldCore, written_by_hand
+from oceanhalo.domain.inputs import Inputs
+from oceanhalo.domain.program import Program
+from oceanhalo.domain.quantity import Quantity, QuantityCore
+from oceanhalo.domain.storage import Kept, Storage, StoredField
+from oceanhalo.domain.taping import Taped
+from oceanhalo.errors import InputError
+from oceanhalo.faces import core_of
+from oceanhalo.stencils.graph import FieldType
+
+_DEFAULT_SHARE, _MOST_SHARE = 0.5, 0.9
+"""Of the free memory: what a tape takes unless it is told, and the most that it takes whatever it is told."""
+
+
+class Checkpoint(NamedTuple):
+    step: int
+    state: State
+    """The fields that had been written by then. The others are as the tape began."""
+
+
+class Tally:
+    """Counts the bytes that entries keep, in their order."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage, self._changed = storage, set[StoredField]()
+
+    def first(self, entry: Entry, needs: Needs) -> int:
+        """What an entry keeps once, beside what each step does: the fields that others have changed for it."""
+        new = self._changed.intersection(needs.steady)
+        self._changed = self._changed - new | set(entry.writes)
+        return sum(self._storage.most_bytes(field.kind.varies) for field in new)
+
+
+class Recording:
+    """The `Recorder` of domain/taping.py.
+
+    It keeps every step's frame for as long as they fit. Then it drops them, and keeps evenly spaced checkpoints in up
+    to half of its memory, for it cannot know how long the run will be.
+    """
+
+    def __init__(self, catalogue: Catalogue, memory: int | None) -> None:
+        self.catalogue, self._context, self._storage = catalogue, catalogue.context, catalogue.context.storage
+        self._asked, self.memory = memory, 0
+        self.entries: list[Entry] = []
+        self.count = 0
+        """The steps of all the entries."""
+        self.start: dict[StoredField, Kept] = {}
+        self.frames: list[Frame] | None = []
+        self.checkpoints: list[Checkpoint] = []
+        self.written: dict[StoredField, None] = {}
+        self.set_unread: set[StoredField] = set()
+        """The fields that were given values from outside before anything had read them."""
+        self.held_bytes = 0
+        """What it holds beside frames and checkpoints."""
+        self.is_broken = False
+        self._operations_bytes, self._checked_for = 0, -1
+        """What the entries hold; and the room that the checkpoints were last found to fit in."""
+        self._tally, self._length, self._longest_step = Tally(self._storage), 0, 0
+        self._spacing = self._last_checkpoint = 0
+        """In the bytes of frames, as `_length` is."""
+        self._watch = Watch(map(core_of, catalogue.fields.values()), self._context.comm.size == 1)
+        self._ends: dict[FieldCore, int] = {}
+
+    def steps(self, program: Program, fields: Sequence[StoredField], inputs: Inputs, done: int, count: int) -> None:
+        last = self.entries[-1] if self.entries else None
+        goes_on = isinstance(last, Steps) and last.inputs is inputs and last.first + last.steps == done
+        self._record(last if last and goes_on else Steps(self.catalogue, program, fields, inputs, done), count)
+
+    def perform(self, operation: Taped) -> None:
+        self._record(Single(self.catalogue.halos, operation), 1)
+
+    def set(self, field: FieldCore, values: Any) -> None:
+        if isinstance(values, Quantity):
+            self.perform(Copy(self.evaluated(core_of(values), field.kind), field))
+            return
+        if field.stored not in self.start:
+            self.set_unread.add(field.stored)
+        self.perform(Overwrite(field, values))
+
+    def evaluated(self, quantity: QuantityCore, like: FieldType | None = None) -> StoredField:
+        program, result = evaluation(self.catalogue, quantity, like or quantity.kind)
+        self._storage.require_whole(program.fields)
+        self._record(Steps(self.catalogue, program, program.fields, program.inputs(1, quantity.scalars, ()), 0), 1)
+        return result
+
+    def lend(self, field: FieldCore) -> None:
+        self._watch.lend(field)
+
+    def before_writing(self, fields: Sequence[StoredField]) -> None:
+        self._watch.before_writing(fields)
+
+    def _record(self, entry: Entry, count: int) -> None:
+        self._watch.before_writing(entry.writes)
+        needs = entry.needs(None)
+        length = needs.step_bytes * count + (0 if entry.steps else self._admit(entry, needs))
+        with self._running(entry):
+            if self.frames is not None and self.held_bytes + self._length + length <= self.memory:
+                self.frames += entry.keep(entry.steps, entry.steps + count, None)
+            else:
+                self._checkpoint_if_due()
+                entry.advance(entry.steps, entry.steps + count)
+        self.written.update(dict.fromkeys(() if entry.steps else entry.writes))
+        self.entries += [] if entry.steps else [entry]
+        entry.steps, self.count, self._length = entry.steps + count, self.count + count, self._length + length
+
+    @contextlib.contextmanager
+    def _running(self, entry: Entry) -> Iterator[None]:
+        try:
+            with self._context.untaped():
+                yield
+        except BaseException:
+            self.is_broken = True
+            if isinstance(entry, Steps):
+                self._storage.spoil(entry.program.writes)
+            raise
+
+    def _admit(self, entry: Entry, needs: Needs) -> int:
+        """Keep the first values of a new entry's fields, if there is room for it. Returns what it keeps just once."""
+        if not self.memory:
+            room = self._storage.room_for_tape()
+            self.memory = max(1, int(min(self._asked or room * _DEFAULT_SHARE, room * _MOST_SHARE)))
+        self._storage.refit(self.catalogue.all_stored())
+        self.start |= entry.kept(field for field in entry.fields if field not in self.start)
+        # A constant shares its buffer with the tape until it is set.
+        copied = [f for f in self.start if not f.kind.constant or f in self.written or f in entry.writes]
+        self._operations_bytes += entry.held_bytes
+        self.held_bytes, once = self._operations_bytes + self.bytes_of(copied), self._tally.first(entry, needs)
+        self._longest_step = max(self._longest_step, needs.step_bytes + once)
+        if (least := self.held_bytes + self._longest_step) > self.memory:
+            raise InputError(
+                f"The tape needs {least:,} bytes on each rank, for its fields' first values, for those that were set "
+                f"from outside, and for one step, but it has {self.memory:,}. Give oh.Tape more memory=."
+            )
+        return once
+
+    def bytes_of(self, fields: Iterable[StoredField]) -> int:
+        return sum(self._storage.most_bytes(field.kind.varies) for field in fields)
+
+    def checkpoint_bytes(self, checkpoints: Iterable[Checkpoint]) -> int:
+        """Checkpoints share the buffers of the fields that did not change between them."""
+        buffers = {kept.buffer: field for _, state in checkpoints for field, kept in state.items()}
+        return self.bytes_of(field for buffer, field in buffers.items() if buffer is not self.start[field].buffer)
+
+    def checkpoint(self, step: int) -> Checkpoint:
+        return Checkpoint(step, {field: self._storage.keep(field) for field in self.written})
+
+    def _checkpoint_if_due(self) -> None:
+        room = (self.memory - self.held_bytes - self._longest_step) // 2
+        if self.frames is not None:
+            self.frames, self._spacing = None, max(1, room)
+        if self._length - self._last_checkpoint >= self._spacing and self.bytes_of(self.written) <= room:
+            self.checkpoints.append(self.checkpoint(self.count))
+            self._last_checkpoint, self._checked_for = self._length, -1
+        while self._checked_for != room and self.checkpoint_bytes(self.checkpoints) > room:
+            self.checkpoints, self._spacing = self.checkpoints[-1:0:-2][::-1], 2 * self._spacing
+        self._checked_for = room
+
+    def end(self, failed: bool) -> None:
+        """Give the fields buffers of their own again, and refuse a tape whose fields were written by hand.
+
+        After an exception, which may be one rank's alone, it sends nothing.
+        """
+        self._storage.unshare(field for field in self.start if not field.kind.constant or field in self.written)
+        for entry in self.entries:
+            entry.is_replay = True
+        if failed:
+            self.is_broken = True
+            return
+        self._watch.check_all()
+        used = [core for core in map(core_of, self.catalogue.fields.values()) if core.stored in self.start]
+        self._ends = {core: _version(core) for core in used}
+        if names := self._on_any_rank(self._watch.written, "ending a tape"):
+            self.is_broken = True
+            raise written_by_hand(names)
+
+    def changed_since_end(self, fields: Iterable[StoredField]) -> list[str]:
+        """Collective."""
+        stored = set(fields)
+        own = [core.kind.name for core, end in self._ends.items() if core.stored in stored and _version(core) != end]
+        return self._on_any_rank(own, "starting a gradient")
+
+    def _on_any_rank(self, names: Sequence[str], what: str) -> list[str]:
+        return sorted({name for each in self._context.comm.allgather(names, what) for name in each})
+
+
+def _version(field: FieldCore) -> int:
+    return field.stored.sets if field.kind.constant else own_checksum(field)

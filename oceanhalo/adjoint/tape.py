@@ -1,0 +1,131 @@
+"""`Tape`, the face of the gradients."""
+
+import contextlib
+import math
+import numbers
+from collections.abc import Iterable, Iterator
+from types import TracebackType
+from typing import Any, Self
+
+from oceanhalo.adjoint.loss import Loss
+from oceanhalo.adjoint.recording import Checkpoint, Recording
+from oceanhalo.adjoint.sweep import Sweep, between
+from oceanhalo.adjoint.wanted import Wanted
+from oceanhalo.adjoint.weights import Weights
+from oceanhalo.domain.core import DomainCore
+from oceanhalo.domain.domain import Domain
+from oceanhalo.domain.storage import StoredField
+from oceanhalo.errors import InputError, positive_number
+from oceanhalo.faces import core_of, in_turn
+from oceanhalo.guards import Settled, Unpicklable
+
+
+class TapeCore:
+    """The caller of any method holds the `turn`."""
+
+    def __init__(self, domain: DomainCore, memory: int | None) -> None:
+        self._domain, self._context, self.turn, self._memory = domain, domain.context, domain.turn, memory
+        self.recording: Recording | None = None
+
+    def begin(self) -> None:
+        if self._context.tape is not None:
+            raise InputError("Another tape is on in this domain. One tape gives the gradients of any number of losses.")
+        if self.recording is not None:
+            raise InputError(
+                "This tape has been used. Make a new one for each run, as in `with oh.Tape(domain) as tape`."
+            )
+        self._domain.halos.require_idle()
+        if len(set(self._context.comm.allgather(self._memory, "beginning a tape"))) > 1:
+            raise InputError("The ranks gave Tape different values of memory. Give all the least of them.")
+        self._context.tape = self.recording = Recording(self._domain.catalogue, self._memory)
+
+    def end(self, failed: bool) -> None:
+        assert self.recording is not None
+        self._context.tape = None
+        self.recording.end(failed)
+
+    def gradient(self, given: Any, wrt: Any) -> dict[Any, Any]:
+        recording, catalogue = self._finished(), self._domain.catalogue
+        self._domain.release_gradients()
+        loss = Loss(catalogue, given)
+        if changed := recording.changed_since_end(field for entry in loss.entries for field in entry.fields):
+            raise InputError(
+                f"{', '.join(changed)} has changed since the tape ended, and the loss is computed from it. Take the "
+                "gradient first, or do that while the tape is on."
+            )
+        entries = [*recording.entries, *loss.entries]
+        wanted = Wanted(recording, entries, wrt)
+        loss.require_recorded({target for entry in entries for _, target in entry.flows()})
+        weights = Weights(catalogue.halos, between(wanted.sources, loss.targets, entries), loss.records)
+        for entry in entries:
+            entry.prepare(weights.active)
+        fields = [*recording.start, *(field for entry in loss.entries for field in entry.fields)]
+        with self._context.calling(wanted.stamp), self._set_aside(fields), contextlib.closing(weights):
+            loss.seed(weights)
+            sweep = Sweep(recording, weights)
+            sweep.run()
+            sweep.restore(Checkpoint(0, {}))
+            return wanted.gradients(weights)
+
+    def _finished(self) -> Recording:
+        if self.recording is None:
+            raise InputError("The tape has recorded nothing. Run the model inside `with oh.Tape(domain) as tape:`.")
+        if self._context.tape is not None:
+            raise InputError("A tape is still on. Take the gradient after its `with` block.")
+        if self.recording.is_broken:
+            raise InputError("An error cut the tape's recording short, so it has no gradient. Record the run again.")
+        self._domain.halos.require_idle()
+        return self.recording
+
+    @contextlib.contextmanager
+    def _set_aside(self, fields: Iterable[StoredField]) -> Iterator[None]:
+        """The block may run steps on these fields. Afterwards they and the clocks are as they were."""
+        context, steps, time = self._context, self._context.steps, self._context.walls.time
+        try:
+            with context.storage.set_aside(fields):
+                yield
+        finally:
+            context.steps = steps
+            self._domain.halos.set_time(time)
+
+
+class Tape(Settled, Unpicklable):
+    """Records what a `with` block does to a domain's fields, to give gradients afterwards. Every call is collective.
+
+    memory  the most bytes that it keeps on each rank's device; by default half of what is free. With less it runs
+            parts again. That changes no bit.
+    """
+
+    def __init__(self, domain: Domain, *, memory: float | None = None) -> None:
+        if not isinstance(domain, Domain):
+            raise InputError(f"Tape takes a Domain, as in oh.Tape(model.domain); got {domain!r}.")
+        if memory is not None and (isinstance(memory, bool) or not isinstance(memory, numbers.Real)):
+            raise InputError(f"memory is a number of bytes, such as 4e9; got {memory!r}.")
+        self._oh_core = TapeCore(
+            core_of(domain), None if memory is None else math.ceil(positive_number("memory", memory))
+        )
+
+    @in_turn
+    def __enter__(self) -> Self:
+        core_of(self).begin()
+        return self
+
+    @in_turn
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        core_of(self).end(failed=error is not None)
+
+    @in_turn
+    def gradient(self, loss: Any, /, *, wrt: Any) -> dict[Any, Any]:
+        """The gradient of a loss with respect to each thing in `wrt`, by that thing. It may be called again.
+
+        loss  a field or a derived quantity, whose sum at the tape's end is meant. Or a list of pairs of one of those or
+              a record, and its weights, for the sum of weights times values.
+        wrt   names of fields, as they were when the tape began; names of scalars; and sources that `inject` returned
+
+        A field's gradient is a field, a number's a float, and that of an array or an `oh.per_step` an array.
+        """
+        return core_of(self).gradient(loss, wrt)
+
+    def __repr__(self) -> str:
+        recording = core_of(self).recording
+        return f"<Tape of {recording.count if recording else 0} step(s)>"

@@ -1,0 +1,148 @@
+"""What a gradient is with respect to, and the form that each part of it is given back in."""
+
+import reprlib
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from oceanhalo.adjoint.entries import Entry
+from oceanhalo.adjoint.recording import Recording
+from oceanhalo.adjoint.steps import Steps
+from oceanhalo.adjoint.weights import Weights
+from oceanhalo.domain.derived import Derived, DerivedCore
+from oceanhalo.domain.field import Field, FieldCore, stored_of
+from oceanhalo.domain.keywords import parameter_of
+from oceanhalo.domain.parts import FedSteps, Feed, Part
+from oceanhalo.domain.storage import StoredField
+from oceanhalo.errors import InputError, suggest
+from oceanhalo.faces import core_of
+from oceanhalo.grid.walls import parse_walls
+from oceanhalo.notices import warn_once
+from oceanhalo.stencils.graph import FieldType
+from oceanhalo.stencils.scalars import PerStep, Picked, Sampled, is_supplied
+
+
+class Wanted:
+    """`entries` are the recording's and the loss's."""
+
+    def __init__(self, recording: Recording, entries: Sequence[Entry], wrt: Any) -> None:
+        self._recording, self._catalogue, self._context = recording, recording.catalogue, recording.catalogue.context
+        self._read = {source for entry in entries for source, _ in entry.flows()}
+        self._given: dict[str, dict[str, list[Any]]] = {}
+        """By a scalar's name and then by the label of each of its entries: the values that calls gave."""
+        for label, value in (each for entry in entries for each in entry.keywords.items()):
+            if not isinstance(value, Field):
+                self._given.setdefault(parameter_of(label), {}).setdefault(label, []).append(value)
+        self._sources = {key: self._sources_of(key.name if isinstance(key, Field) else key) for key in _listed(wrt)}
+        self.stamp = [key if isinstance(key, str) else getattr(key, "name", "a source") for key in self._sources]
+        self.sources = [source for sources in self._sources.values() for source in sources]
+
+    def _sources_of(self, key: Any) -> list[Hashable]:
+        if isinstance(key, Part):
+            if not isinstance(core_of(key), Feed) or core_of(key) not in self._read:
+                raise InputError(
+                    f"wrt has {key!r}, which is no source that the tape injected. Give what inject returned."
+                )
+            return [core_of(key)]
+        fields, starts = self._catalogue.fields, self._catalogue.starts
+        if key in self._read:
+            self._check_scalar(key)
+            return [key]
+        if key not in fields and key not in starts:
+            raise self._unknown(key)
+        stored = [stored_of(fields[name]) for name in (starts[key].weights if key in starts else [key])]
+        if stored[0] in self._recording.set_unread and self._context.comm.rank == 0:
+            warn_once(
+                f"{key} was set while the tape was on, before anything had read it. wrt names it as it was when the "
+                "tape began, so its gradient is zero. Set it before the tape."
+            )
+        return [*stored]
+
+    def _check_scalar(self, name: str) -> None:
+        if name in self._catalogue.fields and stored_of(self._catalogue[name]) in self._read:
+            raise InputError(f"The tape read both a field and a scalar named {name}. Rename one of them.")
+        for values in self._given[name].values():
+            if any(isinstance(_origin(value), Sampled) for value in values):
+                raise InputError(f"{name} is a function of time. For its gradient give its values, as oh.per_step.")
+            if len({isinstance(value, PerStep) for value in values}) > 1:
+                raise InputError(f"{name} was a number in one call and per_step in another. Give it in one form.")
+
+    def _unknown(self, name: str) -> InputError:
+        if name in self._given and is_supplied(name):
+            return InputError(f"A gradient holds {name} fixed, so wrt cannot name it.")
+        if name in self._given:
+            return InputError(
+                f"Nothing on the tape varies smoothly with {name}, so its gradient would be zero whatever it does. A "
+                "built-in model leaves out a term whose coefficient is 0: start from a tiny value instead."
+            )
+        scalars = sorted(thing for thing in self._read if isinstance(thing, str))
+        names = dict.fromkeys([*self._catalogue.starts, *self._catalogue.fields, *scalars])
+        return InputError(
+            f"wrt has {name!r}, which is no field, and no scalar that the tape used. {suggest(name, names)}"
+        )
+
+    def gradients(self, weights: Weights) -> dict[Any, Any]:
+        """The fields must have the values that the tape began with."""
+        fields = dict.fromkeys(source for source in self.sources if isinstance(source, StoredField))
+        plain = {f.kind.name: self._listed(weights.handed_over(f, self._kind(f.kind.name, f.kind))) for f in fields}
+        found: dict[Any, Any] = {}
+        for key, (source, *_) in self._sources.items():
+            name = key.name if isinstance(key, Field) else key
+            if isinstance(source, Feed):
+                found[key] = source.gradient(weights.fed[source][::-1] or _unfed(source, self._recording.entries))
+            elif isinstance(source, str):
+                found[key] = self._of_scalar(source, weights)
+            else:
+                found[key] = self._started(name, plain, weights) if name in self._catalogue.starts else plain[name]
+        return found
+
+    def _kind(self, name: str, like: FieldType) -> FieldType:
+        label = f"gradient of {name}#{self._context.comm.number()}"
+        return FieldType(label, like.stagger, like.varies, parse_walls(self._context.grid, None), False, False)
+
+    def _listed(self, core: FieldCore) -> Field:
+        field = self._catalogue.unlisted[core.kind.name] = Field(core)
+        return field
+
+    def _started(self, name: str, plain: dict[str, Field], weights: Weights) -> Field:
+        like, used, stencil, scalars = self._catalogue.starts[name]
+        kind = self._kind(name, stored_of(self._catalogue[like]).kind)
+        keywords = {f"by_{each}": plain[each] for each in used} | dict(scalars)
+        core = weights.zeros(kind)
+        core.set(Derived(DerivedCore(self._catalogue, stencil, keywords, kind)))
+        return self._listed(core)
+
+    def _of_scalar(self, name: str, weights: Weights) -> Any:
+        entries = [self._of_entry(label, values, weights) for label, values in self._given[name].items()]
+        if (last := list(self._given[name])[-1]) == name:
+            return entries[0]
+        shape = [int(index) + 1 for index in last[len(name) + 1 : -1].split(",")]
+        return np.reshape(entries, (*shape, *np.shape(entries[0])))
+
+    def _of_entry(self, label: str, values: Sequence[Any], weights: Weights) -> Any:
+        """Several series follow each other, in the order of their first use."""
+        if not isinstance(values[0], PerStep):
+            return weights.total(label)
+        series = dict.fromkeys(map(_origin, values))
+        return np.concatenate([weights.per_step.get((label, each), np.zeros(len(each.values))) for each in series])
+
+
+def _unfed(feed: Feed, entries: Iterable[Entry]) -> list[FedSteps]:
+    """The steps of a feed that the loss does not vary with."""
+    own = (entry for entry in entries if isinstance(entry, Steps) and feed in entry.inputs.feeds.values())
+    return [FedSteps(entry.keywords, entry.first, np.zeros((entry.steps, feed.taps.width))) for entry in own]
+
+
+def _origin(value: Any) -> Any:
+    return value.origin if isinstance(value, Picked) else value
+
+
+def _listed(wrt: Any) -> list[Any]:
+    listed = list(wrt) if isinstance(wrt, Iterable) and not isinstance(wrt, str | Field) else [wrt]
+    if not listed or not all(isinstance(each, str | Field | Part) for each in listed):
+        raise InputError(
+            f'wrt is a list of the names of fields and scalars, as in wrt=["eta", "viscosity"], and of sources that '
+            f"inject returned; got {reprlib.repr(wrt)}."
+        )
+    return list(dict.fromkeys(listed))

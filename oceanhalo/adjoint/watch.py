@@ -1,0 +1,44 @@
+"""Finding the fields that were written behind a tape's back, by checksums of each rank's own entries."""
+
+from collections.abc import Iterable, Sequence
+
+from oceanhalo.devices.summary import HASH
+from oceanhalo.domain.field import FieldCore, written_by_hand
+from oceanhalo.domain.reduction import own_summaries
+from oceanhalo.domain.storage import StoredField
+
+
+def own_checksum(field: FieldCore) -> int:
+    return own_summaries(field.halos, field.reductions, [field.term()], [HASH])[0].hashed
+
+
+class Watch:
+    """It follows the fields of which the user has had views. Any one rank may take a view, so it sends nothing."""
+
+    def __init__(self, fields: Iterable[FieldCore], alone: bool) -> None:
+        """A rank that is `alone` raises the error as soon as it finds a write."""
+        self._checksums = {field: own_checksum(field) for field in fields if field.was_viewed}
+        self._lent, self._alone = set(self._checksums), alone
+        self.written: list[str] = []
+
+    def lend(self, field: FieldCore) -> None:
+        if field not in self._checksums:
+            self._checksums[field] = own_checksum(field)
+        self._lent.add(field)
+
+    def before_writing(self, fields: Sequence[StoredField]) -> None:
+        """Check those that are about to change, and those that have just been lent."""
+        if self._checksums:
+            changing = [field for field in self._checksums if field.stored in fields]
+            self._check({*changing, *self._lent})
+            for field in changing:
+                del self._checksums[field]
+        if self.written and self._alone:
+            raise written_by_hand(self.written)
+
+    def check_all(self) -> None:
+        self._check(self._checksums)
+
+    def _check(self, fields: Iterable[FieldCore]) -> None:
+        self.written += sorted(field.kind.name for field in fields if own_checksum(field) != self._checksums[field])
+        self._lent = set()
