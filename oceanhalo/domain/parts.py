@@ -84,7 +84,7 @@ class Action(ABC):
 
     @abstractmethod
     def operation(self, keywords: Mapping[str, Any]) -> Operation:
-        """Its work in one step. A keyword that is `per_step` has only that step's value."""
+        """Its work in one step. A keyword that is `per_step` has that step's number, or on a tape just that value."""
 
     def fingerprint(self, keywords: Mapping[str, Any]) -> object:
         """What a resumed run must have alike, for JSON. The keywords trace as a step's will."""

@@ -119,11 +119,12 @@ class Step:
             return lambda step: program.run_steps(program.fields, inputs, step, 1)
         given = {name: value for name, value in keywords.items() if parameter_of(name) in piece.parameters}
         series = {name: Picked(value, slice(None)) for name, value in given.items() if isinstance(value, PerStep)}
-        for name, value in series.items():
-            scalar_value(name, value, steps)
+        numbers = {name: scalar_value(name, value, steps).tolist() for name, value in series.items()}
 
         def run(step: int) -> None:
-            now = {name: Picked(value, slice(step, step + 1)) for name, value in series.items()}
+            now: dict[str, Any] = {name: values[step] for name, values in numbers.items()}
+            if self._context.tape is not None:  # so that a gradient finds its way back to what the user gave
+                now = {name: Picked(value, slice(step, step + 1)) for name, value in series.items()}
             perform(self._context, piece.operation(given | now))
 
         return run
