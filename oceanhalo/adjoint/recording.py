@@ -97,9 +97,6 @@ class Recording:
     def lend(self, field: FieldCore) -> None:
         self._watch.lend(field)
 
-    def before_writing(self, fields: Sequence[StoredField]) -> None:
-        self._watch.before_writing(fields)
-
     def _record(self, entry: Entry, count: int) -> None:
         self._watch.before_writing(entry.writes)
         needs = entry.needs(None)

@@ -1,15 +1,22 @@
 """Finding the fields that were written behind a tape's back, by checksums of each rank's own entries."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from oceanhalo.devices.summary import HASH
 from oceanhalo.domain.field import FieldCore, written_by_hand
 from oceanhalo.domain.reduction import own_summaries
 from oceanhalo.domain.storage import StoredField
+from oceanhalo.grid.box import Box, plus
+from oceanhalo.grid.walls import takes_time
 
 
 def own_checksum(field: FieldCore) -> int:
-    return own_summaries(field.halos, field.reductions, [field.term()], [HASH])[0].hashed
+    term, tile = field.term(), field.context.tile
+    if takes_time(term.kind.walls):  # the faces on such a wall change by themselves
+        between_walls = Box(plus(tile.walls.lo, term.kind.stagger), tile.walls.hi)
+        term = term._replace(kind=replace(term.kind, version=1), box=term.box & between_walls.along(term.kind.varies))
+    return own_summaries(field.halos, field.reductions, [term], [HASH])[0].hashed
 
 
 class Watch:

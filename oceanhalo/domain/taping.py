@@ -85,6 +85,3 @@ class Recorder(Protocol):
 
     def lend(self, field: Any) -> None:
         """Note that the user has a view of a FieldCore, and could write through it."""
-
-    def before_writing(self, fields: Sequence[StoredField]) -> None:
-        """These fields are about to change in a way that needs no adjoint."""

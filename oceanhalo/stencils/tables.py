@@ -24,7 +24,8 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     for row in list(zip(keys, values, slopes, strict=True))[1:]:
         past = x >= row[0]
         start, level, slope = (np.where(past, new, old) for new, old in zip(row, (start, level, slope), strict=True))
-    inside = np.where(x == start, level, slope * (x - start) + level)
+    # At a key the line is taken too, for its derivative, unless a value next to it is not finite.
+    inside = np.where((x == start) & ~np.isfinite(slope), level, slope * (x - start) + level)
     below, above = values[0] if left is None else left, values[-1] if right is None else right
     result = np.where(x < keys[0], below, np.where(x > keys[-1], above, inside))
     return result if in_order is True else np.where(in_order, result, math.nan)

@@ -39,8 +39,6 @@ class Halos:
         """The walls' time from now on. Faces on a wall take its value at once, to show in what is gathered."""
         self.context.walls.time = float(time)
         if on_faces := [field for field in self.timed if any(field.kind.stagger)]:
-            if self.context.tape is not None:
-                self.context.tape.before_writing(on_faces)
             self.fill(on_faces, ZERO)
 
     def fill(self, fields: Sequence[StoredField], depth: Index) -> None:
