@@ -1,0 +1,1 @@
+"""What gradients cost, against the forward run, JAX and Devito."""
