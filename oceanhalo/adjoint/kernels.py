@@ -1,23 +1,21 @@
 """The adjoint of one kernel: the stages that turn the weights of its results into those of what it read."""
 
 import functools
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from oceanhalo.compiler.adjoint import Adjoint, Fold
-from oceanhalo.compiler.columns import Columns
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.taps import READ, SET, Tapping, Taps
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.lowering import twins_for
-from oceanhalo.errors import InputError
 from oceanhalo.grid.box import ZERO, Box, Index, largest, minus, times
 from oceanhalo.grid.grid import Grid, three_axes
 from oceanhalo.grid.walls import Gradient, zeroed
 from oceanhalo.stencils import graph, reverse
-from oceanhalo.stencils.graph import FieldType, Ref
+from oceanhalo.stencils.graph import FieldType, Node, Ref
 
 Source = FieldType | str
 """A field, or a scalar's label."""
@@ -37,10 +35,12 @@ class Spread(NamedTuple):
 
 
 class Differentiated(NamedTuple):
-    kernel: Adjoint
+    kernel: Kernel
     folds: dict[FieldType, Fold]
-    roles: dict[FieldType, FieldType | Spread]
-    """For each of its fields that holds a weight: the forward field whose weight that is, or the spread."""
+    """Only an `Adjoint` has any."""
+    roles: Mapping[FieldType, FieldType | Spread | None]
+    """For each of its fields that holds a weight: the forward field whose weight that is, or the spread. None for a
+    hidden field that no tape keeps."""
 
     @property
     def needs(self) -> list[FieldType]:
@@ -71,20 +71,27 @@ def flows_of(kernel: Kernel) -> Iterator[tuple[Hashable, Hashable]]:
     if isinstance(kernel, Tapping):
         yield (kernel.taps.kind, kernel) if kernel.taps.mode == READ else (kernel, kernel.taps.kind)
         return
-    for result, value in kernel.results.items():
-        for root in kernel.values if isinstance(kernel, Columns) else [value]:
-            yield from ((leaf.label, result) for leaf in reverse.dependencies(root))
+    for result, value in (kernel.results if kernel.whole is None else kernel.whole).items():
+        found = graph.in_order(reverse.dependencies(value), _inside)
+        yield from ((leaf.label, result) for leaf in found if leaf.op != "column")
+
+
+def _inside(leaf: Node) -> list[Node]:
+    return [each for arg in leaf.label.args for each in reverse.dependencies(arg)] if leaf.op == "column" else []
 
 
 def differentiated(catalogue: Catalogue, kernel: Kernel, active: Collection[Hashable]) -> Differentiated | None:
     """None if nothing that it writes is active."""
-    results = {kind: value for kind, value in kernel.results.items() if kind in active}
-    if not results:
-        return None
-    if isinstance(kernel, Columns):
-        raise InputError(f"Stencil {kernel.name}: oh.{kernel.column.function} has no adjoint.")
+    results = [kind for kind in kernel.results if kind in active]
+    return adjoint_of(catalogue, kernel, results, active) if results else None
+
+
+def adjoint_of(
+    catalogue: Catalogue, kernel: Kernel, results: Collection[FieldType], active: Collection[Hashable]
+) -> Differentiated:
+    """From the weights of these results to those of the active things that they vary with."""
     roles: dict[FieldType, FieldType | Spread] = {weight_kind(kind): kind for kind in results}
-    values = _without_idle_shifts(catalogue.grid, list(results.values()))
+    values = _without_idle_shifts(catalogue.grid, [kernel.results[kind] for kind in results])
     seeds = [reverse.Seed(v, graph.field(weight_kind(k)), k.stagger) for k, v in zip(results, values, strict=True)]
     new, spans = dict.fromkeys(roles, graph.number(0)), dict.fromkeys(roles, Box(ZERO, ZERO))
     for leaf, (weight, span) in reverse.weights(seeds, lambda leaf: leaf.label in active).items():

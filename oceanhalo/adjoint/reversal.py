@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from oceanhalo.adjoint.kernels import Differentiated, Spread, clearing, differentiated, entries_of, weight_kind
+from oceanhalo.adjoint.columns import stages_of
+from oceanhalo.adjoint.kernels import Differentiated, Spread, clearing, entries_of, weight_kind
 from oceanhalo.compiler.adjoint import Adjoint, Folding
+from oceanhalo.compiler.columns import Columns
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.taps import READ, SET, Tapping, Taps
 from oceanhalo.domain.catalogue import Catalogue
@@ -69,34 +71,34 @@ class Reversal:
         """For each stage that adds a record's weights, the forward kernel that read its entries."""
         self.feeds: dict[Kernel, Kernel] = {}
         """For each stage that reads the weights of entries, the forward kernel that wrote them."""
-        stencils = {
-            n: differentiated(catalogue, k, active) for n, k in enumerate(kernels) if not isinstance(k, Tapping)
-        }
-        found = {number: each for number, each in stencils.items() if each is not None}
-        self._beyond = largest(*(each.kernel.beyond for each in found.values()))
+        found = {n: stages_of(catalogue, k, active) for n, k in enumerate(kernels) if not isinstance(k, Tapping)}
+        self._beyond = largest(*(each.kernel.beyond for stages in found.values() for each in stages))
         self._units = list(self._in_reverse(found, active, transposes))
         written = {kind for kernel in kernels for kind in kernel.written}
-        needs = [(number, kind) for number, each in found.items() for kind in each.needs]
+        needs = dict.fromkeys((n, kind) for n, stages in found.items() for each in stages for kind in each.needs)
         self.changing = [need for need in needs if need[1] in written]
         """What each step must keep."""
         self.steady = list(dict.fromkeys(kind for _, kind in needs if kind not in written))
         """The other forward fields that it reads."""
         self.stages = [kernel for unit in self._units for kernel in unit.kernels]
-        nodes = [node for kernel in self.stages if kernel.is_stencil for node in kernel.scalars]
+        nodes = [node for kernel in self.stages if not isinstance(kernel, Tapping) for node in kernel.scalars]
         self._scalar_table = ScalarTable(nodes, self._context.device.dtype)
         self._legs: dict[int, list[Leg]] = {}
         self.most_steps = self._most_steps() if self._units else 1
         """How many steps go on one exchange."""
 
     def _in_reverse(
-        self, found: Mapping[int, Differentiated], active: Collection[Hashable], transposes: Mapping[Kernel, Taps]
+        self,
+        found: Mapping[int, Sequence[Differentiated]],
+        active: Collection[Hashable],
+        transposes: Mapping[Kernel, Taps],
     ) -> Iterator[_Unit]:
         for number, kernel in reversed(list(enumerate(self._forward))):
-            if number in found:
-                adjoint, folds, roles = found[number]
+            for stage, folds, roles in found.get(number, ()):
                 self._roles |= roles
-                yield _Unit(number, [adjoint, Folding(adjoint, folds, plus(self._beyond, self._beyond))])
-            elif isinstance(kernel, Tapping) and kernel.taps.kind in active:
+                span = plus(self._beyond, self._beyond)
+                yield _Unit(number, [stage, Folding(stage, folds, span)] if isinstance(stage, Adjoint) else [stage])
+            if isinstance(kernel, Tapping) and kernel.taps.kind in active:
                 self._roles[weight_kind(kernel.taps.kind)] = kernel.taps.kind
                 yield from (_Unit(number, [each]) for each in self._taps(kernel, kernel in active, transposes))
 
@@ -117,7 +119,7 @@ class Reversal:
         parts, taken = [], 0
         for kernel in self.stages:
             width = len(kernel.scalars)
-            if kernel.is_stencil:
+            if not isinstance(kernel, Tapping):
                 parts.append(named[:, taken : (taken := taken + width)])
             else:
                 parts.append(weights[self.drains[kernel]] if kernel in self.drains else np.zeros((steps, width)))
@@ -153,14 +155,15 @@ class Reversal:
             version = 1 + step * len(self._forward) + unit.number
             earlier = {kind: replace(kind, version=version) for number, kind in self.changing if number == unit.number}
             roles |= {new: Earlier(step, (unit.number, kind)) for kind, new in earlier.items()}
-            kernels += [each.reading(earlier) if isinstance(each, Adjoint) else each for each in unit.kernels]
+            kernels += [each.reading(earlier) if isinstance(each, Adjoint | Columns) else each for each in unit.kernels]
         kinds = list(dict.fromkeys(kind for kernel in kernels for kind in (*kernel.results, *kernel.fields)))
         width = sum(len(kernel.scalars) for unit in units for kernel in unit.kernels)
         passage = Passage(self._catalogue.halos, kernels, kinds)
         return Leg(passage, [roles.get(kind) for kind in kinds], slice(first_column, first_column + width))
 
     def _is_uniform(self) -> bool:
-        return len({kernel.varies for kernel in self.stages}) == 1
+        has_columns = any(kernel.whole for kernel in self._forward)
+        return not has_columns and len({kernel.varies for kernel in self.stages}) == 1
 
     def _cut_walls(self) -> Index:
         layout = self._context.layout

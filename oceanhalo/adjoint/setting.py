@@ -1,5 +1,6 @@
 """`Field.set` on a tape."""
 
+import itertools
 import numbers
 from typing import Any
 
@@ -10,8 +11,11 @@ from oceanhalo.domain.program import Program
 from oceanhalo.domain.quantity import QuantityCore
 from oceanhalo.domain.storage import Kept, StoredField
 from oceanhalo.domain.taping import Backward, Taped
+from oceanhalo.faces import core_of
+from oceanhalo.grid.box import AXES
 from oceanhalo.grid.walls import parse_walls
-from oceanhalo.stencils.graph import FieldType
+from oceanhalo.stencils.expression import Expression, call
+from oceanhalo.stencils.graph import FieldType, Ref
 
 
 class Overwrite(Taped):
@@ -58,10 +62,20 @@ def evaluation(catalogue: Catalogue, quantity: QuantityCore, like: FieldType) ->
     """The program that computes a quantity into a hidden field, and that field. Collective."""
     quantity.refresh()
     mirrors = parse_walls(catalogue.grid, None)
-    kind = FieldType(f"a value {like.varies} {like.stagger}", like.stagger, like.varies, mirrors, False, False)
-    if (key := (quantity.value, kind)) not in quantity.evaluations:
-        kernels = kernels_for(catalogue, quantity.kind.name, {catalogue.hidden(kind): quantity.value})
+    varies = like.varies if any(like.varies) else quantity.value.node.varies
+    kind = FieldType(f"a value {varies} {like.stagger}", like.stagger, varies, mirrors, False, False)
+    value = quantity.value if any(like.varies) else _in_the_first_cell(catalogue, quantity.value)
+    if (key := (value, kind)) not in quantity.evaluations:
+        kernels = kernels_for(catalogue, quantity.kind.name, {catalogue.hidden(kind): value})
         quantity.evaluations[key] = Program(catalogue, kernels, derived=True)
     program: Program = quantity.evaluations[key]
     catalogue.context.storage.widen(program.least_padding)
     return program, catalogue.stored(kind.name)
+
+
+def _in_the_first_cell(catalogue: Catalogue, number: Ref) -> Ref:
+    """A total along every axis is one number, but a kernel has it in many cells. Their sum is to be that number."""
+    value = Expression(number)
+    for name in itertools.compress(AXES, number.node.varies):
+        value = call("where", catalogue.metric(f"index of {name}") == 0, value, 0)
+    return core_of(value).ref

@@ -182,12 +182,13 @@ class Steps(Entry):
             buffer, filled, _ = frames[last - role.step].changing[role.need]
             return StoredField(kind, buffer, filled=filled)
         if isinstance(role, Spread):
-            return weights.spread(
-                role.source if isinstance(role.source, str) else self._bound[role.source], role
-            ).stored
-        if role is None:
-            return self._bound.get(kind) or self._catalogue.stored(kind.name)
-        return weights.weight(self._bound[role]).stored
+            source = role.source if isinstance(role.source, str) else self._stored(role.source)
+            return weights.spread(source, role).stored
+        return self._stored(kind) if role is None else weights.weight(self._stored(role)).stored
+
+    def _stored(self, kind: FieldType) -> StoredField:
+        """A field of the steps, or a hidden one of their adjoints."""
+        return self._bound.get(kind) or self._catalogue.stored(kind.name)
 
     def _add_fed(self, weights: Weights, stage: Kernel, kernel: Kernel, start: int, own: NDArray[Any]) -> None:
         """From the weights of this rank's entries at some steps, those of the values that a feed gave."""

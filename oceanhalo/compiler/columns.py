@@ -1,7 +1,7 @@
 """A kernel that computes the arguments of one operation on columns, and goes along each column with them."""
 
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from oceanhalo.compiler.body import Body
 from oceanhalo.compiler.kernel import Kernel, Spare
@@ -22,7 +22,7 @@ class Columns(Kernel):
         self, name: str, result: FieldType, column: Column, march: int, uses: Collection[Index], stores_factors: bool
     ) -> None:
         """With `stores_factors` a tridiagonal solve keeps its elimination's factors in a spare, the last buffer."""
-        self.column, self.result = column, result
+        self.column, self.result, self._stores_factors = column, result, stores_factors
         super().__init__(name, {result: graph.leaf("column", column)}, march)
         self._uses = list(dict.fromkeys([ZERO, *(replaced(offset, column.axis, 0) for offset in uses)]))
         self.past_ends = [max([0, *(sign * offset[column.axis] for offset in uses)]) for sign in (-1, 1)]
@@ -45,6 +45,13 @@ class Columns(Kernel):
         shifts = [plus(use, face) for use in self._uses for face in {ZERO, last_face}]
         own = [read for ref in self.values for read in graph.reads(ref)]
         return {self.result: [(kind, plus(at, times(shift, kind.varies))) for kind, at in own for shift in shifts]}
+
+    def reading(self, others: Mapping[FieldType, FieldType]) -> "Columns":
+        """With other fields in place of some that it only reads. Its result must be read at no offset."""
+        args = graph.rewritten(self.values, {graph.field(old).node: graph.field(new) for old, new in others.items()})
+        return Columns(
+            self.name, self.result, self.column._replace(args=tuple(args)), self.march, (), self._stores_factors
+        )
 
     def around(self, entries: Box) -> Box:
         """The box that it computes, for a tile that owns these entries."""

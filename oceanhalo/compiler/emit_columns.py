@@ -51,7 +51,7 @@ class ColumnsSource:
             lines = self._loop([*summed, f"{result} = value;"], column.reverse)
         elif column.op == TOTAL:
             store = [f"{result} = value;"]
-            lines = self._loop(summed) + (self._loop(store) if column.varies[column.axis] else store)
+            lines = self._loop(summed, column.reverse) + (self._loop(store) if column.varies[column.axis] else store)
         else:
             lines, homes = self._solve(cells, result, f"b{last_buffer}[at]"), [home, last_buffer]
         slow, fast = (name for name in AXES if name != self._axis)

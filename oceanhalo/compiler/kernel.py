@@ -36,6 +36,8 @@ class Kernel:
     """False for the kernels that a device runs in a way of their own: taps, columns and folds."""
     beyond: Index = ZERO
     """How many cells past each wall it computes."""
+    whole: Mapping[FieldType, Ref] | None = None
+    """For the first kernel of a stencil that has columns, that stencil's results. For its other kernels it is empty."""
 
     def __init__(self, name: str, results: Mapping[FieldType, Ref], march: int, kept: Collection[Buffer] = ()) -> None:
         """It overwrites none of the buffers in `kept`."""

@@ -46,7 +46,10 @@ def kernels_for(
     direct = {} if derived else _direct(catalogue, results, columns)
     rest = {kind: ref for kind, ref in results.items() if kind not in direct.values()}
     jobs = [_Job({direct[node]: Ref(node)} if node in direct else {}, node) for node in columns] + _by_axes(rest)
-    return _Builder(catalogue, name, _ordered(jobs)).kernels()
+    kernels = _Builder(catalogue, name, _ordered(jobs)).kernels()
+    for number, kernel in enumerate(kernels if columns else ()):
+        kernel.whole = {} if number else results
+    return kernels
 
 
 def _require_axes(name: str, kind: FieldType, value: Ref) -> None:
