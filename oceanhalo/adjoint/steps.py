@@ -33,7 +33,9 @@ class _Analysis:
     def __init__(self, program: Program) -> None:
         flows = dict.fromkeys(flow for kernel in program.kernels for flow in flows_of(kernel))
         self.flows = [flow for flow in flows if not any(map(_is_supplied, flow))]
-        self.written = list(dict.fromkeys(kind for kernel in program.kernels for kind in kernel.written))
+        written = (kind for kernel in program.kernels for kind in kernel.written)
+        self.written = list(dict.fromkeys(kind for kind in written if not kind.constant))
+        """Without the working fields of columns, whose values no later stencil reads."""
         self.things = frozenset([*(thing for flow in self.flows for thing in flow), *self.written])
         self.reversals: dict[frozenset[Hashable], tuple[Reversal, Keeping, int]] = {}
 
