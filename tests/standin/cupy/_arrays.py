@@ -80,7 +80,9 @@ class ndarray:
         get_current_stream()._add(lambda: numpy.copyto(target, source))
 
     def __iadd__(self, other):
-        target, source = self._host, other._host
+        if isinstance(other, numpy.ndarray):
+            raise TypeError("Unsupported type <class 'numpy.ndarray'>")
+        target, source = self._host, other._host if isinstance(other, ndarray) else other
         get_current_stream()._add(lambda: numpy.add(target, source, out=target))
         return self
 
