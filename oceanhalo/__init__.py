@@ -16,6 +16,9 @@ from oceanhalo.grid.axis import Axis
 from oceanhalo.grid.grid import EARTH_RADIUS, Grid
 from oceanhalo.grid.walls import Gradient, Value
 from oceanhalo.inspection import first_difference, inspect, plot
+from oceanhalo.inversion.losses import Misfit
+from oceanhalo.inversion.objective import Objective
+from oceanhalo.inversion.taylor import taylor_test
 from oceanhalo.models.model import Model
 from oceanhalo.ocean.edges import Driven, Sponge
 from oceanhalo.ocean.inflows import Inflow
@@ -74,7 +77,9 @@ __all__ = [
     "Grid",
     "Inflow",
     "Inundation",
+    "Misfit",
     "Model",
+    "Objective",
     "Okada",
     "Output",
     "ParticleMesh",
@@ -125,6 +130,7 @@ __all__ = [
     "stencil",
     "tan",
     "tanh",
+    "taylor_test",
     "total",
     "tridiagonal",
     "where",

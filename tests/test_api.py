@@ -13,6 +13,7 @@ from oceanhalo import applications
 from oceanhalo.cli.main import app
 from oceanhalo.domain.derived import Derived
 from oceanhalo.domain.description import Description
+from oceanhalo.inversion.taylor import TaylorTest
 from oceanhalo.particles.points import Traces
 from oceanhalo.readers.settings import _kinds, _tables_in
 from oceanhalo.solvers.solve import Result
@@ -21,7 +22,7 @@ from tests.support import launch
 
 PINNED = launch.ROOT / "tests/public_api.txt"
 RELEASED = launch.ROOT / "tests/released"
-MADE = (Derived, Description, Expression, Result, Traces)
+MADE = (Derived, Description, Expression, Result, TaylorTest, Traces)
 """Classes that users get from others, and do not make."""
 
 

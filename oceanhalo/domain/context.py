@@ -1,6 +1,7 @@
 """A rank's tile, device and communicator, which all of a domain's fields and plans share."""
 
 import contextlib
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ from oceanhalo.comm.communicator import stamp_of
 from oceanhalo.comm.placement import Placement
 from oceanhalo.comm.transports import Transport
 from oceanhalo.comm.turns import Turn
+from oceanhalo.domain.marks import Stateful
 from oceanhalo.domain.storage import Storage
 from oceanhalo.domain.taping import Recorder
 from oceanhalo.domain.timeline import Timeline
@@ -45,6 +47,8 @@ class Context:
         self.comm, self.device = self.placement.comm, self.placement.device
         self.storage = Storage(self.tile, self.placement)
         self.walls = WallValues(self.grid)
+        self.stateful: weakref.WeakSet[Stateful] = weakref.WeakSet()
+        """The models, records and sources, which a run changes beside the fields."""
         self.turn = self.comm.turn if self.comm.size > 1 else Turn("a domain on a GPU" * (self.device.kind == "gpu"))
         self._number = self.comm.number()
 

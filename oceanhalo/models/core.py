@@ -14,6 +14,7 @@ from oceanhalo.domain.domain import Domain, applying
 from oceanhalo.domain.field import Field, stored_of
 from oceanhalo.domain.halo.halos import Halos
 from oceanhalo.domain.keywords import is_array
+from oceanhalo.domain.marks import Undo, marked
 from oceanhalo.domain.operation import Operation, perform
 from oceanhalo.domain.parts import CLOCK, Part
 from oceanhalo.domain.quantity import Quantity, coordinates
@@ -82,6 +83,21 @@ class ModelCore:
         self.take_equations(equations)
         self.sets = self.count_sets()
         self.set_walls_time()
+        self.context.stateful.add(self)
+
+    def mark(self) -> Undo:
+        """The fields are put back first. That counts as setting them, which the model must not notice."""
+        undo = marked(self, self.model, self.clock, *self.windows)
+        unnoticed = {name: count - self.sets.get(name, 0) for name, count in self.count_sets().items()}
+        arrays = [(v, v.copy()) for v in self.scalars.values() if isinstance(v, np.ndarray) and v.flags.writeable]
+
+        def restore() -> None:
+            undo()
+            self.sets = {name: count - unnoticed[name] for name, count in self.count_sets().items()}
+            for array, values in arrays:
+                array[...] = values
+
+        return restore
 
     @property
     def state(self) -> dict[str, Field]:

@@ -15,6 +15,7 @@ import numpy as np
 from oceanhalo.compiler.taps import READ, Taps
 from oceanhalo.devices.device import Array, Device
 from oceanhalo.domain.field import FieldCore
+from oceanhalo.domain.marks import Undo, marked
 from oceanhalo.domain.parts import Drain
 from oceanhalo.errors import InputError
 from oceanhalo.grid.axis import Floats
@@ -107,6 +108,7 @@ class Record(Drain):
         """This rank's sums of the steps that have left the buffer, and have not been gathered."""
         self._gathered: list[Floats] = []
         self._steps = 0
+        self.context.stateful.add(self)
 
     def take(self, rows: Array) -> None:
         steps, sums = rows.shape[0], self._reading.own_sums
@@ -140,6 +142,10 @@ class Record(Drain):
         if np.shape(values)[1:] != (count := self._reading.count,):
             raise InputError(f"A record of {count} point(s) cannot go on from values of the shape {np.shape(values)}.")
         self._gathered, self._own, self._buffered, self._steps = [np.array(values, np.float64)], [], 0, len(values)
+
+    def mark(self) -> Undo:
+        self._empty_buffer()
+        return marked(self)
 
     def fingerprint(self) -> object:
         """What a resumed run must have alike, for JSON."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from oceanhalo.compiler.taps import Taps
 from oceanhalo.domain.context import Context
+from oceanhalo.domain.marks import Undo, marked
 from oceanhalo.domain.parts import FIRST_STEP, FedSteps, Feed
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import InputError, require_takes
@@ -22,6 +23,12 @@ from oceanhalo.stencils.scalars import PerStep, scalar_value
 class Source(Feed):
     label: str
     """Tells these points and their weights from others, for a resumed run."""
+
+    def __post_init__(self) -> None:
+        self.context.stateful.add(self)
+
+    def mark(self) -> Undo:
+        return marked(self)
 
     @property
     def what(self) -> str:

@@ -1,0 +1,56 @@
+"""A domain's fields, models, records and sources at one moment, to go back to."""
+
+import contextlib
+from collections.abc import Iterator
+
+from oceanhalo.domain.core import DomainCore
+from oceanhalo.domain.field import stored_of
+from oceanhalo.domain.marks import Undo
+
+
+class Snapshot:
+    """It holds a copy of each field that is not constant, and shares the others until they are set. Collective."""
+
+    def __init__(self, domain: DomainCore) -> None:
+        self._domain, context, storage = domain, domain.context, domain.storage
+        domain.halos.require_idle()
+        fields = [stored_of(field) for field in domain.catalogue.fields.values()]
+        storage.require_whole(fields)
+        storage.refit(fields)
+        self._kept = {field: storage.keep(field) for field in fields}
+        self._sets = {field: field.sets for field in fields}
+        storage.unshare(field for field in fields if not field.kind.constant)
+        self._undos, self._clocks = marks(domain), (context.steps, context.clock, context.walls.time)
+
+    def new_fields(self) -> list[str]:
+        """The names of those that have been made since."""
+        return [name for name, field in self._domain.catalogue.fields.items() if stored_of(field) not in self._kept]
+
+    def restore(self) -> None:
+        """It sends nothing, so it may follow an error on one rank."""
+        context, storage = self._domain.context, self._domain.storage
+        self._domain.forget(self.new_fields())
+        for field, kept in self._kept.items():
+            if not field.kind.constant or field.sets != self._sets[field]:
+                storage.share(field.buffer)  # so that its memory is used again
+                storage.restore(field, kept)
+                with storage.writing([field]):  # whatever was computed from the field must see that it has changed
+                    pass
+        for undo in self._undos:
+            undo()
+        context.steps, context.clock, context.walls.time = self._clocks
+
+
+def marks(domain: DomainCore) -> list[Undo]:
+    """For all that has a state, other than the fields."""
+    return [thing.mark() for thing in list(domain.context.stateful)]
+
+
+@contextlib.contextmanager
+def undone(domain: DomainCore) -> Iterator[Snapshot]:
+    """After the block, all is as it was before."""
+    snapshot = Snapshot(domain)
+    try:
+        yield snapshot
+    finally:
+        snapshot.restore()
