@@ -66,6 +66,11 @@ def zeroed(walls: Walls) -> Walls:
     )
 
 
+def homogeneous(walls: Walls) -> Walls:
+    """The same kinds of wall, with values and slopes of zero."""
+    return tuple(tuple(Value(0.0) if isinstance(s, Value) else Gradient(0.0) for s in both) for both in walls)
+
+
 def are_zeroed(walls: Walls) -> bool:
     return isinstance(walls[0][0], Zeroed)
 

@@ -18,6 +18,7 @@ from oceanhalo.guards import Settled, Unpicklable
 from oceanhalo.solvers.equation import Equation
 from oceanhalo.solvers.solve import Accuracy, Result
 from oceanhalo.solvers.solver import Solver
+from oceanhalo.solvers.taped import record_solve
 from oceanhalo.stencils.expression import is_tracing
 from oceanhalo.stencils.stencil import Stencil, stencil
 
@@ -119,6 +120,9 @@ class Solving(Action):
         core_of(equation.p).halos.require_idle()
 
         def run() -> None:
+            if self.context.tape is not None:
+                record_solve(self.context.tape, self._solver, source, self._accuracy)
+                return
             with contextlib.nullcontext(source) if isinstance(source, float) else core_of(source).reading() as values:
                 self._solver.solve(values, self._accuracy)
 

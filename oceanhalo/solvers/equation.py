@@ -4,9 +4,9 @@ import functools
 import math
 import numbers
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from oceanhalo.faces import core_of
 from oceanhalo.grid.axis import Axis, Floats, entry_count, positions_along, spacings_along
 from oceanhalo.grid.box import AXES, Box, Index, replaced
 from oceanhalo.grid.grid import metres_per_unit, three_axes
-from oceanhalo.grid.walls import Value, parse_walls
+from oceanhalo.grid.walls import Gradient, Value, homogeneous, parse_walls
 from oceanhalo.solvers.geometry import VOLUME, Geometry, Line, Picks
 from oceanhalo.solvers.transfers import Entries
 from oceanhalo.solvers.workspace import Scratch
@@ -29,6 +29,15 @@ from oceanhalo.stencils import graph
 from oceanhalo.stencils.expression import Expression, of_field, scope
 from oceanhalo.stencils.graph import FieldType
 from oceanhalo.stencils.staggered import derivative, flux_derivative, interpolate
+
+
+class VaryingPart(NamedTuple):
+    """The operator's terms that have fields, as a program that reads a copy of `p`."""
+
+    program: Program
+    fields: Sequence[StoredField]
+    p: StoredField
+    result: StoredField
 
 
 class Equation:
@@ -64,13 +73,31 @@ class Equation:
         self.catalogue = Catalogue(core_of(p).halos)
         self.catalogue.fields = {each.name: each for each in (p, *self.fields.values())}
         with scope(self.catalogue):
-            self._operator = self._program("the operator", self.kind.stagger, self._left_side())
+            self._operators = {self.kind: self._operator("the operator", self.kind, self.terms)}
             self._weights = {term: self._weight_program(term) for term in self.fields}
 
     def left_side(self, scratch: Scratch, p: StoredField) -> Entries:
-        """The operator on these values of `p`."""
-        fields = [p if field.kind == self.kind else field for field in self._operator.fields]
-        return self._evaluated(self._operator, fields, scratch)
+        """The operator on these values of `p`, or of the `adjoint`."""
+        program = self._operators[p.kind]
+        return self._evaluated(program, _in_place_of_p(p, program.fields), scratch)
+
+    @functools.cached_property
+    def adjoint(self) -> StoredField:
+        """The unknown of the adjoint equation, whose walls are those of `p` with their values taken away."""
+        self._require_symmetric()
+        kind = replace(self.kind, name=f"the adjoint of {self.p.name}", walls=homogeneous(self.kind.walls))
+        with scope(self.catalogue):
+            self._operators[kind] = self._operator("the operator", self.catalogue.hidden(kind), self.terms)
+        return self.catalogue.stored(kind.name)
+
+    @functools.cached_property
+    def varying_part(self) -> VaryingPart:
+        storage = self.context.storage
+        with scope(self.catalogue):
+            program = self._operator(f"left side of the equation for {self.p.name}", self.kind, self.fields)
+        storage.require_room(2)
+        p, result = storage.new_field(self.kind), storage.new_field(program.kinds[0])
+        return VaryingPart(program, [result, *_in_place_of_p(p, program.fields)], p, result)
 
     def weight(self, term: int, scratch: Scratch) -> Entries:
         """A field's values where its term needs them: on each unknown's low face, or for the shift at the unknown."""
@@ -89,8 +116,8 @@ class Equation:
         array, strides = Entries.of(field.buffer.view(box or owned_box(self.context.tile, field.kind)))
         return Entries(array, tuple(strides[axis] * field.kind.varies[axis] for axis in self.order))
 
-    def unknowns(self) -> Entries:
-        return self.entries(self.stored, self._own_box)
+    def unknowns(self, p: StoredField) -> Entries:
+        return self.entries(p, self._own_box)
 
     def require_alike(self, role: str, other: Any, anywhere: bool = False) -> None:
         """Refuse a quantity that does not lie on `p`'s entries, or with `anywhere` cannot be taken to them."""
@@ -129,6 +156,18 @@ class Equation:
                 raise InputError(f'Field {name} lacks {along}, which is cut. Make the domain with whole="{along}".')
             if not self._unknowns(axis):
                 raise InputError(f"All of {name} lies on the walls of {along}. Give that axis at least 2 cells.")
+
+    def _require_symmetric(self) -> None:
+        """The adjoint solve uses the operator itself. An unknown on a wall has a flux beyond it, which must mirror."""
+        for axis, field in self.fields.items():
+            if axis == VOLUME or not self.kind.stagger[self.order[axis]] or self._axis(axis).periodic:
+                continue
+            sides = core_of(field).kind.walls[self.order[axis]]
+            if any(not held and side != Gradient(0.0) for held, side in zip(self._held(axis), sides, strict=True)):
+                raise InputError(
+                    f"{self.p.name} is solved for on a wall of {self._name(axis)}, where the coefficient {field.name} "
+                    f'is not mirrored, and such a solve has no adjoint. Give {field.name} the wall "mirror" there.'
+                )
 
     def _coefficients(self, given: Any) -> dict[int, Field | float]:
         names = {self._name(axis): axis for axis in reversed(self.axes)}
@@ -221,11 +260,11 @@ class Equation:
                 value = interpolate(value, self._name(axis))
         return value
 
-    def _left_side(self) -> Expression:
-        p, names = of_field(self.kind), {axis: self._name(axis) for axis in reversed(self.axes)}
-        parts = (flux_derivative(self._value(axis) * derivative(p, name), name) for axis, name in names.items())
-        total = functools.reduce(operator.add, parts)
-        return total - self._value(VOLUME) * p if VOLUME in self.terms else total
+    def _operator(self, name: str, kind: FieldType, terms: Collection[int]) -> Program:
+        p, names = of_field(kind), {axis: self._name(axis) for axis in reversed(self.axes) if axis in terms}
+        parts = [flux_derivative(self._value(axis) * derivative(p, along), along) for axis, along in names.items()]
+        total: Any = functools.reduce(operator.add, parts) if parts else 0.0
+        return self._program(name, kind.stagger, total - self._value(VOLUME) * p if VOLUME in terms else total)
 
     def _weight_program(self, term: int) -> Program:
         value, stagger = self._value(term), self.kind.stagger
@@ -251,6 +290,10 @@ class Equation:
         with storage.reading(fields) as readable:
             perform(self.context, program.operation([result, *readable], 1, self._scalars))
         return self.entries(result)
+
+
+def _in_place_of_p(p: StoredField, fields: Sequence[StoredField]) -> list[StoredField]:
+    return [p if field.kind == p.kind else field for field in fields]
 
 
 def _reordered(box: Box, order: Sequence[int]) -> Box:

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oceanhalo.domain.storage import StoredField
 from oceanhalo.errors import Error
 from oceanhalo.solvers.equation import Equation
 from oceanhalo.solvers.geometry import VOLUME
 from oceanhalo.solvers.system import Source, System
 
+USUAL_ITERATIONS = 500
 _USUAL_TOLERANCES = {np.float64: 1e-8, np.float32: 1e-5}
 _ROUNDINGS = 2
 """A residual is put down to round-off if it is what so many roundings of the solution and the source would make."""
@@ -36,31 +38,33 @@ class Accuracy(NamedTuple):
     max_iterations: int
     balance: bool
     """Whether the part of the source that has no solution is left out."""
+    or_round_off: bool = False
+    """Whether round-off will do in place of a tolerance that was given."""
 
 
 class Solve:
     """The iterations follow a residual of their own, which drifts from the true one. So a solve may take several
     rounds of them, each from the true residual. All residuals here are norms, and not over the source's."""
 
-    def __init__(self, system: System, equation: Equation, source: Source, accuracy: Accuracy) -> None:
+    def __init__(self, system: System, equation: Equation, p: StoredField, source: Source, accuracy: Accuracy) -> None:
         self._system, self._equation, self._source, self._accuracy = system, equation, source, accuracy
-        self._name, self._dtype = equation.p.name, equation.context.device.dtype
+        self._p, self._name, self._dtype = p, p.kind.name, equation.context.device.dtype
         self._epsilon = float(np.finfo(self._dtype).eps)
         self._tolerance = accuracy.tolerance or _USUAL_TOLERANCES[self._dtype.type]
         self._size, self._iterations, self._rounds = 0.0, 0, 0
 
     def run(self) -> Result:
         system = self._system
-        system.measure(self._equation.stored, self._source)
+        system.measure(self._p, self._source)
         self._size = self._finite("The source", system.source_norm(), "Look at what computes it, and at the time step.")
         self._size = self._size or self._walls_norm
         if not self._size:
-            system.clear()
+            system.clear(self._p)
             return Result(0, 0.0)
         residual = self._finite("The first residual", self._residual(), f"The solve starts from {self._name}: set it.")
         if self._creeps(residual):
-            self._iterations = system.iterate(residual, 0.0, 1)
-            system.measure(self._equation.stored, self._source)
+            self._iterations = system.iterate(self._p, residual, 0.0, 1)
+            system.measure(self._p, self._source)
             residual = self._residual()
         if residual > self._target or system.null_space:
             residual = self._converge(residual)
@@ -80,11 +84,11 @@ class Solve:
     def _walls_norm(self) -> float:
         """The norm of the operator on zero, which the walls alone make. It stands for that of a source of zero."""
         context, system = self._equation.context, self._system
-        zero = context.storage.new_field(self._equation.kind)
+        zero = context.storage.new_field(self._p.kind)
         context.device.copy(zero.buffer.view(zero.buffer.shape.box), 0.0)
         system.measure(zero, 0.0)
         size = system.residual_norm()
-        system.measure(self._equation.stored, self._source)
+        system.measure(self._p, self._source)
         return size
 
     def _residual(self) -> float:
@@ -93,19 +97,23 @@ class Solve:
         return self._system.residual_norm()
 
     def _round_off(self) -> float:
-        return _ROUNDINGS * self._epsilon * (self._system.rounding() + self._size)
+        return _ROUNDINGS * self._epsilon * (self._system.rounding(self._p) + self._size)
 
     def _converge(self, residual: float) -> float:
         system = self._system
         while True:
             if (before := residual) > self._target:
                 self._iterate(residual)
-            system.centre()
-            system.measure(self._equation.stored, self._source)
+            system.centre(self._p)
+            system.measure(self._p, self._source)
             if (residual := self._residual()) <= self._target:
                 return residual
             rounded = residual <= self._round_off() < math.inf
-            if rounded and self._accuracy.tolerance is None and self._is_small(residual):
+            if (
+                rounded
+                and (self._accuracy.tolerance is None or self._accuracy.or_round_off)
+                and self._is_small(residual)
+            ):
                 return residual
             stalled = self._rounds > 1 and residual > _STALLED * before
             if stalled or self._iterations == self._accuracy.max_iterations or not math.isfinite(residual):
@@ -122,7 +130,7 @@ class Solve:
             )
         goal = target / 10 if self._rounds else max(target - lasting, target / 10)
         most = self._accuracy.max_iterations - self._iterations
-        self._iterations += system.iterate(residual, max(goal, self._epsilon * residual), most)
+        self._iterations += system.iterate(self._p, residual, max(goal, self._epsilon * residual), most)
         self._rounds += 1
 
     def _is_small(self, residual: float) -> bool:

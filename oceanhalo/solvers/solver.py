@@ -1,15 +1,17 @@
 """The inside of an `Elliptic`, which keeps a system in step with the coefficients."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from oceanhalo.domain.field import stored_of
 from oceanhalo.domain.quantity import reduced
+from oceanhalo.domain.storage import StoredField, owned_box
 from oceanhalo.errors import InputError
 from oceanhalo.grid.walls import takes_time
 from oceanhalo.solvers.equation import Equation
 from oceanhalo.solvers.geometry import VOLUME
-from oceanhalo.solvers.solve import Accuracy, Result, Solve
+from oceanhalo.solvers.solve import USUAL_ITERATIONS, Accuracy, Result, Solve
 from oceanhalo.solvers.system import Source, System
 
 
@@ -33,14 +35,41 @@ class Solver:
 
     def solve(self, source: Source, accuracy: Accuracy) -> None:
         self.result = None
-        system = self._current_system()
-        with system.multigrid.working():
-            self.result = Solve(system, self.equation, source, accuracy).run()
+        self.result = self._solved(self._current_system(), self.equation.stored, source, accuracy)
 
-    def _current_system(self) -> System:
-        """It depends on the coefficients' present values alone, so that a resumed run has the same bits."""
+    def solve_again(self, source: Source, accuracy: Accuracy) -> None:
+        """For a tape, which has put earlier values back in the fields."""
+        self._solved(self._current_system(restored=True), self.equation.stored, source, accuracy)
+
+    def solve_transposed(
+        self, weight: StoredField, accuracy: Accuracy, targets: Sequence[tuple[StoredField, float]]
+    ) -> None:
+        """From the weight of `p`, which is used up, add that of the source to each target, times its factor.
+
+        The operator times the volumes is symmetric, so this is a solve between a division by them and a product.
+        """
+        adjoint, device, system = self.equation.adjoint, self.context.device, self._current_system(restored=True)
+        whole, own = adjoint.buffer.shape.box, owned_box(self.context.tile, adjoint.kind)
+        most = max(accuracy.max_iterations, USUAL_ITERATIONS)  # the forward solve may have had a good first guess
+        with system.multigrid.working():
+            device.copy(adjoint.buffer.view(whole), 0.0)
+            system.weigh(weight, -1, [(adjoint, 1.0)])
+            device.copy(weight.buffer.view(own), adjoint.buffer.view(own))
+            system.clear(adjoint)
+            self._solved(system, adjoint, weight, Accuracy(accuracy.tolerance, most, balance=True, or_round_off=True))
+            system.weigh(adjoint, 1, targets)
+
+    def _solved(self, system: System, p: StoredField, source: Source, accuracy: Accuracy) -> Result:
+        with system.multigrid.working():
+            return Solve(system, self.equation, p, source, accuracy).run()
+
+    def _current_system(self, restored: bool = False) -> System:
+        """It depends on the coefficients' present values alone, so that a resumed run has the same bits.
+
+        A constant that a tape has `restored` has changed without being set.
+        """
         fields = list(dict.fromkeys(self.equation.fields.values()))
-        checksums = reduced([(field, "checksum") for field in fields if not field.constant])
+        checksums = reduced([(field, "checksum") for field in fields if restored or not field.constant])
         times = [self.context.walls.time for field in fields if takes_time(stored_of(field).kind.walls)]
         version = (checksums, times, [stored_of(field).sets for field in fields if field.constant])
         if self._system is None or version != self._version:

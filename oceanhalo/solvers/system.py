@@ -78,6 +78,10 @@ class System:
             "an iteration", (self._direction, z + turn * d), (level.right, r - step * level.times(d))
         )
         self._iterated_norm = space.norm("an iteration's residual", r * per_volume)
+        self._by_volume = {
+            power: space.stencils("weighing by volume", (self._direction, r * factor))
+            for power, factor in ((1, volume), (-1, per_volume))
+        }
         self._links = space.reduction("finding basins", (links(level), HASH))
 
     def take_weights(self, shifts: tuple[float, float]) -> None:
@@ -126,12 +130,12 @@ class System:
         self.null_space.project()
         return self.source_norm()
 
-    def iterate(self, residual: float, goal: float, most: int) -> int:
+    def iterate(self, p: StoredField, residual: float, goal: float, most: int) -> int:
         """Improve `p` until a balanced residual of this norm seems to be below the goal. Returns the iterations.
 
         This is the form of Chronopoulos and Gear, which takes both its products in one collective.
         """
-        scalars, p = self._space.scalars, self._equation.unknowns()
+        scalars, unknowns = self._space.scalars, self._equation.unknowns(p)
         scalars["scale"] = scale = self._space.normalising(residual / math.sqrt(self._level.context.grid.cells))
         self._start()
         timed, last_product, curvature = self._level.context.timed, math.inf, 0.0
@@ -144,24 +148,31 @@ class System:
                 return done
             scalars["turn"], scalars["step"] = turn, product / curvature
             timed("updates", self._update)
-            timed("updates", self._unload, self._directions, p, product / curvature / scale / self._unit, True)
+            timed("updates", self._unload, self._directions, unknowns, product / curvature / scale / self._unit, True)
             if timed("products", self._iterated_norm) <= goal * scale:
                 return done + 1
         return most
 
-    def centre(self) -> None:
+    def centre(self, p: StoredField) -> None:
         """Give `p` a mean of zero in each basin where that is free."""
         if self.null_space is not None:
-            self._load(self._equation.entries(self._equation.stored), self._right)
+            self._load(self._equation.entries(p), self._right)
             self.null_space.project()
-            self._unload(self._directions, self._equation.unknowns(), -1.0, adds=True)
+            self._unload(self._directions, self._equation.unknowns(p), -1.0, adds=True)
 
-    def clear(self) -> None:
+    def clear(self, p: StoredField) -> None:
         """Set `p`'s unknowns to zero."""
-        self._level.context.device.copy(self._equation.unknowns().array, 0.0)
+        self._level.context.device.copy(self._equation.unknowns(p).array, 0.0)
 
-    def rounding(self) -> float:
+    def weigh(self, field: StoredField, power: int, targets: Sequence[tuple[StoredField, float]]) -> None:
+        """Add a field times the volumes to the power 1 or -1, and times each target's factor, to their unknowns."""
+        self._load(self._equation.entries(field), self._right)
+        self._by_volume[power]()
+        for target, factor in targets:
+            self._unload(self._directions, self._equation.unknowns(target), factor, adds=True)
+
+    def rounding(self, p: StoredField) -> float:
         """About the norm of the residual that an error of 100% in each entry of `p` would make."""
         level = self._level
-        self._load(self._equation.entries(self._equation.stored), level.entries(level.answer))
+        self._load(self._equation.entries(p), level.entries(level.answer))
         return self._rounding() * self._unit
