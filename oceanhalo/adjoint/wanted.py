@@ -1,7 +1,7 @@
 """What a gradient is with respect to, and the form that each part of it is given back in."""
 
 import reprlib
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,7 @@ class Wanted:
             if not isinstance(value, Field):
                 self._given.setdefault(parameter_of(label), {}).setdefault(label, []).append(value)
         self._sources = {key: self._sources_of(key.name if isinstance(key, Field) else key) for key in _listed(wrt)}
+        self._require_no_clash({key.name if isinstance(key, Field) else key for key in self._sources})
         self.stamp = [key if isinstance(key, str) else getattr(key, "name", "a source") for key in self._sources]
         self.sources = [source for sources in self._sources.values() for source in sources]
 
@@ -46,6 +47,10 @@ class Wanted:
                 )
             return [core_of(key)]
         fields, starts = self._catalogue.fields, self._catalogue.starts
+        if key in self._catalogue.refusals:
+            raise InputError(f"wrt cannot name {key}. {self._catalogue.refusals[key]}")
+        if self._catalogue.feeds.get(key) in self._read:
+            return [self._catalogue.feeds[key]]
         if key in self._read:
             self._check_scalar(key)
             return [key]
@@ -58,6 +63,12 @@ class Wanted:
                 "tape began, so its gradient is zero. Set it before the tape."
             )
         return [*stored]
+
+    def _require_no_clash(self, names: Collection[Any]) -> None:
+        for name, start in self._catalogue.starts.items():
+            for other, why in start.clashes.items():
+                if name in names and other in names:
+                    raise InputError(f"wrt cannot name both {name} and {other}. {why}")
 
     def _check_scalar(self, name: str) -> None:
         if name in self._catalogue.fields and stored_of(self._catalogue[name]) in self._read:
@@ -76,6 +87,8 @@ class Wanted:
                 f"Nothing on the tape varies smoothly with {name}, so its gradient would be zero whatever it does. A "
                 "built-in model leaves out a term whose coefficient is 0: start from a tiny value instead."
             )
+        if name in self._catalogue.hints:
+            return InputError(f"wrt has {name!r}, which the tape did not use. {self._catalogue.hints[name]}")
         scalars = sorted(thing for thing in self._read if isinstance(thing, str))
         names = dict.fromkeys([*self._catalogue.starts, *self._catalogue.fields, *scalars])
         return InputError(
@@ -106,7 +119,7 @@ class Wanted:
         return field
 
     def _started(self, name: str, plain: dict[str, Field], weights: Weights) -> Field:
-        like, used, stencil, scalars = self._catalogue.starts[name]
+        like, used, stencil, scalars, _ = self._catalogue.starts[name]
         kind = self._kind(name, stored_of(self._catalogue[like]).kind)
         keywords = {f"by_{each}": plain[each] for each in used} | dict(scalars)
         core = weights.zeros(kind)

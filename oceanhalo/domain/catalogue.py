@@ -4,6 +4,7 @@ import functools
 import itertools
 import weakref
 from collections.abc import Collection, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +38,8 @@ class Start(NamedTuple):
     stencil: Stencil
     """One expression of the fields as the tape began, and of the gradient of each of those as `by_<name>`."""
     scalars: Mapping[str, float]
+    clashes: Mapping[str, str] = MappingProxyType({})
+    """The names that `wrt` cannot have beside it, and why."""
 
 
 class Catalogue:
@@ -47,6 +50,12 @@ class Catalogue:
         """Gradients, which a stencil can be given as keywords. Each has a name of its own, with a number after a #."""
         self.starts: dict[str, Start] = {}
         """What a model lets `wrt` name that is no field, or that it does not start from as it is."""
+        self.feeds: dict[str, Any] = {}
+        """A model's own Feeds, by the names that `wrt` has for them."""
+        self.refusals: dict[str, str] = {}
+        """Why `wrt` cannot name these fields or scalars: a tape would see only a part of what they do."""
+        self.hints: dict[str, str] = {}
+        """What to name in place of a model's options, if they are no field and no scalar."""
         self._metrics = metrics(self.grid)
         self._hidden: dict[str, StoredField] = {}
         """The metrics, and what kernels keep between them."""

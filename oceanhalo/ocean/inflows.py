@@ -1,6 +1,7 @@
 """Water that enters at points."""
 
 import functools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from oceanhalo.compiler.taps import SET, Taps
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field
-from oceanhalo.domain.parts import CLOCK, Feed, Part
+from oceanhalo.domain.parts import CLOCK, FedSteps, Feed, Part
 from oceanhalo.errors import InputError, finite_number
 from oceanhalo.faces import core_of
 from oceanhalo.grid.axis import Floats, positions_along, spacings_along
@@ -57,7 +58,7 @@ class Inflows:
         self._groups = [_Group(group, _area(domain.grid, cell)) for cell, group in by_cell.items()]
         self._cells = np.array([index_from(domain.grid, cell, 0) for cell in by_cell], np.int64)
         self.names = [RISE] if inflows else []
-        self.feeds = [Part(_Rises(domain.field(RISE), self._cells, self._groups))] if inflows else []
+        self.feeds = [Part(_Rises(domain.field(RISE), self._cells, self._groups, self.all))] if inflows else []
 
     def fastest_rise(self, time: float) -> float:
         rises = (sum(in_time.peak(each.rate, time) for each in inflows) / area for inflows, area in self._groups)
@@ -87,10 +88,14 @@ class _Group(NamedTuple):
 
 
 class _Rises(Feed):
-    def __init__(self, rise: Field, cells: NDArray[np.int64], groups: Sequence[_Group]) -> None:
+    def __init__(
+        self, rise: Field, cells: NDArray[np.int64], groups: Sequence[_Group], inflows: Sequence[Inflow]
+    ) -> None:
         count = len(groups)
         taps = Taps(core_of(rise).kind, SET, cells, np.arange(count), np.ones(count), count)
         super().__init__(core_of(rise).context, taps)
+        columns = {id(each): column for column, group in enumerate(groups) for each in group.inflows}
+        self._columns, self._areas = [columns[id(each)] for each in inflows], [group.area for group in groups]
         self._steady, self._varying = np.zeros((1, count)), dict[int, _Group]()
         for column, group in enumerate(groups):
             if any(callable(each.rate) for each in group.inflows):
@@ -106,6 +111,11 @@ class _Rises(Feed):
         for column, group in self._varying.items():
             table[:, column] = _rise(group, times)
         return table
+
+    def gradient(self, runs: Sequence[FedSteps]) -> Floats:
+        """With respect to each inflow's rate, or to a number that is added to it at all times."""
+        totals = [math.fsum(column) for column in super().gradient(runs).T]
+        return np.divide(totals, self._areas).take(self._columns)
 
 
 def _rise(group: _Group, times: Floats) -> Floats:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from oceanhalo.domain.catalogue import Start
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import stored_of
 from oceanhalo.domain.quantity import Quantity
@@ -22,6 +23,7 @@ from oceanhalo.ocean.finite_volumes import Scheme
 from oceanhalo.ocean.flood_step import COURANT, rate_stencil
 from oceanhalo.ocean.inflows import Inflow
 from oceanhalo.ocean.sea import NO_WATER, Given, Sea, SeaCore, scalar_or_field
+from oceanhalo.ocean.starts import of_surface, start
 from oceanhalo.ocean.surroundings import Surroundings, forcing_fields
 from oceanhalo.stencils.expression import current_scope
 from oceanhalo.stencils.functions import maximum, minimum, sqrt, where
@@ -30,6 +32,7 @@ from oceanhalo.stencils.stencil import Stencil
 
 _MOST_COURANT = 1.25
 _STEPS_UNCHECKED = 96
+_HELD = "The bed's gradient holds eta fixed, so name that. With the depth held instead, it is the sum of those two."
 
 
 class Inundation(Sea):
@@ -86,6 +89,7 @@ class Inundation(Sea):
         super().__init__(domain, method.stencil(), stepper="euler", scalars=scalars | outside.scalars)
         self.stepper, core.scheme = "hancock", Midpoint()
         core.after_set()
+        core.name_for_tapes()
 
 
 def needs(*, manning: Any, **options: Any) -> Needs:
@@ -219,6 +223,15 @@ class InundationCore(SeaCore):
         parts = {name: given[name] for name in self.surface_names}
         return eta(**parts), h(**parts)
 
+    def starts(self, tracked: Sequence[str]) -> dict[str, Start]:
+        reads, level, dry = ["water", "bed"], self.sea_level, self.scalars["dry_depth"]
+        surface = start(["water", *tracked], [*reads, *tracked], _by_surface, sea_level=level)
+        bed = start(["bed", "water"], reads, _by_bed, sea_level=level)
+        return {"eta": surface, "h": surface, "bed": bed._replace(clashes=dict.fromkeys(["h", "water"], _HELD))} | {
+            name: start([name], reads, functools.partial(_by_velocity, name), sea_level=level, dry_depth=dry)
+            for name in "uv"
+        }
+
     def _shown(self, name: str, values: Quantity) -> Quantity:
         limits = {"sea_level": self.sea_level, "dry_depth": self.scalars["dry_depth"]}
         if values is self.eta:
@@ -231,7 +244,7 @@ def eta(water: Any, bed: Any, sea_level: Any) -> Any:
 
 
 def h(water: Any, bed: Any, sea_level: Any) -> Any:
-    return water - minimum(bed - sea_level, 0)
+    return water - _sea_bed(bed, sea_level)
 
 
 def _from_eta(values: Any, bed: Any, sea_level: Any) -> Any:
@@ -239,7 +252,27 @@ def _from_eta(values: Any, bed: Any, sea_level: Any) -> Any:
 
 
 def _from_depth(values: Any, bed: Any, sea_level: Any) -> Any:
-    return values + minimum(bed - sea_level, 0)
+    return values + _sea_bed(bed, sea_level)
+
+
+def _sea_bed(bed: Any, sea_level: Any) -> Any:
+    """Its height above sea level, or 0 on land. At a tie the derivative is the sea's, as in `water_of`."""
+    return minimum(0, bed - sea_level)
+
+
+def _by_surface(given: Given) -> Any:
+    parts = given["water"], given["bed"], given["sea_level"]
+    return where(h(*parts) > 0, of_surface(given, "water", eta(*parts)), 0)
+
+
+def _by_bed(given: Given) -> Any:
+    """Under a fixed surface, `water` falls as flooded land rises. In a dry cell below sea level it is the bed."""
+    wet, on_land = h(given["water"], given["bed"], given["sea_level"]) > 0, given["bed"] > given["sea_level"]
+    return given["by_bed"] + where(wet, where(on_land, -given["by_water"], 0), where(on_land, 0, given["by_water"]))
+
+
+def _by_velocity(name: str, given: Given) -> Any:
+    return where(h(given["water"], given["bed"], given["sea_level"]) > given["dry_depth"], given[f"by_{name}"], 0)
 
 
 def _lifted_water(values: Any, water: Any, bed: Any, sea_level: Any) -> Any:

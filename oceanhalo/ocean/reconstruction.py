@@ -36,9 +36,12 @@ class Water(NamedTuple):
 
 
 def water_of(given: Given) -> Water:
-    """The field `water` is the surface's height in the sea and the depth on land, so it is precise in both."""
+    """The field `water` is the surface's height in the sea and the depth on land, so it is precise in both.
+
+    A bed just at sea level counts as the sea's in both, or a gradient would find that it moves neither.
+    """
     bed = given["bed"] - given["sea_level"]
-    return Water(given["water"] + greater(bed, 0), given["water"] - lesser(bed, 0), bed)
+    return Water(given["water"] + greater(bed, 0), given["water"] - lesser(0, bed), bed)
 
 
 class Rise(NamedTuple):
@@ -120,4 +123,5 @@ def surface_jump(across: Rise, cell: Water, slope: Slopes, axis: str, low: Side,
     jump, gap = across.surface + (high.lift - low.lift), across.bed - (slope.bed + at(slope.bed, axis, -1))
     steepness = abs(slope.surface) - cell.depth
     slack = clamp(lesser(steepness, at(steepness, axis, -1)), 0, abs(gap))
-    return clamp(high.depth - low.depth, jump - slack, jump + slack)
+    # On a flat bed all three tie. Unlike `clamp` this then takes the jump, whose derivative keeps a lake at rest.
+    return greater(lesser(high.depth - low.depth, jump + slack), jump - slack)

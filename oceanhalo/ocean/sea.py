@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from oceanhalo.domain.catalogue import Start
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field
 from oceanhalo.domain.quantity import Quantity, ranges
@@ -129,6 +130,16 @@ class SeaCore(ModelCore, ABC):
     def surface(self, given: Given) -> tuple[Any, Any]:
         """The surface's elevation, and the depth."""
 
+    @abstractmethod
+    def starts(self, tracked: Sequence[str]) -> dict[str, Start]:
+        """How to get the gradients of the start. `tracked` has "highest" if that is a field, which `set` sets too."""
+
+    def name_for_tapes(self) -> None:
+        catalogue = core_of(self.domain).catalogue
+        catalogue.starts |= self.starts(self.records[:1])
+        catalogue.refusals["sea_level"] = "The model's state is measured from it. Name eta, or a driven side's level."
+        self.outside.name_for_tapes(catalogue)
+
     def output(self) -> OutputDescription:
         return super().output()._replace(attributes=_ATTRIBUTES, records=self.records)
 
@@ -149,6 +160,7 @@ class SeaCore(ModelCore, ABC):
         self.measure_arrival_from_here()
         names = [*self.surface_names, *TRACKING_FIELDS, "arrival_height", "wet_depth", STEP_END]
         self.use(self.parts._replace(records=(taking(names, self._record, "track"),)))
+        self.name_for_tapes()
         self.record_the_present()
 
     def _record(self, **given: Any) -> dict[str, Any]:

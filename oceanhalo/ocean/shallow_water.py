@@ -1,9 +1,11 @@
 """Shallow water with fixed coasts, for currents and long runs."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from oceanhalo.domain.catalogue import Start
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import stored_of
 from oceanhalo.domain.quantity import Quantity
@@ -19,6 +21,7 @@ from oceanhalo.ocean.c_grid import Equations, kinetic, open_face
 from oceanhalo.ocean.edges import EdgeChoices
 from oceanhalo.ocean.inflows import Inflow
 from oceanhalo.ocean.sea import NO_WATER, Given, Sea, SeaCore, scalar_or_field
+from oceanhalo.ocean.starts import of_surface, start
 from oceanhalo.ocean.surroundings import Surroundings, forcing_fields
 from oceanhalo.stencils.functions import where
 from oceanhalo.stencils.scalars import PerStep
@@ -97,6 +100,7 @@ class ShallowWater(Sea):
         super().__init__(domain, equations.stencil(), stepper=stepper, scalars=scalars | flat_bed | outside.scalars)
         core.after_set()
         core.sets = core.count_sets()
+        core.name_for_tapes()
 
 
 def needs(*, bed: Any, stepper: str, **options: Any) -> Needs:
@@ -231,6 +235,20 @@ class ShallowWaterCore(SeaCore):
     def surface(self, given: Given) -> tuple[Any, Any]:
         return given["eta"], given["eta"] - given["bed"]
 
+    def starts(self, tracked: Sequence[str]) -> dict[str, Start]:
+        reads, scalars = ["eta", "bed"], {"level": self.sea_level, **self._bed}
+        found = {name: start([name], reads, functools.partial(_by_velocity, name), **scalars) for name in "uv"}
+        found["eta"] = start(["eta", *tracked], [*reads, *tracked], _by_surface, **scalars)
+        return found if self._bed else found | {"bed": start(["bed", "eta"], reads, _by_bed, **scalars)}
+
+    def name_for_tapes(self) -> None:
+        super().name_for_tapes()
+        catalogue = core_of(self.domain).catalogue
+        catalogue.hints["h"] = "ShallowWater starts from its surface and its bed. Name eta or bed."
+        catalogue.refusals["wet"] = "A gradient holds the coasts fixed."
+        if self._bed and self._equations.land:
+            catalogue.refusals["bed"] = "Its one number is also the height of the dry cells. Give the bed as a map."
+
     def _shown(self, name: str, values: Quantity) -> Quantity:
         if not self._equations.land or name not in ("eta", "h", "u", "v"):
             return values
@@ -245,6 +263,7 @@ class ShallowWaterCore(SeaCore):
         if (changed := self._equations._replace(**terms)) != self._equations:
             self._equations, self._rate = changed, changed.rate_stencil()
             self.use(self.parts._replace(rates=(changed.stencil(), *self.parts.rates[1:])))
+            self.name_for_tapes()
 
     def notice_sets(self) -> None:
         if self.scalars.get("bed") != self._bed.get("bed") or self.scalars["sea_level"] != self.sea_level:
@@ -311,6 +330,23 @@ def _lifted(eta: Any, uplift: Any, wet: Any = 1) -> Any:
 
 def _wet(eta: Any, bed: Any, level: Any) -> Any:
     return (bed < level) & (eta > bed)
+
+
+def _starts_wet(given: Given) -> Any:
+    return _wet(given["eta"], given["bed"], given["level"])
+
+
+def _by_surface(given: Given) -> Any:
+    return where(_starts_wet(given), of_surface(given, "eta", given["eta"]), 0)
+
+
+def _by_bed(given: Given) -> Any:
+    """On land the surface is the bed."""
+    return given["by_bed"] + where(_starts_wet(given), 0, given["by_eta"])
+
+
+def _by_velocity(name: str, given: Given) -> Any:
+    return where(open_face(where(_starts_wet(given), 1, 0), "x" if name == "u" else "y"), given[f"by_{name}"], 0)
 
 
 def _everything(eta: Any, u: Any, v: Any, bed: Any) -> Any:

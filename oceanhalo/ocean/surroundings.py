@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import InputError, finite_number, positive_number
+from oceanhalo.faces import core_of
 from oceanhalo.grid.grid import Grid
 from oceanhalo.ocean.edges import EdgeChoices, Edges
 from oceanhalo.ocean.inflows import RISE, Inflow, Inflows
@@ -16,6 +18,18 @@ from oceanhalo.readers.series import Series
 from oceanhalo.stencils.functions import maximum, minimum, where
 
 _EARTH_SPIN = 7.292115e-5
+_ONLY_STEADY = "Wind and pressure have a gradient if they are given as a number or as one map."
+_HINTS = {
+    "wind_stress": "Name wind_x and wind_y.",
+    **dict.fromkeys(["wind_x", "wind_y", "pressure"], _ONLY_STEADY),
+    **dict.fromkeys(["drag", "linear_drag"], "A model that is made with 0 leaves the term out. Give it a tiny value."),
+    "density": "It acts only through wind and pressure.",
+    "reference_pressure": "Give the model a value for it, and a pressure.",
+    "beta": "Name coriolis. With a beta its gradient is a field along y, and beta's is the sum of that times y.",
+    "edges": "Name a driven side's level, such as west_level.",
+    "inflows": "The model took no step with an inflow.",
+}
+"""For options that are named in `wrt`, and are no field and no scalar."""
 
 
 class Surroundings:
@@ -47,6 +61,13 @@ class Surroundings:
 
     def series(self) -> dict[str, Series]:
         return self.weather.series | self.inflows.series() | self.edges.series()
+
+    def name_for_tapes(self, catalogue: Catalogue) -> None:
+        catalogue.hints |= _HINTS
+        if self.inflows.feeds:
+            catalogue.feeds["inflows"] = core_of(self.inflows.feeds[0])
+        for window in self.weather.windows:
+            catalogue.refusals |= dict.fromkeys([field.name for field in window.fields], _ONLY_STEADY)
 
     def names_in_checkpoints(self) -> list[str]:
         return sorted([*(name for name in self.names if name != RISE), *self.inflows.names_in_checkpoints()])
