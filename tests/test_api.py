@@ -16,13 +16,14 @@ from oceanhalo.domain.description import Description
 from oceanhalo.inversion.taylor import TaylorTest
 from oceanhalo.particles.points import Traces
 from oceanhalo.readers.settings import _kinds, _tables_in
+from oceanhalo.run.gauge_records import GaugeRecord
 from oceanhalo.solvers.solve import Result
 from oceanhalo.stencils.expression import Expression
 from tests.support import launch
 
 PINNED = launch.ROOT / "tests/public_api.txt"
 RELEASED = launch.ROOT / "tests/released"
-MADE = (Derived, Description, Expression, Result, TaylorTest, Traces)
+MADE = (Derived, Description, Expression, GaugeRecord, Result, TaylorTest, Traces)
 """Classes that users get from others, and do not make."""
 
 

@@ -23,9 +23,9 @@ from oceanhalo.grid.metrics import finest
 from oceanhalo.models.descriptions import Needs
 from oceanhalo.readers.settings import Table
 from oceanhalo.run import run_file
-from oceanhalo.run.gauges import points_of
 from oceanhalo.run.inputs import Inputs
 from oceanhalo.run.output import Output, require_one_intent, written_fields
+from oceanhalo.run.sampling import points_of
 from oceanhalo.run.schedule import frame_times
 from oceanhalo.run.schema import RunFile
 from oceanhalo.run.simulation import Simulation

@@ -1,42 +1,30 @@
-"""Gauges: values at points and at even times, interpolated between steps so that they shorten none."""
+"""The gauges of an output file."""
 
-import contextlib
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from oceanhalo.domain.quantity import Quantity
-from oceanhalo.errors import InputError, finite_number
-from oceanhalo.grid.grid import Grid, point_within
+from oceanhalo.errors import InputError
 from oceanhalo.models.model import Model
 from oceanhalo.notices import warn_once
 from oceanhalo.output.frames import GaugeTable
 from oceanhalo.particles.point_samples import Sampler
+from oceanhalo.run.sampling import EvenRows, between, points_of
 from oceanhalo.run.schedule import SLACK, multiples_passed
 
 _MOST_VALUES = 10**8
 
-Write = Callable[[int, float, Mapping[str, Any]], None]
+Values = Mapping[str, Any]
+Write = Callable[[int, float, Values], None]
 
 
-def points_of(grid: Grid, gauges: Mapping[str, Any]) -> dict[str, dict[str, float]]:
-    points = {}
-    for name, point in gauges.items():
-        if not isinstance(name, str) or not name.isprintable() or np.shape(point) != (len(grid.axes),):
-            raise InputError(f"A gauge is a name and its ({', '.join(grid.axes)}); got {name!r}: {point!r}.")
-        places = {axis: finite_number(f"Gauge {name}'s {axis}", at) for axis, at in zip(grid.axes, point, strict=True)}
-        points[name] = point_within(grid, places, f"Gauge {name}")
-    return points
-
-
-class Gauges:
-    """Every method is collective."""
-
+class Gauges(EvenRows[Values]):
     def __init__(self, model: Model, gauges: Mapping[str, Any], every: float) -> None:
-        self._model, self._every, self.points = model, every, points_of(model.domain.grid, gauges)
-        self.written = 0
+        super().__init__(model, every)
+        self.points, self.written = points_of(model.domain.grid, gauges), 0
 
     def plan(self, fields: Mapping[str, Quantity], start: float, until: float, write: Write) -> GaugeTable:
         rows = np.array([list(point.values()) for point in self.points.values()])
@@ -51,20 +39,10 @@ class Gauges:
     def due(self) -> float:
         return (self._first + self.written) * self._every if self.written < self._rows else math.inf
 
-    @contextlib.contextmanager
-    def across(self, dt: float, steps: int) -> Iterator[None]:
-        """A block that takes steps, after which the rows that are due are written. Only a single step may pass one."""
-        model, slack = self._model, SLACK * min(dt or math.inf, self._every)
-        began, before = model.time, self._sample() if self.due < model.time + dt and steps == 1 else None
-        yield
-        after = self._sample() if self.due <= model.time + slack else {}
-        while self.due <= model.time + slack:
-            values = after
-            if before is not None and self.due < model.time - slack:
-                share = (self.due - began) / (model.time - began)
-                values = {name: before[name] + share * (after[name] - before[name]) for name in after}
-            self._write(self.written, self.due, values)
-            self.written += 1
+    def _add_row(self, before: Values, after: Values, share: float | None) -> None:
+        values = after if share is None else {name: between(before[name], after[name], share) for name in after}
+        self._write(self.written, self.due, values)
+        self.written += 1
 
     def _sample(self) -> dict[str, Any]:
         values = {name: sampler() for name, sampler in self._samplers.items()}

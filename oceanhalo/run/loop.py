@@ -5,7 +5,7 @@ import math
 import numbers
 import signal
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oceanhalo import interrupts
@@ -17,8 +17,10 @@ from oceanhalo.models.core import ModelCore
 from oceanhalo.models.model import Model
 from oceanhalo.notices import say, warn_once
 from oceanhalo.run.dating import line_up
+from oceanhalo.run.gauge_records import GaugeRecordCore
 from oceanhalo.run.output import Output
 from oceanhalo.run.progress import Report, progress
+from oceanhalo.run.sampling import EvenRows
 from oceanhalo.run.schedule import SLACK, between_steps, frame_times, multiples_passed
 from oceanhalo.run.stopping import STOPPING, Stopper
 from oceanhalo.stencils.scalars import PerStep
@@ -58,6 +60,7 @@ class Loop:
         self._fixed, self._cfl, self._cfl_every = dt, cfl, cfl_every
         self._output, self._stopper, self._shows_progress = output, stopper, shown
         self.callbacks: list[Callback] = []
+        self.records: list[GaugeRecordCore] = []
         self.run_file: str | None = None
         """The run file's text, if the run comes from one."""
         self.settings: dict[str, Any] = {}
@@ -126,8 +129,7 @@ class Loop:
             self._core.set_walls_time()
             self._core.context.storage.require_whole(map(stored_of, model.state.values()))
             self._choose_step(again=self._chosen_at < 0 or self._is_time_to_choose())
-            with self._gauged(0.0, 0):
-                pass
+            self._start_gauges()
             self._write_frame_if_due()
 
     def _check_plan(self, until: float) -> None:
@@ -179,6 +181,8 @@ class Loop:
         self._call_back(simulation, *before)
         with self._turn:
             self._core.notice_sets()
+            if self.records:  # a callback may have made one, or moved the clock
+                self._start_gauges()
             self._choose_step(again=self._is_time_to_choose())
             self._write_frame_if_due()
             if checkpoint_every and _crossed(before[1], model.time, checkpoint_every) and model.time < until:
@@ -211,8 +215,8 @@ class Loop:
             if interval:
                 due = (multiples_passed(model.time, interval) + 1) * interval
                 limits.append(max(1, math.ceil(self._core.clock.steps_to(due, dt) - SLACK)))
-        if self._recorder and self._recorder.gauges and self._recorder.gauges.due < math.inf:
-            limits.append(max(1, math.floor(self._core.clock.steps_to(self._recorder.gauges.due, dt) + SLACK / 2)))
+        if (row := min((each.due for each in self._gauges()), default=math.inf)) < math.inf:
+            limits.append(max(1, math.floor(self._core.clock.steps_to(row, dt) + SLACK / 2)))
         steps = min(limits)
         batch = (dt, steps) if steps else (self._short_step(target), 1)
         with self._gauged(*batch):
@@ -230,9 +234,22 @@ class Loop:
             )
         return target - self.model.time
 
-    def _gauged(self, dt: float, steps: int) -> contextlib.AbstractContextManager[None]:
-        gauges = self._recorder and self._recorder.gauges
-        return gauges.across(dt, steps) if gauges else contextlib.nullcontext()
+    def _gauges(self) -> list[EvenRows[Any]]:
+        return [*self.records, *([self._recorder.gauges] if self._recorder and self._recorder.gauges else [])]
+
+    def _start_gauges(self) -> None:
+        """Add the rows that are due before any step."""
+        for record in self.records:
+            record.go_on_from_now()
+        with self._gauged(0.0, 0):
+            pass
+
+    @contextlib.contextmanager
+    def _gauged(self, dt: float, steps: int) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            for each in self._gauges():
+                stack.enter_context(each.across(dt, steps))
+            yield
 
     def _take_steps(self, dt: float, steps: int) -> None:
         means = self._recorder and self._recorder.means

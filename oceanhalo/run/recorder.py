@@ -119,6 +119,11 @@ class Recorder:
         find = self._earlier.before_later_run if self._opened_before else self._earlier.before_first_run
         finished, planned, settings, state, touched = comm.on_root(find, "opening the output")
         self._require_same(settings, self._path)
+        if state is not None and self._core.context.tape is not None:
+            raise InputError(
+                f"A gradient cannot pass through a resume from {self._checkpoint}. For that of the whole run, use "
+                f"overwrite=True. For that of the rest, call run(until={state['time']!r}) before the tape."
+            )
         if state is not None:
             self._require_same(state["settings"], self._checkpoint)
         reached = max([*finished, state["time"] if state else until])

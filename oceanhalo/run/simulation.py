@@ -1,11 +1,16 @@
 """Running a model to a time, with output, checkpoints, callbacks and progress."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
+from numpy.typing import ArrayLike
+
+from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import InputError, finite_number, positive_number, require_takes, whole_number
 from oceanhalo.faces import core_of
 from oceanhalo.guards import Settled, Unpicklable
 from oceanhalo.models.model import Model
+from oceanhalo.run.gauge_records import GaugeRecord, GaugeRecordCore
 from oceanhalo.run.loop import Callback, Loop
 from oceanhalo.run.output import Output
 from oceanhalo.run.progress import is_shown
@@ -66,6 +71,17 @@ class Simulation(Settled, Unpicklable):
         steps = None if steps is None else whole_number("steps", steps)
         time = None if time is None else positive_number("time", time)
         core_of(self).callbacks.append(Callback(function, steps, time))
+
+    def record(self, field: str | Quantity, gauges: Mapping[str, Any] | ArrayLike, *, every: float) -> GaugeRecord:
+        """Keep a field's values at gauges, at each multiple of a time, as an Output would. It needs no file.
+
+        field   a name as in an Output, such as "eta", or a field or derived quantity
+        gauges  points by name, as {"buoy": (x, y)}, or a row of coordinates for each
+        """
+        with core_of(self.model).turn:
+            record = GaugeRecordCore(self.model, field, gauges, positive_number("every", every))
+        core_of(self).records.append(record)
+        return GaugeRecord(record)
 
     def run(self, until: float) -> bool:
         """Go on to this absolute time, in seconds. Returns False if a signal or the wall time stopped the run first."""

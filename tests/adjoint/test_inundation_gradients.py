@@ -95,7 +95,7 @@ def test_depth_and_one_roughness_and_a_dry_bed_below_sea_level():
     assert_second_order(loss_on(LINE, 25), values, depth, {"h": 1e-6})
     both = {"bed": whole(gradient["bed"]) + whole(gradient["eta"])}
     assert_second_order(loss_on(LINE, 25), values, both, {"bed": 1e-6})  # as the refusal says
-    with pytest.raises(oh.Error, match="both bed and h.*sum of those two"):
+    with pytest.raises(oh.Error, match=r"both bed and h.*sum of those two"):
         tape.gradient(terms(model), wrt=["h", "bed"])
 
 
