@@ -8,6 +8,7 @@ import pytest
 import typer
 
 import oceanhalo as oh
+import oceanhalo.jax
 import oceanhalo.torch
 from oceanhalo import applications
 from oceanhalo.cli.main import app
@@ -59,8 +60,9 @@ def keys(place, table):
 def public():
     for name in oh.__all__:
         yield from describe(name, getattr(oh, name))
-    for name in oceanhalo.torch.__all__:
-        yield from describe(f"torch.{name}", getattr(oceanhalo.torch, name))
+    for prefix, room in {"torch": oceanhalo.torch, "jax": oceanhalo.jax}.items():
+        for name in room.__all__:
+            yield from describe(f"{prefix}.{name}", getattr(room, name))
     for made in MADE:
         yield from describe(f"<{made.__name__}>", made)
     for name, command in typer.main.get_command(app).commands.items():

@@ -29,7 +29,6 @@ class Snapshot:
     def restore(self) -> None:
         """It sends nothing, so it may follow an error on one rank."""
         context, storage = self._domain.context, self._domain.storage
-        self._domain.forget(self.new_fields())
         for field, kept in self._kept.items():
             if not field.kind.constant or field.sets != self._sets[field]:
                 storage.share(field.buffer)  # so that its memory is used again
@@ -48,9 +47,10 @@ def marks(domain: DomainCore) -> list[Undo]:
 
 @contextlib.contextmanager
 def undone(domain: DomainCore) -> Iterator[Snapshot]:
-    """After the block, all is as it was before."""
+    """After the block, all is as it was before, and the fields that it made are gone."""
     snapshot = Snapshot(domain)
     try:
         yield snapshot
     finally:
+        domain.forget(snapshot.new_fields())
         snapshot.restore()

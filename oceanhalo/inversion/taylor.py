@@ -80,7 +80,7 @@ class TaylorTest:
     def orders(self) -> dict[Any, float]:
         """By the things in `wrt`: about 2 for a right gradient, and 1 for a wrong one.
 
-        It is infinity where the remainder is just round-off, as for a linear loss, and NaN where the loss barely varies.
+        It is infinity where the remainder is just round-off, and NaN where the loss barely varies.
         """
         return {key: trial.order for key, trial in core_of(self).items()}
 

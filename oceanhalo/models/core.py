@@ -87,7 +87,12 @@ class ModelCore:
 
     def mark(self) -> Undo:
         """The fields are put back first. That counts as setting them, which the model must not notice."""
-        undo = marked(self, self.model, self.clock, *self.windows)
+        try:
+            undo = marked(self, self.model, self.clock, *self.windows)
+        except ReferenceError:  # the model has been dropped, and this waits for the garbage collector
+            return marked()
+        if any(name not in self.domain for name in self.sets):  # its fields have been taken away
+            return marked()
         unnoticed = {name: count - self.sets.get(name, 0) for name, count in self.count_sets().items()}
         arrays = [(v, v.copy()) for v in self.scalars.values() if isinstance(v, np.ndarray) and v.flags.writeable]
 

@@ -9,5 +9,6 @@ if importlib.util.find_spec("torch") is None:
     )
 
 from oceanhalo.torch.halo import region, with_halo
+from oceanhalo.torch.runs import differentiable
 
-__all__ = ["region", "with_halo"]
+__all__ = ["differentiable", "region", "with_halo"]
