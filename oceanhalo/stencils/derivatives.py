@@ -25,8 +25,6 @@ def times(weight: Expression, slope: Any) -> Any:
 
 
 def over(weight: Expression, divisor: Any) -> Any:
-    if not any(core_of(divisor).ref.node.varies):  # the host divides, once
-        return times(weight, 1 / divisor)
     return where(weight != 0, weight / divisor, 0)
 
 

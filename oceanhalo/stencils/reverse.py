@@ -5,13 +5,14 @@ an ordinary stencil that only gathers. It knows nothing of walls: a leaf's weigh
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from oceanhalo.faces import core_of
 from oceanhalo.grid.box import ZERO, Box, Index, minus, plus
+from oceanhalo.grouping import grouped
 from oceanhalo.stencils import graph
-from oceanhalo.stencils.derivatives import DERIVATIVES, varying_arguments
+from oceanhalo.stencils.derivatives import DERIVATIVES, times, varying_arguments
 from oceanhalo.stencils.expression import Expression
 from oceanhalo.stencils.graph import Node, Ref
 
@@ -31,11 +32,20 @@ class Weight(NamedTuple):
 
 
 class _Term(NamedTuple):
-    """Signs are kept apart, so that a negation becomes a subtraction."""
+    """A part of a node's weight: the value, times a factor that is alike in all cells, and perhaps negated.
 
-    negative: bool
+    Those are kept apart for as long as can be. So the host multiplies factors together, a negation becomes a
+    subtraction, and the terms of a symmetric stencil are added before they are scaled, as they were in the forward one.
+    """
+
     value: Ref
     span: Box
+    factor: Ref | None = None
+    negative: bool = False
+
+    def scaled(self) -> Ref:
+        """The value times the factor."""
+        return self.value if self.factor is None else core_of(times(*map(Expression, (self.value, self.factor)))).ref
 
 
 def dependencies(root: Ref) -> list[Node]:
@@ -51,19 +61,16 @@ def weights(seeds: Sequence[Seed], is_wanted: Callable[[Node], bool]) -> dict[No
             active.add(node)
     terms: dict[Node, list[_Term]] = defaultdict(list)
     for value, weight, stagger in seeds:
-        terms[value.node].append(_passed(_Term(False, weight, Box(ZERO, stagger)), weight, value.offset))
+        terms[value.node].append(_shifted(_Term(weight, Box(ZERO, stagger)), value.offset))
     found = {}
     for node in (node for node in reversed(nodes) if node in active):
         total = _total(terms.pop(node))
         if not node.args:
-            found[node] = Weight(
-                graph.operation("negative", total.value) if total.negative else total.value, total.span
-            )
-            continue
-        shares = DERIVATIVES[node.op](*map(Expression, (total.value, Ref(node), *node.args)))
-        for arg, share in zip(node.args, shares, strict=True):
-            if share is not None and arg.node in active:
-                terms[arg.node].append(_passed(total, core_of(share).ref, arg.offset))
+            value = graph.operation("negative", total.scaled()) if total.negative else total.scaled()
+            found[node] = Weight(value, total.span)
+        for arg, term in _passed_on(node, total):
+            if arg.node in active:
+                terms[arg.node].append(_shifted(term, arg.offset))
     return found
 
 
@@ -71,17 +78,44 @@ def _varying_nodes(roots: Iterable[Ref]) -> list[Node]:
     return graph.in_order((root.node for root in roots), lambda node: [arg.node for arg in varying_arguments(node)])
 
 
-def _passed(user: _Term, share: Ref, offset: Index) -> _Term:
-    negative = share.node.op == "negative"
-    value, (lo, hi) = share.arguments()[0] if negative else share, user.span
-    return _Term(negative != user.negative, value.shifted(minus(ZERO, offset)), Box(plus(lo, offset), plus(hi, offset)))
+def _passed_on(node: Node, total: _Term) -> Iterator[tuple[Ref, _Term]]:
+    """Each argument, and its share of the node's weight."""
+    shares = DERIVATIVES[node.op](*map(Expression, (total.value, Ref(node), *node.args))) if node.args else ()
+    for place, (arg, share) in enumerate(zip(node.args, shares, strict=True)):
+        if (slope := _uniform_slope(node, place)) is not None:
+            factor = slope if total.factor is None else graph.operation("multiply", total.factor, slope)
+            yield arg, total._replace(factor=factor)
+        elif share is not None and (value := core_of(share).ref).node.op == "negative":
+            yield arg, total._replace(value=value.arguments()[0], negative=not total.negative)
+        elif share is not None:
+            yield arg, total._replace(value=core_of(share).ref)
+
+
+def _uniform_slope(node: Node, place: int) -> Ref | None:
+    """The derivative with respect to one argument, for a product or a quotient in which that is alike in all cells."""
+    if node.op == "multiply" and not any((other := node.args[1 - place]).node.varies):
+        return other
+    if node.op == "divide" and place == 0 and not any(node.args[1].node.varies):
+        return graph.operation("divide", graph.number(1), node.args[1])
+    return None
+
+
+def _shifted(term: _Term, offset: Index) -> _Term:
+    span = Box(plus(term.span.lo, offset), plus(term.span.hi, offset))
+    return term._replace(value=term.value.shifted(minus(ZERO, offset)), span=span)
 
 
 def _total(terms: Sequence[_Term]) -> _Term:
+    groups = [_sum(alike) for alike in grouped((term.factor, term) for term in terms).values()]
+    return groups[0] if len(groups) == 1 else _sum([each._replace(value=each.scaled(), factor=None) for each in groups])
+
+
+def _sum(terms: Sequence[_Term]) -> _Term:
+    """Of terms with one factor."""
     first, *rest = sorted(terms, key=lambda term: term.negative)
     value = first.value
     for term in rest:
         value = graph.operation("add" if term.negative == first.negative else "subtract", value, term.value)
     lows, highs = zip(*(term.span for term in terms), strict=True)
     span = Box(tuple(map(min, zip(*lows, strict=True))), tuple(map(max, zip(*highs, strict=True))))
-    return _Term(first.negative, value, span)
+    return first._replace(value=value, span=span)
