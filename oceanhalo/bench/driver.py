@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from oceanhalo.bench import timing
+from oceanhalo.bench.backward import Backward
 from oceanhalo.bench.exchange_check import check_exchange
 from oceanhalo.bench.meters import ExchangeOff, WaitsOff
 from oceanhalo.bench.record import Rank, Record
@@ -42,9 +43,7 @@ def run(
     case, steps = settings.start(domain := settings.domain(comm)), settings.steps
     case.first_steps(steps, output)
     checksum = case.checksum()
-    meter = (
-        ExchangeOff(case, steps) if isinstance(case, ModelCase) and not case.needs_messages else WaitsOff(case, steps)
-    )
+    meter = WaitsOff(case, steps) if case.needs_messages else ExchangeOff(case, steps)
     own = _seat_and_peaks(domain)
     findings, own.findings = case.findings(output)
     if trace is not None:
@@ -69,7 +68,8 @@ def _seat_and_peaks(domain: Domain) -> Rank:
 def _sample(settings: Settings, case: Case, isolated: Callable[[], float], progress: Progress) -> Samples:
     variants = {"real": lambda: timing.seconds_per_step(case, settings.steps), "isolated": isolated}
     if settings.weak and case.domain.ranks > 1:
-        variants["alone"] = _alone(settings, case.domain)
+        memory = case.tape_bytes if isinstance(case, Backward) else None
+        variants["alone"] = _alone(replace(settings, memory=memory), case.domain)
     samples = timing.interleaved(core_of(case.domain).comm, variants, settings.seconds, progress)
     return {"alone": samples["real"]} | samples if settings.weak else samples
 
@@ -123,6 +123,8 @@ def _what_ran(settings: Settings, case: Case) -> Record:
         step_seconds=0.0,
         per_rank=[],
     )
+    if isinstance(case, Backward):
+        record.gradient, record.tape_bytes, record.recomputed = True, case.tape_bytes, case.recomputed
     if isinstance(case, ModelCase):
         description = case.model.describe()
         if not case.needs_messages:  # else the stencils that are described are only a part of the step

@@ -18,7 +18,7 @@ _WAITING = ("post", "wait")
 class ExchangeOff:
     """The meter for a Model's stencils, which can run with no exchange, to wrong results."""
 
-    def __init__(self, case: ModelCase, steps: int) -> None:
+    def __init__(self, case: Case, steps: int) -> None:
         self._case, self._steps, self._context = case, steps, core_of(case.domain).context
         timing.warm_up(case, steps)
 
@@ -40,7 +40,8 @@ class ExchangeOff:
         """Seconds a step."""
         with isolated(self._case.domain):
             seconds = timing.seconds_per_step(self._case, self._steps)
-        if not self._case.is_finite():  # the stale ghosts did that, and the real run should have real numbers
+        # If the stale ghosts have spoilt the state, start again: the real run should have real numbers.
+        if isinstance(self._case, ModelCase) and not self._case.is_finite():
             self._case.reset()
             self._case.advance(self._steps)
         return seconds

@@ -57,6 +57,9 @@ class Record(_Keys):
 
     format_version: Unread[int] = 1
     model: str
+    gradient: bool = False
+    tape_bytes: Unread[int | None] = None
+    recomputed: bool | None = None
     scaling: str | None = None
     ranks: Annotated[int, Bounds(gt=0)]
     layout: Sizes
@@ -91,6 +94,11 @@ class Record(_Keys):
     warnings: Unread[list[str]] = field(default_factory=list)
     findings: Unread[dict[str, Any]] = field(default_factory=dict)
     """The case's own keys. In the file they stand beside the others."""
+
+    @property
+    def subject(self) -> str:
+        """What was timed. Only runs of one subject may be compared."""
+        return self.model + " backward" * self.gradient
 
     def as_json(self) -> dict[str, Any]:
         keys = dataclasses.asdict(self)

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from oceanhalo import applications
+from oceanhalo.bench.backward import Backward
 from oceanhalo.bench.custom import CustomCase
 from oceanhalo.bench.round_trips import RoundTrips
 from oceanhalo.bench.solves import Solves
@@ -32,6 +33,8 @@ class Settings:
     overlap: bool = True
     steps_per_exchange: int | None = None
     seconds: float = 12.0
+    gradient: bool = False
+    memory: float | None = None
 
     def __post_init__(self) -> None:
         if ":" not in self.model:
@@ -45,6 +48,16 @@ class Settings:
             raise InputError(f"The {self.model} model {fault}. Give a size such as {self.case_type.usual_size}.")
         if not self.can_fuse and self.steps_per_exchange is not None:
             raise InputError(f"The {self.model} model cannot fuse steps. Leave out --steps-per-exchange.")
+        if self.gradient and not self.case_type.has_gradient:
+            raise InputError(f"The {self.model} model has no backward pass to time. Leave out --gradient.")
+        if self.memory is not None:
+            positive_number("--memory", self.memory)
+            if not self.gradient:
+                raise InputError("--memory bounds the tape of --gradient. Give both, or neither.")
+
+    def require_output_allowed(self) -> None:
+        if self.gradient:
+            raise InputError("A backward pass leaves no run to write. Leave out --output or --gradient.")
 
     @property
     def case_type(self) -> type[Case]:
@@ -93,4 +106,4 @@ class Settings:
     def start(self, domain: Domain) -> Case:
         case = CustomCase(self.model, domain) if self.case_type is CustomCase else self.case_type(domain)
         case.reset()
-        return case
+        return Backward(case, self.steps, self.memory) if self.gradient else case

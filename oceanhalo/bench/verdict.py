@@ -49,9 +49,11 @@ def warnings(record: Record) -> list[str]:
     noise = max(each.step_spread_seconds / each.step_seconds for each in ranks)
     if noise > 0.1:
         found.append(f"The samples spread by {noise:.0%}, so the machine is noisy. A longer --seconds steadies them.")
+    if record.recomputed:
+        found.append("The tape did not hold every step, so the times include steps that ran forward again.")
     if record.device == "gpu":
         if min(each.busy_fraction for each in ranks) < 0.5 or record.isolated_step_seconds < 15e-6:
             found.append("The tile is so small that launches and messages set the pace, not the GPU. Enlarge it.")
-        if record.field_bytes <= record.cache_bytes:
+        if record.field_bytes <= record.cache_bytes and not record.gradient:
             found.append("The fields fit in the GPU's L2 cache, so the rate says nothing of its memory.")
     return found

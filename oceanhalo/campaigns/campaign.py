@@ -54,6 +54,8 @@ class Campaign:
             name = self.flags.get(flag)
             if name is not None and (Path(name).name != name or name in ("json", "environment.json")):
                 raise InputError(f"In a campaign {flag} takes a plain name: repeat 1 of 2x4 writes 2x4/1.NAME.")
+        if "--output" in self.flags:
+            self.settings.require_output_allowed()
         if self.settings.device == "gpu" and self.site.gpus_per_node == 0:
             raise InputError("--device gpu needs GPUs, but the site file has gpus_per_node = 0. Change one of them.")
         for shape in self.shapes:

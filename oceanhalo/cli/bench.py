@@ -37,6 +37,8 @@ def bench(
     overlap: Annotated[bool, Option(help="Hide the messages behind the interior.")] = Settings.overlap,
     steps_per_exchange: Annotated[int | None, Option(help="By default chosen for the model and tile.")] = None,
     seconds: Annotated[float, Option(help="How long to go on taking samples.")] = Settings.seconds,
+    gradient: Annotated[bool, Option("--gradient", help="Time the backward pass of a tape instead.")] = False,
+    memory: Annotated[float | None, Option(help="Bytes for each rank's tape; by default a third of the free.")] = None,
     json_file: Annotated[Path | None, Option("--json", help="Write the record here.")] = None,
     trace: Annotated[Path | None, Option(help="Write one sample's timeline here, for Perfetto.")] = None,
     output: Annotated[Path | None, Option(help="Write the start and the state after --steps as HDF5.")] = None,
@@ -45,8 +47,9 @@ def bench(
 ) -> None:
     """Measure how well a job scales, and say where the rest of the time goes."""
     settings = Settings(
-        model, layout, tile, grid, steps, dtype, device, transport, threads, overlap, steps_per_exchange, seconds
-    )
+        model, layout, tile, grid, steps, dtype, device, transport, threads, overlap, steps_per_exchange, seconds,
+        gradient, memory,
+    )  # fmt: skip
     os.environ["OCEANHALO_QUIET"] = "1"  # the report says what runs
     comm = start_job(device)
     files = [path for path in (json_file, trace, output) if path is not None]
@@ -54,12 +57,14 @@ def bench(
         raise InputError("--json, --trace and --output name the same file. Give each its own.")
     for path in files:
         comm.on_root(functools.partial(require_writable, path), "checking the files")
+    if output is not None:
+        settings.require_output_allowed()
     if tuning:
         settings = _tuned(settings, comm)
     frames = None if output is None else Output(output, every=1, overwrite=overwrite)
     record = driver.run(settings, comm, notices.say if comm.rank == 0 else lambda _: None, trace, frames)
     if comm.rank == 0:
-        print_record(record, settings.case_type.figure(record.findings))
+        print_record(record, None if gradient else settings.case_type.figure(record.findings))
     if json_file is not None:
         text = json.dumps(record.as_json(), indent=1) + "\n"
         comm.on_root(lambda: write_whole(json_file, text), "writing the record")

@@ -19,14 +19,14 @@ def print_record(record: Record, figure: Figure | None) -> None:
     out.print("\n".join(_what_ran(record)), soft_wrap=True)
     out.print(_places(record))
     out.print(_times(record))
-    out.print("\n".join(_figures(record, figure or _throughput(record))), soft_wrap=True)
+    out.print("\n".join(_figures(record, figure or _memory(record))), soft_wrap=True)
     out.print("\n".join(["", record.verdict, *record.warnings]), soft_wrap=True)
 
 
 def _what_ran(r: Record) -> list[str]:
     return [
         ", ".join(f"{name} {version}" for name, version in (r.versions or {}).items()) + f"; {r.mpi}",
-        f"{r.model}, {size_text(r.grid)} cells of {r.dtype}, on {r.ranks} rank(s) as "
+        f"{r.subject}, {size_text(r.grid)} cells of {r.dtype}, on {r.ranks} rank(s) as "
         f"{size_text(r.layout)}, {r.scaling} scaling",
         f"device {r.device}, {r.threads} thread(s) a rank; transport {r.transport}: {r.transport_reason}",
         f"kernel {r.kernel}, {r.steps_per_exchange} step(s) per exchange, "
@@ -85,7 +85,10 @@ def _figures(r: Record, figure: Figure) -> list[str]:
     ]
 
 
-def _throughput(r: Record) -> Figure:
+def _memory(r: Record) -> Figure:
+    if r.tape_bytes is not None:
+        kept = "it ran parts again; --memory sets it" if r.recomputed else "it held every step"
+        return "tape's limit", f"{r.tape_bytes / 2**20:,.1f} MiB", f"on each rank; {kept}"
     if r.bytes_per_second is None:
         return "memory throughput", "none", "what a solve or your own Python moves is not known"
     rate, copy = r.bytes_per_second / 1e9, r.copy_bytes_per_second / 1e9

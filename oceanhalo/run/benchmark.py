@@ -3,12 +3,13 @@
 import hashlib
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
 from oceanhalo.devices import summary
 from oceanhalo.domain.domain import Domain
+from oceanhalo.domain.field import Field
 from oceanhalo.domain.quantity import checksums
 from oceanhalo.errors import SetupError
 from oceanhalo.faces import core_of
@@ -32,10 +33,11 @@ class Case(ABC):
     """How many axes the grid may have."""
     periodic: ClassVar[str]
     spacing: ClassVar[float]
-    phases: ClassVar[tuple[str, ...]] = ()
+    phases: tuple[str, ...] = ()
     """The phases that its record reports."""
     needs_messages = True
     """False for stencils alone, which can be timed with their exchange switched off."""
+    has_gradient: ClassVar[bool] = False
 
     def __init__(self, domain: Domain) -> None:
         self.domain = domain
@@ -62,6 +64,10 @@ class Case(ABC):
     def checksum(self) -> str | None:
         """The checksum of the state, or None where no one value holds for all layouts."""
 
+    def differentiated(self) -> tuple[list[Field], list[str]]:
+        """For a case that has a gradient: the fields whose sum of squares is the loss, and the `wrt`."""
+        raise NotImplementedError
+
     def first_steps(self, steps: int, output: Output | None) -> None:
         """Take the steps after which the checksum is found."""
         self.advance(steps)
@@ -85,6 +91,7 @@ class ModelCase(Case):
 
     usual_size, periodic, spacing = "4096x256", "x", SPACING
     phases = ("pack", "interior", "wait", "unpack", "rim")
+    has_gradient = True
 
     def __init__(self, model: Model, dt: float, start: dict[str, Any]) -> None:
         super().__init__(model.domain)
@@ -109,8 +116,11 @@ class ModelCase(Case):
             raise SetupError(
                 "The state is not finite. Shorten the step of a model of your own; else run oceanhalo doctor."
             )
-        parts = b"".join(each.to_bytes(8, "big") for each in checksums(core_of(self.model).fields).values())
-        return f"{summary.HASH_NAME}+sha256:{hashlib.sha256(parts).hexdigest()[:16]}"
+        return checksum_of(core_of(self.model).fields)
+
+    def differentiated(self) -> tuple[list[Field], list[str]]:
+        fields = core_of(self.model).fields
+        return list(fields.values()), list(fields)
 
     def is_finite(self) -> bool:
         return all(map(math.isfinite, self.domain.reduce(*(each.max for each in core_of(self.model).fields.values()))))
@@ -128,6 +138,11 @@ class SpectralCase(Case):
     def checksum(self) -> str | None:
         """None on a GPU, where cuFFT may round a line differently in another batch."""
         return f"{summary.HASH_NAME}:{self.state_checksum():016x}" if self.domain.device == "cpu" else None
+
+
+def checksum_of(fields: Mapping[str, Field]) -> str:
+    parts = b"".join(each.to_bytes(8, "big") for each in checksums(fields).values())
+    return f"{summary.HASH_NAME}+sha256:{hashlib.sha256(parts).hexdigest()[:16]}"
 
 
 def wave(position: Any, length: float) -> Any:

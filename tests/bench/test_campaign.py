@@ -298,3 +298,12 @@ def test_the_site_files_give_scripts(campaign, tmp_path, path):
     campaign("1x1,4x4", "--site", str(path))
     asked = directives(tmp_path / "out/4x4.sbatch")
     assert set(read_site(path).directives) < set(asked) and ("--gpus-per-node=4" in asked) == (path.stem != "cpu")
+
+
+def test_a_campaign_can_ask_for_the_backward_pass(campaign, tmp_path):
+    campaign("1x1", "--gradient", "--memory", "2e9")
+    script = JobFiles(tmp_path / "out", Shape(1, 1)).script.read_text()
+    assert "--gradient" in script and "--memory 2000000000.0" in script
+    for flags, phrase in ((("--model", "nbody"), "no backward pass"), (("--output", "a.h5"), "no run to write")):
+        with pytest.raises(oh.Error, match=phrase):
+            campaign("1x1", "--gradient", *flags, out="other")

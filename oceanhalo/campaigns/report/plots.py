@@ -116,7 +116,7 @@ def _series(rows: Sequence[Row]) -> list[tuple[str, list[Row]]]:
         groups = grouped(((row.baseline, row.typical.scaling), row) for row in others or own)
         for (baseline, scaling), members in groups.items():
             run = members[0].typical
-            detail = f", {run.record.model}, {scaling} {run.size(scaling)}" * (len(groups) > 1)
+            detail = f", {run.record.subject}, {scaling} {run.size(scaling)}" * (len(groups) > 1)
             found.append((_short(folder + detail, 48), [row for row in own if row is baseline or row in members]))
     return found
 

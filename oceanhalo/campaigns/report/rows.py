@@ -80,7 +80,8 @@ class Row:
     def _measured(self) -> dict[str, Any]:
         run, times = self.typical, self.times
         record, median = run.record, statistics.median(times)
-        return {name: getattr(record, name) for name in ("model", "dtype", "device", "transport")} | {
+        return {name: getattr(record, name) for name in ("dtype", "device", "transport")} | {
+            "model": record.subject,
             "hardware": " and ".join(run.hardware),
             "scaling": run.scaling,
             "layout": size_text(record.layout),
@@ -163,8 +164,8 @@ def _subject(rows: Sequence[Row]) -> str:
     def text(run: Run) -> str:
         cells = run.size(run.scaling) + (" cells a rank" if run.scaling == "weak" else " cells in all")
         return (
-            f"{run.record.model}, {run.scaling} scaling of {cells}, {run.record.dtype}, on {' and '.join(run.hardware)}"
-            f", transport {run.record.transport}"
+            f"{run.record.subject}, {run.scaling} scaling of {cells}, {run.record.dtype}, "
+            f"on {' and '.join(run.hardware)}, transport {run.record.transport}"
         )
 
     several = [row for row in rows if row.ranks > 1]

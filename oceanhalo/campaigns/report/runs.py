@@ -61,7 +61,7 @@ class Run:
         """What a run and its baseline must have in common, besides the size."""
         record = self.record
         return _known(
-            model=record.model,
+            model=record.subject,
             dtype=record.dtype,
             device=record.device,
             hardware=" and ".join(self.hardware),
@@ -78,6 +78,7 @@ class Run:
             modules=None if modules is None else " ".join(modules) or "none",
             variables=None if variables is None else assignments or "none",
             steps=record.steps,
+            recomputed=record.recomputed,
             **{name: (record.versions or {}).get(name) for name in ("python", "numba", "cupy")},
         )
         if record.ranks > 1:
@@ -96,7 +97,7 @@ class Run:
         return self.shape, self.record.ranks, self.problem(), self.gpus, bool(self.sharing), *self.traits().items()
 
     def problem(self) -> tuple[object, ...]:
-        return self.record.model, self.record.dtype, tuple(self.record.grid)
+        return self.record.subject, self.record.dtype, tuple(self.record.grid)
 
 
 def _known(**traits: object) -> Traits:
