@@ -34,21 +34,19 @@ def _sliced(array):
 class Form(NamedTuple):
     shifts: str
     kept: str
-    barrier: bool
-    """Whether XLA is kept from computing the shared terms anew in each fusion that reads them."""
-    unroll: int
 
     def __str__(self):
-        return f"{self.shifts}, keeping {self.kept}, {'a' if self.barrier else 'no'} barrier, unroll={self.unroll}"
+        return f"{self.shifts}, keeping {self.kept}"
 
     def rates(self, fields):
         reader = _rolled if self.shifts == "rolls" else _sliced
         fields = fields if self.shifts == "rolls" else [jnp.pad(field, 2, mode="wrap") for field in fields]
         shared = [checkpoint_name(term(0, 0), "shared") for term in p.intermediates(*map(reader, fields))]
-        return p.rates(*map(reader, jax.lax.optimization_barrier(shared) if self.barrier else shared))
+        return p.rates(*map(reader, shared))
 
 
-FORMS = [Form(*each) for each in itertools.product(("rolls", "slices"), _POLICIES, (False, True), (1, 3))]
+# A barrier after the shared terms gained nothing, and carrying them through the scan was slower. Both are left out.
+FORMS = [Form(*each) for each in itertools.product(("slices", "rolls"), _POLICIES)]
 
 
 def _weights(steps):
@@ -70,7 +68,7 @@ def _compiled(form, start, steps):
 
     def loss(fields):
         zeros = tuple(map(jnp.zeros_like, fields))
-        ((eta, _, _), _, _), _ = jax.lax.scan(evaluate, (fields, zeros, zeros), _weights(steps), unroll=form.unroll)
+        ((eta, _, _), _, _), _ = jax.lax.scan(evaluate, (fields, zeros, zeros), _weights(steps))
         return jnp.sum(eta**2)
 
     start = jax.device_put(start)
@@ -78,12 +76,12 @@ def _compiled(form, start, steps):
     return lambda: jax.block_until_ready(function(start))
 
 
-def trial(form, start):
+def _trial(form, start):
     run = _compiled(form, start, _TRIAL_STEPS)
     return min(seconds(run) for _ in range(2))
 
 
 def fastest(start, steps, forms):
     """The form that wins a short run, and its function for the value and the gradient."""
-    best = min(forms, key=lambda form: trial(form, start))
+    best = min(forms, key=lambda form: _trial(form, start)) if forms[1:] else forms[0]
     return best, _compiled(best, start, steps)

@@ -60,7 +60,7 @@ def against_jax(small, rounds):
     from benchmarks.gradients import in_jax
 
     sea = Sea(*_size(small))
-    form, run = in_jax.fastest(list(sea.start.values()), sea.steps, in_jax.FORMS[:: 5 if small else 1])
+    form, run = in_jax.fastest(list(sea.start.values()), sea.steps, in_jax.FORMS[: 1 if small else None])
     sea.reset()
     (value, gradient), (their_value, their_gradient) = sea.value_and_gradient(), run()
     difference(value, their_value, 1e-12)
