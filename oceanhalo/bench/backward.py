@@ -20,12 +20,11 @@ class Backward(Case):
         self.phases, self.needs_messages, self._steps = forward.phases, forward.needs_messages, steps
         room = core_of(self.domain).context.storage.room_for_tape()
         with Tape(self.domain, memory=memory or room * _SHARE) as self._tape:
-            forward.advance(steps)
+            self._results, self._inputs = forward.advance_on_tape(steps)
         recording = core_of(self._tape).recording
         assert recording is not None
         self.tape_bytes: int = recording.memory
         self.recomputed = recording.frames is None
-        self._results, self._inputs = forward.differentiated()
         self._gradient: dict[str, Field] = {}
 
     def reset(self) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from oceanhalo.devices import summary
 from oceanhalo.domain.domain import Domain
+from oceanhalo.domain.field import Field
 from oceanhalo.errors import InputError
 from oceanhalo.run.benchmark import Case, Findings, wave
 from oceanhalo.run.output import Output
@@ -16,6 +17,7 @@ class Solves(Case):
 
     usual_size, periodic, spacing = "512x512", "", 1.0
     phases = ("multigrid", "products", "updates")
+    has_gradient = True
 
     def __init__(self, domain: Domain) -> None:
         def source(**coordinates: Any) -> Any:
@@ -30,6 +32,12 @@ class Solves(Case):
 
     def advance(self, steps: int) -> None:
         self.domain.apply([_zero, self._solver.solving(self._source)], steps=steps)
+
+    def advance_on_tape(self, steps: int) -> tuple[list[Field], list[str]]:
+        """The solutions are added up, or the loss would vary with the last solve alone."""
+        total = self.domain.field("total")
+        self.domain.apply([_zero, self._solver.solving(self._source), _added], steps=steps)
+        return [total], ["source"]
 
     def checksum(self) -> str:
         return f"{summary.HASH_NAME}:{self._p.checksum():016x}"
@@ -49,3 +57,7 @@ class Solves(Case):
 
 def _zero() -> dict[str, float]:
     return {"p": 0.0}
+
+
+def _added(total: Any, p: Any) -> dict[str, Any]:
+    return {"total": total + p}

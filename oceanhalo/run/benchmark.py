@@ -64,8 +64,8 @@ class Case(ABC):
     def checksum(self) -> str | None:
         """The checksum of the state, or None where no one value holds for all layouts."""
 
-    def differentiated(self) -> tuple[list[Field], list[str]]:
-        """For a case that has a gradient: the fields whose sum of squares is the loss, and the `wrt`."""
+    def advance_on_tape(self, steps: int) -> tuple[list[Field], list[str]]:
+        """For a case that has a gradient. Returns the fields whose sum of squares is the loss, and the `wrt`."""
         raise NotImplementedError
 
     def first_steps(self, steps: int, output: Output | None) -> None:
@@ -118,7 +118,8 @@ class ModelCase(Case):
             )
         return checksum_of(core_of(self.model).fields)
 
-    def differentiated(self) -> tuple[list[Field], list[str]]:
+    def advance_on_tape(self, steps: int) -> tuple[list[Field], list[str]]:
+        self.advance(steps)
         fields = core_of(self.model).fields
         return list(fields.values()), list(fields)
 

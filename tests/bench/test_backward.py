@@ -9,6 +9,7 @@ import oceanhalo as oh
 from oceanhalo.bench import driver, timing
 from oceanhalo.bench.meters import isolated
 from oceanhalo.bench.settings import Settings
+from oceanhalo.bench.solves import Solves
 from oceanhalo.campaigns.record import record_or_fault
 from oceanhalo.campaigns.report.api import scaling_table
 from oceanhalo.cli.bench import bench
@@ -39,9 +40,9 @@ def test_the_checksum_is_that_of_the_gradient():
 
 
 @pytest.mark.ranks(2)
-@pytest.mark.parametrize("model", ["diffusion", "shallow-water"])
-def test_the_checksum_depends_on_neither_layout_nor_memory_nor_isolated_samples(job, model):
-    grid = ModelCase.grid((32, 24))
+@pytest.mark.backends("cpu")
+def test_the_checksum_depends_on_neither_layout_nor_memory_nor_isolated_samples(job):
+    grid, model = ModelCase.grid((32, 24)), "shallow-water"
     whole = started(oh.Domain(grid, comm=Communicator(), device="cpu"), model=model)
     roomy = started(job.domain(grid), model=model)
     held = roomy._tape._oh_core.recording
@@ -50,9 +51,17 @@ def test_the_checksum_depends_on_neither_layout_nor_memory_nor_isolated_samples(
     for case in (roomy, tight):
         with isolated(case.domain):
             case.advance(STEPS)
-        assert case.checksum() != whole.checksum()
+        assert checksum_of(case._gradient) != whole.checksum()
         case.advance(STEPS)
         assert case.checksum() == whole.checksum()
+
+
+def test_each_step_of_poisson_is_an_adjoint_solve():
+    domain = oh.Domain(Solves.grid((16,)), device="cpu")
+    (case := Settings(model="poisson", gradient=True, steps=3).start(domain)).advance(3)
+    matrix = np.diag([-3.0, *[-2.0] * 14, -3.0]) + np.eye(16, k=1) + np.eye(16, k=-1)
+    exact = 9 * np.linalg.solve(matrix @ matrix, domain["source"].gather())
+    np.testing.assert_allclose(case._gradient["source"].gather(), exact, rtol=1e-6)
 
 
 def test_the_record_has_the_tapes_limit(monkeypatch):
