@@ -66,6 +66,14 @@ class ParticlesCore:
         alike = {axis: v if isinstance(v, str) else float(v) for axis, v in sorted(velocities.items())}
         return Operation(run, agreed=(self.number, dt, alike))
 
+    def require_no_tape(self) -> None:
+        """What particles have read could come back into a field, by a way that no gradient follows."""
+        if self.context.tape is not None:
+            raise InputError(
+                "A tape is on, and reading a field at particles has no adjoint. Do it before the tape begins or after "
+                "it ends. For places that stay fixed use oh.Points, whose records have gradients."
+            )
+
     def read_out(self, quantity: QuantityCore, name: str) -> Operation:
         values = self.real(name)
 
@@ -77,6 +85,7 @@ class ParticlesCore:
 
     def kick(self, fields: Sequence[StoredField], names: Sequence[str], first: float, second: float) -> Operation:
         """attribute += first * field + second * field, for three fields of one stagger on a 3-D grid."""
+        self.require_no_tape()
 
         def run() -> None:
             if len({field.buffer.shape for field in fields}) > 1:

@@ -101,6 +101,7 @@ class Particles(Settled, Unpicklable):
         The field may be staggered, constant or derived. Near a wall its wall condition counts.
         """
         core = core_of(self)
+        core.require_no_tape()
         quantity = core.own(named(self.domain, field))
         name = given.attribute_name(quantity.name if into is None else into)
         if name not in self.attributes:

@@ -25,6 +25,8 @@ from oceanhalo.grid.box import ZERO, Box
 from oceanhalo.grid.grid import Grid
 from oceanhalo.guards import Settled, Unpicklable
 from oceanhalo.spectral.decomposition import DECOMPOSITIONS
+from oceanhalo.spectral.filters import Factors
+from oceanhalo.spectral.taped import Follower
 from oceanhalo.spectral.transform import Transform
 
 
@@ -39,6 +41,7 @@ class FFTCore:
         whole = _wavenumbers(self.context.grid)
         self.lines = [each[part] for each, part in zip(whole, self.box.slices, strict=True)]
         """This block's wavenumbers along z, y and x."""
+        self._halos = domain.halos
         self._green = self.device.routine("spectra", "green")
 
     def forward(self, quantity: QuantityCore) -> Operation:
@@ -50,6 +53,11 @@ class FFTCore:
 
     def inverse(self, field: StoredField) -> Operation:
         return Operation(lambda: self.transform.inverse(self._tile(field)), sets=[field], agreed=(field.kind.name,))
+
+    @functools.cached_property
+    def follower(self) -> Follower:
+        """It does the work while a tape is on."""
+        return Follower(self._halos, self.transform)
 
     @functools.cached_property
     def poisson(self) -> Array:
@@ -161,14 +169,34 @@ class FFT(Settled, Unpicklable):
     def forward(self, field: str | Quantity) -> Array:
         """Fill `spectrum` from a field, and return it."""
         core = core_of(self)
-        perform(core.context, core.forward(core_of(core.own(named(self.domain, field)))))
+        quantity = core.own(named(self.domain, field))
+        if core.context.tape is None:
+            perform(core.context, core.forward(core_of(quantity)))
+        else:
+            core.follower.forward(core.context.tape, quantity)
         return self.spectrum
+
+    @in_turn
+    def multiply(self, factors: Any) -> None:
+        """Multiply `spectrum` by real or complex numbers that broadcast against it, in a way that a tape follows."""
+        core = core_of(self)
+        core.device.synchronize()  # with NCCL that waits on other ranks, which the block below must not
+        with core.context.comm.together("taking a spectrum's factors"):
+            own = Factors(core.device, factors, self.spectrum.shape)
+        if core.context.tape is None:
+            own.multiply(core.transform.spectrum, conjugate=False)
+        else:
+            core.follower.multiply(core.context.tape, own)
 
     @in_turn
     def inverse(self, field: str | Field) -> None:
         """Set a field from `spectrum`, which is used up: a second inverse of it gives NaN."""
         core = core_of(self)
-        perform(core.context, core.inverse(stored_of(core.target(named(self.domain, field)))))
+        target = stored_of(core.target(named(self.domain, field)))
+        if core.context.tape is None:
+            perform(core.context, core.inverse(target))
+        else:
+            core.follower.inverse(core.context.tape, target)
 
     @in_turn
     def solve_poisson(self, source: str | Quantity, solution: str | Field) -> None:
@@ -180,7 +208,11 @@ class FFT(Settled, Unpicklable):
         if core.own(named(self.domain, source)).stagger != core.target(named(self.domain, solution)).stagger:
             raise InputError("The source and the solution must have the same stagger. Use oh.interpolate.")
         self.forward(source)
-        perform(core.context, core.filter(core.poisson))
+        green = core.filter(core.poisson)
+        if core.context.tape is None:
+            perform(core.context, green)
+        else:
+            core.follower.filter(core.context.tape, lambda block, conjugate: perform(core.context, green))
         self.inverse(solution)
 
     @in_turn
