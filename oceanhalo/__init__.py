@@ -1,5 +1,6 @@
 """Halo-exchange stencil simulations on many GPUs or CPUs. Importing this starts neither MPI nor a compiler."""
 
+from oceanhalo.adjoint.by_hand import with_adjoint
 from oceanhalo.adjoint.tape import Tape
 from oceanhalo.campaigns.report.api import scaling_table
 from oceanhalo.comm import failure as _failure
@@ -134,6 +135,7 @@ __all__ = [
     "total",
     "tridiagonal",
     "where",
+    "with_adjoint",
     "write_snapshot",
 ]
 

@@ -80,6 +80,7 @@ class Single(Entry):
     def __init__(self, halos: Halos, operation: Taped) -> None:
         super().__init__(halos)
         self.operation, self.writes, self.held_bytes = operation, operation.writes, operation.held_bytes
+        self.keywords = operation.keywords
         self.fields = list(dict.fromkeys([*operation.reads, *operation.writes, *operation.needs]))
 
     def flows(self) -> Iterable[tuple[Hashable, Hashable]]:

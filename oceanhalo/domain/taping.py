@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, Protocol
 
 import numpy as np
@@ -51,6 +52,8 @@ class Taped(ABC):
     """Others, which it finds as they were after `run`."""
     held_bytes = 0
     """What it holds on a rank's device for as long as the tape does. Alike on all ranks."""
+    keywords: Mapping[str, Any] = MappingProxyType({})
+    """The scalars whose names are in its `flows`."""
 
     @abstractmethod
     def run(self) -> None:
