@@ -55,6 +55,8 @@ class Loss:
         if isinstance(core, FieldCore):
             self._context.storage.require_whole([core.stored])
             return _Term(core.stored, weights, None)
+        if not quantity.shape and numbers(f"The weight for {quantity!r}", weights).shape:
+            raise InputError(f"{quantity!r} is one number. Give one number as its weight.")
         program, result = evaluation(self._catalogue, core, core.kind)
         self._context.storage.require_whole(program.fields)
         return _Term(
