@@ -48,7 +48,7 @@ class Context:
         self.storage = Storage(self.tile, self.placement)
         self.walls = WallValues(self.grid)
         self.stateful: weakref.WeakSet[Stateful] = weakref.WeakSet()
-        """The models, records and sources, which a run changes beside the fields."""
+        """The models, simulations, records and sources, which a run changes beside the fields."""
         self.turn = self.comm.turn if self.comm.size > 1 else Turn("a domain on a GPU" * (self.device.kind == "gpu"))
         self._number = self.comm.number()
 

@@ -204,6 +204,10 @@ def _named(domain: Domain, model: Model | None, name: str, defaults: Mapping[str
         return Converted(domain, name, derived[name], tiles)
     if defaults.get(name, inspect.Parameter.empty) is not inspect.Parameter.empty:
         return ScalarInput(name, defaults[name], None)
+    if name in (catalogue := core_of(domain).catalogue).feeds:
+        raise InputError(f"Only oh.Tape gives the gradient for {name}, since a model's {name} cannot be set.")
+    if name in catalogue.hints:
+        raise InputError(f"wrt has {name!r}, which is no field and no scalar of this model. {catalogue.hints[name]}")
     names = dict.fromkeys([*derived, *domain.fields, *scalars, *defaults])
     hint = "" if name in defaults else suggest(name, names)
     raise InputError(

@@ -101,6 +101,11 @@ def _squares(function: RunFunction, thing: Any, observed: Floats, weights: Float
             "value, with NaN where there is none. A record keeps the rows that it had before the run."
         )
     counts = ~np.isnan(observed) & (weights != 0)
+    if (gaps := counts & np.isnan(values)).any():
+        raise InputError(
+            f"{thing!r} is NaN at {gaps.sum()} observation(s), first at {np.argwhere(gaps)[0].tolist()}. If the run "
+            "blew up, bound its inputs. If a gauge was dry, give NaN for those observations, or move it."
+        )
     residual = np.where(counts, values - observed, 0.0)
     slope = np.where(counts, weights, 0.0) * residual
     return 0.5 * float(np.sum(slope * residual)), (thing, slope)

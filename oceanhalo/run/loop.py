@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oceanhalo import interrupts
 from oceanhalo.domain.field import stored_of
+from oceanhalo.domain.marks import Undo, marked
 from oceanhalo.errors import InputError
 from oceanhalo.faces import core_of, weak_face
 from oceanhalo.models import health
@@ -70,6 +71,10 @@ class Loop:
         self._chosen_at = -1
         self._batch = _ROUND_STEPS
         self._chosen_for: tuple[Any, ...] | None = None
+        self._core.context.stateful.add(self)
+
+    def mark(self) -> Undo:
+        return marked(self, *self.records)
 
     @property
     def model(self) -> Model:

@@ -196,7 +196,7 @@ def test_the_taylor_test_of_linear_losses_odd_scales_weights_and_series():
 def coast(kind, **options):
     domain = oh.Domain(oh.Grid(x=oh.Axis(12, bounds=(0, 120)), y=oh.Axis(6, bounds=(0, 60))))
     model = kind(domain, bed=lambda x, y: 0.04 * x + 0.003 * y - 4.1, **options)
-    model.set(eta=0.1 * START, u=0.02)
+    model.set(eta=0.1 * START, u=0.05 * START[::-1], v=0.05 * START[:, ::-1])
     return model, lambda: model.advance(0.3, 4) or oh.Misfit(model.eta, START)
 
 
@@ -207,10 +207,19 @@ def test_the_gradient_passes_through_what_shallow_water_does_to_its_start():
 
 def test_inundation_is_set_through_its_surface():
     model, run = coast(oh.Inundation, manning=0.05)
-    assert (test := oh.taylor_test(model, run, wrt=["eta", "manning"])), test
+    assert (test := oh.taylor_test(model, run, wrt=["eta", "bed", "manning"])), test
     objective = oh.Objective(model, run, wrt="eta")
     objective.set(np.full(72, 0.25))
     assert np.allclose(model.eta.gather(), np.maximum(0.25, model.domain["bed"].gather()))
+
+
+def test_a_simulation_and_its_gauges_are_put_back_too():
+    model, _ = coast(oh.Inundation, manning=0.05)
+    simulation = oh.Simulation(model, dt=0.3, progress=False)
+    gauges = simulation.record("eta", [[23, 14], [71, 42]], every=0.25)
+    run = lambda: simulation.run(until=1.0) and oh.Misfit(gauges, SEEN)
+    assert (test := oh.taylor_test(model, run, wrt="h")), test
+    assert len(gauges.values) == model.steps == 0
 
 
 def test_mistakes_are_refused_and_leave_the_model_as_it_was():
