@@ -2,7 +2,7 @@
 
 import contextlib
 import reprlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -75,11 +75,24 @@ class RunFunction:
     def _let_the_model_follow(self, values: Values) -> None:
         """On a tape, the gradient passes through what the model does to a new state, such as masking its land."""
         converted = [each for each in values if isinstance(each, Converted)]
-        for each in converted:
-            if isinstance(each.quantity, Field):
-                each.quantity.set(each.field)
-        if self.model is not None:
-            self.model.set(**{each.name: each.field for each in converted if not isinstance(each.quantity, Field)})
+        with self.listing(converted):
+            for each in converted:
+                if isinstance(each.quantity, Field):
+                    each.quantity.set(each.field)
+            if self.model is not None:
+                self.model.set(**{each.name: each.field for each in converted if not isinstance(each.quantity, Field)})
+
+    @contextlib.contextmanager
+    def listing(self, inputs: Iterable[Input]) -> Iterator[None]:
+        """In the block, stencils and a tape find the fields in which converted inputs wait. The user never does."""
+        fields = self.core.catalogue.fields
+        waiting = {str(each.taped_as): each.field for each in inputs if isinstance(each, Converted)}
+        fields.update(waiting)
+        try:
+            yield
+        finally:
+            for name in waiting:
+                del fields[name]
 
     @contextlib.contextmanager
     def restoring(self) -> Iterator[Any]:
@@ -147,12 +160,6 @@ class Evaluation:
         for each in inputs:
             if isinstance(each, ScalarInput):
                 each.require_passed_on(self._values[each], self._entries)
-        fields = self._function.core.catalogue.fields
-        waiting = {str(each.taped_as): each.field for each in inputs if isinstance(each, Converted)}
-        fields.update(waiting)  # where a tape looks for the names in wrt
-        try:
+        with self._function.listing(self._values):
             found = self._tape.gradient(list(weighted), wrt=[each.taped_as for each in inputs])
-        finally:
-            for name in waiting:
-                del fields[name]
         return {each: read(found[each.taped_as], each.is_tile).reshape(each.shape) for each in inputs}

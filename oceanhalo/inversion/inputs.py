@@ -69,10 +69,10 @@ class Converted(FieldInput):
 
     def __init__(self, domain: Domain, name: str, quantity: Quantity, tiles: bool) -> None:
         catalogue, self.quantity = core_of(domain).catalogue, quantity
-        label, walls = f"{name}#{core_of(domain).comm.number()}", parse_walls(domain.grid, None)
+        label, walls = f"given {name} {core_of(domain).comm.number()}", parse_walls(domain.grid, None)
         kind = replace(core_of(quantity).kind, name=label, walls=walls, constant=False)
-        field = catalogue.unlisted[label] = Field(FieldCore(catalogue.halos, kind, ZERO))
-        super().__init__(field, tiles)
+        super().__init__(Field(FieldCore(catalogue.halos, kind, ZERO)), tiles)
+        self.name = name
 
     def present(self) -> Floats:
         return read(self.quantity, self.is_tile)

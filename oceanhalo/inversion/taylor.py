@@ -46,9 +46,15 @@ class _Trial(NamedTuple):
 
     @property
     def order(self) -> float:
-        """A wrong gradient shows in the shortest steps, where it may also cancel the curvature once, by chance."""
+        """A wrong gradient shows in the shortest steps, where it may also cancel the curvature once, by chance.
+
+        Kinks nearby disturb those steps too. A fall from them to round-off, as steep as second order, clears it.
+        """
         if self.orders:
-            return min(self.orders[-2:])
+            before, last = self.rows[-2:]
+            fall = math.log(2 * before.remainder / (last.remainder + last.floor), before.step / last.step)
+            lowest = min(self.orders[-2:])
+            return max(lowest, min(fall, 2.0)) if last.remainder <= last.floor and fall >= _LEAST_ORDER else lowest
         return (
             math.inf if any(abs(r.change) > _CLEAR_CHANGE * max(r.floor, r.remainder) for r in self.rows) else math.nan
         )

@@ -17,6 +17,7 @@ from oceanhalo.models.model import Model
 
 Arrays = Sequence[NDArray[Any]]
 _WORD = np.dtype(np.uint32)
+_shaped: Callable[[tuple[int, ...], np.dtype[Any]], Any] = jax.ShapeDtypeStruct
 
 
 def differentiable(
@@ -52,7 +53,7 @@ class _Bridge:
             )
         self._require_dtype()
         outputs, _ = calls.forward(list(calls.function.present().values()), taped=False)
-        self._outputs = [jax.ShapeDtypeStruct(each.shape, self._dtype) for each in outputs]
+        self._outputs = [_shaped(each.shape, self._dtype) for each in outputs]
 
     def _require_dtype(self) -> None:
         if jax.dtypes.canonicalize_dtype(self._dtype) != self._dtype:
@@ -81,7 +82,7 @@ class _Bridge:
         return outputs, (arrays, checksums, [() if each.perturbed else None for each in primals])
 
     def _run(self, arrays: Sequence[jax.Array], *, taped: bool) -> list[jax.Array]:
-        shapes = [*self._outputs, jax.ShapeDtypeStruct((len(self._outputs),), _WORD)]
+        shapes = [*self._outputs, _shaped((len(self._outputs),), _WORD)]
         return _called(functools.partial(self._on_host, taped), shapes, arrays)
 
     def _on_host(self, taped: bool, arrays: Arrays) -> Arrays:
@@ -102,7 +103,7 @@ class _Bridge:
             found = self.calls.backward(call, [by_place.get(place) for place in range(len(self._outputs))], wanted)
             return [found[each].astype(self._dtype) for each in wanted]
 
-        shapes = [jax.ShapeDtypeStruct(each.shape, self._dtype) for each in wanted]
+        shapes = [_shaped(each.shape, self._dtype) for each in wanted]
         gradients = _called(on_host, shapes, [checksums, *arrays, *(weights[place] for place in counted)])
         return tuple(map(dict(zip(wanted, gradients, strict=True)).get, inputs))
 
@@ -112,7 +113,7 @@ def _called(on_host: Callable[[Arrays], Arrays], shapes: Sequence[Any], arrays: 
     if not any(isinstance(each, jax.core.Tracer) for each in arrays):
         return [jnp.asarray(each) for each in on_host([np.asarray(each) for each in arrays])]
     likes = [(each.dtype, each.shape) for each in arrays]
-    words = [jax.ShapeDtypeStruct(each.shape + (2,) * (each.dtype.itemsize == 8), _WORD) for each in shapes]
+    words = [_shaped(each.shape + (2,) * (each.dtype.itemsize == 8), _WORD) for each in shapes]
 
     def callback(*given: Any) -> Arrays:
         results = on_host([_viewed(np.asarray(each), *like) for each, like in zip(given, likes, strict=True)])

@@ -9,7 +9,7 @@ import numpy as np
 
 from oceanhalo.domain.catalogue import Start
 from oceanhalo.domain.domain import Domain
-from oceanhalo.domain.field import stored_of
+from oceanhalo.domain.field import Field, stored_of
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import InputError, finite_number, positive_number, suggest
 from oceanhalo.faces import core_of
@@ -128,9 +128,19 @@ class InundationCore(SeaCore):
         if "eta" in values and "h" in values:
             raise InputError("eta and h fix each other. Set one of them.")
         for name, convert in (("eta", _from_eta), ("h", _from_depth)):
-            if name in values:
+            if name in values and self._is_fit(values[name]):
+                self._set_water(convert, values.pop(name))
+            elif name in values:
                 self.uplift([values.pop(name)], functools.partial(self._set_water, convert), name)
         super().set(values)
+
+    def _is_fit(self, values: Any) -> bool:
+        """Whether it is a finite field like the water. That needs no temporary fields, whose stencils are not kept."""
+        if not isinstance(values, Field) or core_of(values).context is not self.context:
+            return False
+        kind = core_of(values).kind
+        is_alike = values.shape == self._water.shape and not (kind.one_axis or values.stagger)
+        return is_alike and math.isfinite(values.sum())
 
     def displace(self, sources: Sequence[Any]) -> None:
 

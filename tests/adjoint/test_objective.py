@@ -195,8 +195,8 @@ def test_the_taylor_test_of_linear_losses_odd_scales_weights_and_series():
 
 def coast(kind, **options):
     domain = oh.Domain(oh.Grid(x=oh.Axis(12, bounds=(0, 120)), y=oh.Axis(6, bounds=(0, 60))))
-    model = kind(domain, bed=lambda x, y: 0.04 * x + 0.003 * y - 4.1, **options)
-    model.set(eta=0.1 * START, u=0.05 * START[::-1], v=0.05 * START[:, ::-1])
+    model = kind(domain, bed=0.4 * np.arange(12) - 4.0 + 0.2 * START[::-1, ::-1], **options)
+    model.set(eta=0.1 * START, u=lambda x, y: 0.05 * np.sin(x + y), v=lambda x, y: 0.05 * np.cos(x * y))
     return model, lambda: model.advance(0.3, 4) or oh.Misfit(model.eta, START)
 
 
@@ -205,10 +205,14 @@ def test_the_gradient_passes_through_what_shallow_water_does_to_its_start():
     assert (test := oh.taylor_test(model, run, wrt=["eta", "u", "bed", "viscosity"])), test
 
 
-def test_inundation_is_set_through_its_surface():
+def test_inundation_is_set_through_its_surface(monkeypatch):
     model, run = coast(oh.Inundation, manning=0.05)
     assert (test := oh.taylor_test(model, run, wrt=["eta", "bed", "manning"])), test
     objective = oh.Objective(model, run, wrt="eta")
+    objective(objective.start)
+    with monkeypatch.context() as patch:
+        patch.setattr(Program, "__init__", None)  # so nothing can be traced anew
+        objective(objective.start)
     objective.set(np.full(72, 0.25))
     assert np.allclose(model.eta.gather(), np.maximum(0.25, model.domain["bed"].gather()))
 
