@@ -131,7 +131,9 @@ def _is_free(function: RunFunction, each: Input) -> Any:
     """Where a model shows its values. On dry land the surface is at a kink, since any rise makes water."""
     if not isinstance(each, Converted) or function.model is None:
         return True
-    return ~np.isnan(read(core_of(function.model).output().shown(each.name, each.quantity)))
+    output = core_of(function.model).output()
+    related = output.derived if each.name in output.derived else {each.name: each.quantity}
+    return ~np.isnan([read(output.shown(name, values)) for name, values in related.items()]).any(axis=0)
 
 
 def _rows(function: RunFunction, each: Input, start: Floats, direction: Floats) -> list[_Row]:

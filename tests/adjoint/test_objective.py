@@ -165,6 +165,35 @@ def test_the_taylor_test_passes_right_gradients_and_fails_wrong_ones(dtype, monk
     assert "rate: FAILED" in str(test)
 
 
+@pytest.mark.parametrize("slope", [2.0, 2.001])
+def test_the_taylor_test_checks_an_adjoint_that_was_written_by_hand(slope):
+    domain = square()
+    T = domain.field("T", START)
+
+    def forward():
+        T.interior **= 2
+
+    def adjoint(after, before):
+        before["T"].interior = slope * T.interior * after["T"].interior
+
+    step = oh.with_adjoint(forward, adjoint, reads=[T], writes=[T])
+    test = oh.taylor_test(domain, lambda: domain.apply([spread, step], steps=2, rate=0.1) or T, wrt="T")
+    assert test.orders["T"] == pytest.approx(2 if slope == 2 else 1, abs=0.05) and bool(test) == (slope == 2)
+
+
+def test_a_solver_follows_its_coefficient_from_call_to_call():
+    domain = square()
+    p, k, source = domain.field("p"), domain.field("k", 1 + START, constant=True), domain.field("source", START)
+    solver = oh.Elliptic(p, coefficient=k, shift=1.0)
+    run = lambda: solver.solve(source, tolerance=1e-13) and oh.Misfit(p, START)
+    run()
+    first = p.checksum()
+    p.set(0.0)
+    assert (test := oh.taylor_test(domain, run, wrt="k")), test
+    run()
+    assert p.checksum() == first
+
+
 def test_the_taylor_test_sees_a_step_that_the_tape_could_not():
     domain = square()
     T = domain.field("T", START)
