@@ -103,15 +103,7 @@ def test_a_change_of_stream_keeps_the_order(job):
 def test_taking_out_the_wait_at_a_change_of_stream_is_caught(job):
     job.patch.setattr("oceanhalo.devices.cuda.device.Gpu.follow_stream", lambda self: None)
     job.patch.setattr("oceanhalo.devices.cuda.device.Gpu.check", lambda self: None)
-    job.patch.setattr("oceanhalo.devices.cuda.launches._Rotation.__init__", _rotation_made_at_once)
     assert not counts_on_two_streams(job)
-
-
-def _rotation_made_at_once(self, addresses):
-    """Without it the kernels would read null pointers, and crash the stand-in."""
-    cupy = importlib.import_module("cupy")
-    self.addresses, self.table, self.graphs = addresses, cupy.asarray(np.array(addresses)), {}
-    self.table.get()
 
 
 def test_ghosts_follow_the_users_own_stream(job):

@@ -1,7 +1,8 @@
 """Moves and sweeps as kernel launches, replayed as CUDA graphs."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import cupy
@@ -18,7 +19,10 @@ from oceanhalo.devices.work import Move, Poll, Stage, Sweep, TapTable, moves_wit
 from oceanhalo.grid.box import Box
 
 _MOST_ROTATIONS = 64
+_RUNS_BEFORE_CAPTURE = 3
+"""Much work runs only once or twice on the same buffers, as a tape's does, and would not repay a graph."""
 _THREADS = 256
+_ADDRESSES = np.dtype([("of", np.int64, (sources.MOVE_SLOTS,))])
 _MOVE_ENTRIES = 2**30
 """The most entries in one move, since the kernel counts in 32 bits."""
 _LEAST_SHARE = 2 * _THREADS
@@ -28,11 +32,16 @@ _ENOUGH_BLOCKS = 2**14
 
 
 class _Rotation:
-    """One assignment of buffers to slots. A graph freezes its pointers, so it belongs to one of these."""
+    """One assignment of buffers to slots. A graph freezes its pointers, so it belongs to one of these.
+
+    It has no device memory, since launches take their addresses by value. So a new one uploads nothing, and an old one
+    may go while its work is queued: CUDA frees a graph only once it has run.
+    """
 
     def __init__(self, addresses: tuple[int, ...]) -> None:
         self.addresses = addresses
-        self.table = cupy.asarray(np.array(addresses, np.int64))
+        self.table = np.array(addresses, np.int64)
+        self.runs: Counter[object] = Counter()
         self.graphs: dict[object, Any] = {}
 
 
@@ -42,31 +51,39 @@ class GpuBindings:
     def __init__(self, device: GpuRuntime, slots: int, scalars: int) -> None:
         self._device = device
         self._scalars = device.allocate(max(1, scalars))
+        self._scalar_bytes = b""
         self._rotations: dict[tuple[int, ...], _Rotation] = {}
+        """Those that were used last, the oldest first."""
         self._now: _Rotation
 
     def set_addresses(self, addresses: tuple[int, ...]) -> None:
         self._device.follow_stream()
-        if addresses not in self._rotations:
-            if len(self._rotations) >= _MOST_ROTATIONS:
-                self._device.synchronize()  # queued work still uses them
-                self._rotations.clear()
-            self._rotations[addresses] = _Rotation(addresses)
-        self._now = self._rotations[addresses]
+        self._now = self._rotations[addresses] = self._rotations.pop(addresses, None) or _Rotation(addresses)
+        if len(self._rotations) > _MOST_ROTATIONS:
+            del self._rotations[next(iter(self._rotations))]
 
     def set_scalars(self, values: NDArray[Any]) -> None:
-        if values.size:
+        if (given := values.tobytes()) != self._scalar_bytes:
             self._device.write(self._scalars, values)
+            self._scalar_bytes = given
 
     def mover(self, moves: Sequence[Move]) -> Launch:
-        """Any number of moves as one launch, in which each has blocks in proportion to its size."""
+        """Any number of moves, as one launch unless they have very many buffers."""
         moves = [move._replace(box=box) for move in moves for box in move.box.slabs(_MOVE_ENTRIES) if box.size]
-        if not moves:
-            return lambda: None
+        launches = [self._moves(*group) for group in _by_slots(moves)]
+
+        def launch() -> None:
+            for each in launches:
+                each()
+
+        return launch
+
+    def _moves(self, moves: Sequence[Move], slots: Sequence[int]) -> Launch:
+        """Each move has blocks in proportion to its size."""
         kernel = self._device.kernel(sources.routine_source("moves", self._device.dtype.name), "run_moves")
         records, shares = cupy.asarray(packed(*moves)), cupy.asarray(share_out([move.box.size for move in moves]))
-        grid = shares.shape[:1]
-        return lambda: kernel(grid, (_THREADS,), (records, shares, self._now.table))
+        grid, picks = shares.shape[:1], np.resize(slots, sources.MOVE_SLOTS)
+        return lambda: kernel(grid, (_THREADS,), (records, shares, self._now.table[picks].view(_ADDRESSES)))
 
     def sweeper(self, sweep: Sweep) -> Callable[[Poll | None], object]:
         launches = []
@@ -114,16 +131,31 @@ class GpuBindings:
         return np.uint64(self._device.address(self._scalars) + stage.first_scalar * self._device.dtype.itemsize)
 
     def _replay(self, launches: tuple[Launch, ...], _: Poll | None) -> None:
-        """Launch directly the first time, since much work runs only once, and as a graph from then on."""
-        graphs = self._now.graphs
-        if len(launches) < 2 or launches not in graphs:
-            graphs[launches] = None
-            for launch in launches:
-                launch()
-            return
-        if graphs[launches] is None:
-            graphs[launches] = self._device.capture(launches)
-        graphs[launches].launch()
+        """Launch directly at first, and as a graph once these buffers have shown that they come round again."""
+        now = self._now
+        if launches not in now.graphs:
+            now.runs[launches] += 1
+            if len(launches) < 2 or now.runs[launches] <= _RUNS_BEFORE_CAPTURE:
+                for launch in launches:
+                    launch()
+                return
+            now.graphs[launches] = self._device.capture(launches)
+        now.graphs[launches].launch()
+
+
+def _by_slots(moves: Sequence[Move]) -> Iterator[tuple[list[Move], list[int]]]:
+    """Groups of moves that fit one launch, each with its slots. A move then names a slot by its place among those."""
+    group, places = list[Move](), dict[int, int]()
+    for move in moves:
+        if len(places) + 2 > sources.MOVE_SLOTS:
+            yield group, list(places)
+            group, places = [], {}
+        source, target = (
+            at._replace(slot=places.setdefault(at.slot, len(places))) for at in (move.source, move.target)
+        )
+        group.append(move._replace(source=source, target=target))
+    if group:
+        yield group, list(places)
 
 
 def share_out(sizes: Sequence[int]) -> NDArray[np.uint32]:

@@ -10,14 +10,15 @@ __device__ inline real edited(real value, const Edit& edit, const word z, const 
 
 // A block's row of launches.share_out: its move, and its place among the blocks that share that move.
 struct Share { unsigned move, number, blocks; };
+struct Addresses { word of[MOVE_SLOTS]; };
 
-ROUTINE run_moves(const Move* __restrict__ moves, const Share* __restrict__ shares, const word* __restrict__ addresses)
+ROUTINE run_moves(const Move* __restrict__ moves, const Share* __restrict__ shares, const Addresses addresses)
 {
     const Share share = shares[blockIdx.x];
     const Move& move = moves[share.move];
     const word *lo = move.box.lo, *hi = move.box.hi;
-    const real* source = (const real*)addresses[move.source.slot] + move.source.origin;
-    real* target = (real*)addresses[move.target.slot] + move.target.origin;
+    const real* source = (const real*)addresses.of[move.source.slot] + move.source.origin;
+    real* target = (real*)addresses.of[move.target.slot] + move.target.origin;
     const unsigned width = hi[2] - lo[2], height = hi[1] - lo[1], count = width * height * (unsigned)(hi[0] - lo[0]);
     for (unsigned n = share.number * blockDim.x + threadIdx.x; n < count; n += share.blocks * blockDim.x) {
         const unsigned line = n / width, level = line / height;

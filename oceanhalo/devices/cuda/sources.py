@@ -14,6 +14,8 @@ from oceanhalo.grid.box import Box, Index
 
 OPTIONS = ("--fmad=false", "--prec-div=true", "--prec-sqrt=true")
 """Each operation is rounded by itself, as on the CPU."""
+MOVE_SLOTS = 64
+"""The most buffers in one launch of moves, whose addresses it takes by value."""
 _RECORDS = (Box, work.Place, work.Edit, work.Move, work.Tap, work.Mesh, work.Tiling, work.Rows, work.SpectrumBlock)
 
 
@@ -30,10 +32,9 @@ class SurveyFrame(NamedTuple):
 
 @functools.cache
 def routine_source(file: str, dtype: str, dimensions: int = 3) -> str:
-    defines = (
-        f"typedef {C_TYPES[dtype]} real;\nenum {{ DIMENSIONS = {dimensions} }};\n{_constants(work)}\n{_constants(taps)}"
-    )
-    return "\n".join([defines, _text("prelude"), *map(_struct, _RECORDS), _text(file)])
+    sizes = f"enum {{ DIMENSIONS = {dimensions}, MOVE_SLOTS = {MOVE_SLOTS} }};"
+    defines = [f"typedef {C_TYPES[dtype]} real;", sizes, _constants(work), _constants(taps)]
+    return "\n".join([*defines, _text("prelude"), *map(_struct, _RECORDS), _text(file)])
 
 
 def summaries_source() -> str:

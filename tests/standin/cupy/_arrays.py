@@ -83,7 +83,7 @@ class ndarray:
         if isinstance(other, numpy.ndarray):
             raise TypeError("Unsupported type <class 'numpy.ndarray'>")
         target, source = self._host, other._host if isinstance(other, ndarray) else other
-        get_current_stream()._add(lambda: numpy.add(target, source, out=target))
+        get_current_stream()._add(lambda: numpy.copyto(target, _flushed(_flushed(target) + _flushed(source))))
         return self
 
     def __imul__(self, other):
@@ -154,6 +154,13 @@ class _Ufunc:
 
 
 multiply = _Ufunc(numpy.multiply)
+
+
+def _flushed(values):
+    """CuPy compiles its own kernels with -ftz=true too."""
+    if getattr(values, "dtype", None) != numpy.float32:
+        return values
+    return numpy.where(abs(values) < numpy.finfo(numpy.float32).tiny, numpy.copysign(0, values), values)
 
 
 def _require_alike(array, host):
