@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from oceanhalo.adjoint.reversal import Need
 from oceanhalo.compiler.kernel import Buffer, Kernel, Spare
+from oceanhalo.compiler.marching import marched
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.inputs import Inputs
 from oceanhalo.domain.passage import Passage
@@ -101,11 +102,11 @@ class Keeping:
         spares = map(Spare, range(sum(len(self._program.kernels[number].results) + 1 for _, number in group)))
         holders: list[Buffer] = [*kinds, *spares]
         slots = {holder: slot for slot, holder in enumerate(holders)}
-        held = {slots[kind] for kind in self._held[group[0][1]]}
+        held, chosen = {slots[kind] for kind in self._held[group[0][1]]}, self._program.choice.single.kernels
         for step, number in group:
             taken += [_Taken(step, (number, kind), kinds.index(kind), slots[kind]) for kind in self._needs[number]]
             held |= {slots[kind] for kind in self._needs[number]}
-            kernel = self._avoiding(self._program.kernels[number], [h for h, slot in slots.items() if slot in held])
+            kernel = self._avoiding(chosen[number], [h for h, slot in slots.items() if slot in held])
             written |= {slots[kernel.homes[kind]] for kind in kernel.written if kind in kernel.computed}
             kernels.append(kernel)
             slots = kernel.holders_after(slots)
@@ -115,4 +116,7 @@ class Keeping:
 
     def _avoiding(self, kernel: Kernel, held: Collection[Buffer]) -> Kernel:
         in_the_way = self._can_avoid(kernel) and any(kernel.homes[kind] in held for kind in kernel.computed)
-        return Kernel(kernel.name, kernel.results, kernel.march, held) if in_the_way else kernel
+        if not in_the_way:
+            return kernel
+        other = Kernel(kernel.name, kernel.results, kernel.march, held)
+        return marched(other, kernel.across_warps) if kernel.marches else other

@@ -16,6 +16,7 @@ from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.taps import READ, SET, Tapping, Taps
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.passage import Passage
+from oceanhalo.domain.variants import for_adjoint
 from oceanhalo.grid.box import ZERO, Box, Index, largest, plus, times
 from oceanhalo.grid.grid import three_axes
 from oceanhalo.grid.walls import takes_time
@@ -94,7 +95,8 @@ class Reversal:
         transposes: Mapping[Kernel, Taps],
     ) -> Iterator[_Unit]:
         for number, kernel in reversed(list(enumerate(self._forward))):
-            for stage, folds, roles in found.get(number, ()):
+            for plain, folds, roles in found.get(number, ()):
+                stage = for_adjoint(self._context, plain)
                 self._roles |= roles
                 span = plus(self._beyond, self._beyond)
                 yield _Unit(number, [stage, Folding(stage, folds, span)] if isinstance(stage, Adjoint) else [stage])

@@ -13,9 +13,10 @@ import numpy as np
 
 from oceanhalo.compiler.body import Body, sweep_order
 from oceanhalo.compiler.cuda_text import Dialect, declared, entry_index, indented, signed, stencil_source
+from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.marching import Marching
 from oceanhalo.compiler.schedule import Schedule, Walk
-from oceanhalo.grid.box import Index, round_up, times
+from oceanhalo.grid.box import ZERO, Index, round_up, times
 from oceanhalo.stencils.graph import Ref
 
 WARP = 32
@@ -228,10 +229,13 @@ class _Loop:
 _cached = functools.lru_cache(256)(MarchingSource)
 
 
-def marching_source(kernel: Marching, dtype: str) -> MarchingSource | None:
+def marching_source(kernel: Kernel, dtype: str) -> MarchingSource | None:
     """One step shares values along the axes that have room. Fused steps must along all, or the result is None."""
+    bodies, walls = (
+        (kernel.bodies(dtype), kernel.walled) if isinstance(kernel, Marching) else ((kernel.body(dtype),), ZERO)
+    )
     reach, walled, faces = (
-        sweep_order(each, kernel.march) for each in (kernel.reach(constants=True), kernel.walled, kernel.stagger)
+        sweep_order(each, kernel.march) for each in (kernel.reach(constants=True), walls, kernel.stagger)
     )
     # The face on the last wall reads as if it were the cell before it.
     before = tuple(far + wall * face for far, wall, face in zip(reach, walled, faces, strict=True))
@@ -240,7 +244,7 @@ def marching_source(kernel: Marching, dtype: str) -> MarchingSource | None:
     for shares in (room, (1, 0, room[2])):
         if len(kernel.parts) > 1 and shares != whole.shares:
             break
-        source = _cached(kernel.bodies(dtype), whole._replace(shares=shares))
+        source = _cached(bodies, whole._replace(shares=shares))
         if source.shared_bytes <= _SHARED_BYTES and (len(kernel.parts) == 1 or source.held_bytes <= _MOST_HELD_BYTES):
             return source
     return None

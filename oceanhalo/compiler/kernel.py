@@ -38,6 +38,8 @@ class Kernel:
     """How many cells past each wall it computes."""
     whole: Mapping[FieldType, Ref] | None = None
     """For the first kernel of a stencil that has columns, that stencil's results. For its other kernels it is empty."""
+    marches = across_warps = False
+    """Whether a GPU's threads march through it and share values; and whether warps do, through a block's memory."""
 
     def __init__(self, name: str, results: Mapping[FieldType, Ref], march: int, kept: Collection[Buffer] = ()) -> None:
         """It overwrites none of the buffers in `kept`."""

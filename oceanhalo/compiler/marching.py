@@ -1,6 +1,8 @@
 """Kernels in turn as one graph, for a GPU that marches through the grid and keeps the steps between in registers."""
 
+import copy
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from oceanhalo.compiler.body import Body, by_place
 from oceanhalo.compiler.kernel import Kernel
@@ -11,6 +13,14 @@ from oceanhalo.stencils.graph import FieldType, Ref
 Mirror = Callable[[FieldType, Ref, Sequence[bool]], Ref]
 """Gives a field's values with their images beyond the walls. Of the march's two walls it takes those named, by
 whether they are the last."""
+AnyKernel = TypeVar("AnyKernel", bound=Kernel)
+
+
+def marched(kernel: AnyKernel, across_warps: bool = True) -> AnyKernel:
+    """One kernel as a march. It reads and writes what it did, so to a plan it is the same."""
+    new = copy.copy(kernel)
+    new.marches, new.across_warps = True, across_warps
+    return new
 
 
 class Marching(Kernel):
@@ -20,12 +30,11 @@ class Marching(Kernel):
     wall has already computed what those mirror, so there is one such graph for each direction.
     """
 
-    def __init__(self, parts: Sequence[Kernel], mirror: Mirror, walled: Index, across_warps: bool = True) -> None:
-        self._parts, self._mirror = tuple(parts), mirror
-        self.walled = walled if len(parts) > 1 else ZERO
+    marches = across_warps = True
+
+    def __init__(self, parts: Sequence[Kernel], mirror: Mirror, walled: Index) -> None:
+        self._parts, self._mirror, self.walled = tuple(parts), mirror, walled
         """Flags the axes whose walls it must know of."""
-        self.across_warps = across_warps
-        """In three dimensions, whether it may share values through a block's memory."""
         super().__init__(parts[0].name, self._composed((False, True)), parts[0].march)
         self.scalars = [node for part in parts for node in part.scalars]
         self._marches: dict[str, tuple[Body, ...]] = {}

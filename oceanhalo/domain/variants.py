@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from oceanhalo.compiler.columns import Columns
+from oceanhalo.compiler.emit_cells import cell_source
 from oceanhalo.compiler.emit_marching import marching_source
 from oceanhalo.compiler.kernel import Kernel
-from oceanhalo.compiler.marching import Marching
+from oceanhalo.compiler.marching import AnyKernel, Marching, marched
 from oceanhalo.compiler.reach import Reach, fused_steps, wall_ghosts
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.halo.mirror import with_images
@@ -26,6 +27,8 @@ MOST_STEPS = max(STEPS.values())
 _MOST_COST = 1000
 """The most arithmetic in a kernel of several steps. More would take longer than the memory traffic that it saves."""
 _MOST_PARTS = 16
+_LEAST_SAVING = 2
+"""An adjoint marches if that divides its statements by this much, which makes up for the threads that store nothing."""
 FEWEST_CELLS = 2**18
 """The smallest tile whose variants are timed. On a smaller one launches set a GPU's pace, and not the kernel."""
 
@@ -56,9 +59,7 @@ def gpu_variants(grid: Grid, step: Sequence[Kernel], dtype: str, most_steps: int
     mirror = functools.partial(with_images, grid, wall_ghosts(tuple(step)), step[0].march)
     if any(any(kernel.reach(constants=True)) for kernel in step if marches(grid, kernel)):
         for name in (WARPS, "march-1")[len(grid.axes) < 3 :]:
-            yield Variant(
-                name, 1, [Marching([k], mirror, walled, name != WARPS) if marches(grid, k) else k for k in step]
-            )
+            yield Variant(name, 1, [marched(k, name != WARPS) if marches(grid, k) else k for k in step])
     if not all(marches(grid, kernel) for kernel in step) or any(functions_in(_walls_of(step))):
         return
     for name, steps in ((name, steps) for name, steps in STEPS.items() if 1 < steps <= most_steps):
@@ -74,6 +75,22 @@ def gpu_variants(grid: Grid, step: Sequence[Kernel], dtype: str, most_steps: int
 def marches(grid: Grid, kernel: Kernel) -> bool:
     """Whether it has marching variants. Any other kernel is the same in all of them."""
     return kernel.is_stencil and sum(kernel.varies) == len(grid.axes)
+
+
+def for_adjoint(context: Context, kernel: AnyKernel) -> AnyKernel:
+    """The variant of an adjoint kernel. It goes by a rule, since a trial would have to compile it as `cells`, which
+    can take minutes."""
+    grid, pinned = context.grid, context.pinned_variant
+    if context.device.kind != "gpu" or pinned == CELLS or len(grid.axes) == 1 or not marches(grid, kernel):
+        return kernel
+    marching = marched(kernel, pinned != WARPS)
+    return marching if pinned or saves_by_marching(marching, context.device.dtype.name) else kernel
+
+
+def saves_by_marching(kernel: Kernel, dtype: str) -> bool:
+    source = marching_source(kernel, dtype)
+    plain = len(cell_source(kernel, dtype).schedule.order)
+    return source is not None and _LEAST_SAVING * len(source.loops[0].schedule.order) <= plain
 
 
 def _walls_of(step: Sequence[Kernel]) -> list[tuple[Condition, ...]]:

@@ -15,7 +15,6 @@ from oceanhalo.compiler.emit_cells import THREADS, CellSource, cell_source
 from oceanhalo.compiler.emit_columns import ColumnsSource, columns_source
 from oceanhalo.compiler.emit_marching import MarchingSource, marching_source
 from oceanhalo.compiler.kernel import Kernel
-from oceanhalo.compiler.marching import Marching
 from oceanhalo.devices.work import Sweep
 from oceanhalo.grid.box import Box, Index, minus
 
@@ -37,7 +36,7 @@ class Cover(NamedTuple):
 def source_of(kernel: Kernel, dtype: str) -> CellSource | MarchingSource | ColumnsSource:
     if isinstance(kernel, Columns):
         return columns_source(kernel, dtype)
-    source = marching_source(kernel, dtype) if isinstance(kernel, Marching) else cell_source(kernel, dtype)
+    source = marching_source(kernel, dtype) if kernel.marches else cell_source(kernel, dtype)
     assert source is not None, "a variant with no source was offered"
     return source
 
