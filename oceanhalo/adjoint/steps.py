@@ -11,6 +11,7 @@ from oceanhalo import interrupts
 from oceanhalo.adjoint.entries import Active, Entry, Frame, Needs
 from oceanhalo.adjoint.keeping import Keeping
 from oceanhalo.adjoint.kernels import ALL_SCALARS, Spread, flows_of
+from oceanhalo.adjoint.readings import Readings
 from oceanhalo.adjoint.reversal import Earlier, Leg, Reversal, Role
 from oceanhalo.adjoint.weights import Weights
 from oceanhalo.compiler.kernel import Kernel
@@ -139,7 +140,7 @@ class Steps(Entry):
             for label, value in self.keywords.items()
             if isinstance(value, PerStep) and parameter_of(label) in weights.active
         }
-        read: dict[Kernel, list[NDArray[Any]]] = {stage: [] for stage in reversal.feeds}
+        read = {stage: Readings(self.context.device, stop - start) for stage in reversal.feeds}
         for done, count in self._runs(0, stop - start, 1 if series else reversal.most_steps):
             last = stop - start - 1 - done
             times = self.inputs.times
@@ -147,11 +148,11 @@ class Steps(Entry):
             for leg in reversal.legs(count):
                 rows = scalars[last + 1 - count : last + 1][::-1, leg.columns]
                 for stage, entries in self._run(leg, rows, frames, last, weights).items():
-                    read[stage].append(self.context.device.read(entries))
+                    read[stage].take(entries)
             for label, values in series.items():
                 _add_step(weights, label, values, self.first + start + last)
-        for stage, blocks in read.items():
-            self._add_fed(weights, stage, reversal.feeds[stage], start, np.concatenate(blocks)[::-1])
+        for stage, readings in read.items():
+            self._add_fed(weights, stage, reversal.feeds[stage], start, readings.rows()[::-1])
 
     def _scalars(self, reversal: Reversal, start: int, stop: int, weights: Weights) -> NDArray[Any]:
         values = {
