@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.compiler.kernel import Kernel
@@ -28,6 +29,13 @@ class Cpu(CpuRuntime):
 
     def write(self, view: NDArray[Any], values: NDArray[Any]) -> None:
         view[...] = values
+
+    def add(self, target: NDArray[Any], source: Any) -> None:
+        """In float32 subnormals count as zero, as they do on a GPU."""
+        if target.dtype == np.float32:
+            target[...] = _flushed(_flushed(target) + _flushed(source))
+        else:
+            target += source
 
     def routine(self, file: str, name: str, dimensions: int = 3) -> Routine:
         return functools.partial(self.run_routine, file, name, dimensions)
@@ -80,3 +88,8 @@ class Cpu(CpuRuntime):
 
     def annotate(self, name: str | None) -> None:
         """NVTX comes with CuPy, which a CPU run does not load."""
+
+
+def _flushed(values: Any) -> NDArray[np.float32]:
+    array = np.asarray(values, np.float32)
+    return np.where(abs(array) < np.finfo(np.float32).tiny, np.copysign(0, array), array)
