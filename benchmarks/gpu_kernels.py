@@ -1,4 +1,4 @@
-"""What the source and ptxas say of each GPU variant: python -m benchmarks.gpu_kernels [--json FILE]
+"""What the source and ptxas say of each GPU variant: python -m benchmarks.gpu_kernels [--adjoints] [--json FILE]
 
 It needs NVRTC and no GPU, and none of it is a measurement of a GPU.
 """
@@ -7,15 +7,18 @@ import argparse
 import json
 import os
 import re
+import time
 from pathlib import Path
 from typing import NamedTuple
 
 import oceanhalo as oh
+from oceanhalo.adjoint.kernels import differentiated
 from oceanhalo.compiler.emit_marching import MarchingSource
+from oceanhalo.compiler.marching import marched
 from oceanhalo.devices.cuda import sources
 from oceanhalo.devices.cuda.stencils import source_of
 from oceanhalo.diffusion.benchmarks import Heat
-from oceanhalo.domain.variants import gpu_variants
+from oceanhalo.domain.variants import CELLS, Variant, gpu_variants
 from oceanhalo.ocean.benchmarks import Jet
 from oceanhalo.run.benchmark import ModelCase
 
@@ -54,9 +57,20 @@ def step_of(model):
     return [each.kernels for each in programs if each.kernels[0].name == model._oh_core.step.name][-1]
 
 
+def model_of(case, dtype):
+    return CASES[case](lambda cells: oh.Domain(ModelCase.grid(cells), dtype=dtype, device="cpu"))
+
+
 def variants_of(case, dtype):
-    model = CASES[case](lambda cells: oh.Domain(ModelCase.grid(cells), dtype=dtype, device="cpu"))
+    model = model_of(case, dtype)
     return list(gpu_variants(model.domain.grid, step_of(model), dtype))
+
+
+def adjoints_of(case, dtype):
+    """The two variants of a step's adjoint with respect to the state."""
+    (kernel,) = step_of(model := model_of(case, dtype))
+    adjoint = differentiated(model.domain._oh_core.catalogue, kernel, set(kernel.results)).kernel
+    return [Variant(CELLS, 1, [adjoint]), Variant("march-1", 1, [marched(adjoint)])]
 
 
 def row(case, dtype, variant, architecture):
@@ -65,6 +79,7 @@ def row(case, dtype, variant, architecture):
     marches = isinstance(source, MarchingSource)
     schedule = source.loops[0].schedule if marches else source.schedule
     slow = sum(ref.node.op in ("divide", "sqrt") and any(ref.node.varies) for ref in schedule.computed())
+    start = time.process_time()
     built = build(source.text, architecture)
     return {
         "case": case,
@@ -72,10 +87,12 @@ def row(case, dtype, variant, architecture):
         "variant": variant.name,
         "steps": variant.steps,
         "arrays_per_step": kernel.streams / variant.steps,
+        "statements": len(schedule.order) // variant.steps,
         "divisions_and_roots": slow / variant.steps,
         "registers": built.registers,
         "spill_bytes": built.spill_bytes,
         "threads_that_store": source.shape.cells[0] * source.shape.cells[1] / source.threads if marches else 1.0,
+        "compile_seconds": time.process_time() - start,
     }
 
 
@@ -83,12 +100,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the rows here, as a list")
     parser.add_argument("--architecture", type=int, default=90, help="as in sm_90, an H100's")
+    parser.add_argument("--adjoints", action="store_true", help="the steps' adjoints instead, which takes a minute")
     options = parser.parse_args()
     os.environ["OCEANHALO_QUIET"] = "1"
     print(f"From the source and ptxas for sm_{options.architecture}. Nothing here ran on a GPU.\n")
     rows = []
     for case, dtype in ((case, dtype) for case in CASES for dtype in ("float64", "float32")):
-        for variant in variants_of(case, dtype):
+        for variant in (adjoints_of if options.adjoints else variants_of)(case, dtype):
             rows.append(row(case, dtype, variant, options.architecture))
             if len(rows) == 1:
                 print(f"| {' | '.join(rows[0]).replace('_', ' ')} |\n" + "|---" * len(rows[0]) + "|")

@@ -1,7 +1,7 @@
 """All that one GPU can tell in under 8 minutes, with no network: python -m benchmarks.gpu_report
 
-It runs the tests that matter most, then times every variant against the copy rate and JAX, and writes one file.
-A part that runs out of time is stopped, and what it had found is kept.
+It runs the tests that matter most, then times every variant against the copy rate and JAX, and then
+gradients, and writes one file. A part that runs out of time is stopped, and what it had found is kept.
 """
 
 import argparse
@@ -27,6 +27,7 @@ TESTS = [
     "tests/domain/test_variants.py",
     "tests/domain/test_reductions.py",
     "tests/domain/test_streams.py",
+    "tests/adjoint/test_on_gpu.py",
     "tests/stencils/test_maths.py",
     "tests/spectral/test_fft.py",
     "tests/domain/test_random_stencils.py",
@@ -34,7 +35,7 @@ TESTS = [
     "tests/domain/test_exchange.py",
 ]
 """The most telling first. They run on the staged transport, which needs nothing of MPI."""
-_SHARE_FOR_TESTS = 0.45
+_SHARE_FOR_TESTS, _SHARE_FOR_GRADIENTS = 0.4, 0.2
 _SECONDS_TO_STOP = 10
 
 
@@ -65,19 +66,19 @@ def tests(files, seconds):
     return {"good": good, "finished": status is not None, "counts": counts, "outcomes": outcomes, "log": log[0]}
 
 
-def speeds(flags, seconds):
+def speeds(module, flags, seconds):
     log = []
     with tempfile.NamedTemporaryFile("r") as file:
-        status = run(["-m", "benchmarks.peers.on_gpu", "--rows", file.name, *flags], seconds, log)
+        status = run(["-m", module, "--rows", file.name, *flags], seconds, log)
         rows = [json.loads(line) for line in file]
     good = status in (0, None) and bool(rows) and not any("fault" in row for row in rows)
     return {"good": good, "finished": status is not None, "rows": rows, "log": log[0]}
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to benchmarks.peers.on_gpu.")
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to the two on_gpu benchmarks.")
     parser.add_argument("--json", type=Path, default=Path("gpu-report.json"), metavar="FILE")
-    parser.add_argument("--seconds", type=float, default=450, help="for both parts together")
+    parser.add_argument("--seconds", type=float, default=450, help="for all parts together")
     parser.add_argument("--tests", nargs="+", default=TESTS, metavar="FILE")
     options, flags = parser.parse_known_args()
     if (reason := why_no_gpu()) is not None:
@@ -90,11 +91,13 @@ def main():
         write_whole(options.json, json.dumps(report, indent=1))
         print(part["log"][-6000:], f"\nThe {name} ran out of time.\n" * (not part["finished"]), flush=True)
 
-    print("Running the tests, and then the variants.", flush=True)
+    print("Running the tests, then the variants, and then gradients.", flush=True)
     add("tests", tests(options.tests, _SHARE_FOR_TESTS * options.seconds))
-    add("speeds", speeds(flags, start + options.seconds - time.monotonic()))
+    end, reserved = start + options.seconds, _SHARE_FOR_GRADIENTS * options.seconds
+    add("speeds", speeds("benchmarks.peers.on_gpu", flags, end - reserved - time.monotonic()))
+    add("gradients", speeds("benchmarks.gradients.on_gpu", flags, end - time.monotonic()))
     print(f"Tests: {dict(report['tests']['counts'])}. Written to {options.json} after {report['seconds']} s.")
-    sys.exit(0 if report["tests"]["good"] and report["speeds"]["good"] else 1)
+    sys.exit(0 if all(report[part]["good"] for part in ("tests", "speeds", "gradients")) else 1)
 
 
 if __name__ == "__main__":

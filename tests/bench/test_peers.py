@@ -52,6 +52,8 @@ def test_the_gpu_report_runs_tests_and_every_variant_and_writes_one_file(tmp_pat
     assert [row["variant"] for row in ours] == ["cells", *(f"march-{n}" for n in (1, 2, 3, 4)), "cells"]
     assert len({row["checksum"] for row in ours}) == 1 and all(row["share_of_copy_rate"] > 0 for row in ours)
     assert "JAX" in jax["fault"] and "cells_per_second" not in jax and result.returncode == 1
+    chosen, cells = report["gradients"]["rows"]
+    assert report["gradients"]["good"] and chosen["checksum"] == cells["checksum"] and chosen["over_forward"] > 0
 
 
 def test_a_part_of_the_gpu_report_that_runs_out_of_time_keeps_its_output():
