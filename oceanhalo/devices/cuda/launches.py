@@ -58,7 +58,8 @@ class GpuBindings:
 
     def set_addresses(self, addresses: tuple[int, ...]) -> None:
         self._device.follow_stream()
-        self._now = self._rotations[addresses] = self._rotations.pop(addresses, None) or _Rotation(addresses)
+        self._now = self._rotations.pop(addresses) if addresses in self._rotations else _Rotation(addresses)
+        self._rotations[addresses] = self._now
         if len(self._rotations) > _MOST_ROTATIONS:
             del self._rotations[next(iter(self._rotations))]
 
