@@ -23,8 +23,10 @@ WARP = 32
 _WIDEST_EDGES, _MOST_ROWS, _SHARED_BYTES = 18, 20, 48 * 1024
 _MOST_LOADS_AHEAD = 4
 """The most loads that are made a turn ahead. A kernel with more has enough bytes in flight, and no spare registers."""
-_MOST_HELD_BYTES = 600
-"""The most that fused steps may keep from turn to turn without spilling, of a thread's 1,020 bytes of registers."""
+_REGISTER_BYTES, _MOST_HELD_BYTES = 1020, 600
+"""A thread's registers, and the most of them that fused steps may keep from turn to turn without spilling."""
+_COST_OF_SPILLING = 6
+"""The cost of keeping a value for a later turn, in additions, in a kernel that keeps more than its registers hold."""
 
 PATCH = np.dtype(
     [(name, np.int32) for name in ("first", "across", "down", "turns", "k0", "j0", "i0", "k1", "j1", "i1")]
@@ -87,10 +89,11 @@ class BlockShape(NamedTuple):
 
 
 class MarchingSource:
-    def __init__(self, bodies: tuple[Body, ...], shape: BlockShape) -> None:
+    def __init__(self, bodies: tuple[Body, ...], shape: BlockShape, keep: float = 1) -> None:
+        """`keep` is the cost of keeping a value for a later turn."""
         self.shape, self._dialect = shape, Dialect(bodies[0].dtype)
         marches = zip(bodies, (1, 1, -1), strict=False)
-        self.loops = [_Loop(body, shape.shares, direction, self._dialect) for body, direction in marches]
+        self.loops = [_Loop(body, shape.shares, direction, keep, self._dialect) for body, direction in marches]
         self.threads = WARP * shape.warps
         slots = max(loop.slots for loop in self.loops)
         self.shared_bytes = 2 * slots * self.threads * np.dtype(bodies[0].dtype).itemsize
@@ -120,8 +123,8 @@ class MarchingSource:
 class _Loop:
     """One body's march, upward or downward."""
 
-    def __init__(self, body: Body, shares: Index, direction: int, dialect: Dialect) -> None:
-        walk = Walk((direction, 0, 0), shares, shares, load=3, recall=(0.5, 3, 2), keep=(1, 3, 0))
+    def __init__(self, body: Body, shares: Index, direction: int, keep: float, dialect: Dialect) -> None:
+        walk = Walk((direction, 0, 0), shares, shares, load=3, recall=(0.5, 3, 2), keep=(keep, 3, 0))
         self.schedule = schedule = Schedule(body.results, walk)
         self._direction, self._dialect = direction, dialect
         self._names = {ref: self._name(ref, number) for number, ref in enumerate(schedule.order)}
@@ -245,6 +248,8 @@ def marching_source(kernel: Kernel, dtype: str) -> MarchingSource | None:
         if len(kernel.parts) > 1 and shares != whole.shares:
             break
         source = _cached(bodies, whole._replace(shares=shares))
+        if len(kernel.parts) == 1 and source.held_bytes > _REGISTER_BYTES:
+            source = _cached(bodies, source.shape, _COST_OF_SPILLING)
         if source.shared_bytes <= _SHARED_BYTES and (len(kernel.parts) == 1 or source.held_bytes <= _MOST_HELD_BYTES):
             return source
     return None

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import oceanhalo as oh
-from benchmarks.gpu_kernels import build, variants_of
+from benchmarks.gpu_kernels import adjoints_of, build, variants_of
 from oceanhalo.compiler.taps import Tapping
 from oceanhalo.devices.cpu.device import Cpu
 from oceanhalo.devices.cuda import sources
@@ -133,3 +133,12 @@ def test_marching_kernels_compile_for_older_cards(architecture):
     for case in ("shallow-water", "diffusion"):
         (kernel,) = next(each.kernels for each in variants_of(case, "float64") if each.name == "march-2")
         assert_no_spills(source_of(kernel, "float64").text, architecture)
+
+
+def test_marching_adjoints_spill_little_or_nothing():
+    """With no regard for its registers, the flood's spills 5 kB."""
+    sea, flood = (
+        source_of(adjoints_of(case, "float64")[1].kernels[0], "float64") for case in ("shallow-water", "inundation")
+    )
+    assert_no_spills(sea.text, 90)
+    assert build(flood.text).spill_bytes < 3500
