@@ -79,7 +79,7 @@ def marches(grid: Grid, kernel: Kernel) -> bool:
 
 def for_adjoint(context: Context, kernel: AnyKernel) -> AnyKernel:
     """The variant of an adjoint kernel. It goes by a rule, since a trial would have to compile it as `cells`, which
-    can take minutes."""
+    can take half a minute."""
     grid, pinned = context.grid, context.pinned_variant
     if context.device.kind != "gpu" or pinned == CELLS or len(grid.axes) == 1 or not marches(grid, kernel):
         return kernel

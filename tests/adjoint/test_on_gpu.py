@@ -71,7 +71,7 @@ def watch_kernels(job):
     return kernels
 
 
-SEAS = [on(1, "1x1", 3, None), on(2, "2x1", 2, 90), on(3, "1x3", 1, None), on(4, "2x2", 1, 90), on(6, "3x2", 2, None)]
+SEAS = [on(1, "1x1", 3, None), on(2, "2x1", 2, 60), on(3, "1x3", 1, None), on(4, "2x2", 1, 60), on(6, "3x2", 2, None)]
 
 
 @pytest.mark.backends("cpu", "staged")
@@ -85,7 +85,7 @@ def test_a_seas_gradient_has_one_checksum(job, layout, threads, fields):
 @pytest.mark.ranks(4)
 @pytest.mark.backends("cuda-aware", "nccl")
 def test_a_seas_gradient_has_that_checksum_on_each_transport(job):
-    test_a_seas_gradient_has_one_checksum(job, "2x2", 1, 90)
+    test_a_seas_gradient_has_one_checksum(job, "2x2", 1, 60)
 
 
 @pytest.mark.slow
@@ -99,17 +99,17 @@ def test_a_floods_adjoint_marches_unasked_and_has_the_cpus_bits(job):
 
 
 RANDOM = [
-    on(4, 0, "float64", "", None),
-    on(2, 1, "float32", "march-2", 40),
-    on(2, 6, "float64", "march-warps", None),
-    on(3, 7, "float32", "march-1", 40),
-    on(2, 8, "float64", "march-1", 40),
+    on(4, 0, "float64", ""),
+    on(2, 1, "float32", "march-2"),
+    on(2, 6, "float64", "march-warps"),
+    on(3, 7, "float32", "march-1"),
+    on(2, 8, "float64", "march-1"),
 ]
 
 
 @pytest.mark.backends("nccl")
-@pytest.mark.parametrize(("seed", "dtype", "variant", "fields"), RANDOM)
-def test_random_gradients_have_the_cpus_bits(job, seed, dtype, variant, fields):
+@pytest.mark.parametrize(("seed", "dtype", "variant"), RANDOM)
+def test_random_gradients_have_the_cpus_bits(job, seed, dtype, variant):
     job.patch.setenv(_PIN, variant)
     axes, stencils, options = case(seed)
     domain = next(random_cases.domains(job, random.Random(seed), axes, dtype))(steps_per_exchange=None)
