@@ -34,6 +34,18 @@ def test_what_is_read_past_a_running_sums_ends_weighs_nothing_or_as_its_total(jo
 
 @CPU
 @pytest.mark.ranks(1)
+def test_a_running_sum_inside_a_neighbours_column_does_not_wrap_round(job):
+    domain = job.domain(grid(4, 3, periodic="y"))
+    domain.field("T")
+    with oh.Tape(domain) as tape:
+        pass
+    read = domain.derived(lambda T: oh.total(oh.cumsum(T, "y"), "x").at(y=1))
+    found = tape.gradient((read, np.array([1.0, 10.0, 100.0])), wrt="T")["T"]
+    assert_same_bits(found, np.array([[111.0], [111.0], [110.0]]).repeat(4, axis=1))
+
+
+@CPU
+@pytest.mark.ranks(1)
 @pytest.mark.parametrize("cells", [(6,), (6, 4), (6, 4, 3)])
 def test_a_loss_may_be_totalled_along_some_axes_or_all(job, cells):
     domain = job.domain(cut := grid(*cells))
