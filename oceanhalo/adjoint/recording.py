@@ -11,13 +11,16 @@ from oceanhalo.adjoint.watch import Watch, own_checksum
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.field import FieldCore, written_by_hand
 from oceanhalo.domain.inputs import Inputs
+from oceanhalo.domain.keywords import parameter_of
 from oceanhalo.domain.program import Program
 from oceanhalo.domain.quantity import Quantity, QuantityCore
 from oceanhalo.domain.storage import Kept, Storage, StoredField
 from oceanhalo.domain.taping import Taped
 from oceanhalo.errors import InputError
 from oceanhalo.faces import core_of
+from oceanhalo.marks import Mark, warn_if_marked
 from oceanhalo.stencils.graph import FieldType
+from oceanhalo.stencils.scalars import is_supplied
 
 _DEFAULT_SHARE, _MOST_SHARE = 0.5, 0.9
 """Of the free memory: what a tape takes unless it is told, and the most that it takes whatever it is told."""
@@ -63,7 +66,7 @@ class Recording:
         """The fields that were given values from outside before anything had read them."""
         self.held_bytes = 0
         """What it holds beside frames and checkpoints."""
-        self.is_broken = False
+        self.is_broken, self.mark = False, Mark(speaks=self._context.comm.rank == 0)
         self._operations_bytes, self._checked_for = 0, -1
         """What the entries hold; and the room that the checkpoints were last found to fit in."""
         self._tally, self._length, self._longest_step = Tally(self._storage), 0, 0
@@ -91,6 +94,7 @@ class Recording:
     def evaluated(self, quantity: QuantityCore, like: FieldType | None = None) -> StoredField:
         program, result = evaluation(self.catalogue, quantity, like or quantity.kind)
         self._storage.require_whole(program.fields)
+        warn_if_marked(quantity.captured(), "a number that a stencil takes from outside itself")
         self._record(Steps(self.catalogue, program, program.fields, program.inputs(1, quantity.scalars, ()), 0), 1)
         return result
 
@@ -124,6 +128,9 @@ class Recording:
 
     def _admit(self, entry: Entry, needs: Needs) -> int:
         """Keep the first values of a new entry's fields, if there is room for it. Returns what it keeps just once."""
+        for label, value in entry.keywords.items():
+            if label != "dt" and not is_supplied(label):  # the lengths of steps are held fixed
+                warn_if_marked(value, f"the scalar {parameter_of(label)}")
         if not self.memory:
             room = self._storage.room_for_tape()
             self.memory = max(1, int(min(self._asked or room * _DEFAULT_SHARE, room * _MOST_SHARE)))
@@ -168,6 +175,7 @@ class Recording:
 
         After an exception, which may be one rank's alone, it sends nothing.
         """
+        self.mark.end()
         self._storage.unshare(field for field in self.start if not field.kind.constant or field in self.written)
         for entry in self.entries:
             entry.is_replay = True

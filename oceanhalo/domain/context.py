@@ -4,7 +4,7 @@ import contextlib
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from oceanhalo.comm.communicator import stamp_of
 from oceanhalo.comm.placement import Placement
@@ -16,6 +16,7 @@ from oceanhalo.domain.taping import Recorder
 from oceanhalo.domain.timeline import Timeline
 from oceanhalo.domain.wall_values import WallValues
 from oceanhalo.grid.layout import Tile
+from oceanhalo.marks import marked
 
 Result = TypeVar("Result")
 
@@ -72,6 +73,10 @@ class Context:
             yield
         finally:
             self.tape = tape
+
+    def leaving(self, values: Result) -> Result:
+        """Values of fields for the user. While a tape is on they carry its mark."""
+        return values if self.tape is None else cast(Result, marked(values, self.tape.mark))
 
     def timed(self, phase: str, action: Callable[..., Result], *args: object) -> Result:
         """Do some work, as a phase of the timeline if one is kept."""

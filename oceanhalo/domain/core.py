@@ -20,6 +20,7 @@ from oceanhalo.errors import InputError
 from oceanhalo.faces import core_of
 from oceanhalo.grid.box import Index
 from oceanhalo.grid.walls import takes_time
+from oceanhalo.marks import warn_if_marked
 from oceanhalo.stencils.captured import Captured
 from oceanhalo.stencils.graph import FieldType
 from oceanhalo.stencils.stencil import Stencil, stencil
@@ -126,13 +127,18 @@ class DomainCore:
             self.catalogue, [k for each in pieces for k in binding.kernels_of(self.catalogue, each, keywords)]
         )
         _make_room(self.programs)
-        self.programs[key] = _Traced(program, Captured(*traced), _names(traced, keywords, program))
+        self.programs[key] = _Traced(program, captured := Captured(*traced), _names(traced, keywords, program))
+        if self.context.tape is not None:
+            warn_if_marked(captured.values(), "a number that a stencil takes from outside itself")
         return program
 
     def derived(self, expression: Callable[..., Any], keywords: Mapping[str, Any]) -> Derived:
         if not all(isinstance(value, float | int | Field) for value in keywords.values()):
             return Derived(DerivedCore(self.catalogue, stencil(expression), keywords))
-        key = (expression, *((name, repr(value), value) for name, value in keywords.items()))  # since 0.0 == -0.0
+        key = (
+            expression,
+            *((name, repr(value), type(value), value) for name, value in keywords.items()),
+        )  # since 0.0 == -0.0
         if key not in self._derived:
             _make_room(self._derived)
             self._derived[key] = Derived(DerivedCore(self.catalogue, stencil(expression), keywords))

@@ -77,6 +77,9 @@ class DerivedCore(QuantityCore):
         self.refresh()
         return self._columns is not None
 
+    def captured(self) -> list[Any]:
+        return self._captured.values()
+
     def _scalars(self) -> dict[str, float]:
         given = ((name, value) for name, value in self.keywords.items() if not isinstance(value, Field))
         return {name: np.asarray(scalar_value(name, value, steps=1)).item() for name, value in given}

@@ -202,7 +202,8 @@ class Domain(Settled, Unpicklable):
 
         Each is the `sum`, `min`, `max` or `checksum` of a field or a derived quantity, not yet called.
         """
-        return tuple(reduced([_reduction(core_of(self).context, each) for each in reductions]))
+        context = core_of(self).context
+        return context.leaving(tuple(reduced([_reduction(context, each) for each in reductions])))
 
     @in_turn
     def describe(self, stencils: Stencils, /, **keywords: Any) -> Description:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from oceanhalo.errors import InputError
+from oceanhalo.marks import mark_of, marked
 from oceanhalo.stencils.arrays import MOST_ENTRIES, is_library_array, is_small, on_host
 from oceanhalo.stencils.expression import Expressions
 
@@ -32,7 +33,9 @@ def spelled_out(keywords: Mapping[str, Any]) -> Mapping[str, Any]:
                 "Make values that vary in space a field with domain.field."
             )
         for index, entry in np.ndenumerate(array):
-            entries[f"{name}[{','.join(map(str, index))}]"] = entry
+            entries[f"{name}[{','.join(map(str, index))}]"] = marked(
+                entry, mark_of(value) if isinstance(value, np.ndarray) else None
+            )
     return entries
 
 

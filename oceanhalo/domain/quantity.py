@@ -66,6 +66,10 @@ class QuantityCore(ABC):
         """Bring `value` up to date."""
         return None
 
+    def captured(self) -> list[Any]:
+        """What its function takes from outside itself."""
+        return []
+
     def fingerprint(self) -> object:
         """What tells it from other quantities, alike on all ranks."""
         return self.kind.name
@@ -128,7 +132,7 @@ class Quantity(Settled, Unpicklable):
     @in_turn
     def gather(self, *, stride: int = 1) -> NDArray[Any] | None:
         """The whole array on rank 0, and None elsewhere. With a stride, every so many entries along each axis."""
-        return core_of(self).gather(whole_number("stride", stride))
+        return core_of(self).context.leaving(core_of(self).gather(whole_number("stride", stride)))
 
     def plot(self, path: str | os.PathLike[str] | None = None, *, slice: str | None = None) -> Any:
         """A matplotlib figure on rank 0, and None elsewhere. A large field is thinned.
@@ -151,15 +155,15 @@ class Quantity(Settled, Unpicklable):
 
     def sum(self) -> float:
         """The exact sum of all entries, rounded once to float64."""
-        return float(reduced([(self, "sum")])[0])
+        return core_of(self).context.leaving(float(reduced([(self, "sum")])[0]))
 
     def min(self) -> float:
         """The least entry, or NaN if any entry is NaN."""
-        return float(reduced([(self, "min")])[0])
+        return core_of(self).context.leaving(float(reduced([(self, "min")])[0]))
 
     def max(self) -> float:
         """The greatest entry, or NaN if any entry is NaN."""
-        return float(reduced([(self, "max")])[0])
+        return core_of(self).context.leaving(float(reduced([(self, "max")])[0]))
 
     def checksum(self) -> int:
         """64 bits that depend on every entry and its place, and not on the layout."""

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.domain.storage import StoredField
+from oceanhalo.marks import Mark
 
 
 class Backward(Protocol):
@@ -70,6 +71,9 @@ class Taped(ABC):
 
 class Recorder(Protocol):
     """The tape that is on, which is the context's `tape`. All but `lend` are collective."""
+
+    mark: Mark
+    """For the numbers that the user takes from fields."""
 
     def steps(self, program: Any, fields: Sequence[StoredField], inputs: Any, done: int, count: int) -> None:
         """Run and record what `Program.run_passes` would."""

@@ -12,6 +12,7 @@ from oceanhalo.errors import InputError, suggest
 from oceanhalo.grid.axis import entry_count, positions_along
 from oceanhalo.grid.box import AXES, Box, Index
 from oceanhalo.grid.grid import Grid, three_axes
+from oceanhalo.marks import warn_if_marked
 from oceanhalo.stencils.graph import FieldType
 
 Source = Callable[[Box], NDArray[Any]]
@@ -58,6 +59,7 @@ def source_of(values: Any, grid: Grid, kind: FieldType, read: Callable[[Any], ND
 
 
 def _numbers(what: str, values: Any) -> NDArray[Any]:
+    warn_if_marked(values, f"a value for {what}")
     what = what[0].upper() + what[1:]
     if np.ma.is_masked(values):
         raise InputError(f"{what} got an array with masked entries. Choose their value with .filled().")

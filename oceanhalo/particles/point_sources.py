@@ -14,9 +14,12 @@ from oceanhalo.domain.parts import FIRST_STEP, FedSteps, Feed
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import InputError, require_takes
 from oceanhalo.grid.axis import Floats
+from oceanhalo.marks import warn_if_marked
 from oceanhalo.notices import warn_once
 from oceanhalo.particles.given import numbers
 from oceanhalo.stencils.scalars import PerStep, scalar_value
+
+_INJECTED = "a value that is injected"
 
 
 @dataclass(eq=False)
@@ -117,7 +120,8 @@ class InTime(Source):
         self._require_covered(times)
         table = np.empty((len(times), self.taps.width))
         for row, time in zip(table, times.tolist(), strict=True):
-            values = numbers(self.what, self.function(time))
+            warn_if_marked(given := self.function(time), _INJECTED)
+            values = numbers(self.what, given)
             if values.shape not in ((), row.shape):
                 raise InputError(
                     f"{self.what} at time {time:g} have the shape {values.shape}. The function must give a number, or "
@@ -165,6 +169,7 @@ def source_of(context: Context, taps: Taps, label: str, values: Any) -> Source:
     if callable(values):
         require_takes(f"The function that is injected into {taps.kind.name}", values, "the time")
         return InTime(context, taps, label, values)
+    warn_if_marked(values, _INJECTED)
     if per_step := isinstance(values, PerStep):
         values = np.broadcast_to(values.values[:, None], (len(values.values), count))
     array = numbers(what, values).astype(np.float64, order="C")

@@ -15,6 +15,7 @@ from oceanhalo.domain.wall_values import require_no_time
 from oceanhalo.errors import InputError, finite_number, positive_number, whole_number
 from oceanhalo.faces import core_of, in_turn
 from oceanhalo.guards import Settled, Unpicklable
+from oceanhalo.marks import warn_if_marked
 from oceanhalo.solvers.equation import Equation
 from oceanhalo.solvers.solve import Accuracy, Result
 from oceanhalo.solvers.solver import Solver
@@ -97,6 +98,7 @@ class Solving(Action):
         if isinstance(source, str):
             source = self._equation.users_catalogue()[source]
         if isinstance(source, numbers.Real):
+            warn_if_marked(source, "the source of a solve")
             return finite_number("The source", source)
         if isinstance(source, Quantity):
             self._equation.require_alike("source", source)

@@ -22,6 +22,7 @@ from oceanhalo.grid.axis import Axis, Floats, entry_count, positions_along, spac
 from oceanhalo.grid.box import AXES, Box, Index, replaced
 from oceanhalo.grid.grid import metres_per_unit, three_axes
 from oceanhalo.grid.walls import Gradient, Value, homogeneous, parse_walls
+from oceanhalo.marks import warn_if_marked
 from oceanhalo.solvers.geometry import VOLUME, Geometry, Line, Picks
 from oceanhalo.solvers.transfers import Entries
 from oceanhalo.solvers.workspace import Scratch
@@ -183,6 +184,7 @@ class Equation:
         if isinstance(given, str):
             given = self.users_catalogue()[given]
         if isinstance(given, numbers.Real):
+            warn_if_marked(given, f"the {role} of a solver")
             return positive_number(f"The {role}", given, or_zero=True)
         if not isinstance(given, Field):
             raise InputError(

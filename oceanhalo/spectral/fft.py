@@ -24,6 +24,7 @@ from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.box import ZERO, Box
 from oceanhalo.grid.grid import Grid
 from oceanhalo.guards import Settled, Unpicklable
+from oceanhalo.marks import warn_if_marked
 from oceanhalo.spectral.decomposition import DECOMPOSITIONS
 from oceanhalo.spectral.filters import Factors
 from oceanhalo.spectral.taped import Follower
@@ -180,6 +181,7 @@ class FFT(Settled, Unpicklable):
     def multiply(self, factors: Any) -> None:
         """Multiply `spectrum` by real or complex numbers that broadcast against it, in a way that a tape follows."""
         core = core_of(self)
+        warn_if_marked(factors, "a factor of a spectrum")
         core.device.synchronize()  # with NCCL that waits on other ranks, which the block below must not
         with core.context.comm.together("taking a spectrum's factors"):
             own = Factors(core.device, factors, self.spectrum.shape)
@@ -227,7 +229,7 @@ class FFT(Settled, Unpicklable):
 
         whole = None if comm.rank else np.empty(padded(self.shape, 1), block.dtype)
         gather_into(whole, comm, core.transform.boxes.stages[2].__getitem__, read, "gather of a spectrum")
-        return None if whole is None else whole.reshape(self.shape)
+        return None if whole is None else core.context.leaving(whole.reshape(self.shape))
 
 
 def require_periodic(grid: Grid, user: str) -> None:

@@ -47,6 +47,10 @@ class Captured:
                 return True
         return False
 
+    def values(self) -> list[Any]:
+        """What was found, with each list's items in its place."""
+        return [value for _, value in self._probes if not isinstance(value, list)]
+
     def _follow(self, things: list[Any]) -> None:
         seen: dict[int, Any] = {}
         while things:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from oceanhalo.errors import InputError
+from oceanhalo.marks import Mark, mark_of
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.arrays import on_host
 from oceanhalo.stencils.operations import LIBRARY
@@ -16,11 +17,13 @@ from oceanhalo.stencils.operations import LIBRARY
 class PerStep:
     """A scalar with one value for each step of an `apply`."""
 
+    oh_mark: Mark | None = None
+
     def __init__(self, values: ArrayLike) -> None:
         given = np.asarray(on_host(values))
         if given.ndim != 1 or given.dtype.kind not in "fiub":
             raise InputError("per_step takes a flat list or array of numbers, one for each step.")
-        self.values = given.astype(np.float64)
+        self.values, self.oh_mark = given.astype(np.float64), mark_of(values)
 
 
 class Picked(PerStep):
@@ -29,7 +32,7 @@ class Picked(PerStep):
     def __init__(self, series: PerStep, index: slice | NDArray[np.intp]) -> None:
         self.origin: PerStep = series.origin if isinstance(series, Picked) else series
         self.places: Any = (series.places if isinstance(series, Picked) else np.arange(len(series.values)))[index]
-        self.values = series.values[index]
+        self.values, self.oh_mark = series.values[index], series.oh_mark
 
 
 class Sampled(PerStep):
