@@ -65,6 +65,19 @@ def test_torch_goes_back_through_several_calls_each_from_the_state_that_it_found
     torch.testing.assert_close(*found, rtol=1e-12, atol=1e-13)
 
 
+def test_torch_goes_back_through_a_seas_gauges():
+    import torch
+
+    from oceanhalo.torch import differentiable
+
+    model = oh.ShallowWater(oh.Domain(oh.Grid(**GRID)), bed=-1.0)
+    simulation = oh.Simulation(model, dt=0.02, progress=False)
+    gauges = simulation.record("eta", [[2.2, 1.3]], every=0.03)
+    function = differentiable(model, lambda: simulation.run(until=0.08) and gauges, wrt="eta")
+    eta = torch.tensor(0.1 * START, requires_grad=True)
+    assert torch.autograd.gradcheck(function, eta, fast_mode=True, atol=1e-8, rtol=1e-6)
+
+
 def test_torch_refuses_a_run_that_does_not_repeat_and_wrong_arguments():
     import torch
 
