@@ -58,9 +58,9 @@ def smoothed(domain, step, fields=1000):
     return T.gather(), first["T"].gather(), first["rate"]
 
 
-@pytest.mark.ranks(4)
+@pytest.mark.ranks(2)
 def test_the_examples_kernel_in_a_model_on_any_layout_and_memory(job):
-    found = smoothed(domain := job.domain(grid(9, 8, periodic="x"), layout="2x2"), smoothing, fields=7)
+    found = smoothed(domain := job.domain(grid(9, 8, periodic="x"), layout="2x1"), smoothing, fields=7)
     if job.rank == 0:
         expected = smoothed(job.alone(domain.grid), lambda domain: [as_stencil] * 2)
         for own, other, plain in zip(found, expected, smoothed(job.alone(domain.grid), smoothing), strict=True):

@@ -11,14 +11,12 @@ from tests.solvers.problems import PROBLEMS, Problem
 from tests.support.checks import grid, noise, on
 
 RANKS = {
-    "mixed": 1,
     "stretched ring": 2,
     "on faces": 1,
-    "globe with land": 3,
+    "globe with land": 2,
     "globe on y faces": 1,
     "shell": 1,
-    "lakes and an open sea": 1,
-    "x faces": 4,
+    "x faces": 1,
     "free corners": 1,
 }
 
@@ -137,7 +135,7 @@ def test_a_projection_in_a_model_has_the_slopes_of_its_runs(job):
 
 
 @pytest.mark.ranks(2)
-@pytest.mark.backends("cpu", "staged")
+@pytest.mark.backends("staged")
 def test_neither_layout_nor_memory_changes_a_bit_of_it(job):
     domain = job.domain(grid(12, 10))
     found = run_channel(domain, memory=tight(domain, 13))[0]

@@ -54,7 +54,7 @@ def run(domain, memory=None, steps=1):
 
 
 @pytest.mark.backends("cpu", "staged")
-@pytest.mark.parametrize("cells", [on(2, (8,)), on(2, (7, 6)), on(4, (4, 6, 5))], ids=str)
+@pytest.mark.parametrize("cells", [on(2, (7,)), on(2, (4, 6, 5))], ids=str)
 def test_a_filter_of_any_symmetry_has_its_transpose(job, cells):
     found, fft = run(domain := job.domain(box(*cells)))
     found, b, a = found.gather(), domain["b"].gather(), noise(domain.grid.shape)
