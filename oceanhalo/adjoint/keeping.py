@@ -5,13 +5,14 @@ the old buffer.
 """
 
 import itertools
+import weakref
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from oceanhalo.adjoint.reversal import Need
 from oceanhalo.compiler.kernel import Buffer, Kernel, Spare
 from oceanhalo.compiler.marching import marched
-from oceanhalo.domain.catalogue import Catalogue
+from oceanhalo.domain.halo.halos import Halos
 from oceanhalo.domain.inputs import Inputs
 from oceanhalo.domain.passage import Passage
 from oceanhalo.domain.program import Program
@@ -38,8 +39,9 @@ class _Leg(NamedTuple):
 
 
 class Keeping:
-    def __init__(self, catalogue: Catalogue, program: Program, needs: Collection[Need]) -> None:
-        self._catalogue, self._context, self._program = catalogue, catalogue.context, program
+    def __init__(self, halos: Halos, program: Program, needs: Collection[Need]) -> None:
+        self._halos, self._context = halos, halos.context
+        self._program: Program = weakref.proxy(program)  # which keeps this
         self._needs = [[kind for at, kind in needs if at == number] for number in range(len(program.kernels))]
         self._starts = list(itertools.accumulate((len(kernel.scalars) for kernel in program.kernels), initial=0))
         self._held = self._held_before_each()
@@ -112,7 +114,7 @@ class Keeping:
             slots = kernel.holders_after(slots)
         columns = slice(self._starts[group[0][1]], self._starts[group[-1][1] + 1])
         own = sorted(slot for slot in written if slot < len(kinds))
-        return _Leg(Passage(self._catalogue.halos, kernels, kinds), columns, own, taken)
+        return _Leg(Passage(self._halos, kernels, kinds), columns, own, taken)
 
     def _avoiding(self, kernel: Kernel, held: Collection[Buffer]) -> Kernel:
         in_the_way = self._can_avoid(kernel) and any(kernel.homes[kind] in held for kind in kernel.computed)

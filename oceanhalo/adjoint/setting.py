@@ -67,7 +67,7 @@ def evaluation(catalogue: Catalogue, quantity: QuantityCore, like: FieldType) ->
     value = quantity.value if any(like.varies) else _in_the_first_cell(catalogue, quantity.value)
     if (key := (value, kind)) not in quantity.evaluations:
         kernels = kernels_for(catalogue, quantity.kind.name, {catalogue.hidden(kind): value})
-        quantity.evaluations[key] = Program(catalogue, kernels, derived=True)
+        quantity.evaluations[key] = Program(catalogue.weak, kernels, derived=True)
     program: Program = quantity.evaluations[key]
     catalogue.context.storage.widen(program.least_padding)
     return program, catalogue.stored(kind.name)

@@ -87,12 +87,12 @@ class Steps(Entry):
     def _new_reversal(self, active: frozenset[Hashable]) -> tuple[Reversal, Keeping, int]:
         kernels, drains = self.program.kernels, self.inputs.drains
         with self.context.comm.busy("compiling"):
-            reversal = Reversal(self._catalogue, kernels, active, {k: d.transposed() for k, d in drains.items()})
+            reversal = Reversal(self._catalogue.weak, kernels, active, {k: d.transposed() for k, d in drains.items()})
             self.storage.widen(reversal.padding)  # now, so that what is kept need not move later
         # Two kernels need the same value of a field if none between them writes it.
         values = {(kind, sum(kind in k.written for k in kernels[:number])) for number, kind in reversal.changing}
         step_bytes = sum(self.storage.most_bytes(kind.varies) for kind, _ in values)
-        return reversal, Keeping(self._catalogue, self.program, reversal.changing), step_bytes
+        return reversal, Keeping(self._catalogue.halos, self.program, reversal.changing), step_bytes
 
     def prepare(self, active: Active) -> None:
         self._reversal(active)[0].require_fit()

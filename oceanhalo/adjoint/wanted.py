@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from oceanhalo.adjoint.conversion import Conversion
 from oceanhalo.adjoint.entries import Entry
 from oceanhalo.adjoint.recording import Recording
 from oceanhalo.adjoint.steps import Steps
 from oceanhalo.adjoint.weights import Weights
-from oceanhalo.domain.derived import Derived, DerivedCore
 from oceanhalo.domain.field import Field, FieldCore, stored_of
 from oceanhalo.domain.keywords import parameter_of
 from oceanhalo.domain.parts import FedSteps, Feed, Part
@@ -119,11 +119,11 @@ class Wanted:
         return field
 
     def _started(self, name: str, plain: dict[str, Field], weights: Weights) -> Field:
-        like, used, stencil, scalars, _ = self._catalogue.starts[name]
-        kind = self._kind(name, stored_of(self._catalogue[like]).kind)
-        keywords = {f"by_{each}": plain[each] for each in used} | dict(scalars)
-        core = weights.zeros(kind)
-        core.set(Derived(DerivedCore(self._catalogue, stencil, keywords, kind)))
+        start, known = self._catalogue.starts[name], self._catalogue.conversions
+        core = weights.zeros(self._kind(name, stored_of(self._catalogue[start.like]).kind))
+        if name not in known or known[name].start is not start:
+            known[name] = Conversion(self._catalogue, start, plain, core)
+        known[name].run(plain, core)
         return self._listed(core)
 
     def _of_scalar(self, name: str, weights: Weights) -> Any:

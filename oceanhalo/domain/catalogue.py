@@ -5,7 +5,7 @@ import itertools
 import weakref
 from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -50,6 +50,8 @@ class Catalogue:
         """Gradients, which a stencil can be given as keywords. Each has a name of its own, with a number after a #."""
         self.starts: dict[str, Start] = {}
         """What a model lets `wrt` name that is no field, or that it does not start from as it is."""
+        self.conversions: dict[str, Any] = {}
+        """Those of them that have been compiled."""
         self.feeds: dict[str, Any] = {}
         """A model's own Feeds, by the names that `wrt` has for them."""
         self.refusals: dict[str, str] = {}
@@ -60,6 +62,11 @@ class Catalogue:
         self._hidden: dict[str, StoredField] = {}
         """The metrics, and what kernels keep between them."""
         self.metric_names = [name for name in self._metrics if name.isidentifier()]
+
+    @property
+    def weak(self) -> "Catalogue":
+        """For what it leads to itself. With no cycle, a dropped domain frees its memory at once."""
+        return cast(Catalogue, weakref.proxy(self))
 
     def __getitem__(self, name: str) -> Field:
         if not isinstance(name, str) or name not in self.fields:

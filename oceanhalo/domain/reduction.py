@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.compiler.reach import Reach
 from oceanhalo.devices.summary import Summary, Survey, combine
+from oceanhalo.domain.buffers import BufferShape
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.halo.exchange import constant_depths
 from oceanhalo.domain.halo.halos import Halos, addresses_of
 from oceanhalo.domain.halo.passes import Pass
-from oceanhalo.domain.storage import BufferShape, StoredField
+from oceanhalo.domain.storage import StoredField
 from oceanhalo.domain.values import whole_shape
 from oceanhalo.grid.box import ZERO, Box, Index, dot, largest, times
 from oceanhalo.stencils import graph

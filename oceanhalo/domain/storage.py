@@ -2,7 +2,6 @@
 
 import contextlib
 import operator
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -10,58 +9,12 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from oceanhalo.comm.placement import Placement
-from oceanhalo.devices.device import Array
-from oceanhalo.devices.work import Place
+from oceanhalo.domain.buffers import Buffer, BufferShape, pool_of
 from oceanhalo.errors import InputError, SetupError
-from oceanhalo.grid.box import AXES, ZERO, Box, Index, dot, largest, minus, plus, round_up, times
+from oceanhalo.grid.box import AXES, ZERO, Box, Index, largest, minus, plus, round_up, times
 from oceanhalo.grid.grid import cell_counts, index_text
 from oceanhalo.grid.layout import Tile
 from oceanhalo.stencils.graph import FieldType
-
-Memory = tuple[Array, int]
-"""An array and its address."""
-
-
-class BufferShape(NamedTuple):
-    """Where a tile's entries lie in a buffer."""
-
-    padding: Index
-    box: Box
-    """The indices that exist, counted from the tile's first cell."""
-
-    @property
-    def strides(self) -> Index:
-        return self.box.strides
-
-    def place(self, slot: int) -> Place:
-        return Place(slot, 0, self.strides)
-
-
-class Buffer:
-    def __init__(self, shape: BufferShape, array: Array, start: int, itemsize: int) -> None:
-        self.shape = shape
-        self._array = array.reshape(shape.box.shape)
-        self._bytes = range(start, start + shape.box.size * itemsize)
-        self.address = start - dot(shape.box.lo, shape.strides) * itemsize
-        """The address of the tile's first cell."""
-        self.pool: list[Memory] | None = None
-        """Set while a tape may hold it, and so nothing may write it. Once it is dropped, its memory goes there."""
-
-    def __del__(self) -> None:
-        if self.pool is not None:
-            self.pool.append((self._array, self._bytes.start))
-
-    def trade_memory(self, other: "Buffer") -> None:
-        self.__dict__, other.__dict__ = other.__dict__, self.__dict__
-        self.pool, other.pool = other.pool, self.pool
-
-    def holds(self, values: Any) -> bool:
-        """Whether an array is a view of this buffer."""
-        interface = getattr(values, "__cuda_array_interface__", None) or getattr(values, "__array_interface__", None)
-        return interface is not None and isinstance(interface["data"], tuple) and interface["data"][0] in self._bytes
-
-    def view(self, box: Box) -> Array:
-        return self._array[box.relative_to(self.shape.box.lo).slices]
 
 
 @dataclass(eq=False, slots=True)
@@ -103,8 +56,7 @@ class Storage:
         self.epoch = 0
         """Rises when a plan must look at its fields again: for their padding, or for a constant's ghosts."""
         self._spoiled: set[str] = set()
-        self._idle: dict[BufferShape, list[Memory]] = defaultdict(list)
-        """The buffers that tapes have done with. Fresh memory would cost the next tape about a fifth of its time."""
+        self._pool = pool_of(self._device)
 
     def shape(self, varies: Index, cells: Index | None = None) -> BufferShape:
         """That of a new buffer, on this tile or on one of so many cells."""
@@ -170,7 +122,7 @@ class Storage:
 
     def share(self, buffer: Buffer) -> Buffer:
         if buffer.pool is None:
-            buffer.pool = self._idle[buffer.shape]
+            buffer.pool = self._pool.idle(buffer.shape)
         return buffer
 
     def restore(self, field: StoredField, kept: Kept) -> None:
@@ -202,8 +154,7 @@ class Storage:
 
     def lent(self, shape: BufferShape) -> Buffer:
         """A buffer that holds anything. It has been used before, if there is such a one."""
-        idle = self._idle[shape]
-        return Buffer(shape, *idle.pop(), self._device.dtype.itemsize) if idle else self.buffer_of(shape)
+        return self._pool.take(shape) or self.buffer_of(shape)
 
     @contextlib.contextmanager
     def lending_spares(self, count: int) -> Iterator[None]:
@@ -228,12 +179,6 @@ class Storage:
         if (wider := largest(self.padding, times(padding, self.axes))) != self.padding:
             self.padding, self.epoch = wider, self.epoch + 1
             self.spares.clear()
-            self._drop_idle()
-
-    def _drop_idle(self) -> None:
-        for buffers in self._idle.values():
-            buffers.clear()
-        self._idle.clear()
 
     def refit(self, fields: Iterable[StoredField]) -> None:
         """Move fields to buffers with the present padding, one at a time. Views of them are no longer valid."""
@@ -289,16 +234,19 @@ class Storage:
         return min(self._placement.comm.allgather(own, "making room for fields"))
 
     def room_for_tape(self) -> int:
-        """The bytes that every rank could lend. Collective."""
-        idle = sum(shape.box.size * len(buffers) for shape, buffers in self._idle.items()) * self._device.dtype.itemsize
-        own = idle + self._device.free_bytes() // self._placement.sharers
+        """The bytes that every rank could lend. Idle buffers of other shapes are freed. Collective."""
+        self._pool.free(unless=lambda shape: shape == self.shape(tuple(map(bool, shape.padding))))
+        own = self._pool.entries() * self._device.dtype.itemsize + self._device.free_bytes() // self._placement.sharers
         return min(self._placement.comm.allgather(own, "making room for a tape"))
 
     def require_room(self, buffers: int) -> None:
         """Refuse, on all ranks and before any allocates, what would end in the kernel's out-of-memory kill."""
         comm, seats = self._placement.comm, self._placement.seats
-        if self._idle and 2 * buffers * self.field_bytes * self._placement.sharers > self._device.free_bytes():
-            self._drop_idle()
+        if (
+            self._pool.entries()
+            and 2 * buffers * self.field_bytes * self._placement.sharers > self._device.free_bytes()
+        ):
+            self._pool.free()
         self._device.release()
         own: tuple[Any, ...] = (buffers * self.field_bytes * self._placement.sharers, self._device.free_bytes())
         for seat, (needed, free) in zip(seats, comm.allgather(own, "making room for fields"), strict=True):

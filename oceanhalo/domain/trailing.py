@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from oceanhalo.devices.device import Array
-from oceanhalo.domain.storage import Buffer
+from oceanhalo.domain.buffers import Buffer
 from oceanhalo.grid.box import AXES, Box, Index
 from oceanhalo.grid.grid import Grid, own_axes
 

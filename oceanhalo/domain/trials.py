@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.devices import cache
 from oceanhalo.devices.work import Stage, Sweep
+from oceanhalo.domain.buffers import Buffer
 from oceanhalo.domain.context import Context
-from oceanhalo.domain.storage import Buffer
 from oceanhalo.domain.variants import Variant, marches
 from oceanhalo.errors import SetupError
 from oceanhalo.files import write_whole

@@ -102,7 +102,7 @@ class Choice:
 
     def __init__(self, context: Context, step: Sequence[Kernel], once: bool) -> None:
         """`once` is for a step that never runs twice in a row, and is not worth a trial."""
-        self._context, self._step = context, step
+        self._context, self._step, self._once = context, step, once
         on_gpu = context.device.kind == "gpu"
         self.single = self.best = Variant(CELLS if on_gpu else "vectors", 1, step)
         """The fastest for one step, and for many."""
@@ -156,7 +156,7 @@ class Choice:
         varies = self._step[0].varies
         if any(isinstance(kernel, Columns) or kernel.varies != varies for kernel in self._step):
             return 0
-        if takes_time(_walls_of(self._step)):  # a pass has one table of the walls' values
+        if self._once or takes_time(_walls_of(self._step)):  # a pass has one table of the walls' values
             steps = 1
         elif context.steps_per_exchange:
             steps = context.steps_per_exchange

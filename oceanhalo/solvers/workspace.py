@@ -10,12 +10,13 @@ import numpy as np
 from oceanhalo.compiler.kernel import Kernel
 from oceanhalo.devices import summary
 from oceanhalo.devices.device import Array, Device
+from oceanhalo.domain.buffers import Buffer, BufferShape
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.halo.halos import Halos
 from oceanhalo.domain.program import Program
 from oceanhalo.domain.reduction import Reduction, Term
-from oceanhalo.domain.storage import Buffer, BufferShape, StoredField
+from oceanhalo.domain.storage import StoredField
 from oceanhalo.faces import core_of
 from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.box import AXES, ZERO, replaced

@@ -3,6 +3,7 @@
 import functools
 import gc
 import math
+import weakref
 
 import numpy as np
 import pytest
@@ -56,8 +57,9 @@ class Counts:
 
 
 def warmed():
-    """A domain that has its final padding."""
-    run(domain := sea(), 1)
+    """A domain that has its final padding, and no memory from earlier tests."""
+    core_of(domain := sea()).storage._pool.free()
+    run(domain, 1)
     return domain
 
 
@@ -79,6 +81,16 @@ def test_it_keeps_only_what_the_adjoint_reads_and_the_next_tape_uses_that_memory
     finally:
         gc.enable()
     assert counts.buffers <= 2  # the gradients, which are the user's
+
+
+def test_domains_of_one_shape_share_that_memory_and_another_shape_frees_it(monkeypatch):
+    first, second, counts = warmed(), warmed(), Counts(monkeypatch)
+    run(first, 100)
+    run(second, 100)
+    assert counts.buffers <= 106
+    with oh.Tape(other := oh.Domain(grid(5, 5))):
+        other.field("p").set(1.0)
+    assert core_of(first).storage._pool.entries() < 24 * 18
 
 
 def test_a_linear_run_keeps_nothing(monkeypatch):
@@ -150,3 +162,19 @@ def test_by_default_it_takes_half_of_what_the_fullest_rank_has_free(job):
     assert core_of(tape).recording.memory == 500_000
     with pytest.raises(oh.Error, match="different values of memory"), oh.Tape(domain, memory=1e6 + job.rank):
         pass
+
+
+def test_a_dropped_domain_frees_its_tapes_memory_at_once():
+    def used_storage():
+        domain = sea()
+        with oh.Tape(domain) as tape:
+            domain.apply(wave, steps=5)
+            domain["old"].set(domain["p"])
+        tape.gradient(domain.derived(lambda old: old**2), wrt=["p", "c"])
+        return weakref.ref(core_of(domain).storage)
+
+    gc.disable()
+    try:
+        assert used_storage()() is None
+    finally:
+        gc.enable()

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from oceanhalo.comm.transports import Route
 from oceanhalo.compiler.reach import Halo, Reach
 from oceanhalo.devices.work import Move, Place
+from oceanhalo.domain.buffers import BufferShape
 from oceanhalo.domain.halo.mirror import Mirrors
-from oceanhalo.domain.storage import BufferShape, owned_box
+from oceanhalo.domain.storage import owned_box
 from oceanhalo.grid.box import ZERO, Box, Index, dot, largest, minus, times
 from oceanhalo.stencils.graph import FieldType
 

@@ -8,11 +8,12 @@ import numpy as np
 from oceanhalo.comm.transports import Channel, Route, carry
 from oceanhalo.compiler.reach import Reach, whole_halo
 from oceanhalo.devices.device import Array
+from oceanhalo.domain.buffers import BufferShape
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.halo import mirror
 from oceanhalo.domain.halo.exchange import Need, needs_of
 from oceanhalo.domain.halo.passes import Pass
-from oceanhalo.domain.storage import BufferShape, StoredField, owned_box
+from oceanhalo.domain.storage import StoredField, owned_box
 from oceanhalo.errors import InputError
 from oceanhalo.grid.box import AXES, ZERO, Box, Index, largest, replaced, times
 from oceanhalo.grid.grid import three_axes
