@@ -63,7 +63,7 @@ class Recording:
         self.checkpoints: list[Checkpoint] = []
         self.written: dict[StoredField, None] = {}
         self.set_unread: set[StoredField] = set()
-        """The fields that were given values from outside before anything had read them."""
+        """The fields that were given new values before anything had read them."""
         self.held_bytes = 0
         """What it holds beside frames and checkpoints."""
         self.is_broken, self.mark = False, Mark(speaks=self._context.comm.rank == 0)
@@ -84,12 +84,10 @@ class Recording:
         self._record(Single(self.catalogue.halos, operation), 1)
 
     def set(self, field: FieldCore, values: Any) -> None:
-        if isinstance(values, Quantity):
-            self.perform(Copy(self.evaluated(core_of(values), field.kind), field))
-            return
+        source = self.evaluated(core_of(values), field.kind) if isinstance(values, Quantity) else None
         if field.stored not in self.start:
             self.set_unread.add(field.stored)
-        self.perform(Overwrite(field, values))
+        self.perform(Overwrite(field, values) if source is None else Copy(source, field))
 
     def evaluated(self, quantity: QuantityCore, like: FieldType | None = None) -> StoredField:
         program, result = evaluation(self.catalogue, quantity, like or quantity.kind)

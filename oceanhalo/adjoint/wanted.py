@@ -22,6 +22,8 @@ from oceanhalo.notices import warn_once
 from oceanhalo.stencils.graph import FieldType
 from oceanhalo.stencils.scalars import PerStep, Picked, Sampled, is_supplied
 
+_LEFT_OUT = "A built-in model leaves out a term whose coefficient is 0: start from a tiny value instead."
+
 
 class Wanted:
     """`entries` are the recording's and the loss's."""
@@ -78,14 +80,18 @@ class Wanted:
                 raise InputError(f"{name} is a function of time. For its gradient give its values, as oh.per_step.")
             if len({isinstance(value, PerStep) for value in values}) > 1:
                 raise InputError(f"{name} was a number in one call and per_step in another. Give it in one form.")
+            if name in self._catalogue.left_out_at_zero and 0 in values:
+                raise InputError(f"{name} was 0 on the tape. {_LEFT_OUT}")
+        if name in self._catalogue.cautions and self._context.comm.rank == 0:
+            warn_once(self._catalogue.cautions[name])
 
     def _unknown(self, name: str) -> InputError:
         if name in self._given and is_supplied(name):
             return InputError(f"A gradient holds {name} fixed, so wrt cannot name it.")
         if name in self._given:
             return InputError(
-                f"Nothing on the tape varies smoothly with {name}, so its gradient would be zero whatever it does. A "
-                "built-in model leaves out a term whose coefficient is 0: start from a tiny value instead."
+                f"Nothing on the tape varies smoothly with {name}, so its gradient would be zero whatever it does. "
+                + _LEFT_OUT
             )
         if name in self._catalogue.hints:
             return InputError(f"wrt has {name!r}, which the tape did not use. {self._catalogue.hints[name]}")

@@ -51,7 +51,7 @@ class Diffusion(Model):
 
     def stable_step(self) -> float:
         """In seconds, for the greatest diffusivity and the finest cells."""
-        most = self.scalars["diffusivity"] if self.scalars else self.domain["diffusivity"].max()
+        most = self.scalars["diffusivity"] if "diffusivity" in self.scalars else self.domain["diffusivity"].max()
         rate = 4 * most * sum(width**-2.0 for width in finest(self.domain.grid).values())
         return float(0.9 * core_of(self).scheme.decay_limit / rate)
 

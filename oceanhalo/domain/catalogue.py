@@ -58,6 +58,10 @@ class Catalogue:
         """Why `wrt` cannot name these fields or scalars: a tape would see only a part of what they do."""
         self.hints: dict[str, str] = {}
         """What to name in place of a model's options, if they are no field and no scalar."""
+        self.cautions: dict[str, str] = {}
+        """Warnings for the scalars of which a tape cannot tell whether it sees all that they do."""
+        self.left_out_at_zero: set[str] = set()
+        """The scalars whose terms a model drops from its kernel while they are 0."""
         self._metrics = metrics(self.grid)
         self._hidden: dict[str, StoredField] = {}
         """The metrics, and what kernels keep between them."""

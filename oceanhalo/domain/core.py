@@ -15,6 +15,7 @@ from oceanhalo.domain.keywords import spelled_out
 from oceanhalo.domain.operation import Operation
 from oceanhalo.domain.parts import Part
 from oceanhalo.domain.program import Program
+from oceanhalo.domain.quantity import Quantity
 from oceanhalo.domain.steps import Splitter, Step, Stretch
 from oceanhalo.errors import InputError
 from oceanhalo.faces import core_of
@@ -61,6 +62,8 @@ class DomainCore:
         self.halos.timed += [stored_of(field)] * takes_time(kind.walls)
         self.catalogue.fields[kind.name] = field
         self._drop_traces({kind.name})  # the name may now bind where a default or a metric did
+        if self.context.tape is not None and isinstance(values, Quantity):
+            field.set(values)  # so that a gradient goes on to what it was made from
         return field
 
     def forget(self, names: Iterable[str]) -> None:

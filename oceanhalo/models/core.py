@@ -23,7 +23,7 @@ from oceanhalo.faces import core_of, weak_face
 from oceanhalo.models import arguments
 from oceanhalo.models.clock import Clock
 from oceanhalo.models.descriptions import OutputDescription
-from oceanhalo.models.forcing import Window
+from oceanhalo.models.forcing import Steady, Window
 from oceanhalo.models.restart import Restart
 from oceanhalo.models.steppers import Gaps, Stepper
 from oceanhalo.models.stepping import STEP_END, WEIGHT, Parts, stepping
@@ -34,7 +34,7 @@ from oceanhalo.stencils.stencil import Stencil, stencil
 
 _MOST_STEPS = 5040
 """The most steps in one table of varying scalars. Every usual number of steps for each exchange divides it."""
-
+FIXED_STEPS = "A gradient holds the lengths of a model's steps fixed."
 
 StableStep = float | Callable[[], float] | None
 
@@ -81,6 +81,7 @@ class ModelCore:
         """The scalars that are known to be functions of time."""
         self.parts = Parts()
         self.take_equations(equations)
+        core_of(domain).catalogue.hints["dt"] = FIXED_STEPS
         self.sets = self.count_sets()
         self.set_walls_time()
         self.context.stateful.add(self)
@@ -167,12 +168,13 @@ class ModelCore:
 
     def _advance_by_table(self, dt: float, steps: int, varying: Mapping[str, Any]) -> int:
         planned, gaps = self._plan(dt, steps)
-        times, columns = self._per_evaluation(planned, varying)
+        steady = {name: v.value for name, v in varying.items() if isinstance(v, Steady)}
+        times, columns = self._per_evaluation(planned, {name: v for name, v in varying.items() if name not in steady})
         # How many evaluations have been made as each step ends.
         ends, began = 1 + np.flatnonzero(np.diff(planned[:, 0], append=-1)), self.context.steps
         try:
             for part in self._with_forcing_loaded(times):
-                scalars = self.scalars | {name: Picked(column, part) for name, column in columns.items()}
+                scalars = self.scalars | steady | {name: Picked(column, part) for name, column in columns.items()}
                 perform(self.context, self._operation(len(times[part]), scalars, (ends - part.start).tolist()))
         finally:
             made = self.context.steps - began

@@ -4,15 +4,18 @@ Records that it has not yet come to, or that lie before its start, are left out.
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.domain.domain import Domain
+from oceanhalo.domain.field import stored_of
 from oceanhalo.domain.quantity import checksums
+from oceanhalo.domain.taping import Backward, Taped
 from oceanhalo.errors import InputError
+from oceanhalo.faces import core_of
 from oceanhalo.guards import Settled
 from oceanhalo.readers.forcing import Forcing, map_of
 from oceanhalo.readers.series import require_covered
@@ -23,6 +26,16 @@ _MOST_REMEMBERED = 32
 
 class Formula(Settled):
     """A function of time whose repr gives all its parameters, and so serves as its fingerprint."""
+
+
+class Steady:
+    """A function of time that is one number. Steps are given that number, so it has a gradient."""
+
+    def __init__(self, value: float) -> None:
+        self.value = value
+
+    def __call__(self, time: float) -> float:
+        return self.value
 
 
 def records_used(times: NDArray[Any], began: float, now: float) -> slice:
@@ -74,15 +87,14 @@ class Window:
         """Collective."""
         if record != self._loaded:
             follows, self._loaded = self._loaded == record - 1, None
-            self.fields[0].set(self.fields[1] if follows else map_of(self.series, record))
-            self.fields[1].set(map_of(self.series, record + 1))
+            loading, tape = _Loading(self, record, follows), core_of(self.fields[0]).context.tape
+            loading.run() if tape is None else tape.perform(loading)
             self._loaded = record
-            self._remember(record)
+            self._remember(record, loading.checksums)
 
-    def _remember(self, record: int) -> None:
+    def _remember(self, record: int, found: Sequence[int]) -> None:
         if len(self._checksums) + 2 > _MOST_REMEMBERED:
             self._checksums = dict(sorted(self._checksums.items())[::2])
-        found = checksums({field.name: field for field in self.fields}).values()
         self._checksums.update(zip(self._times[record : record + 2].tolist(), found, strict=True))
 
     def used_times(self, began: float, now: float) -> str:
@@ -111,3 +123,28 @@ class Window:
 
     def require(self, start: float, until: float) -> None:
         require_covered(self.series, self._times, start, until)
+
+
+class _Loading(Taped):
+    """A window's move to a record. A tape holds no map for it, but reads the file again."""
+
+    def __init__(self, window: Window, record: int, follows: bool) -> None:
+        self._series, self._fields, self._record, self._follows = window.series, window.fields, record, follows
+        self.writes = [stored_of(field) for field in window.fields]
+        self.reads = self.writes[1:] if follows else []
+        self.checksums: list[int] = []
+
+    def run(self) -> None:
+        before, after = self._fields
+        before.set(after if self._follows else map_of(self._series, self._record))
+        after.set(map_of(self._series, self._record + 1))
+        found = list(checksums({field.name: field for field in self._fields}).values())
+        if self.checksums not in ([], found):
+            raise InputError(f"{self._series} has changed since the tape ran. Put it back, or record the run again.")
+        self.checksums = found
+
+    def flows(self) -> list[tuple[Hashable, Hashable]]:
+        return []
+
+    def reverse(self, backward: Backward) -> None:
+        """No gradient passes through it."""

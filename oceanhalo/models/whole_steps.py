@@ -18,7 +18,7 @@ from oceanhalo.domain.parts import FIRST_STEP, Action, Feed, Part
 from oceanhalo.errors import InputError, suggest
 from oceanhalo.faces import core_of
 from oceanhalo.models import arguments
-from oceanhalo.models.core import ModelCore, holds_fields, trial_keywords
+from oceanhalo.models.core import FIXED_STEPS, ModelCore, holds_fields, trial_keywords
 from oceanhalo.models.own_python import RULE, OwnPython, is_stencil
 from oceanhalo.models.reached import Reached
 from oceanhalo.models.restart import Restart
@@ -66,6 +66,17 @@ class WholeStepCore(ModelCore):
         self.takes_dt = "dt" in self._parameters or any("dt" in each.takes for each in self._own)
         self.has_own_python = bool(self._own)
         self.has_actions, self.has_taps = bool(self._actions), len(self._others) > len(self._actions)
+        self._name_for_tapes()
+
+    def _name_for_tapes(self) -> None:
+        catalogue = core_of(self.domain).catalogue
+        catalogue.refusals |= {"dt": FIXED_STEPS} if self.takes_dt else {}
+        for own in self._own:
+            for name in self.scalars.keys() & own.takes.keys():
+                catalogue.cautions[name] = (
+                    f"{own.name} is run as Python, so the gradient of {name} follows it only where it is passed on "
+                    f"unchanged, as {name}={name}. Do any arithmetic with it in a stencil."
+                )
 
     def _item(self, given: Any) -> Stencil | Part:
         if isinstance(given, Part):

@@ -16,6 +16,7 @@ from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import InputError, one_of, whole_number
 from oceanhalo.grid.grid import Grid
 from oceanhalo.models import arguments
+from oceanhalo.models.forcing import Steady
 from oceanhalo.ocean import in_time
 from oceanhalo.readers.series import Series
 from oceanhalo.stencils.functions import maximum, where
@@ -71,6 +72,7 @@ class Edges:
             if isinstance(edge, Driven):
                 parts = {"level": _level, "held": _held} | ({"measured": _holds_set_up} if edge.measured else {})
                 self.scalars |= {f"{side}_{name}": functools.partial(part, edge) for name, part in parts.items()}
+                self.scalars |= {} if callable(edge.level) else {f"{side}_level": Steady(float(edge.level))}
                 arguments.warn_if_of_place(f"the {side} edge's level", edge.level, _SAME_ALL_ALONG, domain.rank)
         fields = [self._make(kind, axis) for axis in SIDES for kind in ("inward", "sponge") if self._has(kind, axis)]
         self.names = [*fields, *self.scalars]

@@ -242,6 +242,10 @@ class InundationCore(SeaCore):
             for name in "uv"
         }
 
+    def name_for_tapes(self) -> None:
+        super().name_for_tapes()
+        core_of(self.domain).catalogue.left_out_at_zero.add("coriolis")
+
     def _shown(self, name: str, values: Quantity) -> Quantity:
         limits = {"sea_level": self.sea_level, "dry_depth": self.scalars["dry_depth"]}
         if values is self.eta:

@@ -245,6 +245,7 @@ class ShallowWaterCore(SeaCore):
         super().name_for_tapes()
         catalogue = core_of(self.domain).catalogue
         catalogue.hints["h"] = "ShallowWater starts from its surface and its bed. Name eta or bed."
+        catalogue.left_out_at_zero |= {"viscosity", "biharmonic"}
         catalogue.refusals["wet"] = "A gradient holds the coasts fixed."
         if self._bed and self._equations.land:
             catalogue.refusals["bed"] = "Its one number is also the height of the dry cells. Give the bed as a map."
