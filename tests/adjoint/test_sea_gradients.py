@@ -142,10 +142,10 @@ def storm(path, seed=0):
 def test_the_maps_of_a_file_are_read_again_and_not_held(tmp_path):
     wind = storm(tmp_path / "wind.nc")
 
-    def run(memory, bed=-10.0):
+    def run(memory, bed=-10.0, steps=6):
         model = channel(bed=bed, wind_stress=(wind, 0.0))
         with oh.Tape(model.domain, memory=memory) as tape:
-            model.advance(2.0, 60)
+            model.advance(2.0, steps)
         return tape, terms(model)
 
     tape, loss = run(None)
@@ -155,7 +155,9 @@ def test_the_maps_of_a_file_are_read_again_and_not_held(tmp_path):
         with pytest.raises(oh.Error, match="as a number or as one map"):
             tape.gradient(loss, wrt=[name])
     array = core_of(loss[0][0]).context.storage.field_bytes
-    tape, loss = run(55 * array)  # fewer than the 60 maps that were set
+    tape, loss = run(None, steps=60)
+    gradient = tape.gradient(loss, wrt=["bed"])
+    tape, loss = run(55 * array, steps=60)  # fewer than the 60 maps that were set
     assert tape.gradient(loss, wrt=["bed"]) == gradient
     storm(tmp_path / "wind.nc", seed=1)
     with pytest.raises(oh.Error, match="has changed since the tape ran"):
