@@ -27,7 +27,7 @@ class Needs(NamedTuple):
     step_bytes: int
     """What it keeps anew at each step."""
     steady: Sequence[StoredField]
-    """The fields that it reads and does not write."""
+    """The fields of which it keeps the values that it finds, too."""
 
 
 class Entry(ABC):

@@ -45,6 +45,8 @@ class Keeping:
         self._needs = [[kind for at, kind in needs if at == number] for number in range(len(program.kernels))]
         self._starts = list(itertools.accumulate((len(kernel.scalars) for kernel in program.kernels), initial=0))
         self._held = self._held_before_each()
+        self.inherited, self.new = self._held_by_a_step()
+        """The fields whose values a step finds kept by the one before, and one for each value that it keeps itself."""
         overwrites = (
             not self._can_avoid(k) and held & set(k.written)
             for k, held in zip(program.kernels, self._held, strict=True)
@@ -88,8 +90,18 @@ class Keeping:
         held, found = set[FieldType](), list[set[FieldType]]()
         for kernel, needs in list(zip(self._program.kernels, self._needs, strict=True)) * len(self._program.kinds):
             found.append(held := held | set(needs))
-            held = held - set(kernel.written) | {new for new, old in kernel.renamed.items() if old in held}
+            held = _held_after(kernel, held)
         return found[-len(self._needs) :]
+
+    def _held_by_a_step(self) -> tuple[set[FieldType], list[FieldType]]:
+        after = [_held_after(kernel, held) for kernel, held in zip(self._program.kernels, self._held, strict=True)]
+        new = [
+            kind
+            for needs, held in zip(self._needs, after[-1:] + after, strict=False)
+            for kind in needs
+            if kind not in held
+        ]
+        return after[-1], new
 
     def _legs_for(self, steps: int) -> list[_Leg]:
         if steps not in self._legs:
@@ -122,3 +134,7 @@ class Keeping:
             return kernel
         other = Kernel(kernel.name, kernel.results, kernel.march, held)
         return marched(other, kernel.across_warps) if kernel.marches else other
+
+
+def _held_after(kernel: Kernel, held: set[FieldType]) -> set[FieldType]:
+    return held - set(kernel.written) | {new for new, old in kernel.renamed.items() if old in held}

@@ -91,16 +91,17 @@ def adjoint_of(
 ) -> Differentiated:
     """From the weights of these results to those of the active things that they vary with."""
     roles: dict[FieldType, FieldType | Spread] = {weight_kind(kind): kind for kind in results}
-    values = _without_idle_shifts(catalogue.grid, [kernel.results[kind] for kind in results])
-    seeds = [reverse.Seed(v, graph.field(weight_kind(k)), k.stagger) for k, v in zip(results, values, strict=True)]
+    values = _without_idle_shifts(catalogue.grid, list(kernel.results.values()))
+    by_kind = dict(zip(kernel.results, values, strict=True))
+    seeds = [reverse.Seed(by_kind[kind], graph.field(weight_kind(kind)), kind.stagger) for kind in results]
     new, spans = dict.fromkeys(roles, graph.number(0)), dict.fromkeys(roles, Box(ZERO, ZERO))
-    for leaf, (weight, span) in reverse.weights(seeds, lambda leaf: leaf.label in active).items():
+    for leaf, (weight, span) in reverse.weights(seeds, lambda leaf: leaf.label in active, values).items():
         role = _role(leaf.label, kernel.varies, active)
         kind = spread_kind(role) if isinstance(role, Spread) else weight_kind(role)
         earlier = None if role in results else new.get(kind, graph.field(kind))
         roles[kind], new[kind] = role, weight if earlier is None else graph.operation("add", earlier, weight)
         spans[kind] = span
-    folds = {kind: Fold.of(kind, *span, _summed(roles[kind])) for kind, span in spans.items()}
+    folds = {kind: Fold.of(kind, *span) for kind, span in spans.items()}
     walled = tuple(int(not axis.periodic) for axis in three_axes(catalogue.grid))
     ends = [end for lo, hi in spans.values() for end in (minus(ZERO, lo), hi)]
     beyond = times(largest(*ends, *(kind.stagger for kind in roles)), times(walled, kernel.varies))
@@ -113,12 +114,6 @@ def _role(source: Source, varies: Index, active: Collection[Hashable]) -> FieldT
     if isinstance(source, str):
         return Spread(ALL_SCALARS if ALL_SCALARS in active else source, varies)
     return source if source.varies == varies else Spread(source, varies)
-
-
-def _summed(role: FieldType | Spread) -> Index:
-    if not isinstance(role, Spread):
-        return ZERO
-    return role.varies if isinstance(role.source, str) else minus(role.varies, role.source.varies)
 
 
 def _without_idle_shifts(grid: Grid, values: list[Ref]) -> list[Ref]:

@@ -147,7 +147,7 @@ class Reversal:
         layout = self._context.layout
         for leg in self.legs(1) if self._units else ():
             folds = (each for k in leg.passage.kernels if isinstance(k, Folding) for each in k.folds.items())
-            owners = [plus(times(fold.below, fold.mirrored), kind.stagger) for kind, fold in folds]
+            owners = [largest(plus(fold.below, kind.stagger), fold.above) for kind, fold in folds]
             depth = largest(leg.passage.reach.depth, times(largest(*owners), self._cut_walls()))
             layout.require_fit(depth, f"The gradient of stencil {self._forward[self._units[0].number].name}")
 

@@ -89,17 +89,16 @@ class Steps(Entry):
         with self.context.comm.busy("compiling"):
             reversal = Reversal(self._catalogue.weak, kernels, active, {k: d.transposed() for k, d in drains.items()})
             self.storage.widen(reversal.padding)  # now, so that what is kept need not move later
-        # Two kernels need the same value of a field if none between them writes it.
-        values = {(kind, sum(kind in k.written for k in kernels[:number])) for number, kind in reversal.changing}
-        step_bytes = sum(self.storage.most_bytes(kind.varies) for kind, _ in values)
-        return reversal, Keeping(self._catalogue.halos, self.program, reversal.changing), step_bytes
+        keeping = Keeping(self._catalogue.halos, self.program, reversal.changing)
+        new = keeping.new or [kind for _, kind in reversal.changing[:1]]  # steps that only swap fields need frames too
+        return reversal, keeping, sum(self.storage.most_bytes(kind.varies) for kind in new)
 
     def prepare(self, active: Active) -> None:
         self._reversal(active)[0].require_fit()
 
     def needs(self, active: Active) -> Needs:
-        reversal, _, step_bytes = self._reversal(active)
-        return Needs(step_bytes, [self._bound[kind] for kind in reversal.steady])
+        reversal, keeping, step_bytes = self._reversal(active)
+        return Needs(step_bytes, [self._bound[kind] for kind in (*reversal.steady, *keeping.inherited)])
 
     def _ready(self) -> Inputs:
         self.storage.refit(self.fields)

@@ -57,18 +57,11 @@ class Fold(NamedTuple):
 
     below: Index
     above: Index
-    summed: Index
-    """The axes along which the result is to be added up. There all the ghosts go to the cell at the wall."""
-
-    @property
-    def mirrored(self) -> Index:
-        """The other axes."""
-        return minus((1, 1, 1), self.summed)
 
     @classmethod
-    def of(cls, kind: FieldType, lo: Index, hi: Index, summed: Index) -> "Fold":
+    def of(cls, kind: FieldType, lo: Index, hi: Index) -> "Fold":
         """For a weight that is spread from `lo` to `hi` round each cell."""
-        return cls(largest(minus(ZERO, lo)), largest(minus(hi, kind.stagger)), summed)
+        return cls(largest(minus(ZERO, lo)), largest(minus(hi, kind.stagger)))
 
 
 class Folding(Kernel):
@@ -82,6 +75,8 @@ class Folding(Kernel):
     def __init__(self, adjoint: Adjoint, folds: Mapping[FieldType, Fold], span: Index) -> None:
         super().__init__(adjoint.name, {kind: graph.field(kind) for kind in adjoint.computed}, adjoint.march)
         self.folds, self._span = folds, span
+        self.layers = adjoint.beyond
+        """How far past the walls the ghosts have been computed."""
         self.streams = self.cost = 0
 
     def reach(self, *, constants: bool) -> Index:

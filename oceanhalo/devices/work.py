@@ -41,7 +41,10 @@ class Move(NamedTuple):
     target: Place
     edits: tuple[Edit, ...] = (Edit(), Edit(), Edit())
     adds: float = 0.0
-    """1 or -1 for a fold, which adds its source to its target, or takes it away, and has no edits."""
+    """1 or -1 for a fold, which adds its source to its target or takes it away, and then clears the source.
+
+    It has no edits, and its source alone may go backward along x, with a stride of -1.
+    """
 
 
 class TapTable(NamedTuple):

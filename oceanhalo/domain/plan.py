@@ -83,8 +83,8 @@ class Plan:
         folds, clears = list[Move](), list[Move]()
         for kind in kernel.computed:
             shape, box = self._context.storage.shape(kind.varies), self._context.tile.entries(cells, kind.stagger)
-            folder = Folder(self._tables.mirrors, kind, kernel.folds[kind], shape.box, box, shape.place(slots[kind]))
-            folds += folder.folds()
+            folder = Folder(self._tables.mirrors, kind, shape.box, box, shape.place(slots[kind]), kernel.layers)
+            folds += folder.folds(kernel.folds[kind])
             clears += folder.clears(ZERO if last else self._reach.ghosts[kind])
         return stage._replace(folds=in_rounds(folds), moves=clears)
 

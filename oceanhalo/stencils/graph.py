@@ -141,11 +141,7 @@ def rewritten(
 
 def read_afar(roots: Sequence[Ref]) -> set[FieldType]:
     """The fields that are read at any offset other than zero."""
-    nodes = nodes_in_order(root.node for root in roots)
-    afar = {root.node for root in roots if root.offset != ZERO}
-    for node in reversed(nodes):
-        afar.update(arg.node for arg in node.args if node in afar or arg.offset != ZERO)
-    return {node.label for node in afar if node.op == "field"}
+    return {kind for kind, offset in reads(*roots) if offset != ZERO}
 
 
 def reads(*roots: Ref) -> list[tuple[FieldType, Index]]:

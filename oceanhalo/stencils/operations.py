@@ -69,7 +69,7 @@ OPERATIONS: dict[str, Primitive] = {
     "logical_or": Primitive("{0} | {1}", "or %test {0}, {1}", is_test=True),
     "logical_not": Primitive("!{0}", "xor %test {0}, splat (i1 true)", is_test=True),
     "where": Primitive("{0} ? {1} : {2}", "select %test {0}, %real {1}, %real {2}", moves_bits=True),
-    # Only expansions use these.
+    # Only expansions use these, and adjoints the first.
     "fma": _intrinsic("fma", 3),
     "word_add": _on_words("+", "add"),
     "word_and": _on_words("&", "and"),

@@ -5,13 +5,14 @@ an ordinary stencil that only gathers. It knows nothing of walls: a leaf's weigh
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from oceanhalo.faces import core_of
 from oceanhalo.grid.box import ZERO, Box, Index, minus, plus
 from oceanhalo.grouping import grouped
 from oceanhalo.stencils import graph
+from oceanhalo.stencils.contraction import added, relaxed
 from oceanhalo.stencils.derivatives import DERIVATIVES, times, varying_arguments
 from oceanhalo.stencils.expression import Expression
 from oceanhalo.stencils.graph import Node, Ref
@@ -42,6 +43,8 @@ class _Term(NamedTuple):
     span: Box
     factor: Ref | None = None
     negative: bool = False
+    is_own: bool = False
+    """Whether the value was made for this term alone, in the node's own cell, so that a sum may fuse with it."""
 
     def scaled(self) -> Ref:
         """The value times the factor."""
@@ -53,8 +56,11 @@ def dependencies(root: Ref) -> list[Node]:
     return [node for node in _varying_nodes([root]) if not node.args and node.op not in ("number", "position")]
 
 
-def weights(seeds: Sequence[Seed], is_wanted: Callable[[Node], bool]) -> dict[Node, Weight]:
-    """The weight of each wanted leaf that the seeds vary with."""
+def weights(seeds: Sequence[Seed], is_wanted: Callable[[Node], bool], values: Sequence[Ref]) -> dict[Node, Weight]:
+    """The weight of each wanted leaf that the seeds vary with.
+
+    `values` are all of the kernel's, seeded or not, so that no rounding depends on which leaves are wanted.
+    """
     nodes, active = _varying_nodes(seed.value for seed in seeds), set[Node]()
     for node in nodes:
         if any(arg.node in active for arg in varying_arguments(node)) or (not node.args and is_wanted(node)):
@@ -62,13 +68,13 @@ def weights(seeds: Sequence[Seed], is_wanted: Callable[[Node], bool]) -> dict[No
     terms: dict[Node, list[_Term]] = defaultdict(list)
     for value, weight, stagger in seeds:
         terms[value.node].append(_shifted(_Term(weight, Box(ZERO, stagger)), value.offset))
-    found = {}
+    found, again = {}, relaxed(values)
     for node in (node for node in reversed(nodes) if node in active):
         total = _total(terms.pop(node))
         if not node.args:
             value = graph.operation("negative", total.scaled()) if total.negative else total.scaled()
             found[node] = Weight(value, total.span)
-        for arg, term in _passed_on(node, total):
+        for arg, term in _passed_on(node, total, again):
             if arg.node in active:
                 terms[arg.node].append(_shifted(term, arg.offset))
     return found
@@ -78,17 +84,19 @@ def _varying_nodes(roots: Iterable[Ref]) -> list[Node]:
     return graph.in_order((root.node for root in roots), lambda node: [arg.node for arg in varying_arguments(node)])
 
 
-def _passed_on(node: Node, total: _Term) -> Iterator[tuple[Ref, _Term]]:
-    """Each argument, and its share of the node's weight."""
-    shares = DERIVATIVES[node.op](*map(Expression, (total.value, Ref(node), *node.args))) if node.args else ()
+def _passed_on(node: Node, total: _Term, again: Mapping[Node, Ref]) -> Iterator[tuple[Ref, _Term]]:
+    """Each argument, and its share of the node's weight. `again` has how to compute each forward node again."""
+    values = (total.value, again[node], *(again[arg.node].shifted(arg.offset) for arg in node.args))
+    shares = DERIVATIVES[node.op](*map(Expression, values)) if node.args else ()
     for place, (arg, share) in enumerate(zip(node.args, shares, strict=True)):
         if (slope := _uniform_slope(node, place)) is not None:
             factor = slope if total.factor is None else graph.operation("multiply", total.factor, slope)
             yield arg, total._replace(factor=factor)
-        elif share is not None and (value := core_of(share).ref).node.op == "negative":
-            yield arg, total._replace(value=value.arguments()[0], negative=not total.negative)
         elif share is not None:
-            yield arg, total._replace(value=core_of(share).ref)
+            negates = (value := core_of(share).ref).node.op == "negative"
+            value = value.arguments()[0] if negates else value
+            is_own = value != total.value and arg.offset == ZERO
+            yield arg, total._replace(value=value, negative=total.negative != negates, is_own=is_own)
 
 
 def _uniform_slope(node: Node, place: int) -> Ref | None:
@@ -107,15 +115,20 @@ def _shifted(term: _Term, offset: Index) -> _Term:
 
 def _total(terms: Sequence[_Term]) -> _Term:
     groups = [_sum(alike) for alike in grouped((term.factor, term) for term in terms).values()]
-    return groups[0] if len(groups) == 1 else _sum([each._replace(value=each.scaled(), factor=None) for each in groups])
+    if len(groups) > 1:
+        scaled = (each._replace(value=each.scaled(), factor=None, is_own=True) for each in groups if each.factor)
+        groups = [_sum([*(each for each in groups if not each.factor), *scaled])]
+    return groups[0]._replace(is_own=False)
 
 
 def _sum(terms: Sequence[_Term]) -> _Term:
     """Of terms with one factor."""
-    first, *rest = sorted(terms, key=lambda term: term.negative)
+    first, *rest = sorted(terms, key=lambda term: (term.is_own, term.negative))
     value = first.value
     for term in rest:
-        value = graph.operation("add" if term.negative == first.negative else "subtract", value, term.value)
+        opposed = term.negative != first.negative
+        plain = graph.operation("subtract" if opposed else "add", value, term.value)
+        value = added(value, term.value, opposed) if term.is_own else plain
     lows, highs = zip(*(term.span for term in terms), strict=True)
     span = Box(tuple(map(min, zip(*lows, strict=True))), tuple(map(max, zip(*highs, strict=True))))
-    return first._replace(value=value, span=span)
+    return first._replace(value=value, span=span, is_own=first.is_own and not rest)

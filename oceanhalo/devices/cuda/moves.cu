@@ -17,16 +17,18 @@ ROUTINE run_moves(const Move* __restrict__ moves, const Share* __restrict__ shar
     const Share share = shares[blockIdx.x];
     const Move& move = moves[share.move];
     const word *lo = move.box.lo, *hi = move.box.hi;
-    const real* source = (const real*)addresses.of[move.source.slot] + move.source.origin;
+    real* source = (real*)addresses.of[move.source.slot] + move.source.origin;
     real* target = (real*)addresses.of[move.target.slot] + move.target.origin;
     const unsigned width = hi[2] - lo[2], height = hi[1] - lo[1], count = width * height * (unsigned)(hi[0] - lo[0]);
     for (unsigned n = share.number * blockDim.x + threadIdx.x; n < count; n += share.blocks * blockDim.x) {
         const unsigned line = n / width, level = line / height;
         const word x = lo[2] + (n - line * width), y = lo[1] + (line - level * height), z = lo[0] + level;
-        real value = source[z * move.source.strides[0] + y * move.source.strides[1] + x];
+        real* from = source + (z * move.source.strides[0] + y * move.source.strides[1] + x * move.source.strides[2]);
+        real value = *from;
         for (int axis = 2; axis >= 0; axis--) value = edited(value, move.edits[axis], z, y, x);
         real* to = target + (z * move.target.strides[0] + y * move.target.strides[1] + x);
         *to = move.adds ? *to + (real)move.adds * value : value;
+        if (move.adds) *from = 0;
     }
 }
 

@@ -1,4 +1,4 @@
-"""The moves that transpose the walls: each ghost of an adjoint is added to the entry that it mirrors, and then cleared.
+"""The moves that transpose the walls: each ghost of an adjoint is added to the entry that it mirrors, and cleared.
 
 Every move goes with that entry, so an entry takes its ghosts in one order, however the cells are cut into pieces.
 """
@@ -6,78 +6,87 @@ Every move goes with that entry, so an entry takes its ghosts in one order, howe
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from oceanhalo.compiler.adjoint import Fold
-from oceanhalo.devices.work import REPLACE, Edit, Move, Place
-from oceanhalo.domain.halo.mirror import Image, Mirrors
-from oceanhalo.grid.box import Box, Index, dot
+from oceanhalo.devices.work import REPLACE, Move, Place
+from oceanhalo.domain.halo.mirror import Image, Mirrors, zeroed_images
+from oceanhalo.grid.box import Box, Index, dot, times
 from oceanhalo.grid.grid import three_axes
 from oceanhalo.grid.walls import Value
 from oceanhalo.stencils.graph import FieldType
 
 
-class Folder:
-    """For one field, of which a stage has computed the entries in `box`, and the ghosts next to those."""
+class _Run(NamedTuple):
+    """Along one axis: each entry from lo to hi takes the one at origin + step * its index, times the sign."""
 
-    def __init__(self, mirrors: Mirrors, kind: FieldType, fold: Fold, stored: Box, box: Box, place: Place) -> None:
-        self._mirrors, self._kind, self._fold = mirrors, kind, fold
+    lo: int
+    hi: int
+    origin: int = 0
+    step: int = 1
+    sign: int = 1
+
+
+class Folder:
+    """For one field, of which a stage has computed the entries in `box`, and ghosts as far as `beyond` past walls."""
+
+    def __init__(self, mirrors: Mirrors, kind: FieldType, stored: Box, box: Box, place: Place, beyond: Index) -> None:
+        self._mirrors, self._kind, self._beyond = mirrors, kind, beyond
         self._stored, self._box, self._place = stored, box, place
         self._lines = three_axes(mirrors.tile.grid)
         self._walled = [axis for axis in range(3) if kind.varies[axis] and not self._lines[axis].periodic]
 
-    def folds(self) -> Iterator[Move]:
+    def folds(self, fold: Fold) -> Iterator[Move]:
         """In the order in which they are to be added."""
-        per_axis = [list(self._folded(axis)) for axis in range(3)]
-        for choice in itertools.product(*per_axis):
-            images, signs = zip(*choice, strict=True)
-            lo, hi, shift, _ = zip(*images, strict=True)
-            if any(shift):
-                ghost = self._place._replace(origin=dot(shift, self._place.strides))
-                yield Move(Box(lo, hi), ghost, self._place, adds=float(math.prod(signs)))
+        per_axis = [[_Run(self._box.lo[a], self._box.hi[a]), *self._mirrored(a, fold)] for a in range(3)]
+        for runs in itertools.islice(itertools.product(*per_axis), 1, None):
+            lo, hi, origin, step, signs = zip(*runs, strict=True)
+            slot, _, strides = self._place
+            ghosts = Place(slot, dot(origin, strides), times(step, strides))
+            yield Move(Box(lo, hi), ghosts, self._place, adds=float(math.prod(signs)))
+
+    def _mirrored(self, axis: int, fold: Fold) -> Iterator[_Run]:
+        """An axis that is shorter than its ghosts are deep is one that is added up, so its end cell may take them."""
+        if axis not in self._walled:
+            return
+        faces, walls = self._kind.stagger[axis], self._mirrors.tile.walls
+        first, last = walls.lo[axis], walls.hi[axis] - 1 + faces
+        for end, outward, depth, side in zip((first, last), (-1, 1), fold, self._kind.walls[axis], strict=True):
+            sign, layers = -1 if isinstance(side, Value) else 1, range(1, depth[axis] + 1)
+            owners = [end - outward * (layer - 1 + faces) for layer in layers]
+            if len(layers) > self._lines[axis].cells:
+                runs = [_Run(end, end + 1, outward * layer) for layer in layers]
+            else:
+                runs = [_Run(min(owners), max(owners) + 1, end + outward + owners[0], -1, sign)] if owners else []
+            for run in runs:
+                if (lo := max(run.lo, self._box.lo[axis])) < (hi := min(run.hi, self._box.hi[axis])):
+                    yield run._replace(lo=lo, hi=hi)
 
     def clears(self, ghosts: Index) -> list[Move]:
-        """After the folds: zeros as deep as `ghosts` and on the faces that a wall holds; a wrapped row's ends."""
-        per_axis = [
-            self._clipped(axis, self._cleared(axis, ghosts[axis]))
-            if axis in self._walled
-            else self._mirrors.within(self._kind, axis, ghosts[axis], self._box, self._stored)
-            for axis in range(3)
-        ]
-        return self._mirrors.combined(per_axis, self._place, self._place)
+        """After the folds: zeros as deep as `ghosts` and on the faces that a wall holds; a wrapped row's ends.
 
-    def _folded(self, axis: int) -> Iterator[tuple[Image, int]]:
-        """The entries themselves and then each layer of ghosts, with its sign."""
+        The ghosts that were computed are zero already, since a fold clears those that it takes.
+        """
+        per_axis = [self._images(axis, ghosts[axis]) for axis in range(3)]
+        walls, past = self._mirrors.tile.walls, self._beyond
+        computed = self._box.grown(past) & walls.grown(past)
+        moves = []
+        for images in itertools.product(*per_axis):
+            lo, hi, shift, edits = zip(*images, strict=True)
+            holds = any(edit.mode == REPLACE and not by for edit, by in zip(edits, shift, strict=True))
+            if holds or (target := Box(lo, hi).shifted(shift)) != target & computed:
+                moves += self._mirrors.combined([[image] for image in images], self._place, self._place)
+        return moves
+
+    def _images(self, axis: int, depth: int) -> list[Image]:
+        mirrors, kind, line = self._mirrors, self._kind, self._lines[axis]
         if axis not in self._walled:
-            yield Image(self._box.lo[axis], self._box.hi[axis]), 1
-            return
-        yield from ((image, 1) for image in self._clipped(axis, [self._free(axis)]))
-        for side, condition in enumerate(self._kind.walls[axis]):
-            layers = (self._layer(axis, side, layer) for layer in range(1, self._fold[side][axis] + 1))
-            yield from ((image, -1 if isinstance(condition, Value) else 1) for image in self._clipped(axis, [*layers]))
-
-    def _cleared(self, axis: int, depth: int) -> list[Image]:
-        free, zero = self._free(axis), Edit(REPLACE)
-        held = [Image(end, end + 1, 0, zero) for end in (0, self._last(axis)) if not free.lo <= end < free.hi]
-        layers = (self._layer(axis, side, layer) for side in (0, 1) for layer in range(1, depth + 1))
-        return [free, *held, *(image._replace(edit=zero) for image in layers)]
-
-    def _layer(self, axis: int, side: int, layer: int) -> Image:
-        """A layer of ghosts, from the entry that takes it. One that is not folded goes with the deepest that is."""
-        end, outward = (self._last(axis), 1) if side else (0, -1)
-        deepest = 0 if self._fold.summed[axis] else min(layer, self._fold[side][axis])
-        owner = end - outward * (deepest - 1 + self._kind.stagger[axis] if deepest else 0)
-        return Image(owner, owner + 1, end + outward * layer - owner)
-
-    def _last(self, axis: int) -> int:
-        return self._lines[axis].cells - 1 + self._kind.stagger[axis]
-
-    def _free(self, axis: int) -> Image:
-        """The entries that no wall holds."""
-        low, high = (self._kind.stagger[axis] and isinstance(side, Value) for side in self._kind.walls[axis])
-        return Image(int(low), self._last(axis) + 1 - high)
-
-    def _clipped(self, axis: int, images: Sequence[Image]) -> list[Image]:
-        return self._mirrors.clipped(images, axis, self._box, self._stored)
+            return mirrors.within(kind, axis, depth, self._box, self._stored)
+        beyond, thinnest = self._beyond[axis], mirrors.tile.layout.thinnest[axis]
+        computed, widest = (beyond, beyond - kind.stagger[axis]), max(1, min(beyond, thinnest))
+        near = zeroed_images(line, kind, axis, [range(min(layers, depth)) for layers in computed], widest)
+        far = zeroed_images(line, kind, axis, [range(layers, depth) for layers in computed], widest)
+        return mirrors.clipped(list(dict.fromkeys(near + far)), axis, self._box, self._stored)
 
 
 def in_rounds(folds: Sequence[Move]) -> list[list[Move]]:

@@ -16,7 +16,7 @@ from oceanhalo.grid.axis import Axis, positions_along
 from oceanhalo.grid.box import ZERO, Box, Index, dot, replaced
 from oceanhalo.grid.grid import Grid, three_axes
 from oceanhalo.grid.layout import Tile
-from oceanhalo.grid.walls import Condition, Value, Zeroed, functions_in, given_by
+from oceanhalo.grid.walls import Condition, Value, are_zeroed, functions_in, given_by
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.graph import FieldType, Position, Ref
 
@@ -66,6 +66,8 @@ class Mirrors(NamedTuple):
                 Image(0, depth, line.cells),
                 Image(line.cells - depth, line.cells, -line.cells),
             ]
+        elif are_zeroed(kind.walls):
+            found = zeroed_images(line, kind, axis, [range(depth)] * 2, self.tile.layout.thinnest[axis])
         elif any(functions_in([kind.walls[axis]])):
             found = self.tabled(kind, axis, depth, stored)
         else:
@@ -107,14 +109,25 @@ def images(
     yield from (Image(end, end + 1, 0, Edit(REPLACE, value)) for end, value in held.items())
     for layer in range(1, depth + 1):
         for side, number, wall, end, outward in ends:
-            if isinstance(side, Zeroed):
-                yield Image(end, end + 1, outward * layer, Edit(REPLACE))
-                continue
             source = end - outward * (layer - 1 + faces)
             edit = _edit(side, number, wall - float(positions_along(line, source, source + 1, faces)[0]))
             if source in held:  # the ghost mirrors the opposite wall itself
                 edit = Edit(REPLACE, edited(np.float64(held[source]), edit))
             yield Image(source, source + 1, end + outward * layer - source, edit)
+
+
+def zeroed_images(line: Axis, kind: FieldType, axis: int, layers: Sequence[range], widest: int) -> list[Image]:
+    """An adjoint's entries, and zeros in these layers beyond the low and the high wall, which count from 0.
+
+    Several layers are one image, of no more than the `widest` entries next to the wall.
+    """
+    end, found = line.cells + kind.stagger[axis], list(images(line, bool(kind.stagger[axis]), kind.walls[axis], 0))
+    for high, own in enumerate(layers):
+        for first in own[::widest]:
+            count = min(widest, own.stop - first)
+            lo, shift = (end - count, first + count) if high else (0, -first - count)
+            found.append(Image(lo, lo + count, shift, Edit(REPLACE)))
+    return found
 
 
 def _edit(side: Condition, number: Any, to_wall: float) -> Edit:

@@ -49,6 +49,18 @@ def run_tabled(move: Move, lo: Index, hi: Index, source: Any, target: Any) -> No
 
 
 @helper
+def run_fold(move: Move, lo: Index, hi: Index, source: Any, target: Any) -> None:
+    (source_k, source_j, step), (target_k, target_j, _) = move.source.strides, move.target.strides
+    sign = real(move.adds)
+    for k in range(lo[0], hi[0]):
+        for j in range(lo[1], hi[1]):
+            row, to = moved(source, k * source_k + j * source_j), moved(target, k * target_k + j * target_j)
+            for i in range(lo[2], hi[2]):
+                to[i] += sign * row[step * i]
+                row[step * i] = 0
+
+
+@helper
 def copy_row(to: Any, row: Any, count: int) -> None:
     """A halo's rows are often a few entries long, too short for the compiler's own vector loop."""
     if count < 4:
@@ -65,12 +77,15 @@ def run_move(move: Move, lo: Index, hi: Index, addresses: Any, like: Any) -> Non
     k0, k1 = max(move.box.lo[0], lo[0]), min(move.box.hi[0], hi[0])
     j0, j1 = max(move.box.lo[1], lo[1]), min(move.box.hi[1], hi[1])
     i0, i1 = max(move.box.lo[2], lo[2]), min(move.box.hi[2], hi[2])
-    if i0 >= i1:
+    if i0 >= i1 or j0 >= j1 or k0 >= k1:
         return
     source = moved(pointer(addresses[move.source.slot], like), move.source.origin + i0)
     target = moved(pointer(addresses[move.target.slot], like), move.target.origin + i0)
     (source_k, source_j, _), (target_k, target_j, _) = move.source.strides, move.target.strides
     z_edit, y_edit, x_edit = move.edits
+    if move.adds:
+        run_fold(move, (k0, j0, i0), (k1, j1, i1), moved(source, -i0), moved(target, -i0))
+        return
     if z_edit.table | y_edit.table | x_edit.table:
         run_tabled(move, (k0, j0, i0), (k1, j1, i1), moved(source, -i0), moved(target, -i0))
         return
@@ -82,10 +97,7 @@ def run_move(move: Move, lo: Index, hi: Index, addresses: Any, like: Any) -> Non
     for k in range(k0, k1):
         for j in range(j0, j1):
             row, to = moved(source, k * source_k + j * source_j), moved(target, k * target_k + j * target_j)
-            if move.adds:
-                for i in range(i1 - i0):
-                    to[i] += real(move.adds) * row[i]
-            elif plain:
+            if plain:
                 copy_row(to, row, i1 - i0)
             else:
                 for i in range(i1 - i0):
