@@ -23,6 +23,9 @@ from oceanhalo.grid.walls import takes_time
 from oceanhalo.stencils.graph import FieldType
 from oceanhalo.stencils.scalars import ScalarTable
 
+_MOST_STEPS = 8
+"""Each step of a pass reads other buffers, and lags further than a forward one. More were measured slower."""
+
 Need = tuple[int, FieldType]
 """A field's values just before the kernel of this number in a step."""
 
@@ -182,9 +185,8 @@ class Reversal:
         if not self._is_uniform() or any(takes_time(kind.walls) for kernel in stencils for kind in kernel.fields):
             return 1
         tile = Box(ZERO, context.layout.thinnest).along(stencils[0].varies).hi
-        steps = context.steps_per_exchange or context.device.best_steps(
-            stencils, tile, context.layout.seams, context.comm.size > 1
-        )
+        best = context.device.best_steps(stencils, tile, context.layout.seams, context.comm.size > 1)
+        steps = context.steps_per_exchange or min(best, _MOST_STEPS)
         while steps > 1 and not self._fits(self.legs(steps)[0]):
             steps -= 1
         return steps

@@ -29,8 +29,8 @@ start, and how many bytes for each vector."""
 
 SLACK = 128
 """Entries that must be readable before and after every buffer. Loads are never masked."""
-WIDEST = 1024
-"""The most cells along a row in one call, if the kernel has rings."""
+WIDEST = 1088
+"""The most cells along a row in one call, if the kernel has rings: 1024, and some ghosts beyond its walls."""
 
 _WALK = Walk(
     direction=(1, 1, 1), shares=(1, 1, 1), shares_loads=ZERO, load=2, reuse=2, recall=(1, 1, 1), keep=(5, 5, 1)
