@@ -10,7 +10,7 @@ from oceanhalo.comm.communicator import stamp_of
 from oceanhalo.comm.placement import Placement
 from oceanhalo.comm.transports import Transport
 from oceanhalo.comm.turns import Turn
-from oceanhalo.domain.marks import Stateful
+from oceanhalo.domain.stateful import Stateful
 from oceanhalo.domain.storage import Storage
 from oceanhalo.domain.taping import Recorder
 from oceanhalo.domain.timeline import Timeline

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oceanhalo.domain.field import Field
-from oceanhalo.domain.marks import Undo
+from oceanhalo.domain.stateful import Undo
 from oceanhalo.errors import InputError
 from oceanhalo.inversion.arrays import Floats, TileOf, checksum, has_tiles, read, tile_shape
 from oceanhalo.inversion.function import Evaluation, RunFunction

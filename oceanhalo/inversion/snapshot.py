@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from oceanhalo.domain.core import DomainCore
 from oceanhalo.domain.field import stored_of
-from oceanhalo.domain.marks import Undo
+from oceanhalo.domain.stateful import Undo
 
 
 class Snapshot:

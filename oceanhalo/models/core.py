@@ -14,10 +14,10 @@ from oceanhalo.domain.domain import Domain, applying
 from oceanhalo.domain.field import Field, stored_of
 from oceanhalo.domain.halo.halos import Halos
 from oceanhalo.domain.keywords import is_array
-from oceanhalo.domain.marks import Undo, marked
 from oceanhalo.domain.operation import Operation, perform
 from oceanhalo.domain.parts import CLOCK, Part
 from oceanhalo.domain.quantity import Quantity, coordinates
+from oceanhalo.domain.stateful import Undo, marked
 from oceanhalo.errors import InputError, suggest
 from oceanhalo.faces import core_of, weak_face
 from oceanhalo.models import arguments

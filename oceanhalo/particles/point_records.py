@@ -15,8 +15,8 @@ import numpy as np
 from oceanhalo.compiler.taps import READ, Taps
 from oceanhalo.devices.device import Array, Device
 from oceanhalo.domain.field import FieldCore
-from oceanhalo.domain.marks import Undo, marked
 from oceanhalo.domain.parts import Drain
+from oceanhalo.domain.stateful import Undo, marked
 from oceanhalo.errors import InputError
 from oceanhalo.grid.axis import Floats
 from oceanhalo.particles.point_weights import Integers, Weights, additions

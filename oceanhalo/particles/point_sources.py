@@ -9,9 +9,9 @@ import numpy as np
 
 from oceanhalo.compiler.taps import Taps
 from oceanhalo.domain.context import Context
-from oceanhalo.domain.marks import Undo, marked
 from oceanhalo.domain.parts import FIRST_STEP, FedSteps, Feed
 from oceanhalo.domain.quantity import Quantity
+from oceanhalo.domain.stateful import Undo, marked
 from oceanhalo.errors import InputError, require_takes
 from oceanhalo.grid.axis import Floats
 from oceanhalo.marks import warn_if_marked

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oceanhalo import interrupts
 from oceanhalo.domain.field import stored_of
-from oceanhalo.domain.marks import Undo, marked
+from oceanhalo.domain.stateful import Undo, marked
 from oceanhalo.errors import InputError
 from oceanhalo.faces import core_of, weak_face
 from oceanhalo.models import health
