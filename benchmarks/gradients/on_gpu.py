@@ -1,14 +1,11 @@
 """One GPU: what a value and its gradient cost over the forward run, with the chosen kernels and with `cells`."""
 
-import argparse
-import json
 import statistics
 import sys
 import time
-from pathlib import Path
 
 import oceanhalo as oh
-from benchmarks.peers.on_gpu import started
+from benchmarks.peers.on_gpu import chosen, started
 from benchmarks.peers.problems import Problem
 from oceanhalo.domain.variants import CELLS
 
@@ -41,16 +38,12 @@ def row(problem, name):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=Path, metavar="FILE", help="append each row here, as a line of JSON")
-    parser.add_argument("--cells", type=int, metavar="N", help="this many along each axis, for a trial")
-    parser.add_argument("--problems", type=int, default=len(PROBLEMS), metavar="N", help="only the first so many")
-    options, faults = parser.parse_args(), []
+    (problems, record), faults = chosen(PROBLEMS, __doc__), []
     print(
         f"| gradient of {STEPS} steps | kernels | seconds | over the forward run | first call |\n|---|---|--:|--:|--:|"
     )
-    for problem in PROBLEMS[: options.problems]:
-        problem, checksums = problem._replace(cells=tuple(options.cells or n for n in problem.cells)), set()
+    for problem in problems:
+        checksums = set()
         for name in (None, CELLS):
             found = row(problem, name)
             checksums.add(found["checksum"])
@@ -59,9 +52,7 @@ def main():
                 faults.append(f"{problem}, {name}: {found['fault']}")
             figures = " | ".join(f"{found[key]:.3g}" for key in ("seconds", "over_forward", "first_seconds"))
             print(f"| {problem} | {found['variant']} | {figures} |", flush=True)
-            if options.rows:
-                with options.rows.open("a") as file:
-                    print(json.dumps(problem._asdict() | found), file=file)
+            record(problem, found)
     sys.exit("\n".join(faults) or None)
 
 

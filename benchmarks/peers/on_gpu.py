@@ -102,22 +102,32 @@ def line(problem, row):
     return f"| {problem} | {row['variant']}{', chosen' * row.get('chosen', 0)} | {' | '.join(figures)} |"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def chosen(problems, description):
+    """The problems that the command line asks for, and a function that records a row of one."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--rows", type=Path, metavar="FILE", help="append each row here, as a line of JSON")
     parser.add_argument("--cells", type=int, metavar="N", help="this many along each axis, for a trial")
-    parser.add_argument("--problems", type=int, default=len(PROBLEMS), metavar="N", help="only the first so many")
-    options, faults = parser.parse_args(), []
+    parser.add_argument("--problems", type=int, default=len(problems), metavar="N", help="only the first so many")
+    options = parser.parse_args()
+
+    def record(problem, row):
+        if options.rows:
+            with options.rows.open("a") as file:
+                print(json.dumps(problem._asdict() | row), file=file)
+
+    sized = (each._replace(cells=tuple(options.cells or n for n in each.cells)) for each in problems)
+    return list(sized)[: options.problems], record
+
+
+def main():
+    (problems, record), faults = chosen(PROBLEMS, __doc__), []
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     print("| case | variant | billion cells a second | over cells | of the copy rate |\n|---|---|--:|--:|--:|")
-    for problem in PROBLEMS[: options.problems]:
-        problem = problem._replace(cells=tuple(options.cells or n for n in problem.cells))
+    for problem in problems:
         for row in rows(problem):
             print(line(problem, row), flush=True)
             faults += [f"{problem}, {row['variant']}: {row['fault']}"] if "fault" in row else []
-            if options.rows:
-                with options.rows.open("a") as file:
-                    print(json.dumps(problem._asdict() | row), file=file)
+            record(problem, row)
     sys.exit("\n".join(faults) or None)
 
 

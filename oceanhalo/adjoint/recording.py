@@ -134,7 +134,7 @@ class Recording:
             self.memory = max(1, int(min(self._asked or room * _DEFAULT_SHARE, room * _MOST_SHARE)))
         self._storage.refit(self.catalogue.all_stored())
         self.start |= entry.kept(field for field in entry.fields if field not in self.start)
-        # A constant shares its buffer with the tape until it is set.
+        # A constant shares its buffer with the tape until it is set or viewed.
         copied = [f for f in self.start if not f.kind.constant or f in self.written or f in entry.writes]
         self._operations_bytes += entry.held_bytes
         self.held_bytes, once = self._operations_bytes + self.bytes_of(copied), self._tally.first(entry, needs)
@@ -174,14 +174,15 @@ class Recording:
         After an exception, which may be one rank's alone, it sends nothing.
         """
         self.mark.end()
+        used = [core for core in map(core_of, self.catalogue.fields.values()) if core.stored in self.start]
         self._storage.unshare(field for field in self.start if not field.kind.constant or field in self.written)
+        self._storage.unshare(core.stored for core in used if core.views)
         for entry in self.entries:
             entry.is_replay = True
         if failed:
             self.is_broken = True
             return
         self._watch.check_all()
-        used = [core for core in map(core_of, self.catalogue.fields.values()) if core.stored in self.start]
         self._ends = {core: _version(core) for core in used}
         if names := self._on_any_rank(self._watch.written, "ending a tape"):
             self.is_broken = True

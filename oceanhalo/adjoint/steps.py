@@ -38,7 +38,7 @@ class _Analysis:
         self.written = list(dict.fromkeys(kind for kind in written if not kind.constant))
         """Without the working fields of columns, whose values no later stencil reads."""
         self.things = frozenset([*(thing for flow in self.flows for thing in flow), *self.written])
-        self.reversals: dict[frozenset[Hashable], tuple[Reversal, Keeping, int]] = {}
+        self.reversals: dict[frozenset[Hashable], tuple[Reversal, Keeping]] = {}
 
 
 def _is_supplied(thing: Hashable) -> bool:
@@ -63,7 +63,7 @@ class Steps(Entry):
         }
         self.writes, self.keywords = [self._bound[kind] for kind in self._analysis.written], inputs.keywords
         self._first_rows = {kernel: drain.shape[0] for kernel, drain in inputs.drains.items()}
-        self._chosen: tuple[Active, tuple[Reversal, Keeping, int]] | None = None
+        self._chosen: tuple[Active, tuple[Reversal, Keeping]] | None = None
 
     def _outside(self, thing: Hashable) -> Hashable:
         """What stands for it among all the entries."""
@@ -72,8 +72,8 @@ class Steps(Entry):
     def flows(self) -> Iterable[tuple[Hashable, Hashable]]:
         return [(self._outside(source), self._outside(target)) for source, target in self._analysis.flows]
 
-    def _reversal(self, active: Active) -> tuple[Reversal, Keeping, int]:
-        """Its steps backward and forward for this gradient, and the bytes that each keeps."""
+    def _reversal(self, active: Active) -> tuple[Reversal, Keeping]:
+        """Its steps backward and forward for this gradient."""
         if self._chosen is None or self._chosen[0] is not active:
             things, known = self._analysis.things, self._analysis.reversals
             own = (
@@ -84,20 +84,20 @@ class Steps(Entry):
             self._chosen = (active, known[own])
         return self._chosen[1]
 
-    def _new_reversal(self, active: frozenset[Hashable]) -> tuple[Reversal, Keeping, int]:
+    def _new_reversal(self, active: frozenset[Hashable]) -> tuple[Reversal, Keeping]:
         kernels, drains = self.program.kernels, self.inputs.drains
         with self.context.comm.busy("compiling"):
             reversal = Reversal(self._catalogue.weak, kernels, active, {k: d.transposed() for k, d in drains.items()})
             self.storage.widen(reversal.padding)  # now, so that what is kept need not move later
-        keeping = Keeping(self._catalogue.halos, self.program, reversal.changing)
-        new = keeping.new or [kind for _, kind in reversal.changing[:1]]  # steps that only swap fields need frames too
-        return reversal, keeping, sum(self.storage.most_bytes(kind.varies) for kind in new)
+        return reversal, Keeping(self._catalogue.halos, self.program, reversal.changing)
 
     def prepare(self, active: Active) -> None:
         self._reversal(active)[0].require_fit()
 
     def needs(self, active: Active) -> Needs:
-        reversal, keeping, step_bytes = self._reversal(active)
+        reversal, keeping = self._reversal(active)
+        new = keeping.new or [kind for _, kind in reversal.changing[:1]]  # steps that only swap fields need frames too
+        step_bytes = sum(self.storage.most_bytes(kind.varies) for kind in new)
         return Needs(step_bytes, [self._bound[kind] for kind in (*reversal.steady, *keeping.inherited)])
 
     def _ready(self) -> Inputs:
@@ -112,7 +112,7 @@ class Steps(Entry):
             self.program.run_passes(self.fields, inputs, self.first + at, count)
 
     def keep(self, start: int, stop: int, active: Active) -> list[Frame]:
-        reversal, keeping, _ = self._reversal(active)
+        reversal, keeping = self._reversal(active)
         if reversal.changing:
             inputs, runs = self._ready(), self._runs(start, stop, keeping.most_steps)
             kept = [each for at, count in runs for each in keeping.run(self.fields, inputs, self.first + at, count)]

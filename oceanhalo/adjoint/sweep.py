@@ -64,17 +64,21 @@ class Sweep:
         if lengths[end] == lengths[start]:  # all that their adjoints read is in place
             self._reverse(start, end, [Frame({}, {})] * (end - start))
             return start
-        if lengths[end] - lengths[start] > free:
-            middle = self._middle(start, end, free)
+        if not self._fits(start, end, free):
+            middle = min(self._middle(start, end, free), end - 1)
             for entry, first, last in self._pieces(start, middle):
                 entry.advance(first, last)
-            if lengths[end] - lengths[start := middle] > free:
+            if not self._fits(start := middle, end, free):
                 stack.append(recording.checkpoint(middle))
                 return end
         pieces, active = self._pieces(start, end), self._weights.active
         frames = [frame for entry, first, last in pieces for frame in entry.keep(first, last, active)]
         self._reverse(start, end, frames)
         return start
+
+    def _fits(self, start: int, end: int, free: int) -> bool:
+        """One step always does. The tape made room for it, though halos may have widened since."""
+        return end - start == 1 or bool(self._lengths[end] - self._lengths[start] <= free)
 
     def _middle(self, start: int, end: int, free: int) -> int:
         lengths, length = self._lengths, int(self._lengths[end] - self._lengths[start])

@@ -24,7 +24,7 @@ class Watch:
 
     def __init__(self, fields: Iterable[FieldCore], alone: bool) -> None:
         """A rank that is `alone` raises the error as soon as it finds a write."""
-        self._checksums = {field: own_checksum(field) for field in fields if field.was_viewed}
+        self._checksums = {field: own_checksum(field) for field in fields if field.views and not field.kind.constant}
         self._lent, self._alone = set(self._checksums), alone
         self.written: list[str] = []
 

@@ -27,7 +27,7 @@ class FieldCore(QuantityCore):
         self.kind, self.halo = kind, times(halo, kind.varies)
         self.stored = stored or self.context.storage.new_field(kind)
         self.value, self.scalars = graph.field(kind), {}
-        self.was_viewed, self.views = False, 0
+        self.views = 0
         self.owned = owned_box(self.context.tile, kind)
         self._term = Term(kind, self.value, self.counted(self.context.tile), [self.stored], {}, None)
 
@@ -39,8 +39,10 @@ class FieldCore(QuantityCore):
 
     def view(self, box: Box) -> Array:
         """A view of a box of the buffer for the user, without the axes that the field does not vary along."""
-        self.was_viewed, self.views = not self.kind.constant, self.views + 1
-        if self.context.tape is not None and not self.kind.constant:
+        self.views += 1
+        if self.context.tape is None:  # a tape may still share a constant's buffer, and would pass its memory on
+            self.context.storage.unshare([self.stored])
+        elif not self.kind.constant:
             self.context.tape.lend(self)
         view = self.stored.buffer.view(box)[tuple(slice(None) if along else 0 for along in self.kind.varies)]
         if self.kind.constant and isinstance(view, np.ndarray):

@@ -57,6 +57,7 @@ class Storage:
         """Rises when a plan must look at its fields again: for their padding, or for a constant's ghosts."""
         self._spoiled: set[str] = set()
         self._pool = pool_of(self._device)
+        self._most_bytes: dict[tuple[Index, Index], int] = {}
 
     def shape(self, varies: Index, cells: Index | None = None) -> BufferShape:
         """That of a new buffer, on this tile or on one of so many cells."""
@@ -226,7 +227,9 @@ class Storage:
 
     def most_bytes(self, varies: Index) -> int:
         """The size of a buffer on the largest tile."""
-        return self.shape(varies, self._tile.layout.widest).box.size * self._device.dtype.itemsize
+        if (key := (varies, self.padding)) not in self._most_bytes:
+            self._most_bytes[key] = self.shape(varies, self._tile.layout.widest).box.size * self._device.dtype.itemsize
+        return self._most_bytes[key]
 
     def room(self) -> int:
         """How many more buffers every rank could have. Collective."""

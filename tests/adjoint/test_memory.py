@@ -178,3 +178,15 @@ def test_a_dropped_domain_frees_its_tapes_memory_at_once():
         assert used_storage()() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("early", [False, True])
+def test_a_view_of_a_constant_outlives_its_domain_and_other_tapes(early):
+    other, domain = warmed(), warmed()
+    domain.field("k", 0.2, constant=True)
+    view = domain["k"].interior if early else None
+    run(domain, 3, wrt=["p"], stencil=lambda p, old, k: wave(p, old, k))
+    view, domain = view if early else domain["k"].interior, None
+    gc.collect()
+    run(other, 60)
+    assert (view == 0.2).all()
