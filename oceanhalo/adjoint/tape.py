@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from types import TracebackType
 from typing import Any, Self
 
+import numpy as np
+
 from oceanhalo.adjoint.loss import Loss
 from oceanhalo.adjoint.recording import Checkpoint, Recording
 from oceanhalo.adjoint.sweep import Sweep, between
@@ -14,10 +16,12 @@ from oceanhalo.adjoint.wanted import Wanted
 from oceanhalo.adjoint.weights import Weights
 from oceanhalo.domain.core import DomainCore
 from oceanhalo.domain.domain import Domain
+from oceanhalo.domain.field import Field
 from oceanhalo.domain.storage import StoredField
 from oceanhalo.errors import InputError, positive_number
 from oceanhalo.faces import core_of, in_turn
 from oceanhalo.guards import Settled, Unpicklable
+from oceanhalo.notices import warn_once
 
 
 class TapeCore:
@@ -65,7 +69,16 @@ class TapeCore:
             sweep = Sweep(recording, weights)
             sweep.run()
             sweep.restore(Checkpoint(0, {}))
-            return wanted.gradients(weights)
+            found = wanted.gradients(weights)
+        self._warn_unless_finite(found)
+        return found
+
+    def _warn_unless_finite(self, found: dict[Any, Any]) -> None:
+        sums = [each.sum() if isinstance(each, Field) else np.sum(each) for each in found.values()]
+        if not np.isfinite(sums).all() and self._context.comm.rank == 0:
+            warn_once(
+                "a gradient holds NaN or infinity. Check that the run is stable, and mask what is missing with where."
+            )
 
     def _finished(self) -> Recording:
         if self.recording is None:

@@ -49,6 +49,8 @@ def _arguments(catalogue: Catalogue, stencil: Stencil, keywords: Mapping[str, An
             continue
         elif name in catalogue.metric_names:
             arguments[name] = metric(name)
+        elif name in catalogue.formulas:
+            arguments[name] = trace(catalogue, catalogue.formulas[name], {})
         else:
             raise InputError(
                 f"Stencil {stencil.name} has a parameter {name!r}, which is no field and was not passed. "

@@ -50,8 +50,10 @@ class Catalogue:
         """Gradients, which a stencil can be given as keywords. Each has a name of its own, with a number after a #."""
         self.starts: dict[str, Start] = {}
         """What a model lets `wrt` name that is no field, or that it does not start from as it is."""
+        self.formulas: dict[str, Stencil] = {}
+        """What a model derives from its fields, and a stencil may read by name as it would a field."""
         self.conversions: dict[str, Any] = {}
-        """Those of them that have been compiled."""
+        """The `starts` that have been compiled."""
         self.feeds: dict[str, Any] = {}
         """A model's own Feeds, by the names that `wrt` has for them."""
         self.refusals: dict[str, str] = {}

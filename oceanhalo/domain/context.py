@@ -36,6 +36,8 @@ class Context:
     """All the steps applied so far."""
     clock: float = 0.0
     """The time to which a model last stepped. Reductions carry it, for steps that send no messages show no dt."""
+    is_evaluating: bool = False
+    """Whether a run is being evaluated as a function of its inputs, as for an optimiser."""
     tape: Recorder | None = None
     """The tape that is on."""
     catalogue: Callable[[], Any] = lambda: None

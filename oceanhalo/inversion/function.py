@@ -24,6 +24,8 @@ from oceanhalo.inversion.inputs import Converted, Input, ScalarInput, inputs_of,
 from oceanhalo.inversion.snapshot import undone
 from oceanhalo.models.model import Model
 
+_NEARLY_ZERO = 1e-100
+
 Run = Callable[..., Any]
 Values = Mapping[Input, Floats]
 """An input that is left out stays as it is."""
@@ -105,6 +107,7 @@ class RunFunction:
 
     def evaluate(self, run: Run, values: Values, *, taped: bool, then: Run = lambda result: result) -> "Evaluation":
         """Set the inputs and run. `then` is given the result while the tape is still on."""
+        values = {each: self._off_zero(each, array) for each, array in values.items()}
         for each, array in values.items():
             each.set(array)
         scalars = [each for each in self.inputs.values() if isinstance(each, ScalarInput)]
@@ -116,10 +119,19 @@ class RunFunction:
         if self.model is not None:  # a series is known by its identity
             keywords |= {name: self.model.scalars[name] for name in keywords if name in self.model.scalars}
         tape = Tape(self.domain, memory=self._memory) if taped else None
-        with tape or contextlib.nullcontext():
-            self._let_the_model_follow(values)
-            result = then(run(**keywords))
+        self.context.is_evaluating = True
+        try:
+            with tape or contextlib.nullcontext():
+                self._let_the_model_follow(values)
+                result = then(run(**keywords))
+        finally:
+            self.context.is_evaluating = False
         return Evaluation(self, values, result, tape)
+
+    def _off_zero(self, each: Input, array: Floats) -> Floats:
+        """An optimiser may try a bound of 0, at which a model would leave the term out, and have no gradient."""
+        is_dropped = isinstance(each, ScalarInput) and each.name in self.core.catalogue.left_out_at_zero
+        return np.array(_NEARLY_ZERO) if is_dropped and not array.ndim and array == 0 else array
 
     def require_result(self, thing: Any, remedy: str) -> None:
         if not isinstance(thing, Quantity) and not isinstance(getattr(thing, "_oh_core", None), Recorded):

@@ -20,6 +20,7 @@ from oceanhalo.faces import core_of
 from oceanhalo.grid.box import ZERO
 from oceanhalo.grid.walls import parse_walls
 from oceanhalo.inversion.arrays import Floats, TileOf, floats, has_tiles, read, tile_shape
+from oceanhalo.models import forcing
 from oceanhalo.models.model import Model
 from oceanhalo.particles.point_sources import Steady, Wavelet
 from oceanhalo.stencils.scalars import PerStep, Picked, per_step
@@ -88,6 +89,7 @@ class ScalarInput(Input):
         self.shape = self._numbers(start).shape
 
     def _numbers(self, value: Any) -> Floats:
+        value = value.value if isinstance(value, forcing.Steady) else value
         if callable(value):
             raise InputError(f"{self.name} is a function of time. For its gradient give its values, as oh.per_step.")
         return floats(f"The values of {self.name}", value.values if isinstance(value, PerStep) else value)

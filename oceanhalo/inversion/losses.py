@@ -44,6 +44,9 @@ class Misfit(Settled):
             raise InputError("The weights of a Misfit must be finite, and zero or positive.")
         self._oh_core = _Squares(modelled, seen, factors)
 
+    def __repr__(self) -> str:
+        return "<Misfit, for an Objective>"
+
 
 def loss_and_gradients(function: RunFunction, values: Values, *, taped: bool = True) -> tuple[float, Values]:
     """Summed over the function's runs, which are taped one at a time. With no tape there are no gradients."""

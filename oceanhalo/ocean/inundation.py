@@ -28,7 +28,7 @@ from oceanhalo.ocean.surroundings import Surroundings, forcing_fields
 from oceanhalo.stencils.expression import current_scope
 from oceanhalo.stencils.functions import maximum, minimum, sqrt, where
 from oceanhalo.stencils.staggered import inverse_spacing, spacing
-from oceanhalo.stencils.stencil import Stencil
+from oceanhalo.stencils.stencil import Stencil, stencil
 
 _MOST_COURANT = 1.25
 _STEPS_UNCHECKED = 96
@@ -244,7 +244,11 @@ class InundationCore(SeaCore):
 
     def name_for_tapes(self) -> None:
         super().name_for_tapes()
-        core_of(self.domain).catalogue.left_out_at_zero.add("coriolis")
+        catalogue = core_of(self.domain).catalogue
+        catalogue.left_out_at_zero |= {"coriolis", "manning"}
+        catalogue.formulas |= {
+            each.__name__: stencil(functools.partial(each, sea_level=self.sea_level)) for each in (eta, h)
+        }
 
     def _shown(self, name: str, values: Quantity) -> Quantity:
         limits = {"sea_level": self.sea_level, "dry_depth": self.scalars["dry_depth"]}

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from oceanhalo import interrupts
 from oceanhalo.domain.field import stored_of
 from oceanhalo.domain.stateful import Undo, marked
-from oceanhalo.errors import InputError
+from oceanhalo.errors import InputError, SetupError
 from oceanhalo.faces import core_of, weak_face
 from oceanhalo.models import health
 from oceanhalo.models.core import ModelCore
@@ -95,6 +95,11 @@ class Loop:
         for name, value in model.scalars.items():
             if isinstance(value, PerStep):
                 raise InputError(f"{name} is per_step, but a Simulation chooses the steps. Give a function of time.")
+        is_evaluation = self._core.context.is_evaluating
+        if is_evaluation and self._fixed is None and self._core.takes_dt and self._comm.rank == 0:
+            warn_once(
+                "the Simulation chooses its steps from the state, and a gradient does not follow that. Give it dt=."
+            )
         with contextlib.ExitStack() as stack:
             stack.enter_context(self._stopper.listening(self._signals()))
             self._begin(until, stack)
@@ -109,6 +114,11 @@ class Loop:
             raise KeyboardInterrupt
         if reason:
             self._stopper.announce(reason, f"time {model.time:g} s", self._output is not None)
+        if reason and is_evaluation:
+            raise SetupError(
+                f"The run stopped at time {model.time:g} s, short of {until:g} s, so it has no loss. Start the "
+                "optimiser again from its last point."
+            )
         return not reason
 
     def _signals(self) -> Sequence[signal.Signals]:

@@ -284,3 +284,45 @@ def test_mistakes_are_refused_and_leave_the_model_as_it_was():
             objective = oh.Objective(model, given, **{"wrt": "T"} | options)
             objective(objective.start)
     assert np.array_equal(domain["T"].gather(), START) and model.steps == len(traces.values) == 0
+
+
+def pond(kind, **options):
+    model = kind(square(), bed=lambda x, y: y / 10 - 2, **options)
+    model.set(eta=0.1 * START)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "options"),
+    [
+        (oh.ShallowWater, "viscosity", {"viscosity": 0.1}),
+        (oh.ShallowWater, "south_level", {"edges": {"south": oh.Driven(0.1)}}),
+        (oh.Inundation, "manning", {"manning": 0.03}),
+    ],
+)
+def test_a_seas_number_has_a_gradient_at_zero_too(kind, name, options):
+    model = pond(kind, **options)
+    misfit = model.domain.derived(lambda eta, h=1.0: h * eta**2)
+    objective = oh.Objective(model, lambda: (model.advance(0.05, 6), misfit)[1], wrt=[name])
+    (loss, slope), near, far = objective([0.0]), objective([1e-6])[0], objective([2e-6])[0]
+    assert slope[0] == pytest.approx((4 * near - far - 3 * loss) / 2e-6, rel=1e-5, abs=1e-9)
+
+
+def test_a_derived_quantity_reads_inundations_surface_and_depth_by_name():
+    model = pond(oh.Inundation, sea_level=0.03)
+    assert model.domain.derived(lambda eta: eta).checksum() == model.eta.checksum()
+    assert model.domain.derived(lambda h: h).checksum() == model.h.checksum()
+
+
+def test_a_simulation_that_chooses_its_steps_warns_and_one_that_is_stopped_has_no_loss(
+    tmp_path, capfd, nothing_said_yet
+):
+    model = pond(oh.ShallowWater)
+
+    def run():
+        oh.Simulation(model, output=oh.Output(tmp_path / "run.h5", every=0.5), walltime=1e-3).run(until=5.0)
+        return model.eta
+
+    with pytest.raises(oh.Error, match=r"stopped at time .* short of 5 s"):
+        oh.Objective(model, run, wrt=["gravity"])([9.81])
+    assert "Give it dt=" in capfd.readouterr().err and model.time == 0

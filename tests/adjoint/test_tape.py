@@ -244,3 +244,11 @@ def test_an_axis_of_one_cell_has_the_gradient_of_a_uniform_one(cells, periodic):
         return tape.gradient(domain.derived(lambda T: T**3), wrt=[T])[T].gather()[: cells[1], : cells[0]]
 
     np.testing.assert_allclose(gradient(1), gradient(4), rtol=1e-12)
+
+
+def test_a_gradient_that_is_not_finite_has_a_warning(capfd, nothing_said_yet):
+    domain, T = plate()
+    with oh.Tape(domain) as tape:
+        domain.apply(spread, steps=20, k=9.0)
+    assert np.isnan(tape.gradient(T, wrt=["T"])["T"].sum())
+    assert "Check that the run is stable" in capfd.readouterr().err
