@@ -1,8 +1,9 @@
 """Numbers that have left a tape. They act as plain ones do, but carry a mark through their arithmetic, so that one
 which comes back into the run can be noticed: the gradient has no path through it."""
 
+import contextlib
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,15 @@ class Mark:
 
     def end(self) -> None:
         _on.discard(self)
+
+    @contextlib.contextmanager
+    def again(self) -> Iterator[None]:
+        """For a loss, which is part of the run though it is given after the tape has ended."""
+        _on.add(self)
+        try:
+            yield
+        finally:
+            self.end()
 
 
 _on: set[Mark] = set()
@@ -55,9 +65,18 @@ def mark_of(value: Any) -> Mark | None:
 def warn_if_marked(value: Any, use: str) -> None:
     if (mark := mark_of(value)) is not None and mark.speaks:
         warn_once(
-            f"{use} comes from a sum, min, max or gather that was taken while the tape was on, and the gradient does "
-            "not follow it back to the fields. Compute it in a stencil, with oh.total for a sum, or give its adjoint "
-            "with oh.with_adjoint. To hold it fixed, pass float(x), or np.asarray(x) for an array."
+            f"{use} comes from a sum, min, max, gather, interior or record that was read while the tape was on, and "
+            "the gradient does not follow it back to the fields. Compute it in a stencil, with oh.total for a sum, or "
+            "give its adjoint with oh.with_adjoint. To hold it fixed, pass float(x), or np.asarray(x) for an array."
+        )
+
+
+def warn_if_tracked(array: Any) -> None:
+    """For another library's array that is about to become plain numbers."""
+    if _on and getattr(array, "requires_grad", False) and any(mark.speaks for mark in _on):
+        warn_once(
+            "a tensor that requires a gradient was given to the run as plain numbers, so it gets none from there. Make "
+            "it a parameter of the run and name it in wrt, or pass tensor.detach()."
         )
 
 

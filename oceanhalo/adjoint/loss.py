@@ -19,6 +19,7 @@ from oceanhalo.domain.storage import StoredField
 from oceanhalo.domain.taping import Recorded
 from oceanhalo.errors import InputError
 from oceanhalo.faces import core_of
+from oceanhalo.marks import warn_if_marked
 from oceanhalo.particles.given import numbers
 from oceanhalo.particles.point_sources import digest
 
@@ -59,6 +60,7 @@ class Loss:
             raise InputError(f"{quantity!r} is one number. Give one number as its weight.")
         program, result = evaluation(self._catalogue, core, core.kind)
         self._context.storage.require_whole(program.fields)
+        warn_if_marked([*core.captured(), *core.scalars.values()], "a number in the loss")
         return _Term(
             result, weights, Steps(self._catalogue, program, program.fields, program.inputs(1, core.scalars, ()), 0)
         )

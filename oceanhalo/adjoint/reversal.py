@@ -147,12 +147,12 @@ class Reversal:
         return largest(*(leg.passage.reach.padding for leg in self.legs(self.most_steps))) if self._units else ZERO
 
     def require_fit(self) -> None:
-        layout = self._context.layout
+        layout, name = self._context.layout, ", ".join(k.name for k in self._forward if not isinstance(k, Tapping))
         for leg in self.legs(1) if self._units else ():
             folds = (each for k in leg.passage.kernels if isinstance(k, Folding) for each in k.folds.items())
             owners = [largest(plus(fold.below, kind.stagger), fold.above) for kind, fold in folds]
             depth = largest(leg.passage.reach.depth, times(largest(*owners), self._cut_walls()))
-            layout.require_fit(depth, f"The gradient of stencil {self._forward[self._units[0].number].name}")
+            layout.require_fit(depth, f"The gradient of stencil {name}")
 
     def _leg(self, units: Sequence[_Unit], steps: int, first_column: int) -> Leg:
         kernels, roles = list[Kernel](), dict(self._roles)

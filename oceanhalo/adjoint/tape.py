@@ -51,7 +51,8 @@ class TapeCore:
     def gradient(self, given: Any, wrt: Any) -> dict[Any, Any]:
         recording, catalogue = self._finished(), self._domain.catalogue
         self._domain.release_gradients()
-        loss = Loss(catalogue, given)
+        with recording.mark.again():
+            loss = Loss(catalogue, given)
         if changed := recording.changed_since_end(field for entry in loss.entries for field in entry.fields):
             raise InputError(
                 f"{', '.join(changed)} has changed since the tape ended, and the loss is computed from it. Take the "

@@ -33,8 +33,12 @@ class Wanted:
         self._read = {source for entry in entries for source, _ in entry.flows()}
         self._given: dict[str, dict[str, list[Any]]] = {}
         """By a scalar's name and then by the label of each of its entries: the values that calls gave."""
+        self._passed: dict[str, str] = {}
+        """The fields that calls gave as keywords."""
         for label, value in (each for entry in entries for each in entry.keywords.items()):
-            if not isinstance(value, Field):
+            if isinstance(value, Field):
+                self._passed[label] = value.name
+            else:
                 self._given.setdefault(parameter_of(label), {}).setdefault(label, []).append(value)
         self._sources = {key: self._sources_of(key.name if isinstance(key, Field) else key) for key in _listed(wrt)}
         self._require_no_clash({key.name if isinstance(key, Field) else key for key in self._sources})
@@ -56,6 +60,8 @@ class Wanted:
         if key in self._read:
             self._check_scalar(key)
             return [key]
+        if self._passed.get(key, key) != key and not (key in fields and stored_of(fields[key]) in self._read):
+            raise InputError(f"The run's {key} was the field {self._passed[key]}, as a keyword. Name that in wrt.")
         if key not in fields and key not in starts:
             raise self._unknown(key)
         stored = [stored_of(fields[name]) for name in (starts[key].weights if key in starts else [key])]

@@ -49,7 +49,7 @@ class FieldCore(QuantityCore):
             view.flags.writeable = False
         elif self.kind.constant:  # CuPy has no read-only views, and a write would never reach the ghosts
             return view.copy()
-        return view
+        return self.context.leaving(view)
 
     def assign(self, view: Array, values: Any) -> None:
         """`T.interior += 1` ends in an assignment, and would otherwise fail after it had taken effect."""

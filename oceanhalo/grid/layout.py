@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from oceanhalo.errors import InputError
-from oceanhalo.grid.box import AXES, ZERO, Box, Index, plus
+from oceanhalo.grid.box import AXES, ZERO, Box, Index, plus, times
 from oceanhalo.grid.grid import Grid, axis_flags, cell_counts, index_from, own_axes, parse_size, size_text, three_axes
 
 _FAR = 2**60
@@ -99,6 +99,10 @@ class Tile:
         """A field's entries for some cells. The face on the last wall goes with the cell before it."""
         ends = zip(cells.hi, self.walls.hi, stagger, strict=True)
         return Box(cells.lo, tuple(hi + (hi == wall and face) for hi, wall, face in ends)) if cells.size else cells
+
+    def origin(self, varies: Index) -> Index:
+        """Where a field's entries begin in the grid. Along an axis that it lacks, every tile has its entry 0."""
+        return times(self.box.lo, varies)
 
     def owned(self, stagger: Index) -> Box:
         return self.entries(self.cells, stagger)

@@ -62,7 +62,8 @@ class Reading:
         self.context, self.taps, self._weights = field.context, Taps(field.kind, READ, weights.cells), weights
         self.count, device, tile = len(weights.offsets), field.context.device, field.context.tile
         # A field that lacks an axis is on several ranks, which all read it. Only the first counts.
-        given, counted = (box.holds(weights.cells - tile.box.lo) for box in (field.owned, field.counted(tile)))
+        cells = weights.cells - tile.origin(field.kind.varies)
+        given, counted = (box.holds(cells) for box in (field.owned, field.counted(tile)))
         ours = counted[weights.slots]
         whole = np.asarray(ours.all(axis=0))
         by_entry = np.argsort(weights.slots[0], kind="stable")  # so that the kernel goes through a row in order

@@ -58,7 +58,7 @@ class Entries:
 
     def __init__(self, quantity: Quantity, cells: Integers) -> None:
         self._core = core = core_of(quantity)
-        self._cells = cells - core.context.tile.box.lo
+        self._cells = cells - core.context.tile.origin(core.kind.varies)
         self._ours, self._picker = self._within(core.counted(core.context.tile))
 
     def _within(self, box: Box) -> tuple[Integers, _Picker]:

@@ -82,7 +82,7 @@ class Traces(Part):
     @in_turn
     def values(self) -> NDArray[np.float64]:
         """A new NumPy array [steps so far, points], on all ranks. Reading it is collective."""
-        return core_of(self).saved()
+        return core_of(self).context.leaving(core_of(self).saved())
 
     def __repr__(self) -> str:
         return f"<Traces: {core_of(self).fingerprint()}>"

@@ -71,7 +71,8 @@ class GaugeRecord(Settled, Unpicklable):
     @property
     def values(self) -> NDArray[np.float64]:
         """A new NumPy array [times so far, gauges], on all ranks. It has NaN where a gauge was dry."""
-        return np.array(core_of(self).rows, np.float64).reshape(core_of(self).shape)
+        core = core_of(self)
+        return core.context.leaving(np.array(core.rows, np.float64).reshape(core.shape))  # type: ignore[no-any-return]
 
     @property
     def times(self) -> NDArray[np.float64]:

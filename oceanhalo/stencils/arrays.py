@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError
+from oceanhalo.marks import warn_if_tracked
 
 MOST_ENTRIES = 4096
 
@@ -34,6 +35,7 @@ def on_host(value: Any) -> Any:
 
 def _copied(array: Any) -> NDArray[Any]:
     """`tolist` comes first, since `__array__` refuses what lies on a GPU or records a gradient."""
+    warn_if_tracked(array)
     if not hasattr(array, "tolist"):
         return np.asarray(array)
     first = entries = array if hasattr(type(array), "magnitude") else array.tolist()

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.autograd.function import once_differentiable
 
 from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import InputError
@@ -56,8 +55,11 @@ class _Run(torch.autograd.Function):
         return tuple(torch.tensor(each, dtype=dtype, device=tensors[0].device) for each in outputs)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, *weights: torch.Tensor | None) -> Sequence[torch.Tensor | None]:
+        if torch.is_grad_enabled():  # otherwise PyTorch would take the run's second derivatives for zero
+            raise InputError(
+                "A run has no second derivatives, so it cannot be part of create_graph=True, hessian or jvp."
+            )
         inputs = ctx.calls.inputs
         wanted = [each for each, needed in zip(inputs, ctx.needs_input_grad[2:], strict=True) if needed]
         found = ctx.calls.backward(ctx.call, [None if each is None else _array(each) for each in weights], wanted)

@@ -168,3 +168,15 @@ def test_jax_refuses_several_ranks(job):
     model, run, wrt = heated(job.domain)
     with pytest.raises(oh.Error, match="one process"):
         differentiable(model, run, wrt=wrt)
+
+
+def test_torch_refuses_second_derivatives_that_would_come_out_as_zero():
+    import torch
+
+    from oceanhalo.torch import differentiable
+
+    domain = oh.Domain(oh.Grid(x=oh.Axis(4)))
+    a = domain.field("a")
+    cube = differentiable(domain, lambda: domain.apply(lambda a: {"a": a**3}) or a, wrt="a")
+    with pytest.raises(oh.Error, match="no second derivatives"):
+        torch.autograd.functional.hessian(lambda x: cube(x).sum(), torch.ones(4, dtype=torch.float64))

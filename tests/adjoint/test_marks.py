@@ -123,3 +123,39 @@ def test_marked_values_print_save_and_round_as_plain_ones(dtype):
         assert b"oceanhalo" not in pickle.dumps([T.sum(), T.gather()])
     assert found == uses(T)
     assert type(T.sum()) is float and type(T.gather()) is np.ndarray
+
+
+def reversed_in_time(domain, T):
+    points = oh.Points(domain, [[1.2, 1.1]])
+    domain.apply([traces := points.record("T")], steps=2)
+    domain.apply([points.inject("T", traces.values[::-1])], steps=2)
+
+
+def in_the_loss(domain, T):
+    mean = T.sum() / 12
+    return domain.derived(lambda T: T / mean)
+
+
+def a_tensor(domain, T):
+    import torch
+
+    domain.apply(scale, by=torch.tensor(2.0, requires_grad=True))
+
+
+@pytest.mark.parametrize(
+    ("run", "words"),
+    [
+        (reversed_in_time, "or record that was read"),
+        (in_the_loss, "a number in the loss comes from"),
+        (lambda domain, T: domain.apply(scale, by=T.interior.mean()), "the scalar by comes from"),
+        (lambda domain, T: domain.field("other").set(T.interior), "a value for field other comes from"),
+        (a_tensor, "a tensor that requires a gradient"),
+    ],
+)
+def test_other_ways_round_the_tape_are_named_too(run, words, capfd):
+    domain = oh.Domain(grid(4, 3))
+    T = domain.field("T", noise((3, 4)))
+    with oh.Tape(domain) as tape:
+        loss = run(domain, T)
+    tape.gradient(loss or T, wrt="T")
+    assert words in capfd.readouterr().err

@@ -252,3 +252,12 @@ def test_a_gradient_that_is_not_finite_has_a_warning(capfd, nothing_said_yet):
         domain.apply(spread, steps=20, k=9.0)
     assert np.isnan(tape.gradient(T, wrt=["T"])["T"].sum())
     assert "Check that the run is stable" in capfd.readouterr().err
+
+
+def test_wrt_names_a_field_by_its_own_name_and_not_by_its_keyword():
+    domain, T = plate()
+    domain.field("rate")
+    with oh.Tape(domain) as tape:
+        domain.apply(grow, rate=domain.field("k", 2.0))
+    with pytest.raises(oh.Error, match="rate was the field k"):
+        tape.gradient(T, wrt="rate")

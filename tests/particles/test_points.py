@@ -412,3 +412,17 @@ def test_a_table_is_read_by_its_headings_and_round_off_beyond_a_wall_is_on_it(no
     assert [each.values.item() for each in records] == [452.5, 452.5, 452.5, 1152.5]
     oh.Points(domain, table({"y": [4.5], "east": [2.5]}))
     assert "['y', 'east'] are read as x, y" in capsys.readouterr().err
+
+
+@pytest.mark.backends("cpu")
+@pytest.mark.ranks(3)
+def test_points_reach_every_copy_of_a_field_that_lacks_a_cut_axis(job):
+    domain = job.domain(grid(5, 6, 9), layout="1x1x3")
+    T, points = domain.field("T"), oh.Points(domain, [[2.2, 1.9, 1.0], [3.0, 0.5, 11.0]])
+    domain.field("eta", along="xy")
+    source, traces = points.inject("eta", [1.0, 2.0]), points.record("eta")
+    with oh.Tape(domain) as tape:
+        domain.apply([source, traces, lambda T, eta: {"T": T + eta}])
+    assert T.sum() == pytest.approx(27, rel=1e-15)
+    found = tape.gradient([T, traces], wrt=[source])[source]
+    assert found @ [1.0, 2.0] == pytest.approx(27 + traces.values.sum(), rel=1e-15)
