@@ -109,6 +109,7 @@ import cupy
 plain = cupy.ndarray.__cuda_array_interface__.fget
 unreadable = lambda a: {{"data": (4096, False)}} if a.size > {from_entries} else {{}}
 cupy.ndarray.__cuda_array_interface__ = property(lambda a: plain(a) | unreadable(a))
+del cupy.ndarray.__dlpack__, cupy.ndarray.__dlpack_device__  # which mpi4py would take first
 """
     checks = doctor(before=before, ranks=2, gpu="standin")
     assert_finds(checks, "transport cuda-aware", "failure", "when given a device buffer")

@@ -34,6 +34,7 @@ def test_memory_that_the_host_cannot_read_names_the_staged_transport(from_entrie
 plain = cupy.ndarray.__cuda_array_interface__.fget
 unreadable = lambda a: {{"data": (4096, False)}} if a.size > {from_entries} else {{}}
 cupy.ndarray.__cuda_array_interface__ = property(lambda a: plain(a) | unreadable(a))
+del cupy.ndarray.__dlpack__, cupy.ndarray.__dlpack_device__  # which mpi4py would take first
 exchange(8)
 exchange(10**5)
 """)
