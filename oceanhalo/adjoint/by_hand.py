@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from oceanhalo.adjoint.watch import own_checksum
+from oceanhalo.adjoint.watch import version_of
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.field import Field, FieldCore, stored_of
 from oceanhalo.domain.halo.ghosts import GhostSums
@@ -159,7 +159,7 @@ class _Call(Taped):
         after = {field.name: part.zeros("after", field) for field in part.written}
         before = {field.name: part.zeros("before", field) for field in part.read}
         for field in (each for each in part.written if stored_of(each) in backward.active):
-            device.copy(_own(core_of(after[field.name])), _own(backward.weight(stored_of(field))))
+            device.copy(core_of(after[field.name]).entries(), backward.weight(stored_of(field)).entries())
             backward.clear(stored_of(field))
         self._fill_ghosts()
         with self._watching(part.adjoint, ()):
@@ -167,7 +167,7 @@ class _Call(Taped):
         for field in (each for each in part.read if stored_of(each) in backward.active):
             weight = core_of(before[field.name])
             part.ghost_sums.fold(weight.stored, weight.halo)
-            device.add(_own(backward.weight(stored_of(field))), _own(weight))
+            device.add(backward.weight(stored_of(field)).entries(), weight.entries())
 
     def _fill_ghosts(self) -> None:
         """The code may count on an exchange that went before it, which no tape records."""
@@ -193,9 +193,9 @@ class _Call(Taped):
         """Refuse, on all ranks, a block that changes a field that is not `free`, or views one that was not named."""
         part = self._part
         cores = {name: core_of(field) for name, field in part.catalogue.fields.items() if name not in free}
-        began = {name: (_version(core), core.views) for name, core in cores.items()}
+        began = {name: (version_of(core), core.views) for name, core in cores.items()}
         yield
-        changed = [name for name, core in cores.items() if _version(core) != began[name][0]]
+        changed = [name for name, core in cores.items() if version_of(core) != began[name][0]]
         viewed = [name for name, core in cores.items() if core.views != began[name][1] and name not in part.fields]
         everyone = self._context.comm.allgather((changed, viewed), f"checking {function.name}")
         changed, viewed = (sorted({name for each in found for name in each}) for found in zip(*everyone, strict=True))
@@ -226,11 +226,3 @@ def _value(name: str, keywords: Mapping[str, Any]) -> Any:
 
     array = gathered(name, keywords, single)
     return single(name) if array is None else np.array(array.tolist())
-
-
-def _own(field: FieldCore) -> Any:
-    return field.stored.buffer.view(field.owned)
-
-
-def _version(field: FieldCore) -> int:
-    return field.stored.sets if field.kind.constant else own_checksum(field)

@@ -93,7 +93,7 @@ class Single(Entry):
         if not self._is_active(active):
             return Needs(0, ())
         operation = self.operation
-        changing = [*(field for field in operation.needs if field in self.writes), *operation.needs_after]
+        changing = [field for field in operation.needs if field in self.writes]
         steady = [field for field in operation.needs if field not in self.writes]
         return Needs(sum(self.storage.most_bytes(field.kind.varies) for field in changing), steady)
 
@@ -103,10 +103,9 @@ class Single(Entry):
         self.operation.run()
 
     def keep(self, start: int, stop: int, active: Active) -> list[Frame]:
-        is_active = self._is_active(active)
-        before = self.kept(self.operation.needs if is_active else ())
+        before = self.kept(self.operation.needs if self._is_active(active) else ())
         self.advance(start, stop)
-        return [Frame({}, before | self.kept(self.operation.needs_after if is_active else ()))]
+        return [Frame({}, before)]
 
     def reverse(self, start: int, stop: int, frames: Sequence[Frame], weights: Weights) -> None:
         if self._is_active(weights.active):

@@ -12,7 +12,7 @@ from oceanhalo.compiler.taps import READ, SET, Tapping, Taps
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.lowering import twins_for
 from oceanhalo.grid.box import ZERO, Box, Index, largest, minus, times
-from oceanhalo.grid.grid import Grid, three_axes
+from oceanhalo.grid.grid import Grid, three_axes, walled_axes
 from oceanhalo.grid.walls import Gradient, zeroed
 from oceanhalo.stencils import graph, reverse
 from oceanhalo.stencils.graph import FieldType, Node, Ref
@@ -102,7 +102,7 @@ def adjoint_of(
         roles[kind], new[kind] = role, weight if earlier is None else graph.operation("add", earlier, weight)
         spans[kind] = span
     folds = {kind: Fold.of(kind, *span) for kind, span in spans.items()}
-    walled = tuple(int(not axis.periodic) for axis in three_axes(catalogue.grid))
+    walled = walled_axes(catalogue.grid)
     ends = [end for lo, hi in spans.values() for end in (minus(ZERO, lo), hi)]
     beyond = times(largest(*ends, *(kind.stagger for kind in roles)), times(walled, kernel.varies))
     adjoint = Adjoint(kernel, new, walled, beyond)

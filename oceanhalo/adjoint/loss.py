@@ -92,9 +92,7 @@ class Loss:
                 raise InputError("The weights hold NaN or infinity. Give 0 for the entries that do not count.")
             if field in weights.active:
                 frames = entry.keep(0, 1, weights.active) if entry else []
-                self._context.device.add(
-                    weights.weight(field).stored.buffer.view(own.owned), own.stored.buffer.view(own.owned)
-                )
+                self._context.device.add(weights.weight(field).stored.buffer.view(own.owned), own.entries())
                 if entry:
                     entry.reverse(0, 1, frames, weights)
             self._context.storage.share(own.stored.buffer)

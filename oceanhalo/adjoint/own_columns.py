@@ -11,7 +11,7 @@ from typing import Any
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.faces import core_of
 from oceanhalo.grid.box import AXES, ZERO, Index, minus, replaced, times
-from oceanhalo.grid.grid import three_axes
+from oceanhalo.grid.grid import three_axes, walled_axes
 from oceanhalo.grid.walls import parse_walls
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.columns import CUMSUM, TOTAL, Column, columns_in
@@ -24,7 +24,7 @@ class OwnColumns:
 
     def __init__(self, catalogue: Catalogue, results: Mapping[FieldType, Ref]) -> None:
         self._catalogue, self._lines = catalogue, three_axes(catalogue.grid)
-        self._walled = tuple(int(not line.periodic) for line in self._lines)
+        self._walled = walled_axes(catalogue.grid)
         along = {node.label.axis for node in columns_in(results.values())}
         self._apart = tuple(int(wall or axis in along) for axis, wall in enumerate(self._walled))
         """Along the other axes every neighbour's column is that of some cell, and an exchange brings it."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from oceanhalo.adjoint.entries import Entry, Frame, Needs, Single, State
 from oceanhalo.adjoint.setting import Copy, Overwrite, evaluation
 from oceanhalo.adjoint.steps import Steps
-from oceanhalo.adjoint.watch import Watch, own_checksum
+from oceanhalo.adjoint.watch import Watch, version_of
 from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.field import FieldCore, written_by_hand
 from oceanhalo.domain.inputs import Inputs
@@ -183,7 +183,7 @@ class Recording:
             self.is_broken = True
             return
         self._watch.check_all()
-        self._ends = {core: _version(core) for core in used}
+        self._ends = {core: version_of(core) for core in used}
         if names := self._on_any_rank(self._watch.written, "ending a tape"):
             self.is_broken = True
             raise written_by_hand(names)
@@ -191,12 +191,8 @@ class Recording:
     def changed_since_end(self, fields: Iterable[StoredField]) -> list[str]:
         """Collective."""
         stored = set(fields)
-        own = [core.kind.name for core, end in self._ends.items() if core.stored in stored and _version(core) != end]
+        own = [core.kind.name for core, end in self._ends.items() if core.stored in stored and version_of(core) != end]
         return self._on_any_rank(own, "starting a gradient")
 
     def _on_any_rank(self, names: Sequence[str], what: str) -> list[str]:
         return sorted({name for each in self._context.comm.allgather(names, what) for name in each})
-
-
-def _version(field: FieldCore) -> int:
-    return field.stored.sets if field.kind.constant else own_checksum(field)

@@ -18,7 +18,7 @@ from oceanhalo.domain.catalogue import Catalogue
 from oceanhalo.domain.passage import Passage
 from oceanhalo.domain.variants import for_adjoint
 from oceanhalo.grid.box import ZERO, Box, Index, largest, plus, times
-from oceanhalo.grid.grid import three_axes
+from oceanhalo.grid.grid import walled_axes
 from oceanhalo.grid.walls import takes_time
 from oceanhalo.stencils.graph import FieldType
 from oceanhalo.stencils.scalars import ScalarTable
@@ -172,8 +172,7 @@ class Reversal:
 
     def _cut_walls(self) -> Index:
         layout = self._context.layout
-        walled = (not axis.periodic for axis in three_axes(layout.grid))
-        return tuple(int(wall and count > 1) for wall, count in zip(walled, layout.counts, strict=True))
+        return times(walled_axes(layout.grid), tuple(int(count > 1) for count in layout.counts))
 
     def _fits(self, leg: Leg) -> bool:
         """Only the tile at a wall folds, so what the next one computes of it must stop short of the folded cells."""

@@ -49,7 +49,7 @@ class Copy(Taped):
     def run(self) -> None:
         target = self._target
         with self._context.storage.writing(self.writes):
-            self._context.device.copy(target.stored.buffer.view(target.owned), self._source.buffer.view(target.owned))
+            self._context.device.copy(target.entries(), self._source.buffer.view(target.owned))
         target.settle()
 
     def reverse(self, backward: Backward) -> None:

@@ -10,11 +10,11 @@ _WHAT = "adding up a gradient"
 
 def add_up(spread: FieldCore, target: FieldCore) -> None:
     """Add the sums to the target. Collective."""
-    values = spread.stored.buffer.view(spread.owned)
+    values = spread.entries()
     for axis in range(3):
         if spread.kind.varies[axis] and not target.kind.varies[axis]:
             values = _total(spread.context, values, axis)
-    target.context.device.add(target.stored.buffer.view(target.owned), values)
+    target.context.device.add(target.entries(), values)
 
 
 def _total(context: Context, values: Array, axis: int) -> Array:

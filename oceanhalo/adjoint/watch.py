@@ -19,6 +19,11 @@ def own_checksum(field: FieldCore) -> int:
     return own_summaries(field.halos, field.reductions, [term], [HASH])[0].hashed
 
 
+def version_of(field: FieldCore) -> int:
+    """A number that changes when this rank's entries do. A constant changes only by being set."""
+    return field.stored.sets if field.kind.constant else own_checksum(field)
+
+
 class Watch:
     """It follows the fields of which the user has had views. Any one rank may take a view, so it sends nothing."""
 

@@ -79,7 +79,7 @@ class Weights:
         core = self.weight(field)
         del self._fields[field]
         # This makes 0 of -0, whose sign may come from what lay beyond a wall, and so from the layout.
-        self._context.device.add(core.stored.buffer.view(core.owned), 0.0)
+        self._context.device.add(core.entries(), 0.0)
         return FieldCore(self._halos, kind, ZERO, StoredField(kind, core.stored.buffer))
 
     def close(self) -> None:

@@ -6,7 +6,7 @@ from oceanhalo.adjoint.tape import Tape
 from oceanhalo.domain.field import Field
 from oceanhalo.errors import SetupError
 from oceanhalo.faces import core_of
-from oceanhalo.run.benchmark import Case, checksum_of
+from oceanhalo.run.benchmark import Case, DifferentiableCase, checksum_of
 
 _SHARE = 1 / 3
 """Of the free memory. Rank 0 needs room for a second tape, that of the baseline."""
@@ -15,7 +15,7 @@ _SHARE = 1 / 3
 class Backward(Case):
     """It records the steps once. Each `advance` is then the whole pass back through them, which changes no field."""
 
-    def __init__(self, forward: Case, steps: int, memory: float | None) -> None:
+    def __init__(self, forward: DifferentiableCase, steps: int, memory: float | None) -> None:
         super().__init__(forward.domain)
         self.phases, self.needs_messages, self._steps = forward.phases, forward.needs_messages, steps
         room = core_of(self.domain).context.storage.room_for_tape()

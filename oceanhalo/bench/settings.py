@@ -13,7 +13,7 @@ from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import InputError, one_of, positive_number, whole_number
 from oceanhalo.grid.grid import parse_size
 from oceanhalo.grid.layout import cut_area, parse_layout, splits
-from oceanhalo.run.benchmark import Case, ModelCase
+from oceanhalo.run.benchmark import Case, DifferentiableCase, ModelCase
 
 _OF_THE_ENGINE: dict[str, type[Case]] = {"fft": RoundTrips, "poisson": Solves}
 MODELS = (*applications.MODELS, *_OF_THE_ENGINE)
@@ -48,7 +48,7 @@ class Settings:
             raise InputError(f"The {self.model} model {fault}. Give a size such as {self.case_type.usual_size}.")
         if not self.can_fuse and self.steps_per_exchange is not None:
             raise InputError(f"The {self.model} model cannot fuse steps. Leave out --steps-per-exchange.")
-        if self.gradient and not self.case_type.has_gradient:
+        if self.gradient and not issubclass(self.case_type, DifferentiableCase):
             raise InputError(f"The {self.model} model has no backward pass to time. Leave out --gradient.")
         if self.memory is not None:
             positive_number("--memory", self.memory)
@@ -106,4 +106,7 @@ class Settings:
     def start(self, domain: Domain) -> Case:
         case = CustomCase(self.model, domain) if self.case_type is CustomCase else self.case_type(domain)
         case.reset()
-        return Backward(case, self.steps, self.memory) if self.gradient else case
+        if not self.gradient:
+            return case
+        assert isinstance(case, DifferentiableCase)
+        return Backward(case, self.steps, self.memory)

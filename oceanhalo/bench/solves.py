@@ -7,17 +7,16 @@ from oceanhalo.devices import summary
 from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.field import Field
 from oceanhalo.errors import InputError
-from oceanhalo.run.benchmark import Case, Findings, wave
+from oceanhalo.run.benchmark import DifferentiableCase, Findings, wave
 from oceanhalo.run.output import Output
 from oceanhalo.solvers.elliptic import Elliptic
 
 
-class Solves(Case):
+class Solves(DifferentiableCase):
     """A step solves Poisson's equation from a start of zero, between walls that hold the value zero."""
 
     usual_size, periodic, spacing = "512x512", "", 1.0
     phases = ("multigrid", "products", "updates")
-    has_gradient = True
 
     def __init__(self, domain: Domain) -> None:
         def source(**coordinates: Any) -> Any:

@@ -37,6 +37,10 @@ class FieldCore(QuantityCore):
     def term(self) -> Term:
         return self._term
 
+    def entries(self) -> Array:
+        """Those that this rank owns, as [z, y, x]. It is for the package, so no tape is told."""
+        return self.stored.buffer.view(self.owned)
+
     def view(self, box: Box) -> Array:
         """A view of a box of the buffer for the user, without the axes that the field does not vary along."""
         self.views += 1
@@ -87,9 +91,7 @@ class FieldCore(QuantityCore):
 
     def copy(self, other: QuantityCore) -> None:
         with other.reading() as source:
-            self.context.device.copy(
-                self.stored.buffer.view(self.owned), source.buffer.view(self.owned.along(source.kind.varies))
-            )
+            self.context.device.copy(self.entries(), source.buffer.view(self.owned.along(source.kind.varies)))
 
 
 class Field(Quantity):

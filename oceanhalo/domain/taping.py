@@ -49,8 +49,6 @@ class Taped(ABC):
     writes: Sequence[StoredField] = ()
     needs: Sequence[StoredField] = ()
     """The fields that `reverse` reads. It finds them as they were before `run`, and must not change them."""
-    needs_after: Sequence[StoredField] = ()
-    """Others, which it finds as they were after `run`."""
     held_bytes = 0
     """What it holds on a rank's device for as long as the tape does. Alike on all ranks."""
     keywords: Mapping[str, Any] = MappingProxyType({})

@@ -60,6 +60,11 @@ def three_axes(grid: Grid) -> tuple[Axis, ...]:
     return (grid.z or _ABSENT, grid.y or _ABSENT, grid.x)
 
 
+def walled_axes(grid: Grid) -> Index:
+    """Along z, y and x: 1 where the grid ends at walls, as it does along an axis that it lacks."""
+    return tuple([int(not axis.periodic) for axis in three_axes(grid)])
+
+
 def cell_counts(grid: Grid) -> Index:
     """Along z, y and x."""
     return tuple([axis.cells for axis in three_axes(grid)])

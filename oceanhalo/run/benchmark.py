@@ -37,7 +37,6 @@ class Case(ABC):
     """The phases that its record reports."""
     needs_messages = True
     """False for stencils alone, which can be timed with their exchange switched off."""
-    has_gradient: ClassVar[bool] = False
 
     def __init__(self, domain: Domain) -> None:
         self.domain = domain
@@ -64,10 +63,6 @@ class Case(ABC):
     def checksum(self) -> str | None:
         """The checksum of the state, or None where no one value holds for all layouts."""
 
-    def advance_on_tape(self, steps: int) -> tuple[list[Field], list[str]]:
-        """For a case that has a gradient. Returns the fields whose sum of squares is the loss, and the `wrt`."""
-        raise NotImplementedError
-
     def first_steps(self, steps: int, output: Output | None) -> None:
         """Take the steps after which the checksum is found."""
         self.advance(steps)
@@ -86,12 +81,19 @@ class Case(ABC):
         return None
 
 
-class ModelCase(Case):
+class DifferentiableCase(Case):
+    """A case whose backward pass can be timed."""
+
+    @abstractmethod
+    def advance_on_tape(self, steps: int) -> tuple[list[Field], list[str]]:
+        """Returns the fields whose sum of squares is the loss, and the `wrt`."""
+
+
+class ModelCase(DifferentiableCase):
     """A Model in a channel. It starts from + - * / and sqrt, so its checksum is the same on every machine."""
 
     usual_size, periodic, spacing = "4096x256", "x", SPACING
     phases = ("pack", "interior", "wait", "unpack", "rim")
-    has_gradient = True
 
     def __init__(self, model: Model, dt: float, start: dict[str, Any]) -> None:
         super().__init__(model.domain)
