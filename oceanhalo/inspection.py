@@ -14,12 +14,32 @@ from oceanhalo.readers.series import Series
 
 
 def inspect(path: PathLike) -> dict[str, Any]:
-    """The grid, layout and frames of a run's output, whether it finished, and each field's range, mean and NaNs."""
+    """Summarise a run's output, as `oceanhalo inspect --json` does. Any one process may call it, also during the run.
+
+    Args:
+        path: The output of a `Simulation` or of a run file, or an N-body snapshot.
+
+    Returns:
+        A dict with the run's "model", "grid", "layout", "device", "dtype" and "versions"; its "frames" so far, and
+        whether it has "finished"; the names of its "gauges"; and the text of its "run_file", or None. Under "fields",
+        each field has its "min", "max", "mean" and count of "nans" over the finished frames. An N-body run's files have
+        some keys of their own in place of these.
+    """
     return file_at(Path(path)).inspect()
 
 
 def first_difference(path: PathLike, other: PathLike) -> str | None:
-    """A sentence on where two runs first differ, or None if they are equal."""
+    """Compare two runs' outputs exactly, and say where they first differ. Any one process may call it.
+
+    It compares the finished frames and the gauges, or an N-body run's snapshots. NaN counts as equal to NaN.
+
+    Args:
+        path: One run's output.
+        other: The other run's output.
+
+    Returns:
+        A sentence on the first difference, such as its frame, field and place; or None if there is none.
+    """
     return file_at(Path(path)).first_difference(Path(other))
 
 
@@ -33,10 +53,21 @@ def plot(
     gauge: str | None = None,
     observed: PathLike | Series | None = None,
 ) -> Path:
-    """Draw a field, "speed", "vorticity", "flood", "budgets" or "gauges"; to a .gif, all the frames.
+    """Draw a frame, an animation, the gauges or the budgets of a run's output. Call it on one process.
 
-    `slice` is as in "z=100". `gauge` picks one gauge, and `observed` is a table of levels, or a Series, to lay over it.
-    An N-body run's files have the fields "density" and "power". Returns the path of the picture.
+    Args:
+        path: The run's output.
+        out: The picture's file, which is replaced if it exists: a .png, .pdf or .svg; or a .gif, which animates up to
+            200 of the frames. By default it is `NAME_FIELD.png` beside the output `NAME.h5`.
+        field: A field of the output, "speed", "vorticity", "bed", "flood", "budgets" or "gauges". By default it is
+            "eta", or else the first field. An N-body run's files have "density", the default, and "power".
+        frame: The frame's number, from 0. Negative numbers count back from the last finished frame.
+        slice: The plane or line to draw, as "z=100" in the grid's coordinates. In 3-D the default is the middle level.
+        gauge: The name of one gauge, whose record of `field` is then drawn against time.
+        observed: Measurements to draw over that gauge's record: a `Series`, or a file that `read_series` reads.
+
+    Returns:
+        The path of the picture.
     """
     options = {"cut": slice, "gauge": gauge, "observed": observed}
     return file_at(Path(path)).plot(None if out is None else Path(out), field, frame, **options)
@@ -53,14 +84,24 @@ def write_geotiff(
     units: str | None = None,
     overwrite: bool = False,
 ) -> Path:
-    """Save a map as a GeoTIFF, north up and with NaN as nodata, and return its path. It needs the extra `geo`.
+    """Save a map as a GeoTIFF, north up and with NaN as nodata. It needs the extra `geo`.
 
-    source        a run's output; or a field or derived quantity, and then the call is collective
-    field, frame  of an output, as for `plot`: a field, "speed", "vorticity", "bed" or "flood"
-    slice         in 3-D the level, as "z=-100"; by default the middle
-    spacing       the side of a pixel, in the grid's metres or degrees. Each then takes the nearest entry's value.
-    units         of the values, where the model does not know them
-    overwrite     replace a file that exists
+    Args:
+        source: A run's output, for which one process makes the call; or a field or derived quantity, for which all
+            ranks make it and rank 0 writes.
+        out: The file to write, a .tif or .tiff. It is needed for a field. For the output `NAME.h5` the default is
+            `NAME_FIELD.tif` beside it.
+        field: For an output, one of its fields, "speed", "vorticity", "bed" or "flood". By default it is "eta", or else
+            the first field.
+        frame: For an output, the frame's number from 0. Negative numbers count back from the last finished frame.
+        slice: In 3-D the level, as "z=-100". By default it is the middle one.
+        spacing: The side of a pixel, in the grid's metres or degrees. Each pixel then takes the nearest entry's value.
+            By default each entry is a pixel, which a stretched axis does not allow.
+        units: The units of the values, as "m s-1", where the model does not know them.
+        overwrite: Whether to replace a file that exists, which is otherwise refused.
+
+    Returns:
+        The path of the GeoTIFF, on each rank that called.
     """
     from oceanhalo.output.geotiff import GeoTiff
 

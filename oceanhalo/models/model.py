@@ -49,16 +49,30 @@ def builds_on_domain(constructor: Constructor) -> Constructor:
 
 
 class Model(Settled, Unpicklable):
-    """A model of your own. `tendencies` is a stencil that returns the rate of change of each field that evolves.
+    """A model of your own: a domain with a clock, and equations that advance its fields in time.
 
-    step         in place of tendencies, a whole step: a list of stencils, solves, points and functions of your own,
-                 or one of these. They may take `dt` and `time`.
-    stepper      for tendencies: "ab3" (Adams-Bashforth), "rk3" (Runge-Kutta) or "euler"
-    scalars      the stencils' other parameters: numbers, or functions of time. `time` itself is passed too.
-    stable_step  in seconds: a number, or a function of no arguments that gives one. For a step that takes no `dt`
-                 it is the step's length, by default 1.
+    Give either `tendencies` or `step`. A `Simulation` adds output, checkpoints and progress. All ranks make the model,
+    and call its methods together.
 
-    The attribute `scalars` may be changed between steps, and `steps` counts those taken.
+    Args:
+        domain: The `Domain` that holds the model's fields. Make those first, with `Domain.field`.
+        tendencies: A stencil that returns the rate of change per second of each field that evolves, by name.
+        step: A whole step, in place of tendencies: a list of stencils, `solver.solving(...)`, `points.inject(...)`,
+            `points.record(...)` and Python functions of your own, or one of these. They run in order, and the functions
+            may take `dt` and `time`.
+        stepper: How the tendencies are integrated: "ab3" (Adams-Bashforth, third order), "rk3" (Runge-Kutta, third
+            order) or "euler". It is refused with `step`.
+        scalars: The values of the stencils' other parameters, by name. Each is a number, an array of numbers, a
+            function of the time in seconds, a field or a list of fields; or, for `advance` alone, a `per_step`. A
+            parameter named `time` needs no entry, and gets the time.
+        stable_step: The longest safe step in seconds, or a function of no arguments that returns it. For a `step` that
+            takes no `dt` it is that step's length, by default 1.
+
+    Attributes:
+        domain: The model's `Domain`.
+        scalars: A dict of the scalars by name. It may be changed between steps.
+        stepper: The stepper's name, or "whole steps".
+        steps: The number of steps taken so far.
     """
 
     _oh_own_options = ("stepper",)
@@ -96,7 +110,7 @@ class Model(Settled, Unpicklable):
 
     @property
     def time(self) -> float:
-        """The model's time, in seconds."""
+        """The model's time in seconds. It starts at 0, and may be set."""
         return core_of(self).clock.reading
 
     @time.setter
@@ -106,35 +120,59 @@ class Model(Settled, Unpicklable):
 
     @property
     def state(self) -> dict[str, Field]:
-        """The fields that evolve, then the tendencies that the stepper keeps."""
+        """The fields that evolve, and then the earlier tendencies that the stepper keeps, by name."""
         return core_of(self).state
 
     @in_turn
     def set(self, **values: Any) -> None:
-        """Set fields that evolve, each from whatever `Field.set` takes."""
+        """Give new values to fields that evolve. The stepper then starts afresh, without its earlier tendencies.
+
+        Args:
+            **values: The new values by field name, each in any form that `Field.set` takes.
+        """
         core_of(self).set(values)
 
     @in_turn
     def add(self, tendencies: Callable[..., Any], /, **scalars: Any) -> None:
-        """More tendencies: for fields that then evolve too, such as a tracer, or to add to the model's own."""
+        """Add a stencil of tendencies to the model's equations. A model that was made with `step` refuses this.
+
+        Args:
+            tendencies: A stencil that returns rates of change per second, by field name. They add to the model's own.
+                A field of the domain that had none, such as a tracer, evolves from now on.
+            **scalars: The values of its parameters that the model does not have yet, as in `scalars` of `Model`.
+        """
         core_of(self).add(tendencies, scalars)
 
     @in_turn
     def stable_step(self) -> float | None:
-        """A step in seconds that is safe for the present state, or None if the model does not know one."""
+        """Return a step in seconds that is safe for the present state, or None if the model knows none."""
         return core_of(self).stable_step()
 
     def budgets(self) -> dict[str, float]:
-        """Totals by name, which output records with each frame. A model that has some overrides this."""
+        """Return totals by name, such as a volume or an energy, which an `Output` records with each frame.
+
+        `Model` itself has none. Override this in a subclass, and return the same numbers on all ranks, as `Field.sum`
+        does.
+        """
         return {}
 
     @in_turn
     def describe(self) -> Description:
-        """The halos, messages and generated source of one evaluation of the stepper, or of a step's stencils."""
+        """Return the halos, messages and generated source of the model's stencils, without running them.
+
+        Returns:
+            A `Description`, as from `Domain.describe`: of one evaluation of the stepper, or of the stencils in `step`.
+        """
         return core_of(self).describe()
 
     def advance(self, dt: float | None = None, steps: int = _ONE_STEP) -> None:
-        """Take this many steps, each of `dt` seconds. A step that takes no `dt` has its own length by default."""
+        """Take steps of one length, and move `time` and `steps` on. Unlike a `Simulation`, it does not look for NaN.
+
+        Args:
+            dt: The length of each step, in seconds. It may be left out only if the model has a `step` that takes no
+                `dt`, and is then `stable_step()`.
+            steps: How many steps to take: 0 or more.
+        """
         core = self._oh_core
         with core.turn:
             if dt is None and core.takes_dt:

@@ -63,20 +63,23 @@ class GaugeRecordCore(EvenRows[Sample], Recorded):
 
 
 class GaugeRecord(Settled, Unpicklable):
-    """Made by `Simulation.record`. With weights like its `values` it is a term of a loss, for `Tape.gradient`."""
+    """A field's values at gauges over time, which `Simulation.record` returns.
+
+    Paired with weights of the shape of `values`, it is a term of a loss for `Tape.gradient`.
+    """
 
     def __init__(self, core: GaugeRecordCore) -> None:
         self._oh_core = core
 
     @property
     def values(self) -> NDArray[np.float64]:
-        """A new NumPy array [times so far, gauges], on all ranks. It has NaN where a gauge was dry."""
+        """The values so far, as a new NumPy array `[times, gauges]` on all ranks. It has NaN where a gauge was dry."""
         core = core_of(self)
         return core.context.leaving(np.array(core.rows, np.float64).reshape(core.shape))  # type: ignore[no-any-return]
 
     @property
     def times(self) -> NDArray[np.float64]:
-        """The time of each row of `values`, in seconds."""
+        """The model time of each row of `values` in seconds, as a new NumPy array on all ranks."""
         return np.array(core_of(self).times, np.float64)
 
     def __repr__(self) -> str:

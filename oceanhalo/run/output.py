@@ -11,19 +11,30 @@ from oceanhalo.readers.dates import DateLike, as_date, in_utc
 
 @dataclass(frozen=True)
 class Output:
-    """One HDF5 file, with a frame at the start, at each multiple of `every`, and at the end.
+    """What a `Simulation` writes: one HDF5 file, with a frame at the start, at each multiple of `every` and at the end.
 
-    every             in seconds of model time
-    fields            by default those that evolve
-    mean              means over the time since the frame before, in place of snapshots
-    dtype, stride     by default the domain's type, and every cell
-    checkpoint_every  in model time. There is always one at the end, and on a stop.
-    resume            go on from the checkpoint, or start if there is no output yet
-    overwrite         replace an output that exists
-    units             by field, where the model does not know them
-    start_date        the date at time 0, which gives calendar times and lines dated series up. With no zone it is UTC.
-    gauges            points by name, as {"buoy": (x, y)}, at which the fields that evolve are recorded
-    gauge_every       in model time; by default a tenth of `every`
+    The checkpoint of `NAME.h5` is `NAME.checkpoint.h5`, and a copy of its gauges is `NAME.gauges.csv`. This is a frozen
+    dataclass: each argument is an attribute, and `dataclasses.replace` makes a changed copy.
+
+    Args:
+        path: The file to write.
+        every: The model time between frames, in seconds.
+        fields: The names of the fields, or of the model's derived quantities, to write. By default they are those that
+            evolve and, unless `mean` is set, those that `track` keeps.
+        mean: Whether a frame holds the means over the time since the frame before, in place of snapshots. Steps are
+            then not fused, so the run is slower.
+        dtype: The type of the values in the file: "float64" or "float32". By default it is the domain's.
+        stride: Write only one in so many entries along each axis.
+        checkpoint_every: The model time between checkpoints, in seconds. There is always one at the end of a run, and
+            when a signal or the wall time stops it.
+        resume: Whether to go on from the checkpoint. If there is no output yet, the run starts.
+        overwrite: Whether to replace an output that exists. With neither this nor `resume`, such an output is refused.
+        units: Units by the name of a field or budget, as `{"T": "K"}`, where the model does not know them.
+        start_date: The date at model time 0, as a date, a datetime or ISO 8601 text. With no zone it is UTC. It gives
+            the file calendar times, and lines dated series up with the run.
+        gauges: Points by name, as `{"buoy": (x, y)}` in the grid's coordinates, at which the fields that evolve are
+            recorded.
+        gauge_every: The model time between the gauges' rows, in seconds. By default it is a tenth of `every`.
     """
 
     path: str | os.PathLike[str]

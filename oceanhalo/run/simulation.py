@@ -19,16 +19,27 @@ from oceanhalo.run.stopping import Stopper
 
 
 class Simulation(Settled, Unpicklable):
-    """Runs a model. Only output times and `until` shorten a step.
+    """Runs a model to a given time, with output, checkpoints, callbacks and progress.
 
-    dt         a fixed step in seconds; by default `cfl` times the model's stable step
-    cfl_every  the steps after which that is chosen anew, and the state is checked for NaN: 96, or for Inundation 12
-    output     an `Output`, for frames and checkpoints
-    walltime   seconds from the start of the process, after which the run checkpoints and stops
-    progress   whether to show it, on standard error
-    nests      the Simulations of nests directly inside this model, which then run side by side with it
+    It chooses the steps, and shortens one only to land on an output time or on the end of the run. If the state stops
+    being finite, it raises an `Error` that names the field and the place. If the model is a nest, its parents are
+    advanced too, and its checkpoints hold them. All ranks make the simulation, and call its methods together.
 
-    If the model is itself a nest, its parents are advanced too, and its checkpoints hold them.
+    Args:
+        model: The `Model` to run: a built-in one, or your own.
+        dt: A fixed step, in seconds. By default the step is `cfl` times the model's stable step.
+        cfl: The factor on the model's stable step. It has no effect if `dt` is given.
+        cfl_every: The number of steps after which the step is chosen anew, and the state is checked for NaN. By default
+            it is 96, or 12 for `Inundation`.
+        output: An `Output`, for frames and checkpoints. By default nothing is written.
+        walltime: The seconds from the start of the process after which the run stops, with a checkpoint if it has an
+            output.
+        progress: Whether rank 0 shows the progress on standard error.
+        nests: The simulations of the nests directly inside this model, which then run side by side with it. If this
+            simulation has an output, each of them needs one too.
+
+    Attributes:
+        model: The model that it runs.
     """
 
     def __init__(
@@ -59,7 +70,7 @@ class Simulation(Settled, Unpicklable):
 
     @property
     def dt(self) -> float:
-        """The step in use, in seconds, or 0 before the first."""
+        """The length of the step in use, in seconds, or 0 before the first run. It cannot be set."""
         return core_of(self).dt
 
     @dt.setter
@@ -69,8 +80,15 @@ class Simulation(Settled, Unpicklable):
     def every(
         self, function: Callable[["Simulation"], object], *, steps: int | None = None, time: float | None = None
     ) -> None:
-        """Call `function(simulation)` on all ranks: after every so many steps, or after the first step that reaches
-        each multiple of a time."""
+        """Have a function called at intervals during each run, on all ranks. Give either `steps` or `time`.
+
+        Args:
+            function: It is called between steps, with this simulation as its one argument. It may read and set fields
+                and scalars.
+            steps: Call it whenever the model's count of steps reaches a multiple of this.
+            time: Call it after the first step that reaches each multiple of this model time, in seconds. No step is
+                shortened for it.
+        """
         if (steps is None) == (time is None) or not callable(function):
             raise InputError("Give a function and one of steps and time, as in simulation.every(report, steps=100).")
         require_takes("A callback", function, "the simulation")
@@ -79,10 +97,19 @@ class Simulation(Settled, Unpicklable):
         core_of(self).callbacks.append(Callback(function, steps, time))
 
     def record(self, field: str | Quantity, gauges: Mapping[str, Any] | ArrayLike, *, every: float) -> GaugeRecord:
-        """Keep a field's values at gauges, at each multiple of a time, as an Output would. It needs no file.
+        """Record a field's values at points from now on, in memory, as the gauges of an `Output` would write them.
 
-        field   a name as in an Output, such as "eta", or a field or derived quantity
-        gauges  points by name, as {"buoy": (x, y)}, or a row of coordinates for each
+        Checkpoints do not hold the record, so after a resume its rows start there.
+
+        Args:
+            field: A name as in an `Output`, such as "eta"; or a field or derived quantity of the model's domain.
+            gauges: Points by name, as `{"buoy": (x, y)}`, or an array with a row of coordinates for each point, x
+                first. Every rank gives all of them.
+            every: The model time between rows, in seconds. There is a row at each multiple of it, which is interpolated
+                if it falls between two steps.
+
+        Returns:
+            A `GaugeRecord`, which grows as the simulation runs, and has all the values on every rank.
         """
         with core_of(self.model).turn:
             record = GaugeRecordCore(self.model, field, gauges, positive_number("every", every))
@@ -90,7 +117,16 @@ class Simulation(Settled, Unpicklable):
         return GaugeRecord(record)
 
     def run(self, until: float) -> bool:
-        """Go on to this absolute time, in seconds. Returns False if a signal or the wall time stopped the run first."""
+        """Advance the model to a time. Call it again with a later time to go on.
+
+        With an output, SIGUSR1, SIGTERM and Ctrl-C stop the run early, with a checkpoint.
+
+        Args:
+            until: The model time to reach, in seconds. It is an absolute time, and not a duration.
+
+        Returns:
+            True if the run reached `until`, or False if a signal or the wall time stopped it first; on all ranks.
+        """
         return Family(_with_parents(self), core_of(self), self._oh_stopper).run(finite_number("until", until))
 
 

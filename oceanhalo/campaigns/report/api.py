@@ -5,12 +5,16 @@ from typing import Any
 
 
 def scaling_table(*folders: str | os.PathLike[str], baseline: str = "1x1") -> list[dict[str, Any]]:
-    """The rows of `oceanhalo report`, as dicts with the CSV's columns as keys, and None for what is not known.
+    """Return the scaling table that `oceanhalo report` prints, as a list of rows. It writes no file.
 
-    folders   campaigns, or folders of records from `oceanhalo bench --json`
-    baseline  the shape, as nodes x ranks per node, that speed-up and efficiency are measured against
+    Args:
+        *folders: One or more campaigns, or folders of records from `oceanhalo bench --json`.
+        baseline: The shape, as nodes x ranks per node, against which each folder's speed-up and efficiency are
+            measured.
 
-    Times are in seconds, and efficiencies are fractions.
+    Returns:
+        A dict for each row, ready for `pandas.DataFrame`. Its keys are the columns of `report.csv`, such as "shape",
+        "step_seconds" and "efficiency". Times are in seconds, efficiencies are fractions, and what is unknown is None.
     """
     from oceanhalo.campaigns.report import rows
 
