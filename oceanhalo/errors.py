@@ -9,7 +9,11 @@ from typing import Any
 
 
 class Error(Exception):
-    """Something that the user can mend. The message says how."""
+    """The base of the package's exceptions: a mistake that the user can mend. The message says how.
+
+    One for a wrong argument or stencil is also a `ValueError`. One for something that the machine or the launch cannot
+    give is also a `RuntimeError`.
+    """
 
 
 class InputError(Error, ValueError):

@@ -130,7 +130,10 @@ def _axes_of(value: Located, all_axes: Index) -> Index:
 
 
 class Derived(Quantity):
-    """Made by `Domain.derived`. A reduction stores none of it. To be read whole, it borrows a spare buffer."""
+    """An expression of the fields that is computed anew whenever it is read. `Domain.derived` makes one.
+
+    Every rank must call its methods. A reduction stores no array, and `gather` borrows a spare one.
+    """
 
     _oh_core: DerivedCore
 

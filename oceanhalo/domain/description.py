@@ -15,20 +15,27 @@ from oceanhalo.grid.grid import own_axes
 
 @dataclass(frozen=True)
 class Description:
-    """Made by `Domain.describe`. `print` it."""
+    """What a step turns into: its halos, messages and kernels. `Domain.describe` makes one, and `print` sums it up.
+
+    Attributes:
+        writes: The names of the fields that the step writes.
+        halos: For each field that is read, how many cells one step reaches along each axis, by their names.
+        steps_per_exchange: The steps that run on one exchange of halos.
+        messages: The bytes that this rank sends for those steps, by the neighbour's rank.
+        bytes_per_cell: The bytes that one step must read and write for a cell, if each array passes through memory
+            once.
+        source: The generated code, which is LLVM IR on a CPU and CUDA C++ on a GPU.
+        kernel: The name of the variant that runs, which is `"vectors"` on a CPU. A GPU's may change when the step first
+            runs, and the variants are timed.
+    """
 
     writes: tuple[str, ...]
     halos: dict[str, dict[str, int]]
-    """For each field that is read, how far one step reaches along each axis."""
     steps_per_exchange: int
     messages: dict[int, int]
-    """The bytes that this rank sends to each neighbour for those steps."""
     bytes_per_cell: int
-    """What one step must read and write, if each array passes through memory once."""
     source: str
-    """LLVM IR or CUDA C, as the device takes it."""
     kernel: str = ""
-    """The variant that runs: "vectors" on a CPU. A GPU's may change when it first runs, and times the others."""
 
     def __str__(self) -> str:
         halos = (f"{name} ({', '.join(f'{a}={d}' for a, d in halo.items())})" for name, halo in self.halos.items())

@@ -40,20 +40,28 @@ Given = TypeVar("Given")
 
 
 class Domain(Settled, Unpicklable):
-    """A grid split over ranks, with its fields. Every rank makes the same calls, in the same order.
+    """A grid split over MPI ranks, with the fields that lie on it.
 
-    layout              ranks along each axis, x first, as "2x3"; by default the one with least communication
-    whole               axes that no layout may cut, as "z", which operations on columns need
-    weights             each cell's share of the work, as `field` takes values; the tiles then have equal shares
-    device              "auto" takes the GPU if there is one
-    dtype               "float64" or "float32"
-    comm                an mpi4py communicator; by default the whole job
-    transport           "host", "gpu-aware" (or "cuda-aware"), "staged" or "nccl"; "auto" asks the MPI library
-    threads             for each rank on a CPU; by default its share of the cores
-    overlap             whether messages travel while the interior is computed
-    steps_per_exchange  by default chosen for each stencil
+    Every rank makes the same calls, in the same order. Of the arguments, only `grid` and `dtype` change the results.
+    `domain["T"]` gives the field of that name, and `"T" in domain` says whether there is one.
 
-    Only the grid and `dtype` change the results.
+    Args:
+        grid: The whole grid, the same on every rank.
+        layout: The number of ranks along each axis, x first, as `"2x3"` or `(2, 3)`. By default the layout with the
+            least communication.
+        device: `"cpu"`, `"gpu"`, or `"auto"`, which takes the GPU if there is one.
+        dtype: The type of every field's values, `"float64"` or `"float32"`.
+        comm: The mpi4py communicator of the ranks that share the grid. By default the whole job.
+        transport: How halos travel. A CPU has `"host"`. A GPU has `"gpu-aware"` (also called `"cuda-aware"`),
+            `"staged"`, which goes through host memory, and `"nccl"`. There `"auto"` takes the first if the MPI library
+            says that it can, and else the second.
+        threads: The threads of each rank on a CPU. By default the rank's share of the cores.
+        overlap: Whether messages travel while the interior of the tile is computed.
+        steps_per_exchange: The steps that run on one exchange, of a halo that many times as deep. By default it is
+            chosen for each stencil.
+        whole: The axes that no layout may cut, as `"z"`. `cumsum`, `total` and `tridiagonal` need their axis whole.
+        weights: Each cell's share of the work, 0 or more, as an array of the whole grid, a function of the axes or a
+            map. The cuts then give the tiles equal shares. By default they give equal numbers of cells.
     """
 
     def __init__(
@@ -117,17 +125,17 @@ class Domain(Settled, Unpicklable):
 
     @property
     def comm(self) -> Any:
-        """The mpi4py communicator of the domain's ranks, for your own messages; None if there is no MPI."""
+        """The mpi4py communicator of the domain's ranks, for your own messages, or None if there is no MPI."""
         return core_of(self).comm.given
 
     @property
     def layout(self) -> tuple[int, ...]:
-        """The ranks along each axis, x first."""
+        """The number of ranks along each axis, x first."""
         return own_axes(self.grid, core_of(self).context.layout.counts)[::-1]
 
     @property
     def device(self) -> str:
-        """Where the fields are: "cpu" or "gpu"."""
+        """Where the fields are kept and computed, `"cpu"` or `"gpu"`."""
         return core_of(self).device.kind
 
     @property
@@ -137,12 +145,12 @@ class Domain(Settled, Unpicklable):
 
     @property
     def transport(self) -> str:
-        """The name of the one in use, never "auto"."""
+        """The name of the transport by which halos travel, which is never `"auto"`."""
         return core_of(self).context.transport.name
 
     @property
     def threads(self) -> int:
-        """This rank's threads."""
+        """The number of threads with which this rank computes on a CPU."""
         return core_of(self).device.threads
 
     @property
@@ -168,13 +176,20 @@ class Domain(Settled, Unpicklable):
         along: str | None = None,
         halo: int = 0,
     ) -> Field:
-        """Make a field from a number, an array of the whole grid, or a function of the axes.
+        """Make a new field on the domain, and return it.
 
-        stagger   the axes on whose faces it lies, as "x" or "xy"
-        walls     by axis, one condition or a pair (low, high): "mirror", "no-flow", Value(v) or Gradient(g)
-        constant  only `set` changes it, so its ghosts are exchanged once
-        along     the axes that it has, as "xy"; with one alone it is constant
-        halo      the ghosts that `data` shows; stencils need none asked for
+        Args:
+            name: The name by which stencils take it. It must be a Python identifier other than `steps`, and not in use.
+            values: Its first values, as for `Field.set`: a number, an array of the whole grid, a function of the axes
+                by name, a map, `noise`, or another field or derived quantity.
+            stagger: The axes on whose faces it lies, as `"x"` or `"xy"`, or `""` for centres. Entry i is the low face
+                of cell i, and an axis with walls has one more entry than it has cells.
+            walls: For each axis by name, one condition or a pair `(low, high)`. A condition is `"mirror"`, which is the
+                default, `"no-flow"`, which is `Value(0)`, a `Value` or a `Gradient`.
+            constant: Whether only `set` may change it. Its ghosts are then exchanged once.
+            along: The axes that it has, as `"xy"`. By default all the grid's. With just one it is constant.
+            halo: The layers of ghosts that `data` shows and `exchange` fills, for hand-written kernels. Stencils get
+                theirs without it.
         """
         if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name) or name == "steps":
             raise InputError(f"A field's name must be one that a stencil's parameter can have; {name!r} is not.")
@@ -184,10 +199,17 @@ class Domain(Settled, Unpicklable):
         return core_of(self).add_field(kind, values, times((whole_number("halo", halo, least=0),) * 3, kind.varies))
 
     def apply(self, stencils: Stencils, /, *, steps: int = 1, **keywords: Any) -> None:
-        """Run a stencil, or a list in turn, `steps` times.
+        """Run a stencil, or a list of them in turn, for some steps. Halos are exchanged as they are needed.
 
-        Each keyword binds the stencils' parameter of its name: to a number, an `oh.per_step`, a field, or an array of
-        numbers or fields. Other parameters take the field of their name.
+        A stencil's parameter takes the first of these that exists: the keyword of its name, the field of its name, its
+        default, or a coordinate or spacing such as `x`, `dx`, `x_face` or `dx_face`.
+
+        Args:
+            stencils: A stencil, or a list that makes one step. Beside stencils it may hold what `Points.inject`,
+                `Points.record` and `Elliptic.solving` return.
+            steps: How often to run it, 0 or more.
+            **keywords: Values for the stencils' parameters. Each is a number, a `per_step`, a field, or an array or
+                list of up to 4,096 numbers or fields. A wall that is a function of time needs `time`.
         """
         if type(steps) is not int or steps < 0:
             steps = whole_number("steps", steps, least=0)
@@ -200,26 +222,52 @@ class Domain(Settled, Unpicklable):
 
     @in_turn
     def derived(self, expression: Callable[..., Any], /, **keywords: Any) -> Derived:
-        """A stencil that returns one expression, to gather or reduce: `domain.derived(lambda u: u * u).sum()`."""
+        """Make a quantity that is computed from the fields when it is read, as `domain.derived(lambda u: u * u)`.
+
+        Args:
+            expression: A stencil that returns one expression. Its parameters are bound as in `apply`.
+            **keywords: Values for its parameters: numbers, fields, or arrays or lists of those.
+
+        Returns:
+            A quantity with `sum`, `min`, `max`, `checksum`, `gather` and `plot`. It lies on faces where the expression
+            is known to, and else on centres.
+        """
         return core_of(self).derived(expression, spelled_out(keywords))
 
     @in_turn
     def reduce(self, *reductions: Callable[[], float | int]) -> tuple[Any, ...]:
-        """Several reductions for about the cost of one: `low, high, total = domain.reduce(T.min, T.max, heat.sum)`.
+        """Take several reductions for about the cost of one, as in `low, high = domain.reduce(T.min, T.max)`.
 
-        Each is the `sum`, `min`, `max` or `checksum` of a field or a derived quantity, not yet called.
+        Args:
+            *reductions: Each is the method `sum`, `min`, `max` or `checksum` of one of the domain's fields or derived
+                quantities, not yet called.
+
+        Returns:
+            Their results in the same order, on every rank.
         """
         context = core_of(self).context
         return context.leaving(tuple(reduced([_reduction(context, each) for each in reductions])))
 
     @in_turn
     def describe(self, stencils: Stencils, /, **keywords: Any) -> Description:
-        """The halos, messages and generated source that `apply` would use."""
+        """Find the halos, messages and generated source that `apply` would use, without running anything.
+
+        Args:
+            stencils: A stencil or a list, as for `apply`.
+            **keywords: Values for the stencils' parameters, as for `apply`.
+
+        Returns:
+            A description to `print`, on every rank. Its messages are that rank's own.
+        """
         return describe(core_of(self).context, core_of(self).program(stencils, spelled_out(keywords)))
 
     @in_turn
     def exchange(self, *fields: str | Field) -> None:
-        """Fill the ghosts in these fields' `data`, corners and walls included."""
+        """Fill the ghosts in some fields' `data`, corners and walls included, for hand-written kernels.
+
+        Args:
+            *fields: One or more fields, or their names. Each must have been made with a `halo`.
+        """
         if is_replaced(self.exchanging, Domain.exchanging):
             with self.exchanging(*fields):
                 return
@@ -227,7 +275,14 @@ class Domain(Settled, Unpicklable):
 
     @contextlib.contextmanager
     def exchanging(self, *fields: str | Field) -> Iterator[None]:
-        """Exchange while the block runs. It may read and write the interiors; the ghosts are ready after it."""
+        """Do an `exchange` while a `with` block runs, so that the messages travel during your own work.
+
+        The block may read and write the fields' interiors, but not run stencils. The values are sent as they were when
+        it began, and the ghosts are ready after it.
+
+        Args:
+            *fields: One or more fields, or their names. Each must have been made with a `halo`.
+        """
         core = core_of(self)
         with core.turn:
             start, finish = _exchange(self, fields)
@@ -239,12 +294,16 @@ class Domain(Settled, Unpicklable):
                 perform(core.context, finish)
 
     def trace(self, path: str | os.PathLike[str]) -> contextlib.AbstractContextManager[None]:
-        """Write the phases of all ranks in a `with` block as one Chrome trace, which Perfetto opens."""
+        """Time the phases of all ranks' steps in a `with` block, and write them as one Chrome trace for Perfetto.
+
+        Args:
+            path: The JSON file that rank 0 writes when the block ends.
+        """
         return profiling.profiled(core_of(self).context, path)
 
     @in_turn
     def synchronize(self) -> None:
-        """Wait for this rank's device, as a timer must."""
+        """Wait until this rank's device has finished its queued work. Call it before you read a timer."""
         core_of(self).device.synchronize()
 
     def _oh_why_fixed(self, name: str, value: Any) -> str | None:

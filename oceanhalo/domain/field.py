@@ -98,7 +98,11 @@ class FieldCore(QuantityCore):
 
 
 class Field(Quantity):
-    """Made by `Domain.field`."""
+    """A named array on a domain's grid, of which each rank holds its own tile. `Domain.field` makes one.
+
+    Every rank must call its methods. It is no NumPy array: read it with `gather` or `interior`, and change it with
+    `set` or a stencil.
+    """
 
     _oh_core: FieldCore
 
@@ -112,7 +116,10 @@ class Field(Quantity):
 
     @property
     def interior(self) -> Array:
-        """This rank's entries: a NumPy, CuPy or dpnp view, valid until the next `apply`."""
+        """This rank's entries without ghosts, as a NumPy, CuPy or dpnp view that is valid until the next `apply`.
+
+        Writing to it changes the field. A constant field's view is read-only, and on a GPU it is a copy.
+        """
         return core_of(self).view(core_of(self).owned)
 
     @interior.setter
@@ -121,7 +128,10 @@ class Field(Quantity):
 
     @property
     def data(self) -> Array:
-        """The same view as `interior`, with the ghosts that `halo=` asked for on every side."""
+        """The same view as `interior`, with the ghosts that `halo` asked for on every side.
+
+        `Domain.exchange` fills those.
+        """
         core = core_of(self)
         return core.view(core.owned.grown(core.halo))
 
@@ -131,14 +141,21 @@ class Field(Quantity):
 
     @property
     def region(self) -> tuple[slice, ...]:
-        """Where `interior` lies in the whole grid's array."""
+        """The slices of the whole grid's array that this rank's `interior` covers."""
         core = core_of(self)
         box = core.owned.shifted(core.context.tile.box.lo)
         return tuple(part for part, along in zip(box.slices, core.kind.varies, strict=True) if along)
 
     @in_turn
     def set(self, values: Any) -> None:
-        """Give it new values: a number, an array of the whole grid, a function of the axes, a map or a field."""
+        """Give the field new values throughout.
+
+        Args:
+            values: A number; an array of the whole grid, of the field's `shape`; a function of any of the axes by name,
+                as `lambda x, y: x * y`; a map; `noise`; or a field or derived quantity of the same domain and stagger.
+                A function gets arrays of coordinates for a part of the grid at a time, so its value at a point must
+                depend on that point alone.
+        """
         core = core_of(self)
         if self.name in core.halos.in_flight:
             raise InputError(f"Field {self.name} cannot be set while it is being exchanged.")

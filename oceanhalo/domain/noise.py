@@ -13,8 +13,20 @@ from oceanhalo.grid.grid import Grid, axis_flags, own_axes, three_axes
 
 
 def noise(grid: Grid, *, seed: int, mean: float = 0.0, deviation: float = 1.0, stagger: str = "") -> "Noise":
-    """Independent normal values to start a field from. They are the same on any layout, and each rank draws only
-    its own."""
+    """Independent, normally distributed random values to start a field from.
+
+    They are the same on any layout, and each rank draws only its own.
+
+    Args:
+        grid: The whole grid, such as `domain.grid`.
+        seed: A whole number, 0 or more, which picks the values. Give all ranks the same one.
+        mean: The distribution's mean.
+        deviation: Its standard deviation, 0 or more.
+        stagger: The axes on whose faces the field lies, as `"x"` or `"xy"`, or `""` for centres.
+
+    Returns:
+        Values for `Domain.field` or `Field.set`, which are computed as they are read. `np.asarray` gives them all.
+    """
     if not isinstance(grid, Grid):
         raise InputError(f"noise takes the grid, as in oh.noise(domain.grid, seed=7); got {grid!r}.")
     faces = axis_flags(grid, "stagger", stagger)

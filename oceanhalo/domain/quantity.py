@@ -125,42 +125,53 @@ class Quantity(Settled, Unpicklable):
 
     @property
     def stagger(self) -> str:
-        """The axes on whose faces it lies, as "x" or "xy"; "" for centres."""
+        """The axes on whose faces it lies, as `"x"` or `"xy"`, or `""` for centres."""
         return "".join(name for name, faces in zip("xyz", core_of(self).kind.stagger[::-1], strict=True) if faces)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The shape of the whole grid's array: [z, y, x]."""
+        """The shape of its array on the whole grid, in the order `[z, y, x]` and without the axes that it lacks."""
         core = core_of(self)
         return visible_shape(whole_shape(core.context.grid, core.kind), core.kind)
 
     @in_turn
     def gather(self, *, stride: int = 1) -> NDArray[Any] | None:
-        """The whole array on rank 0, and None elsewhere. With a stride, every so many entries along each axis."""
+        """Collect the values from all ranks as one NumPy array.
+
+        Args:
+            stride: Take only every so many entries along each axis, starting with the first.
+
+        Returns:
+            The array, indexed `[z, y, x]`, on rank 0, and None on the other ranks.
+        """
         return core_of(self).context.leaving(core_of(self).gather(whole_number("stride", stride)))
 
     def plot(self, path: str | os.PathLike[str] | None = None, *, slice: str | None = None) -> Any:
-        """A matplotlib figure on rank 0, and None elsewhere. A large field is thinned.
+        """Draw the values with matplotlib. A large field is thinned first.
 
-        path   a .png, .pdf or .svg to save it as
-        slice  in 3-D the plane to show, as "z=5" in the axis's units; by default the middle
+        Args:
+            path: A `.png`, `.pdf` or `.svg` file to save the figure as, or None to save nothing.
+            slice: In three dimensions the plane to show, as `"z=5"`, in the axis's units. By default the middle one.
+
+        Returns:
+            The figure on rank 0, and None on the other ranks.
         """
         return pictures.figure(self, path, slice)
 
     def sum(self) -> float:
-        """The exact sum of all entries, rounded once to float64."""
+        """The exact sum of all entries, rounded once to float64. It is the same on every rank and layout."""
         return core_of(self).context.leaving(float(reduced([(self, "sum")])[0]))
 
     def min(self) -> float:
-        """The least entry, or NaN if any entry is NaN."""
+        """The least entry, or NaN if any entry is NaN. It is the same on every rank and layout."""
         return core_of(self).context.leaving(float(reduced([(self, "min")])[0]))
 
     def max(self) -> float:
-        """The greatest entry, or NaN if any entry is NaN."""
+        """The greatest entry, or NaN if any entry is NaN. It is the same on every rank and layout."""
         return core_of(self).context.leaving(float(reduced([(self, "max")])[0]))
 
     def checksum(self) -> int:
-        """64 bits that depend on every entry and its place, and not on the layout."""
+        """A 64-bit hash of every entry and its place. It is the same on every rank and layout."""
         return int(reduced([(self, "checksum")])[0])
 
     def __getitem__(self, *_: Any, **__: Any) -> NoReturn:

@@ -13,9 +13,23 @@ Floats = NDArray[np.float64]
 
 
 class Axis(Settled):
-    """`Axis(cells, bounds=(lower, upper))` is uniform; `Axis(faces=[...])` is stretched.
+    """One direction of a grid, with cells of equal or of different widths.
 
-    Without bounds the cells are one unit wide. An axis that is not periodic has a wall at each end.
+    `Axis(cells, bounds=(lower, upper))` is uniform, and `Axis(faces=[...])` is stretched. Coordinates are in any one
+    unit of length, or in degrees for x and y on a sphere.
+
+    Args:
+        cells: The number of cells, 1 or more. Leave it out if `faces` is given.
+        bounds: The coordinates of the two ends, as `(lower, upper)`. By default `(0, cells)`, so that each cell is one
+            unit wide.
+        faces: The edges of the cells in ascending order, both ends included. They take the place of `cells` and
+            `bounds`.
+        periodic: Whether the two ends are joined. Otherwise each end is a wall.
+
+    Attributes:
+        cells: The number of cells.
+        bounds: The coordinates of the two ends, as `(lower, upper)`.
+        periodic: Whether the two ends are joined.
     """
 
     def __init__(
@@ -47,7 +61,7 @@ class Axis(Settled):
 
     @property
     def length(self) -> float:
-        """From the lower bound to the upper, in the axis's units."""
+        """The distance from the lower bound to the upper, in the axis's units."""
         return self.bounds[1] - self.bounds[0]
 
     @property
@@ -57,7 +71,7 @@ class Axis(Settled):
 
     @property
     def faces(self) -> Floats:
-        """The low face of each cell, and on a walled axis the last wall too."""
+        """The coordinates of each cell's low face, and on an axis with walls that of the last wall too."""
         return positions_along(self, 0, entry_count(self, staggered=True), staggered=True)
 
     @property

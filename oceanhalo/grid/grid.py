@@ -11,18 +11,35 @@ from oceanhalo.grid.box import AXES, Index
 from oceanhalo.guards import Settled
 
 EARTH_RADIUS = projections.EARTH_RADIUS
+"""The mean radius of the Earth in metres, for the `radius` of a `Grid`."""
 _ABSENT = Axis(1)
 
 
 class Grid(Settled):
-    """`Grid(x=Axis(...), y=Axis(...), z=Axis(...))`; y and z are optional.
+    """A rectilinear grid of one, two or three axes, on a plane or on a sphere.
 
-    With a `radius` in metres it lies on a sphere: x is longitude and y latitude, in degrees. On a plane, `crs` names
-    the projection in which x and y are metres, as "EPSG:32617", so that maps and weather in others can be put on it.
+    Sizes and layouts are written x first, and arrays are indexed `[z, y, x]`.
+
+    Args:
+        x: The axis of the arrays' last index. On a sphere it is longitude, and spans 360 degrees at most.
+        y: A second axis, or None. On a sphere it is latitude, and has walls short of the poles.
+        z: A third axis, or None.
+        radius: The radius in metres of the sphere on which the grid lies, such as `EARTH_RADIUS`. x and y are then in
+            degrees, while spacings and derivatives are in metres. None gives a plane.
+        crs: The map projection in which a plane's x and y are metres, as `"EPSG:32617"` or anything else that pyproj
+            takes. Maps and weather in other systems can then be put on the grid. Its distances must be true to 1%
+            there. A sphere needs none.
+
+    Attributes:
+        x: The x axis.
+        y: The y axis, or None.
+        z: The z axis, or None.
+        axes: The axes that the grid has, by name, x first.
+        radius: The sphere's radius in metres, or None on a plane.
+        crs: The coordinate system's code, or its WKT if it has no code. None if none was given.
     """
 
     crs: str | None = None
-    """The coordinate system's code, or else its WKT."""
 
     def __init__(
         self, *, x: Axis, y: Axis | None = None, z: Axis | None = None, radius: float | None = None, crs: Any = None
@@ -37,11 +54,10 @@ class Grid(Settled):
             _check_sphere(x, y)
         self.crs = None if crs is None else _checked_crs(crs, x, y, on_sphere=radius is not None)
         self.axes = {name: axis for name, axis in given.items() if axis is not None}
-        """The axes by name, x first."""
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The shape of an array of the cells: [z, y, x]."""
+        """The shape of an array of the cells, in the order `[z, y, x]` and without the axes that the grid lacks."""
         return own_axes(self, cell_counts(self))
 
     @property

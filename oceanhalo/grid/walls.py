@@ -12,9 +12,16 @@ from oceanhalo.grid.grid import Grid
 
 @dataclass(frozen=True)
 class Value:
-    """The field has this value on the wall, and is odd about it beyond.
+    """A wall condition that fixes the field's value on the wall (a Dirichlet condition).
 
-    It is a number, or a function of any of the axes and `time`, as in `lambda x, time: np.sin(x - time)`.
+    Beyond the wall the field is mirrored oddly about that value. Give it to `Domain.field` in `walls`.
+
+    Args:
+        value: A finite number, or a function of any of the axes and `time` by name, as `lambda x, time: np.sin(x -
+            time)`. Every rank calls the function on the whole wall: once, or before each step if it takes `time`.
+
+    Attributes:
+        value: The number or the function that was given.
     """
 
     value: float | Callable[..., Any]
@@ -25,7 +32,17 @@ class Value:
 
 @dataclass(frozen=True)
 class Gradient:
-    """The field has this slope across the wall, along the axis's own direction. It is given as a `Value` is."""
+    """A wall condition that fixes the field's slope across the wall (a Neumann condition).
+
+    Give it to `Domain.field` in `walls`.
+
+    Args:
+        slope: The change for each unit of the axis's coordinate, in the direction in which that rises, at the low wall
+            and the high one alike. It is a finite number or a function, as for `Value`.
+
+    Attributes:
+        slope: The number or the function that was given.
+    """
 
     slope: float | Callable[..., Any]
 

@@ -14,12 +14,21 @@ SCHEMES = ("upwind", "koren", "weno5")
 
 
 def advection(value: Any, /, *velocity: Any, scheme: str = "weno5", wet: Any = None) -> Expression:
-    """The divergence of the flux of `value` that a velocity carries, inside a stencil. The tendency is minus this.
+    """The divergence of the flux of a value that a velocity carries, inside a stencil.
 
-    velocity  one component for each of the grid's axes, x first, each on its own faces; or a number
-    scheme    "weno5", of fifth order; "koren", of third order where it is monotonic, which keeps the bounds;
-              or "upwind", of first order
-    wet       positive or true in the cells that hold fluid. Nothing crosses a coast, and no value on land matters.
+    The value's tendency is minus this. What leaves a cell enters its neighbour, so the integral is kept.
+
+    Args:
+        value: The field or expression that is carried.
+        *velocity: One component for each of the grid's axes, x first, each on the faces of the value's cells along its
+            own axis. A number is a uniform velocity, and 0 skips the axis.
+        scheme: `"weno5"`, of fifth order; `"koren"`, which keeps the value's bounds and is of third order where the
+            value is monotonic; or `"upwind"`, of first order.
+        wet: A field or expression that lies where `value` does, and is positive or true in the cells that hold fluid.
+            Nothing crosses a coast, and no value on land matters. None means that there is no land.
+
+    Returns:
+        An expression that lies where `value` does.
     """
     axes = current_scope().grid.axes
     one_of("The scheme of advection", scheme, SCHEMES)

@@ -40,23 +40,52 @@ class Column(NamedTuple):
 
 
 def cumsum(value: Any, axis: str, *, reverse: bool = False) -> Expression:
-    """The running sum of `value` along "x", "y" or "z", each entry's own value included.
+    """The running sum along an axis, each entry's own value included, inside a stencil.
 
-    It starts at the low end, or with `reverse` at the high one. Before its start it is 0, and past its end the total.
+    Args:
+        value: The expression or number to add up.
+        axis: `"x"`, `"y"` or `"z"`. The layout must not cut it, which `Domain(grid, whole=axis)` ensures.
+        reverse: Whether to start at the high end, and not at the low one.
+
+    Returns:
+        An expression that lies where `value` does. Read with `.at`, it is 0 before its start, and the total past its
+        end.
     """
     return _column(CUMSUM, [value], axis, bool(reverse))
 
 
 def total(value: Any, axis: str) -> Expression:
-    """The sum of `value` over each whole column along "x", "y" or "z", added up from the low end."""
+    """The sum over each whole column along an axis, added up from the low end, inside a stencil.
+
+    Args:
+        value: The expression or number to add up.
+        axis: `"x"`, `"y"` or `"z"`. The layout must not cut it, which `Domain(grid, whole=axis)` ensures.
+
+    Returns:
+        An expression that does not vary along the axis, so it may go to a field that lacks that axis.
+    """
     return _column(TOTAL, [value], axis, False)
 
 
 def tridiagonal(lower: Any, diagonal: Any, upper: Any, right_side: Any, axis: str) -> Expression:
-    """The s for which lower * s.at(z=-1) + diagonal * s + upper * s.at(z=1) = right_side, here along "z".
+    """Solve a tridiagonal system in each column along an axis, inside a stencil.
 
-    The first `lower` and the last `upper` are not read. It lies where the right side does. There is no pivoting, so the
-    diagonal should outweigh the other two, as it does in implicit diffusion.
+    Along z, the solution `s` has::
+
+        lower * s.at(z=-1) + diagonal * s + upper * s.at(z=1) == right_side
+
+    There is no pivoting, so the diagonal should outweigh the other two, as it does in implicit diffusion. The ends of a
+    periodic axis are not joined.
+
+    Args:
+        lower: The factor of the entry before, as an expression or a number. A column's first is not read.
+        diagonal: The factor of the entry itself.
+        upper: The factor of the entry after. A column's last is not read.
+        right_side: The right-hand side.
+        axis: `"x"`, `"y"` or `"z"`. The layout must not cut it, which `Domain(grid, whole=axis)` ensures.
+
+    Returns:
+        The solution, which lies where `right_side` does. It has no values beyond the column's ends.
     """
     return _column(TRIDIAGONAL, [lower, diagonal, upper, right_side], axis, False)
 

@@ -78,13 +78,22 @@ class Located(NamedTuple):
 
 
 class Expression:
-    """A value in every cell. Arithmetic, comparisons and NumPy's functions give new expressions."""
+    """What a stencil gets for each field or scalar, and computes with: a value in every cell.
+
+    Arithmetic, comparisons and NumPy's functions give new expressions. The values are not known until the kernel runs,
+    so choose with `where` in place of `if`, and join conditions with `&`, `|` and `~`.
+    """
 
     def __init__(self, ref: graph.Ref, place: tuple[Place, ...] = _NOWHERE) -> None:
         self._oh_core = Located(ref, place)
 
     def at(self, *unnamed: int, **offsets: int) -> "Expression":
-        """The value a whole number of cells away along each named axis, as in `T.at(x=1, y=-1)`."""
+        """The value a whole number of cells away, as in `T.at(x=1, y=-1)`.
+
+        Args:
+            *unnamed: Must be left out. An offset without its axis's name is refused.
+            **offsets: The number of cells to move along each of `x`, `y` and `z` that is named, as a plain integer.
+        """
         if unnamed:
             raise InputError("Offsets are given by axis, as in .at(x=1, y=-1).")
         shift = ZERO
@@ -96,7 +105,14 @@ class Expression:
         return Expression(core_of(self).ref.shifted(shift), tuple(moved))
 
     def located(self, stagger: str) -> "Expression":
-        """Say where a hand-made difference or mean lies: "" for centres, "x" for x faces, and so on."""
+        """The same values, marked as lying on centres or on faces.
+
+        It tells `derivative`, `interpolate` and their like where a hand-made difference or mean lies.
+
+        Args:
+            stagger: The axes on whose faces it lies, as `"x"` or `"xy"`, or `""` for centres. Entry i is then the low
+                face of cell i.
+        """
         return Expression(core_of(self).ref, _places(axis_flags(current_scope().grid, "stagger", stagger), (1, 1, 1)))
 
     __add__, __radd__ = _method("add"), _method("add", swap=True)

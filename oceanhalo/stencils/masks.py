@@ -40,10 +40,18 @@ class Masked(Stencil):
 
 
 def masked(function: Callable[..., Any], /, *, where: Callable[..., Any]) -> Stencil:
-    """A stencil that acts only on the cells in which `where` is true. In the others its fields keep their values.
+    """Make a stencil that acts only on the cells in which a condition holds.
 
-    `where` is a stencil that returns one condition, as in `lambda fuel: fuel > 0`. It is evaluated before each step.
-    Blocks of cells in which it is false take next to no time.
+    In the other cells its fields keep their values, and blocks of such cells take next to no time.
+
+    Args:
+        function: The stencil, which must not be masked already.
+        where: A stencil that returns one condition, as `lambda fuel: fuel > 0`. It is evaluated before each step. A
+            number counts as true unless it is 0.
+
+    Returns:
+        A stencil for `Domain.apply` or a `Model`'s `step`. It cannot be called inside another stencil, give tendencies,
+        or be derived.
     """
     inner, mask = stencil(function), stencil(where)
     if isinstance(inner, Masked) or isinstance(mask, Masked):

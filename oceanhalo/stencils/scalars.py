@@ -45,9 +45,10 @@ def is_supplied(name: str) -> bool:
 
 
 def per_step(values: ArrayLike) -> PerStep:
-    """A scalar that changes from step to step, as in `apply(stencil, steps=3, wind=per_step([0, 1, 2]))`.
+    """A scalar that changes from step to step, as in `domain.apply(stencil, steps=3, wind=per_step([0, 1, 2]))`.
 
-    `values` is a flat list or array of numbers, one for each step of the call. They are copied, as float64.
+    Args:
+        values: A flat list or array of numbers, one for each step of the call. They are copied, as float64.
     """
     return PerStep(values)
 

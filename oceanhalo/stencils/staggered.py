@@ -64,17 +64,29 @@ def pair_along(value: Expression, axis: str) -> Pair | None:
 
 
 def spacing(axis: str) -> Expression:
-    """The cell's width along "x", "y" or "z", in the grid's unit of length: metres on a sphere.
+    """The cell's width along an axis, inside a stencil.
 
-    It is what the parameters dx, dy and dz give, for a helper that cannot name them.
+    It is what the parameters `dx`, `dy` and `dz` give, for a helper that cannot name them.
+
+    Args:
+        axis: `"x"`, `"y"` or `"z"`.
+
+    Returns:
+        An expression in the grid's unit of length, or in metres on a sphere.
     """
     axis_number(axis)
     return metric(f"d{axis}")
 
 
 def index(axis: str, *, faces: bool = False) -> Expression:
-    """The cell's number along "x", "y" or "z" in the whole grid, from 0. With `faces` it lies on the faces, each of
-    which has the number of the cell after it. It wraps round on a periodic axis, and runs on past a wall."""
+    """The cell's number along an axis of the whole grid, from 0, inside a stencil.
+
+    Read with `.at`, it wraps round on a periodic axis, and runs on past a wall.
+
+    Args:
+        axis: `"x"`, `"y"` or `"z"`.
+        faces: Whether to number the faces instead. Each has the number of the cell after it.
+    """
     axis_number(axis)
     return current_scope().metric(f"index of {axis}{'_face' * bool(faces)}")
 
@@ -100,18 +112,29 @@ def by_latitude(value: Expression, function: str) -> Expression:
 
 
 def difference(value: Any, axis: str) -> Expression:
-    """`value` on the high side less that on the low side, along "x", "y" or "z".
+    """The value on the high side less that on the low side, inside a stencil.
 
-    The result has the unit of `value`. It lies on faces for a value on centres, and on centres for one on faces.
+    Args:
+        value: An expression or a number.
+        axis: `"x"`, `"y"` or `"z"`.
+
+    Returns:
+        An expression in the unit of `value`. It lies on faces for a value on centres, and on centres for one on faces.
     """
     pair = pair_along(as_number(value), axis)
     return as_number(0) if pair is None else pair.placed(pair.high - pair.low)
 
 
 def derivative(value: Any, axis: str) -> Expression:
-    """The `difference` of `value` along "x", "y" or "z", times the reciprocal of the distance that it spans.
+    """The `difference` along an axis, times the reciprocal of the distance that it spans, inside a stencil.
 
-    The result is per unit of the grid's length, or per metre on a sphere, and lies where the difference does.
+    Args:
+        value: An expression or a number.
+        axis: `"x"`, `"y"` or `"z"`.
+
+    Returns:
+        An expression per unit of the grid's length, or per metre on a sphere. It lies on faces for a value on centres,
+        and on centres for one on faces.
     """
     pair = pair_along(as_number(value), axis)
     if pair is None:
@@ -128,9 +151,14 @@ def flux_derivative(value: Any, axis: str) -> Expression:
 
 
 def divergence(*components: Any) -> Expression:
-    """The divergence of a vector, given as one component for each of the grid's axes, x first.
+    """The divergence of a vector, with the metric terms on a sphere, inside a stencil.
 
-    Components on their own faces give a result on centres, per unit of length as for `derivative`.
+    Args:
+        *components: An expression or a number for each of the grid's axes, x first.
+
+    Returns:
+        An expression per unit of length, as for `derivative`. It lies on centres if each component lies on its own
+        axis's faces.
     """
     axes = current_scope().grid.axes
     if len(components) != len(axes):
@@ -139,25 +167,40 @@ def divergence(*components: Any) -> Expression:
 
 
 def curl(u: Any, v: Any) -> Expression:
-    """The upward part of the curl, dv/dx - du/dy, per unit of length as for `derivative`.
+    """The upward part of the curl, `dv/dx - du/dy`, with the metric terms on a sphere, inside a stencil.
 
-    With `u` on x faces and `v` on y faces, the result lies on corners.
+    Args:
+        u: The vector's x component, as an expression or a number.
+        v: Its y component.
+
+    Returns:
+        An expression per unit of length, as for `derivative`. It lies on corners if `u` lies on x faces and `v` on y
+        faces.
     """
     return derivative(v, "x") - flux_derivative(u, "y")
 
 
 def interpolate(value: Any, axis: str) -> Expression:
-    """`value` taken linearly from centres to faces, or from faces to centres, along "x", "y" or "z".
+    """A value taken linearly from centres to faces, or from faces to centres, inside a stencil.
 
-    On a stretched axis the nearer centre counts for more.
+    On a stretched axis the nearer centre counts for more. On a uniform one it equals `average`.
+
+    Args:
+        value: An expression or a number.
+        axis: `"x"`, `"y"` or `"z"`.
     """
     return _mean(as_number(value), axis, by_volume=False)
 
 
 def average(value: Any, axis: str) -> Expression:
-    """The mean of `value` on the two sides of a face, or of a centre, along "x", "y" or "z".
+    """The mean of a value on the two sides of a face, or of a centre, inside a stencil.
 
-    It keeps the integral: on a stretched axis the wider cell counts for more.
+    It goes from centres to faces or from faces to centres, and keeps the integral: on a stretched axis the wider cell
+    counts for more.
+
+    Args:
+        value: An expression or a number.
+        axis: `"x"`, `"y"` or `"z"`.
     """
     return _mean(as_number(value), axis, by_volume=True)
 

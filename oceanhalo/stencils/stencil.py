@@ -62,10 +62,20 @@ class Stencil:
 
 
 def stencil(function: Callable[..., Any]) -> Stencil:
-    """Mark a function that takes fields and scalars by name, and returns new values by field name.
+    """Mark a function as a stencil, which computes a cell's new values from its neighbours' old ones.
 
-    The function describes one cell, and reads its neighbours with `.at(x=1)`. The result goes to `Domain.apply`, and
-    can be called like the function inside another stencil.
+    The function is traced once, with an expression for each parameter, and the halo follows from what it reads::
+
+        @oh.stencil
+        def smooth(T, weight):
+            return {"T": T + weight * (T.at(x=1) + T.at(x=-1) - 2 * T)}
+
+    Args:
+        function: It takes fields and scalars by name, and returns a mapping from fields' names to their new values. No
+            parameter may be named `steps`.
+
+    Returns:
+        A stencil for `Domain.apply`. Inside another stencil it can be called like the function.
     """
     return function if isinstance(function, Stencil) else Stencil(function)
 
