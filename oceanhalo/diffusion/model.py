@@ -21,11 +21,22 @@ _ATTRIBUTES = {"T": {"units": "K", "long_name": "temperature"}, "heat": {"long_n
 
 
 class Diffusion(Model):
-    """dT/dt = div(diffusivity grad T). Walls are insulated unless `walls` says otherwise.
+    """A model of the heat equation, `dT/dt = div(diffusivity * grad T)`, in one to three dimensions.
 
-    diffusivity  in m2/s: a number, or whatever `Domain.field` takes
-    walls        as for `Domain.field`
-    stepper      "euler", "ab3" or "rk3"
+    Every rank makes the same calls.
+
+    Args:
+        domain: The `Domain` on which the field `T` is made.
+        diffusivity: In m²/s, as a positive number, or as whatever starts a field and is nowhere negative.
+        walls: The conditions on `T` at the walls, as for `Domain.field`. By default they are insulated.
+        stepper: `"euler"`, `"ab3"` (Adams-Bashforth) or `"rk3"` (Runge-Kutta).
+
+    Attributes:
+        T: The field of temperature, which starts at 0.
+        domain: The model's `Domain`.
+        scalars: The numbers and functions of time that the step takes, by name. They may be changed between steps.
+        stepper: The stepper's name.
+        steps: The number of steps taken so far.
     """
 
     @builds_on_domain
@@ -46,11 +57,15 @@ class Diffusion(Model):
         super().__init__(domain, _tendencies(uniform), stepper=stepper, scalars=scalars)
 
     def budgets(self) -> dict[str, float]:
-        """The integral of T over the domain, as "heat"."""
+        """Sum the totals that output records with each frame.
+
+        Returns:
+            The integral of `T` over the domain, by the name `"heat"`, on all ranks.
+        """
         return {"heat": self.domain.derived(_heat).sum()}
 
     def stable_step(self) -> float:
-        """In seconds, for the greatest diffusivity and the finest cells."""
+        """Find a step in seconds that is safe for the greatest diffusivity and the finest cells, on all ranks."""
         most = self.scalars["diffusivity"] if "diffusivity" in self.scalars else self.domain["diffusivity"].max()
         rate = 4 * most * sum(width**-2.0 for width in finest(self.domain.grid).values())
         return float(0.9 * core_of(self).scheme.decay_limit / rate)

@@ -32,25 +32,33 @@ _MOTION_TIME = 6 * 3600.0
 
 
 class Cyclone(Settled):
-    """A storm by Holland's profile. As a model's `wind` it gives the air pressure too, unless `pressure` is given.
+    """A tropical cyclone with Holland's profile, for a model's `wind`.
 
-    times             in the model's seconds, or as dates, which need `start_date`
-    x, y              the centre's longitude and latitude, or with coordinates="metres" its place on the grid's plane
-    max_wind          the strongest wind at 10 m, in m/s, as a mean over one minute
-    central_pressure  in Pa
-    radius            of the strongest wind, in metres
-    latitude          for a track in metres: it gives the Earth's spin, and so the way that the wind turns
+    It gives the model its air pressure too, unless that has a `pressure` of its own. Each of `max_wind`,
+    `central_pressure` and `radius` is a number, or one for each time. What is None or NaN is estimated from the others,
+    but one of the first two is needed.
 
-    The three sizes are each a number or one for each time. What is None or NaN is estimated from the others.
-
-    ambient_pressure  far from the storm, in Pa
-    shape             Holland's B; by default the one that balances the wind and the pressure, within 1 to 2.5
-    inflow_angle      in degrees, toward the centre
-    translation       the share of the storm's motion that is added to its strongest wind
-    boundary_layer    the wind at 10 m over the gradient wind
-    averaging         the mean over ten minutes, which drag laws take, over `max_wind`
-    ramp              the seconds from time 0 in which the storm grows from nothing
-    drag              as for a Wind
+    Args:
+        times: The track's times, ascending, in the model's seconds or as dates.
+        x: The centre's longitude at each time, or its x in metres.
+        y: The centre's latitude at each time, or its y in metres.
+        max_wind: The strongest wind at 10 m, in m/s, as a mean over one minute.
+        central_pressure: The air pressure at the centre, in Pa.
+        radius: The distance from the centre to the strongest wind, in metres.
+        start_date: The date at the model's time 0, which a track with dates needs.
+        coordinates: `"degrees"`, for a sphere or a plane with a `crs`, or `"metres"`, for any plane.
+        latitude: The latitude in degrees of a track in metres, which needs one. It gives the Earth's spin, and so the
+            way that the wind turns.
+        ambient_pressure: The air pressure far from the storm, in Pa.
+        shape: Holland's B, from 0.5 to 3. By default the one that balances the wind and the pressure, within 1 to 2.5.
+        inflow_angle: The angle by which the wind turns toward the centre, from 0 to 60 degrees.
+        translation: The share of the storm's motion that is added to its strongest wind, from 0 to 1.
+        boundary_layer: The ratio of the wind at 10 m to the gradient wind, from 0.5 to 1.
+        averaging: The ratio of the ten-minute wind, which drag laws take, to `max_wind`, from 0.5 to 1.5.
+        ramp: The seconds from time 0 over which the storm grows from nothing.
+        drag: The drag law: `"garratt"`, `"wu"`, `"large-pond"` or `"zijlema"`. Or a coefficient, such as 1.3e-3. Or a
+            function of the speed that gives one, which becomes part of a stencil.
+        air_density: The air's density, in kg/m³.
     """
 
     def __init__(
@@ -99,7 +107,16 @@ class Cyclone(Settled):
         return core_of(self).track.times.copy()
 
     def at(self, x: ArrayLike, y: ArrayLike, time: float) -> tuple[Floats, Floats, Floats]:
-        """The wind's two components in m/s and the pressure in Pa, at places in the track's coordinates."""
+        """Compute the wind and the air pressure at some places, as for comparing with a station.
+
+        Args:
+            x: The places' longitudes, or their x if the track is in metres.
+            y: Their latitudes or their y. The two broadcast against each other.
+            time: A model time in seconds, within the track's times.
+
+        Returns:
+            The wind's components along the track's x and y in m/s, and the pressure in Pa, as three arrays.
+        """
         core = core_of(self)
         require_covered(self, core.times, finite_number("time", time), time)
         given = {name: np.interp(time, core.times, values) for name, values in core.terms.items()}
@@ -136,14 +153,16 @@ def read_cyclone(
     agency: str | None = None,
     **options: Any,
 ) -> Cyclone:
-    """A `Cyclone` from a best track: an ATCF b-deck, or IBTrACS as CSV or NetCDF.
+    """Read a `Cyclone` from a best track.
 
-    storm       its name or its id, as "Ike", "AL092008" or "2008245N17323", if the file has several
-    start_date  the date at the model's time 0
-    season      the year, for a name that was used in several
-    agency      whose winds and pressures to take from IBTrACS, as "usa" or "tokyo"; by default the first that has any
-
-    The other options are those of a Cyclone. `averaging` is 1 by default for an agency that gives ten-minute winds.
+    Args:
+        path: An ATCF b-deck, or version 4 of IBTrACS as CSV or NetCDF.
+        storm: Its name or its id, as `"Ike"`, `"AL092008"` or `"2008245N17323"`, if the file has several.
+        start_date: The date at the model's time 0.
+        season: The storm's year, for a name that was used in several.
+        agency: Whose winds and pressures to take from IBTrACS, as `"usa"` or `"tokyo"`. By default the first that has
+            any.
+        **options: The options of `Cyclone`. For an agency that gives ten-minute winds, `averaging` is 1 by default.
     """
     best = read_best_track(Path(path), storm, season, agency)
     found: dict[str, Any] = {"max_wind": best.wind, "central_pressure": best.pressure, "radius": best.radius}

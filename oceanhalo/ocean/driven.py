@@ -25,15 +25,20 @@ _PROBED_TIMES = np.array([1e5, 1e6, 1e7])
 
 @dataclass(frozen=True)
 class Driven:
-    """A side that is held at a level above sea level.
+    """A side of a sea that is held at a given water level, for a model's `edges`.
 
-    The level is a number, a function of time, a Series or a Tide. To vary along the side, it is a function of two or
-    three of x, y and time, or an atlas from `read_tides`. Outside a series's times the side is open.
+    The arguments are kept as read-only attributes of the same names.
 
-    incoming  the level is only that of the wave that comes in, and others leave freely
-    measured  the level holds the set-up by the air pressure already, which is otherwise added to it
-    velocity  (u, v) in m/s, each given as a level is. The sea beyond the side then has this level and current, and
-              waves that differ from it leave freely.
+    Args:
+        level: In metres above sea level: a number, a function of time, a `Series` or a `Tide`. To vary along the side,
+            it is a function of two or three of `x`, `y` and `time`, or an atlas from `read_tides`. Outside the times of
+            a series the side is open.
+        incoming: Whether the level is only that of the wave that comes in, so that other waves leave freely. Otherwise
+            the side reflects them.
+        measured: Whether the level already holds the set-up by the air pressure, as a gauge's record does. Otherwise
+            the set-up is added to it.
+        velocity: A pair `(u, v)` in m/s, each given as a level is. The sea beyond the side then has this level and this
+            current, and waves that differ from it leave freely. It cannot go with `incoming` or an atlas.
     """
 
     level: Any

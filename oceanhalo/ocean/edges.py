@@ -33,7 +33,13 @@ _SPONGE_STRENGTH = 10.0
 
 @dataclass(frozen=True)
 class Sponge:
-    """A wall behind a band of this many cells, in which the water is drawn back to rest."""
+    """A side of a sea that absorbs waves, for a model's `edges`.
+
+    It is a wall behind a band of cells, in which the water is drawn back to rest.
+
+    Args:
+        cells: The band's width in cells, at least 4. It is kept as a read-only attribute.
+    """
 
     cells: int = 20
 

@@ -131,15 +131,25 @@ def read_fault(
     rigidity: float | None = None,
     poisson: float = 0.25,
 ) -> Fault:
-    """A finite fault for `displace`, from a table of subfaults with headings, or a USGS or SRCMOD .param or .fsp file.
+    """Read a finite fault from a table of subfaults, for a model's `displace`.
 
-    position  the point of a subfault that a row places: "top centre", "centroid", "bottom centre", "noaa sift",
-              "top start", "top end" or "bottom start". It is needed unless the file says.
-    units     of depth, length and width, as "km"; or by column, as {"slip": "cm"}. They overrule the headings.
-    columns   the headings of a table that has none, or others in the place of its own
-    timed     whether to follow the table's rupture and rise times. If not, all subfaults slip at once.
-    delay     the seconds from `displace` to the earthquake
-    rigidity  in Pa, for the moment alone; by default the table's, or else 4e10
+    Args:
+        path: A table with headings, as GeoClaw's and NOAA SIFT's are, or a `.param` or `.fsp` file of the USGS or
+            SRCMOD.
+        position: The point of a subfault that a row places: `"top centre"`, `"centroid"`, `"bottom centre"`,
+            `"noaa sift"`, `"top start"`, `"top end"` or `"bottom start"`. It is needed unless the file says.
+        units: The unit of depth, length and width, as `"km"`, or units by column, as `{"slip": "cm"}`. They overrule
+            the headings.
+        columns: The headings of a table that has none, or others in the place of its own.
+        timed: Whether to follow the table's rupture and rise times. If not, all subfaults slip at once.
+        delay: The seconds from `displace` to the earthquake.
+        rigidity: The rock's rigidity in Pa, which affects only the moment and the magnitude. By default the table's
+            moments or rigidities count, or else 4e10.
+        poisson: Poisson's ratio of the rock, above -1 and up to 0.5.
+
+    Returns:
+        The fault. It has a seismic `moment` in N m, a moment `magnitude`, and a `duration`, the seconds from `displace`
+        until the floor is still. As a field's values it is the final uplift in metres.
     """
     if not isinstance(timed, bool):
         raise InputError(f"timed must be True or False, not {timed!r}.")

@@ -29,7 +29,15 @@ RISE = "inflow_rise"
 
 @dataclass(frozen=True, kw_only=True)
 class Inflow:
-    """Water that enters the cell that holds (x, y). The rate, in m3/s, is a number, a function of time or a Series."""
+    """Water that enters one cell, such as a river, for a model's `inflows`.
+
+    The arguments are kept as read-only attributes of the same names.
+
+    Args:
+        x: The x of a point in that cell, in the grid's metres or degrees. In `ShallowWater` it must lie in the sea.
+        y: The point's y, which is needed if the grid has that axis.
+        rate: The flow in m³/s, as a number, a function of time or a `Series`. It must not be negative.
+    """
 
     x: float
     y: float | None = None

@@ -38,14 +38,61 @@ _STEPS_UNCHECKED = 96
 
 
 class Inundation(Sea):
-    """Shallow water that floods and drains: `eta`, the depth `h` and the velocities `u` and `v`, all on centres.
+    """A model of shallow water that floods and drains, for tsunamis, surges and dam breaks.
 
-    sea_level     the level of the water at the start, and of the sea beyond open sides, in metres
-    dry_depth     thinner water has no velocity, and counts as land in output. None of it is ever removed.
-    infiltration  in m/s, as a number or a map; or a GreenAmpt. The sea does not soak away.
+    It solves the nonlinear equations by finite volumes, with all fields on the cells' centres. The sea starts at rest;
+    `set` takes `eta` or `h`, and `u` and `v`. `advance` refuses a step that is too long, since that would give a wrong
+    answer and no NaN. Every rank makes the same calls.
 
-    The other options are those of ShallowWater. On dry land eta is the bed. `set` takes eta or h, and u and v.
-    `advance` refuses a step that is too long, which would give a wrong answer and no NaN.
+    Args:
+        domain: A `Domain` whose grid has x and y, or x alone, on a plane or a sphere.
+        bed: The bed's elevation in metres, positive up. It is a number, an array, a function of x and y, a
+            `Bathymetry`, or a list of maps in which the first that covers a place wins.
+        gravity: The acceleration of gravity, in m/s².
+        manning: Manning's roughness n in s/m^(1/3), as a number or whatever starts a field. It adds
+            `gravity * n**2 / h**(1/3)` to `drag`.
+        coriolis: The Coriolis parameter f in 1/s, as a number or a function of y. By default it is the Earth's on a
+            sphere. A plane with no `beta` has the Earth's under a `Cyclone`, or under any `wind` if it has a `crs`; any
+            other has 0. But a nest on a plane has its parent's.
+        beta: The growth of f for each metre of y, so that `f = coriolis + beta * y`. Only for a plane, with no function
+            as `coriolis`.
+        sea_level: The level of the water at the start, and of the sea beyond open sides, in metres.
+        dry_depth: The depth in metres up to which water has no velocity, and counts as land in output. Such water is
+            never removed.
+        drag: The bed's quadratic drag coefficient, as a number or whatever starts a field. The bed's stress over the
+            density is `(linear_drag + drag * speed) * velocity`.
+        linear_drag: The bed's linear drag in m/s, in the same forms.
+        wind_stress: The wind's stress in Pa, as a pair along x and y. Each is a number, whatever starts a field, a
+            function of time or of x, y and time, a `Series`, or a `Forcing` from `read_forcing`.
+        pressure: The air pressure in Pa, absolute or as an anomaly, in any form that a component of `wind_stress`
+            takes.
+        reference_pressure: The air pressure in Pa under which the sea beyond the sides stands at `sea_level`. By
+            default it is 101300, or 0 where `pressure` is an anomaly, or a cyclone's ambient pressure.
+        density: The water's density, in kg/m³.
+        edges: What lies beyond the sides: `"wall"`, `"open"`, `"sponge"`, a `Sponge`, a `Driven` or a `Nest`. Give one
+            for all sides, or a mapping from `"west"`, `"east"`, `"south"` and `"north"`, where a side that is left out
+            is a wall.
+        inflows: A list of `Inflow`, such as rivers.
+        wind: The wind at 10 m, in place of `wind_stress`. It is a pair in m/s, a `Wind`, or a `Cyclone`, which gives
+            the pressure too.
+        rain: The rain in m/s, which falls on every cell. It takes the forms that `pressure` does, with a `Forcing` from
+            `read_rain`.
+        infiltration: The rate in m/s at which water soaks into the land, as a number or whatever starts a field; or a
+            `GreenAmpt`. The sea does not soak away.
+        dikes: `"averaged"` gives each cell the mean of the bed's map. With `"kept"`, a dike that is thinner than a cell
+            keeps its crest. That needs a map or a function as the bed.
+        polders: `"flooded"` starts all ground below sea level under water. With `"dry"`, only what the sea reaches
+            starts wet. A list of points `(x, y)` does the same, and says where the sea is.
+
+    Attributes:
+        eta: The surface's elevation in metres. On dry land it is the bed.
+        h: The depth of the water in metres. Like `eta`, it is derived from the stored field `water`.
+        u: The field of the velocity along x, in m/s.
+        v: The field of the velocity along y, in m/s.
+        domain: The model's `Domain`.
+        scalars: The numbers and functions of time that the step takes, by name. Most may be changed between steps.
+        stepper: The stepper's name.
+        steps: The number of steps taken so far.
     """
 
     @builds_on_domain

@@ -14,11 +14,21 @@ from oceanhalo.ocean.parents import InModel
 
 
 class Nest(Settled):
-    """Edges that a coarser run drives: `oh.Inundation(oh.Domain(fine), bed=lidar, edges=oh.Nest(ocean))`.
+    """Sides of an `Inundation` that a coarser sea drives, for its `edges`.
 
-    parent  a ShallowWater or an Inundation, which the nest then advances as far as it needs; or the path of the output
-            of one, with eta, u and v
-    name    for the nest's outline on its parents' maps
+    The coupling is one-way, so nothing goes back to the parent. Unless it is `set`, the nest starts with its parent's
+    water::
+
+        harbour = oh.Inundation(oh.Domain(fine), bed=lidar, edges=oh.Nest(ocean))
+
+    Args:
+        parent: A `ShallowWater` or an `Inundation` on the same ranks, which the nest then advances as far as it needs.
+            Or the path of the output of one, with `eta`, `u` and `v`, no stride and no means.
+        name: The label of the nest's outline on its parents' maps.
+
+    Attributes:
+        parent: The model, or the output's absolute path.
+        name: The label.
     """
 
     def __init__(self, parent: Model | str | os.PathLike[str], *, name: str = "") -> None:

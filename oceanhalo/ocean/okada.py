@@ -15,10 +15,25 @@ from oceanhalo.stencils.graph import FieldType
 
 @dataclass(frozen=True, kw_only=True)
 class Okada:
-    """x, y and depth place the centre of the fault's top edge. Lengths are in metres, and angles in degrees.
+    """The uplift of the sea floor over one rectangular fault, after Okada (1985), for a model's `displace`.
 
-    The strike runs clockwise from north, and the fault dips to its right. `coordinates` says whether x and y are
-    "degrees" or "metres", which is in doubt only on a plane with a crs. In metres, north is the grid's y.
+    The arguments are kept as read-only attributes of the same names.
+
+    Args:
+        x: The longitude in degrees, or the x in metres, of the centre of the fault's top edge.
+        y: The latitude or the y of that point.
+        depth: That point's depth below the sea floor, in metres.
+        strike: The direction of the top edge, in degrees clockwise from north. For a fault in metres, north is the
+            grid's y.
+        dip: The angle in degrees at which the fault descends to the right of the strike, above 0 and up to 90.
+        rake: The direction of the slip, in degrees from the strike. 90 is a thrust.
+        length: The fault's size along the strike, in metres.
+        width: Its size down the dip, in metres.
+        slip: How far it slips, in metres.
+        poisson: Poisson's ratio of the rock.
+        coordinates: Whether x and y are `"degrees"` or `"metres"`. By default they are in the grid's own. But on a
+            plane with a `crs`, numbers that could be degrees are taken as such, unless the grid is near the
+            projection's origin.
     """
 
     x: float

@@ -38,13 +38,16 @@ _TINY = 1e-30
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class GreenAmpt:
-    """Soil that takes conductivity * (1 + suction * deficit / F) in m/s, once it has taken the depth F.
+    """Soil that takes water by Green and Ampt's law, for the `infiltration` of an `Inundation`.
 
-    conductivity  when saturated, in m/s
-    suction       at the wetting front, in metres
-    deficit       the share of the soil's volume that water has yet to fill
+    Once it has taken the depth F, it takes at most `conductivity * (1 + suction * deficit / F)` in m/s. It does not dry
+    out again. Each argument is a number, or whatever starts a field. The arguments are kept as read-only attributes of
+    the same names.
 
-    Each is a number or a map.
+    Args:
+        conductivity: The hydraulic conductivity when saturated, in m/s.
+        suction: The suction head at the wetting front, in metres.
+        deficit: The share of the soil's volume that water has yet to fill, from 0 to 1.
     """
 
     conductivity: Any

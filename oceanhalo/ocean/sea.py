@@ -52,22 +52,34 @@ class Sea(Model, ABC):
 
     @in_turn
     def stable_step(self) -> float:
-        """A step in seconds that is safe for the present state, from the fastest waves and the friction."""
+        """Find a step in seconds that is safe for the present state. All ranks get the same.
+
+        It allows for the fastest waves and currents, and for friction and forcing.
+        """
         return core_of(self).stable_step()
 
     @in_turn
     def volume(self) -> float:
-        """The volume of all the water, in cubic metres."""
+        """Sum the volume of all the water, in m³. All ranks get the same."""
         return core_of(self).cell_volumes().sum()
 
     @in_turn
     def energy(self) -> float:
-        """The kinetic energy, and the potential above the state of rest, divided by the density: in m5/s2."""
+        """Sum the water's energy over its density, in m⁵/s². All ranks get the same.
+
+        It is the kinetic energy and the potential energy above the state of rest.
+        """
         return core_of(self).cell_energies().sum()
 
     @in_turn
     def budgets(self) -> dict[str, float]:
-        """The volume and the energy. With rain or infiltration, also their volumes so far, and the net outflow's."""
+        """Sum the totals that output records with each frame.
+
+        Returns:
+            The `"volume"` and the `"energy"` by those names, on all ranks. A model with rain or infiltration also has
+            the volumes so far, in m³, of the `"rain"` or the `"infiltration"`, and of the net `"outflow"` through its
+            sides and sponges.
+        """
         totals = core_of(self).outside.rain.volumes()
         if is_replaced(self.volume, Sea.volume) or is_replaced(self.energy, Sea.energy):
             return {"volume": self.volume(), "energy": self.energy()} | totals
@@ -76,21 +88,31 @@ class Sea(Model, ABC):
 
     @in_turn
     def displace(self, *sources: Any) -> None:
-        """Lift the water at once by the sum of these, in metres: faults, maps, or whatever `Field.set` takes.
+        """Lift the sea floor and the water on it, as an earthquake does.
 
-        Inundation lifts its bed too. ShallowWater lifts only the surface.
+        `Inundation` moves its bed and its surface, and `ShallowWater` only its surface. A model's nests are lifted too.
+        A source that takes time starts at the model's present time, and moves the floor between the steps that follow.
+
+        Args:
+            *sources: Uplifts in metres, which are summed. Each is an `Okada`, the result of `read_fault` or
+                `read_displacement`, or whatever `Field.set` takes.
         """
         core_of(self).displace_in_time(sources)
 
     @in_turn
     def track(self, *, arrival_height: float = 0.01, wet_depth: float = 0.001, maxima: Sequence[str] = ()) -> None:
-        """From now on keep these fields, at every step, in the cells that are deeper than `wet_depth` metres.
+        """From now on, record at every step how high the water has stood in each cell, and when the wave arrived.
 
-        highest  the greatest elevation of the surface, in metres
-        arrival  the time at which it first stood `arrival_height` metres off where it is now, or was last displaced to
+        This makes two fields, which are attributes of the model and go into its output. `highest` is the greatest
+        elevation of the surface, in metres. `arrival` is the time in seconds at which the wave came. Both hold NaN
+        until there is something to record. Call it only once.
 
-        `maxima` may list "depth", "speed" and "momentum_flux", which is depth times the speed's square. Their
-        greatest values are then the fields max_depth, max_speed and max_momentum_flux.
+        Args:
+            arrival_height: The wave has arrived once the surface is this many metres above or below where it is now, or
+                where the last `displace` left it.
+            wet_depth: Only water that is deeper than this many metres counts.
+            maxima: A list of more quantities to keep the greatest of: `"depth"`, `"speed"` and `"momentum_flux"`, which
+                is `h * speed**2`. Their fields are `max_depth`, `max_speed` and `max_momentum_flux`.
         """
         core_of(self).track(arrival_height, wet_depth, maxima)
         for name in core_of(self).records:
@@ -106,11 +128,20 @@ class Sea(Model, ABC):
     def add_tracer(
         self, name: str, values: Any = 0.0, *, edges: Any = None, inflows: Any = 0.0, rain: Any = 0.0
     ) -> Field:
-        """Make a field of this name from `values`: a concentration, which the water carries from now on.
+        """Add a concentration that the water carries from now on, such as a dye or salt.
 
-        `edges`, `inflows` and `rain` are its values in the water that enters by open sides, by inflows and as rain.
-        Each is a number, a function of time, a Series or a map; or None, for that of the cell which is entered.
         Give it sources and sinks with `add`, as rates of change of the concentration.
+
+        Args:
+            name: The name of its field, which must be a Python identifier.
+            values: The concentration now, as whatever `Field.set` takes. It must be finite on land too.
+            edges: The concentration in water that enters through an open or driven side. It is a number, a function of
+                time, a `Series`, or whatever starts a field. With None it is that of the cell which the water enters.
+            inflows: The concentration in the inflows' water, in the same forms.
+            rain: The concentration in rain, in the same forms.
+
+        Returns:
+            The tracer's field.
         """
         return core_of(self).add_tracer(name, values, {"edges": edges, "inflows": inflows, "rain": rain})
 

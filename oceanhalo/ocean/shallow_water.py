@@ -20,28 +20,61 @@ from oceanhalo.ocean.surroundings import Surroundings, forcing_fields
 
 
 class ShallowWater(Sea):
-    """Shallow water with fixed coasts: `eta` and the depth `h` on centres, and the velocities `u` and `v` on faces.
+    """A model of shallow water with fixed coasts, for currents and long runs.
 
-    bed          its elevation in metres, as `Domain.field` takes it. At or above `sea_level` is land.
-    gravity      in m/s2
-    coriolis     f in 1/s at y = 0, growing by `beta` for each metre of y; or a function of y. By default a nest's
-                 parent's, or the Earth's on a sphere and under `wind` on a plane with a crs; else 0.
-    viscosity    in m2/s; `biharmonic` is in m4/s
-    coasts       "free-slip" or "no-slip", on land and on walls alike
-    drag         the bed's stress over density is (linear_drag + drag * speed) * velocity. Each is a number or a map.
-    manning      the bed's roughness n in s/m^(1/3), a number or a map. It adds gravity * n**2 / h**(1/3) to `drag`.
-    wind_stress  a pair in pascals. Each, like `pressure`, is a number, map, function of x, y and time, or Forcing.
-    wind         in place of a stress: a pair in m/s at 10 m, a Wind, or a Cyclone, which gives the pressure too
-    rain         in m/s, in any form that a stress takes, or from `read_rain`
-    density      of the water, in kg/m3
-    edges        "wall", "open", a Sponge or a Driven; for all sides, or by "west", "east", "south" and "north"
-    inflows      a list of Inflow
-    dikes        "averaged", or "kept": a dike of the map that is thinner than a cell keeps its crest
-    polders      "flooded"; or "dry", so that only what the sea reaches starts wet; or for the same, points in the sea
-    stepper      "ab3" or "rk3"
+    It solves the nonlinear equations on a C-grid. The sea starts at rest; `set` takes `eta`, `u` and `v`. A wet cell
+    that runs dry ends the run, so use `Inundation` where the shore moves. Every rank makes the same calls.
 
-    Beyond the sides the sea stands at sea level where the air has `reference_pressure`. By default that is 101300 Pa,
-    or 0 where `pressure` is an anomaly.
+    Args:
+        domain: A `Domain` whose grid has x and y, on a plane or a sphere.
+        bed: The bed's elevation in metres, positive up. It is a number, an array, a function of x and y, a
+            `Bathymetry`, or a list of maps in which the first that covers a place wins. At or above `sea_level` it is
+            land.
+        gravity: The acceleration of gravity, in m/s².
+        coriolis: The Coriolis parameter f in 1/s, as a number or a function of y. By default it is the Earth's on a
+            sphere. A plane with no `beta` has the Earth's under a `Cyclone`, or under any `wind` if it has a `crs`; any
+            other has 0.
+        beta: The growth of f for each metre of y, so that `f = coriolis + beta * y`. Only for a plane, with no function
+            as `coriolis`.
+        viscosity: The horizontal viscosity, in m²/s.
+        biharmonic: The biharmonic viscosity, in m⁴/s.
+        coasts: `"free-slip"` or `"no-slip"`, on land and on walls alike. No-slip needs one of the viscosities.
+        sea_level: The level of the water at the start, and of the sea beyond open sides, in metres.
+        drag: The bed's quadratic drag coefficient, as a number or whatever starts a field. The bed's stress over the
+            density is `(linear_drag + drag * speed) * velocity`.
+        linear_drag: The bed's linear drag in m/s, in the same forms.
+        manning: Manning's roughness n in s/m^(1/3), as a number or whatever starts a field. It adds
+            `gravity * n**2 / h**(1/3)` to `drag`.
+        wind_stress: The wind's stress in Pa, as a pair along x and y. Each is a number, whatever starts a field, a
+            function of time or of x, y and time, a `Series`, or a `Forcing` from `read_forcing`.
+        pressure: The air pressure in Pa, absolute or as an anomaly, in any form that a component of `wind_stress`
+            takes.
+        reference_pressure: The air pressure in Pa under which the sea beyond the sides stands at `sea_level`. By
+            default it is 101300, or 0 where `pressure` is an anomaly, or a cyclone's ambient pressure.
+        density: The water's density, in kg/m³.
+        edges: What lies beyond the sides: `"wall"`, `"open"`, `"sponge"`, a `Sponge` or a `Driven`. Give one for all
+            sides, or a mapping from `"west"`, `"east"`, `"south"` and `"north"`, where a side that is left out is a
+            wall.
+        inflows: A list of `Inflow`, such as rivers.
+        wind: The wind at 10 m, in place of `wind_stress`. It is a pair in m/s, a `Wind`, or a `Cyclone`, which gives
+            the pressure too.
+        rain: The rain in m/s, which falls on the water only. It takes the forms that `pressure` does, with a `Forcing`
+            from `read_rain`.
+        dikes: `"averaged"` gives each cell the mean of the bed's map. With `"kept"`, a dike that is thinner than a cell
+            keeps its crest. That needs a map or a function as the bed.
+        polders: `"flooded"` starts all ground below sea level under water. With `"dry"`, only what the sea reaches
+            starts wet. A list of points `(x, y)` does the same, and says where the sea is.
+        stepper: `"ab3"` (Adams-Bashforth) or `"rk3"` (Runge-Kutta).
+
+    Attributes:
+        eta: The field of the surface's elevation in metres, on the cells' centres. On land it is the bed.
+        h: The depth of the water in metres, which is derived from `eta` and the bed.
+        u: The field of the velocity along x in m/s, on the faces across x.
+        v: The field of the velocity along y in m/s, on the faces across y.
+        domain: The model's `Domain`.
+        scalars: The numbers and functions of time that the step takes, by name. Most may be changed between steps.
+        stepper: The stepper's name.
+        steps: The number of steps taken so far.
     """
 
     @builds_on_domain

@@ -75,11 +75,17 @@ class DatedWaves:
 
 
 class Tide(DatedFormula):
-    """A level in metres from amplitudes and phases in degrees, as in `Tide({"M2": (1.2, 30.0)})`.
+    """A water level made of tidal constituents, for a `Driven` side.
 
-    With `start_date`, the date at the model's time 0, the phases are Greenwich lags, and nodal factors apply. Without
-    it the level is the sum of amplitude * cos(2 pi time / period - phase), and a key may also be a period in seconds.
-    The level rises smoothly from zero over the first `ramp` seconds.
+    Calling it with a model time in seconds, as `tide(time)`, gives the level in metres.
+
+    Args:
+        constituents: By each one's name, its amplitude in metres and its phase in degrees, as in `{"M2": (1.2, 30.0)}`.
+            Without `start_date`, a key may also be a period in seconds.
+        ramp: The seconds from time 0 over which the level rises smoothly from zero.
+        start_date: The date at the model's time 0. With it the phases are Greenwich lags and nodal factors apply, which
+            needs the extra `tides`. Without it the level is the sum of
+            `amplitude * cos(2 * pi * time / period - phase)`. A tide never takes the run's date.
     """
 
     _oh_core: Waves | DatedWaves

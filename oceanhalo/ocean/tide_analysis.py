@@ -36,14 +36,23 @@ def analyse_tide(
     after: float | None = None,
     field: str | None = None,
 ) -> dict[str, tuple[float, float]]:
-    """A record's amplitudes and Greenwich phases in degrees, as a `Tide` with a `start_date` takes them, largest first.
+    """Fit tidal constituents to a gauge's record, by least squares.
 
-    record        a Series, what `Simulation.record` returned, or the path of an output file
-    gauge         where there are several: its name in an output file, or its column in a `Simulation.record`
-    constituents  those to fit, which the record must be long enough to separate. By default all that it can.
-    start_date    the date at time 0, for a record that does not know it
-    after         a time in seconds before which the record is left out, as a run's spin-up should be
-    field         of an output file's gauges; by default "eta"
+    It needs the extra `tides`. Any rank may call it alone.
+
+    Args:
+        record: A `Series`, the result of `Simulation.record`, or the path of an output file.
+        gauge: Which gauge, where there are several. That is its name in an output file, or its column, from 0, in the
+            result of `Simulation.record`.
+        constituents: The names of those to fit, which the record must be long enough to separate. By default all that
+            it can separate.
+        start_date: The date at time 0, for a record that does not know it.
+        after: A time in seconds before which the record is left out, as a run's spin-up should be.
+        field: Which field of an output file's gauges to fit. By default `"eta"`.
+
+    Returns:
+        By each constituent's name, its amplitude and its Greenwich phase in degrees, largest first. A `Tide` with a
+        `start_date` takes this as it is.
     """
     times, values, own_start = _samples(record, gauge, field)
     start = _start(own_start, start_date)

@@ -142,15 +142,22 @@ def read_tides(
     units: str | None = None,
     reach: float = 30e3,
 ) -> TideAtlas:
-    """A tide for `Driven` that varies along the side, from NetCDF files such as TPXO's, FES's or EOT20's.
+    """Read a tidal atlas from NetCDF files, such as TPXO's, FES's or EOT20's.
 
-    paths         a file, a pattern such as "fes/*.nc", or a list of those. TPXO's transports need its grid file too.
-    start_date    the date at the model's time 0
-    constituents  those to take; by default all that are known
-    ramp          the seconds over which the tide rises smoothly from zero
-    currents      whether to take the velocities, if the files have them
-    units         of the level's amplitudes, overruling the files
-    reach         how many metres away the atlas's nearest water may be, where it has land and the model has sea
+    It needs the extra `tides`. The model's grid must be a sphere, or a plane with a `crs`.
+
+    Args:
+        paths: A file, a pattern such as `"fes/*.nc"`, or a list of those. TPXO's transports need its grid file too.
+        start_date: The date at the model's time 0.
+        constituents: The names of those to take. By default all that are known.
+        ramp: The seconds from time 0 over which the tide rises smoothly from zero.
+        currents: Whether to take the velocities too, if the files have them.
+        units: The unit of the level's amplitudes, such as `"cm"`, in place of the files' own.
+        reach: How many metres away the atlas's nearest water may be, where it has land and the model has sea.
+
+    Returns:
+        A level for `Driven` that varies along the side. Its method `at(longitude, latitude)` gives the constituents at
+        a place, as a `Tide` with a `start_date` takes them.
     """
     from oceanhalo.readers.atlas_files import find_layers  # xarray is slow to import
 

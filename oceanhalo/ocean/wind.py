@@ -24,10 +24,18 @@ _MOST_DRAG = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Wind:
-    """The wind at 10 m, in m/s, whose stress is air_density * drag * speed * velocity.
+    """A wind at 10 m and its drag law, for a model's `wind`.
 
-    u, v  along x and y: each a number, a map, a function of x, y and time, a Series, or a Forcing from `read_wind`
-    drag  "garratt", "wu", "large-pond" or "zijlema"; a coefficient; or a function of the speed, for use in a stencil
+    Its stress is `air_density * drag * speed * velocity`. The arguments are kept as read-only attributes of the same
+    names.
+
+    Args:
+        u: The component along x, in m/s. It is a number, whatever starts a field, a function of time or of x, y and
+            time, a `Series`, or a `Forcing` from `read_wind`.
+        v: The component along y, in the same forms.
+        drag: The drag law: `"garratt"`, `"wu"`, `"large-pond"` or `"zijlema"`. Or a coefficient, such as 1.3e-3. Or a
+            function of the speed that gives one, which becomes part of a stencil.
+        air_density: The air's density, in kg/m³.
     """
 
     u: Any

@@ -39,12 +39,14 @@ Range = tuple[float, float] | None
 
 
 class Bathymetry:
-    """A map of elevations in metres, positive up, from `read_bathymetry` or `from_arrays`.
+    """A map of elevations in metres, positive up, as `read_bathymetry` and `Bathymetry.from_arrays` make it.
 
-    As a model's `bed`, or any field's values, it is resampled to the grid: averaged over cells that are wider than its
-    samples, and interpolated linearly in the others. It is reprojected if the grid is in another coordinate system. In
-    a list of maps, the first that covers a place gives its value. As a map of friction, soil, weather
-    or a tracer, it takes neither a sign nor its system's vertical unit from the file.
+    As a model's `bed`, or any field's values, it is resampled to the grid. A cell that is wider than its samples gets
+    their mean, and any other a linear interpolation. It is reprojected if the grid is in another coordinate system. In
+    a list of maps, the first that covers a place gives its value.
+
+    As a map of friction, soil, weather or a tracer, it takes neither a sign nor its system's vertical unit from the
+    file.
     """
 
     def __init__(self, raster: Raster) -> None:
@@ -60,9 +62,17 @@ class Bathymetry:
         crs: Any = None,
         fill: Fill = None,
     ) -> "Bathymetry":
-        """A map from samples at positions `x` and `y`, which are flat arrays in degrees, metres or the unit of `crs`.
+        """Make a map from arrays of samples.
 
-        `elevation` is [y, x] in metres, positive up, with NaN or a mask for holes. The options are `read_bathymetry`'s.
+        Args:
+            x: The samples' positions along x, as a flat array in degrees, metres or the unit of `crs`.
+            y: Their positions along y, likewise.
+            elevation: The elevations in metres, positive up, indexed `[y, x]`. NaN or a mask marks a hole.
+            coordinates: Whether x and y are `"degrees"` or `"metres"`. By default `crs` decides, or else the grid that
+                the map is put on.
+            crs: The coordinate system of the given x and y, as `"EPSG:32617"` or anything else that pyproj takes.
+            fill: What goes in holes, and where the grid reaches past the map: `"nearest"`, or an elevation in metres.
+                By default those are an error.
         """
         x, y, values = np.asarray(x, float), np.asarray(y, float), _unmasked(elevation)
         if x.ndim != 1 or y.ndim != 1 or values.shape != (len(y), len(x)):
@@ -74,23 +84,29 @@ class Bathymetry:
 
     @property
     def x(self) -> Floats:
-        """The samples' positions in degrees east or metres, ascending."""
+        """The samples' positions along x, in degrees east or metres, ascending."""
         return core_of(self).x.places
 
     @property
     def y(self) -> Floats:
-        """The samples' positions in degrees north or metres, ascending."""
+        """The samples' positions along y, in degrees north or metres, ascending."""
         return core_of(self).y.places
 
     @functools.cached_property
     def elevation(self) -> Floats:
-        """[y, x], in metres, positive up. This reads all of the map, or of the crop. Edits to it reach later fields."""
+        """The samples' elevations in metres, positive up, as an array indexed `[y, x]`.
+
+        Its first use reads all of the map, or of its crop, on the rank that asks. An edit to it reaches the fields that
+        are made from the map afterwards.
+        """
         return core_of(self).read_all()
 
     def grid(self, *, spacing: float | None = None, crs: Any = None) -> Grid:
-        """A uniform grid over the map, with its own spacing or this one, in degrees or metres.
+        """Make a uniform `Grid` that covers the map, in the map's coordinate system.
 
-        It is in the map's coordinate system. With `crs` it is in that one, and lies within the map.
+        Args:
+            spacing: The cells' approximate width, in the grid's degrees or metres. By default that of the samples.
+            crs: Another coordinate system for the grid, as `"EPSG:32617"`. The grid then lies within the map.
         """
         return grid_over(core_of(self), spacing) if crs is None else grid_within(core_of(self), crs, spacing)
 
@@ -139,17 +155,27 @@ def read_bathymetry(
     fill: Fill = None,
     offset: float = 0.0,
 ) -> Bathymetry:
-    """A `Bathymetry` from NetCDF, GeoTIFF, an ESRI, GeoClaw or Surfer grid, or an XYZ table. Options overrule the file.
+    """Read a map of the sea floor and the land as a `Bathymetry`, in metres and positive up.
 
-    x, y         crop to (from, to), in the map's degrees or metres; x=(170, -170) crosses the date line
-    variable     the NetCDF variable or GeoTIFF band, if there are several
-    positive     "up" for elevations, "down" for depths
-    units        of the file's values, such as "ft". The result is in metres, positive up.
-    coordinates  "degrees" or "metres"; "degrees" also undoes a cylindrical projection, such as Mercator's
-    crs          the coordinate system of the file's x and y, such as "EPSG:32617"
-    missing      a marker for holes that the file does not declare
-    fill         for holes, and where the grid reaches past the map: "nearest", or an elevation in metres
-    offset       metres that are added to the file's elevations, to bring them to the model's vertical datum
+    Options that are given overrule what the file says. From a binary file, each rank later reads only the part that its
+    cells need.
+
+    Args:
+        path: A NetCDF or GeoTIFF file, an ESRI, GeoClaw or Surfer grid, or a table of x, y and z. The format is told
+            from the contents. GeoTIFF needs the extra `geo`.
+        x: A range `(from, to)` to crop to, in the map's degrees or metres. `(170, -170)` crosses the date line.
+        y: The same along y.
+        variable: The NetCDF variable or the GeoTIFF band, if several could be the elevation.
+        positive: `"up"` if the file holds elevations, or `"down"` if it holds depths. A file that says nothing is taken
+            as up.
+        units: The unit of the file's values, such as `"ft"`.
+        coordinates: Whether the file's x and y are `"degrees"` or `"metres"`. `"degrees"` also undoes a cylindrical
+            projection, such as Mercator's.
+        crs: The coordinate system of the file's x and y, as `"EPSG:32617"` or anything else that pyproj takes.
+        missing: A number that marks holes, if the file does not declare it.
+        fill: What goes in holes, and where the grid reaches past the map: `"nearest"`, or an elevation in metres. By
+            default those are an error.
+        offset: Metres that are added to the file's elevations, to bring them to the model's vertical datum.
     """
     stored = georeferenced(map_formats.read_map(Path(path), variable), coordinates, crs, scalar=True)
     if missing is not None:
@@ -181,10 +207,18 @@ def read_displacement(
     crs: Any = None,
     timed: bool = False,
 ) -> Displacement:
-    """An uplift in metres for `displace`, which is zero beyond the map.
+    """Read a map of the sea floor's uplift, for a model's `displace`.
 
-    The formats and the options are those of `read_bathymetry`. Of a GeoClaw dtopo file the last time is taken, or with
-    `timed` the floor moves through all its times.
+    Args:
+        path: A GeoClaw dtopo file, or a map in any format that `read_bathymetry` takes.
+        variable: The NetCDF variable or the GeoTIFF band, if several could be the uplift.
+        units: The unit of the file's values, such as `"cm"`. By default the file's own, or else metres.
+        crs: The coordinate system of the file's x and y, as `"EPSG:32617"` or anything else that pyproj takes.
+        timed: Whether the floor moves through all the times of a dtopo file, which count from `displace`. If not, it
+            moves at once to where it is at the last.
+
+    Returns:
+        The uplift in metres, which is zero beyond the map. It may also start a field.
     """
     if timed:
         return Displacement(dtopo.read_frames(Path(path), units, crs))

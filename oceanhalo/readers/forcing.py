@@ -47,15 +47,19 @@ class ForcingMaps:
 
 
 class Forcing:
-    """Maps in time, in SI, from `read_forcing`, `read_wind` or `read_rain`: a pressure, a rain or one component.
+    """Maps of one quantity of the weather in time, as `read_forcing`, `read_wind` and `read_rain` make them.
 
-    A model reads each map when it is needed, resamples it to its grid, and interpolates linearly in time.
+    It holds a pressure, a rain, or one component of a wind or a stress, in SI units. A model reads each map when the
+    run reaches it, resamples it to its grid, and interpolates linearly in time. Rain that was read as consecutive sums
+    is steady within each.
+
+    Attributes:
+        times: The records' times in the model's seconds, ascending.
     """
 
     def __init__(self, file: ForcingMaps, times: Floats) -> None:
         self._oh_core = file
         self.times = times
-        """The records' times in the model's seconds, ascending."""
         if len(times) < 2 or not (np.diff(self.times) > 0).all():
             raise InputError(f"{self} needs two or more records, at different times. Mend the file's {file.along}.")
 
@@ -107,12 +111,17 @@ def read_forcing(
     units: str | None = None,
     fill: Fill = None,
 ) -> Forcing:
-    """A `Forcing` in Pa, from a NetCDF file of wind stress or air pressure. Only its times are read now.
+    """Read maps of air pressure, or of one component of the wind's stress, as a `Forcing` in Pa.
 
-    variable    by default the only one with three dimensions
-    start_date  the date at the model's time 0, which a file with calendar times needs
-    units       of the file's values, such as "hPa"; by default those that it states, or else Pa
-    fill        for holes, and where the grid reaches past the maps: "nearest", or a value in Pa
+    Only the times are read now. The result is for a model's `pressure`, or one of the pair in its `wind_stress`.
+
+    Args:
+        path: A NetCDF file.
+        variable: The variable's name. By default the only one with three dimensions.
+        start_date: The date at the model's time 0, which a file with calendar times needs.
+        units: The unit of the file's values, such as `"hPa"`. By default the file's own, or else Pa.
+        fill: What goes in holes, and where the grid reaches past the maps: `"nearest"`, or a value in Pa. By default
+            those are an error.
     """
     from oceanhalo.readers import netcdf  # xarray is slow to import
 

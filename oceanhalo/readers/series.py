@@ -45,13 +45,21 @@ class SeriesFacts:
 
 
 class Series:
-    """Values at times, interpolated linearly. Times may come in any order, and values at one time are averaged.
+    """A number that changes in time, given by its values at some times and linear between them.
 
-    times       in the model's seconds, or as dates: text, datetimes or numpy.datetime64, in UTC unless they name a zone
-    values      in SI, one for each time; masked ones are left out
-    start_date  the date at the model's time 0; by default that of the first run that uses the series
+    It may be a side's level, an inflow's rate, the weather, or any scalar of a model. Calling it with a model time in
+    seconds, as `series(time)`, gives the value then.
 
-    The attributes `times` and `values` are sorted arrays, and `series(time)` is the value at a model time in seconds.
+    Args:
+        times: Two or more times, in any order. They are the model's seconds, or dates as text, datetimes or
+            `numpy.datetime64`. A date that names no zone is in UTC.
+        values: One value for each time, in SI units. Masked ones are left out, and those at one time are averaged.
+        start_date: The date at the model's time 0, for times that are dates. By default that of the first run that uses
+            the series.
+
+    Attributes:
+        times: The distinct times in the model's seconds, ascending. Dates that have no start yet count from the first.
+        values: The value at each of those times.
     """
 
     def __init__(self, times: ArrayLike, values: ArrayLike, *, start_date: DateLike | None = None) -> None:
@@ -70,7 +78,6 @@ class Series:
         self.values = np.add.reduceat(values[order].astype(float), starts) / counts
         self._oh_core = facts = SeriesFacts(float(self.values.max()), distinct if given.dtype.kind == "M" else None)
         self.times: Floats = distinct if facts.dates is None else dates.seconds_since(distinct[0], distinct)
-        """The times in the model's seconds, ascending. Dates that have no start yet count from the first."""
         start = None if start_date is None else dates.instant(start_date)
         if start is not None and facts.dates is not None:
             count_from(self, start)
@@ -153,14 +160,19 @@ def read_series(
     time_zone: str | None = None,
     missing: float | None = None,
 ) -> Series:
-    """A `Series` in seconds and SI units, from a table of values against times or dates.
+    """Read a `Series`, in seconds and SI units, from a table of values against times or dates.
 
-    column      a heading, or a number that counts from 1
-    units       by default from the heading, as in "level (cm)", or else SI. So are `time_units`.
-    start_date  the date at the model's time 0; by default the run's
-    day_first   whether 01/02/2030 is in February
-    time_zone   of dates that name none, as "Europe/Paris" or "+01:00"; by default UTC
-    missing     a number that stands for a gap
+    Args:
+        path: A text table, such as a CSV file, with any usual separator and with or without headings.
+        column: The column of values, by its heading or by its number from 1. It is needed if several could be meant.
+        units: The unit of the values. By default the file's, as in the heading `level (cm)`, or else SI.
+        time_units: The unit of times that are numbers, as `"min"`. By default the heading's, or else seconds. With an
+            origin, as in `"seconds since 1970-01-01"`, the times are dates.
+        start_date: The date at the model's time 0. By default that of the first run that uses the series.
+        day_first: Whether `01/02/2030` is in February. It is needed if the table leaves that in doubt.
+        time_zone: The zone of dates that name none, as `"Europe/Paris"` or `"+01:00"`. By default the one that the file
+            states, or else UTC.
+        missing: A number that stands for a gap.
     """
     if not isinstance(day_first, bool | None):
         raise InputError(f"day_first must be True or False, not {day_first!r}.")

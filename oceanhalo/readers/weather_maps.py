@@ -36,10 +36,18 @@ def read_wind(
     units: str | None = None,
     fill: Fill = None,
 ) -> tuple[Forcing, Forcing]:
-    """The two components of the wind at 10 m, in m/s, for a model's `wind`. Only their times are read now.
+    """Read maps of the wind at 10 m, for a model's `wind`. Only the times are read now.
 
-    variables  their names, by default usual ones such as ERA5's u10 and v10
-    The other options are those of `read_forcing`.
+    Args:
+        path: A NetCDF file.
+        variables: The names of the two components. By default usual ones, such as ERA5's `u10` and `v10`.
+        start_date: The date at the model's time 0, which a file with calendar times needs.
+        units: The unit of the file's values, such as `"kt"`. By default the file's own, or else m/s.
+        fill: What goes in holes, and where the grid reaches past the maps: `"nearest"`, or a value in m/s. By default
+            those are an error.
+
+    Returns:
+        A `Forcing` in m/s for each of u and v.
     """
     from oceanhalo.readers import netcdf  # xarray is slow to import
 
@@ -84,10 +92,18 @@ def read_rain(
     fill: Fill = None,
     summed_over: float | None = None,
 ) -> Forcing:
-    """A `Forcing` in m/s for a model's `rain`, from maps of a rate, as in mm/h or kg m-2 s-1, or of a depth.
+    """Read maps of rain as a `Forcing` in m/s, for a model's `rain`.
 
-    summed_over  for a depth: the seconds in which it fell, up to its record's time. 3600 for ERA5's tp.
-    The other options are those of `read_forcing`.
+    Args:
+        path: A NetCDF file of a rate, as in mm/h or kg m-2 s-1, or of a depth, as in mm or kg m-2.
+        variable: The variable's name. By default a usual one, such as `tp` or `pr`, or else the only one with three
+            dimensions.
+        start_date: The date at the model's time 0, which a file with calendar times needs.
+        units: The unit of the file's values, which is needed if the file states none.
+        fill: What goes in holes, and where the grid reaches past the maps: `"nearest"`, or a rate in m/s. By default
+            those are an error.
+        summed_over: For a depth, which needs it, the seconds up to each record's time in which it fell. That is 3600
+            for ERA5's `tp`.
     """
     from oceanhalo.readers import netcdf  # xarray is slow to import
 
