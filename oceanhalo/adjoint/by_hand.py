@@ -29,16 +29,24 @@ Fields = Field | Sequence[Field]
 
 
 def with_adjoint(forward: Callable[..., Any], adjoint: Callable[..., Any], *, reads: Fields, writes: Fields) -> Part:
-    """Your own code as a part of a step, for `Domain.apply` or a `Model`, that a gradient can pass through.
+    """Make your own code a part of a step that a gradient can pass through.
 
-    forward  changes the fields. A tape may call it again, so it must take its views anew and change nothing else
-    adjoint  is called as `adjoint(after, before)`. `after[name]` is a field with the gradient with respect to each
-             field of `writes`. `before[name]` is zero, to be given that with respect to each of `reads`, and what is
-             put in its ghosts is added to their owners. The fields of `reads` are as `forward` found them
-    reads    the fields whose values it uses, and those of which it changes only a part
-    writes   the fields that it changes
+    Further parameters of `forward` and of `adjoint` take, by name, the fields of `reads` and `writes` and the step's
+    keywords, such as `dt`. Both functions run on every rank, and must return nothing.
 
-    Further parameters of either take those fields, and the step's keywords such as `dt`, by name.
+    Args:
+        forward: The function that changes the fields. A tape may call it again, so it must take its views anew and
+            change nothing else.
+        adjoint: Its adjoint, which is called as `adjoint(after, before)`. `after[name]` is a field with the gradient
+            with respect to each field of `writes`. `before[name]` is a field of zeros, to be given the gradient with
+            respect to each field of `reads`; what is put in its ghosts is added to their owners. The fields of `reads`
+            are as `forward` found them.
+        reads: The field, or a list of the fields, whose values `forward` uses. Include those of which it changes only
+            a part.
+        writes: The field, or a list of the fields, that `forward` changes. They must not be constant.
+
+    Returns:
+        The part, for the list of `Domain.apply` or of a `Model`.
     """
     read, written = _listed("reads", reads), _listed("writes", writes)
     if not written:

@@ -119,10 +119,18 @@ class TapeCore:
 
 
 class Tape(Settled, Unpicklable):
-    """Records what a `with` block does to a domain's fields, to give gradients afterwards. Every call is collective.
+    """Records what a `with` block does to a domain's fields, to give gradients afterwards.
 
-    memory  the most bytes that it keeps on each rank's device; by default half of what is free. With less it runs
-            parts again. That changes no bit.
+    A tape is used for one block, and a domain has one tape on at a time. Every call is collective::
+
+        with oh.Tape(domain) as tape:
+            model.advance(dt=5.0, steps=100)
+        gradient = tape.gradient(misfit, wrt=["eta", "viscosity"])
+
+    Args:
+        domain: The domain to record.
+        memory: The most bytes that it keeps on each rank's device, the same number on all ranks. By default that is
+            half of what is free. With less, `gradient` runs parts again, which changes no bit.
     """
 
     def __init__(self, domain: Domain, *, memory: float | None = None) -> None:
@@ -145,15 +153,22 @@ class Tape(Settled, Unpicklable):
 
     @in_turn
     def gradient(self, loss: Any, /, *, wrt: Any) -> dict[Any, Any]:
-        """The gradient of a loss with respect to each thing in `wrt`, by that thing. It may be called again.
+        """Compute the gradient of a loss, after the `with` block.
 
-        loss  a field or a derived quantity, whose sum at the tape's end is meant. Or a list of pairs of values and
-              their weights, for the sum of weights times values. Those may also be a record, particles, a spectrum's
-              power or a light cone's map.
-        wrt   names of fields, as they were when the tape began; names of scalars; sources that `inject` returned;
-              particles; and a universe's "delta", "noise" and cosmological parameters
+        It leaves the domain and the model as they were, and may be called again.
 
-        A field's gradient is a field, a number's a float, and that of an array or an `oh.per_step` an array.
+        Args:
+            loss: A field or a derived quantity, whose sum at the tape's end is meant; an `oh.Misfit`; a pair
+                `(values, weights)`, for the sum of weights times values; or a list of these, which are added up.
+                Values may also be a record, particles, a spectrum's power or a light cone's map.
+            wrt: What to differentiate with respect to, as a list or one thing. It takes fields or their names, for
+                their values when the tape began; names of scalars; sources that `Points.inject` returned; particles;
+                and a universe's `"delta"`, `"noise"` and cosmological parameters.
+
+        Returns:
+            A dict with the gradient for each thing in `wrt`. A field's is a field, a number's a float, and that of an
+            array or an `oh.per_step` an array. A source's has the form of its values, and that of particles is a dict
+            of arrays by coordinate and attribute. Floats and arrays are whole on all ranks.
         """
         return core_of(self).gradient(loss, wrt)
 

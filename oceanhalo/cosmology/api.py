@@ -9,9 +9,15 @@ from oceanhalo.files import PathLike, require_writable
 
 
 def write_snapshot(model: ParticleMesh, path: PathLike, *, restart: bool = True, overwrite: bool = False) -> None:
-    """The particles in Gadget's HDF5 format, with their power spectrum and a map of their density. Collective.
+    """Write a universe's particles in Gadget's HDF5 format, with their power spectrum and a map of their density.
 
-    `restart` adds the exact state that `restore_snapshot` needs, which makes the file 1.8 times as large.
+    It is collective, and the file appears only when it is whole.
+
+    Args:
+        model: A `ParticleMesh` that has started.
+        path: The file to write.
+        restart: Whether to add the exact state that `restore_snapshot` needs, which nearly doubles the file's size.
+        overwrite: Whether to replace a file that exists. By default that is an error.
     """
     from oceanhalo.cosmology import measurements, snapshots
 
@@ -26,7 +32,13 @@ def write_snapshot(model: ParticleMesh, path: PathLike, *, restart: bool = True,
 
 
 def restore_snapshot(model: ParticleMesh, path: PathLike) -> None:
-    """In place of `start`: go on from a snapshot or a run's checkpoint, on any layout or device. Collective."""
+    """Give a universe the particles and the time of a snapshot, in place of `ParticleMesh.start`. Collective.
+
+    Args:
+        model: A `ParticleMesh` on any layout or device. Its grid, dtype, `gradient`, `mesh` and `sharpen`, and its
+            cosmology's `omega_m`, `w0` and `wa`, must be those of the model that wrote the file.
+        path: A snapshot that was written with `restart=True`, or the checkpoint of an N-body run.
+    """
     from oceanhalo.cosmology import snapshots
 
     snapshots.restore(_universe(model), Path(path))

@@ -53,15 +53,22 @@ class Parameters:
 
 
 class Cosmology(Settled):
-    """Lengths are comoving Mpc/h. Radiation is left out. The methods take numbers or arrays, and `a` is a scale factor.
+    """A flat universe of matter and dark energy, with its expansion, its linear growth and its linear spectrum.
 
-    omega_m   all matter today, over the critical density; `omega_b` is the baryons' part of it
-    h         H0 over 100 km/s/Mpc
-    n_s       the primordial spectrum's index
-    sigma8    the linear overdensity's rms today, in spheres of 8 Mpc/h
-    spectrum  the linear P(k) in place of the fit of Eisenstein and Hu: the path of a CAMB or CLASS table, or a pair
-              of arrays (k, P) for today. With it `n_s` is not needed, and a `sigma8` rescales it.
-    w0, wa    dark energy's pressure over its density is w0 + wa (1 - a)
+    Lengths are comoving Mpc/h. Radiation and neutrinos are left out. The methods take numbers or arrays of any shape,
+    and none is collective.
+
+    Args:
+        omega_m: The density of all matter today, over the critical density. It is above 0, and at most 1.
+        omega_b: The baryons' part of `omega_m`. The fitted spectrum needs it above 0 and below `omega_m`.
+        h: H0 over 100 km/s/Mpc.
+        n_s: The primordial spectrum's index. It is needed unless `spectrum` is given.
+        sigma8: The linear overdensity's rms today, in spheres of 8 Mpc/h. It is needed unless `spectrum` is given,
+            which it then rescales.
+        spectrum: The linear P(k) in place of the fit of Eisenstein and Hu, with k in h/Mpc and P in (Mpc/h)³. It is
+            the path of a CAMB or CLASS table, or a pair of arrays `(k, P)` for today.
+        w0: Dark energy's pressure over its density today, from -5 to 5.
+        wa: How that ratio changes, as `w0 + wa * (1 - a)`. It is from -5 to 5, and `w0 + wa` must be negative.
     """
 
     def __init__(
@@ -104,12 +111,12 @@ class Cosmology(Settled):
     # Read-only, since the spectrum and the growth are worked out from them once.
     @property
     def omega_m(self) -> float:
-        """All matter today, over the critical density."""
+        """The density of all matter today, over the critical density."""
         return core_of(self).omega_m
 
     @property
     def omega_b(self) -> float:
-        """The baryons today, over the critical density."""
+        """The density of baryons today, over the critical density."""
         return core_of(self).omega_b
 
     @property
@@ -119,12 +126,15 @@ class Cosmology(Settled):
 
     @property
     def n_s(self) -> float | None:
-        """The primordial spectrum's index, if it was given."""
+        """The primordial spectrum's index, or None if it was not given."""
         return core_of(self).n_s
 
     @property
     def sigma8(self) -> float | None:
-        """sigma8 as given, or else the table's own if it is wide enough to tell."""
+        """The linear overdensity's rms today, in spheres of 8 Mpc/h.
+
+        If it was not given it is that of the `spectrum`, or None if that covers too few wavenumbers to tell.
+        """
         return core_of(self).normalised_to
 
     # No plain properties, since a subclass may keep attributes of its own under these names.
@@ -135,35 +145,61 @@ class Cosmology(Settled):
 
     @functools.cached_property
     def wa(self) -> float:
-        """How much greater that was in the early universe."""
+        """How dark energy's pressure over its density changes with the scale factor, as `w0 + wa * (1 - a)`."""
         return core_of(self).wa
 
     def hubble(self, a: ArrayLike) -> Any:
-        """H(a) / H0."""
+        """Return the expansion rate over today's, H(a) / H0.
+
+        Args:
+            a: Scale factors, from 1e-5 to 100.
+        """
         return core_of(self).expansion.hubble(_scale_factors(a))
 
     def comoving_distance(self, a: ArrayLike) -> Any:
-        """How far away something is, in Mpc/h, whose light left it at `a` and arrives today."""
+        """Return the comoving distance in Mpc/h to a source whose light arrives today.
+
+        Args:
+            a: The scale factors at which the light left, from 1e-5 to 100. Above 1 the distance is negative.
+        """
         return core_of(self).expansion.distance(_scale_factors(a))
 
     def scale_factor(self, distance: ArrayLike) -> Any:
-        """The inverse of `comoving_distance`, for the past."""
+        """Return the scale factor at which light that arrives today left a source. It inverts `comoving_distance`.
+
+        Args:
+            distance: Comoving distances in Mpc/h, from 0 to that of a scale factor of 1e-5.
+        """
         distances, farthest = np.asarray(distance, float), self.comoving_distance(EARLIEST)
         if not ((distances >= 0) & (distances <= farthest)).all():
             raise InputError(f"A comoving distance must be from 0 to {farthest:.0f} Mpc/h; got {distances}.")
         return core_of(self).expansion.scale_factor(distances)
 
     def growth(self, a: ArrayLike, *, order: int = 1) -> Any:
-        """D1, which is 1 today, or D2, which is near -3/7 D1^2."""
+        """Return the growth factor D of perturbations.
+
+        Args:
+            a: Scale factors, from 1e-5 to 100.
+            order: 1 for the linear D1, which is 1 today, or 2 for D2, which is near `-3/7 D1²`.
+        """
         return _growth(self, a, order)[0] * _scale_factors(a) ** order / _growth(self, 1.0, 1)[0] ** order
 
     def growth_rate(self, a: ArrayLike, *, order: int = 1) -> Any:
-        """d ln D / d ln a."""
+        """Return the growth rate, d ln D / d ln a.
+
+        Args:
+            a: Scale factors, from 1e-5 to 100.
+            order: That of the growth factor D, 1 or 2.
+        """
         value, slope = _growth(self, a, order)
         return order + slope / value
 
     def power(self, k: ArrayLike) -> Any:
-        """The linear spectrum today, in (Mpc/h)^3, at wavenumbers in h/Mpc."""
+        """Return the linear power spectrum today, in (Mpc/h)³.
+
+        Args:
+            k: Wavenumbers in h/Mpc. One outside the spectrum's table is an error.
+        """
         return core_of(self).spectrum(k)
 
     def _oh_why_fixed(self, name: str, value: Any) -> str | None:

@@ -28,18 +28,21 @@ _THICKNESS, _MOST_DEGREES, _MOST_PIXELS = 128.0, 30.0, 8192
 
 
 class LightCone(NamedTuple):
-    """All are NumPy arrays, on all ranks. The nearest plane comes first."""
+    """What `ParticleMesh.light_cone` returns, as a named tuple of NumPy arrays on all ranks.
+
+    Attributes:
+        convergence: The map `[y, x]`, or `[source, y, x]` for a list of redshifts.
+        angles: The pixels' centres along x or y, in degrees from the middle.
+        planes: The mean overdensity through each plane on the mesh's nodes, `[plane, y, x]`, the nearest first.
+        distances: The comoving distance to each plane's middle, in Mpc/h.
+        scale_factors: The scale factor at which each plane was taken.
+    """
 
     convergence: Floats
-    """[y, x], or [source, y, x] for a list of redshifts."""
     angles: Floats
-    """Of the pixels' centres along x or y, in degrees from the middle."""
     planes: Floats
-    """[plane, y, x]: the mean overdensity through each, on the mesh's nodes."""
     distances: Floats
-    """To each plane's middle, in Mpc/h."""
     scale_factors: Floats
-    """At which each was taken."""
 
 
 class _Cone:

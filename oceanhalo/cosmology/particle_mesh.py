@@ -40,11 +40,28 @@ _HINTS = {
 
 
 class ParticleMesh(Settled, Unpicklable):
-    """The domain's grid is the particles' lattice, in Mpc/h. Every method is collective.
+    """A particle-mesh N-body universe, with one particle for each cell of a periodic box.
 
-    gradient  "fd4", fourth-order differences of the potential, or "spectral", which takes two more transforms
-    mesh      1 or 2: how many times finer than the lattice the force mesh is
-    sharpen   divide the force by the cloud-in-cell window of the paint and of the read-out, as Gadget does
+    It adds the fields `mesh`, `force_x`, `force_y` and `force_z` to the domain, or with `mesh=2` to a finer domain of
+    its own. Every method is collective.
+
+    Args:
+        domain: A domain whose grid is the particles' lattice, in comoving Mpc/h. It has x, y and z, all periodic and
+            with equal cells.
+        cosmology: The background, and the spectrum that a start is drawn from.
+        gradient: How the force is found from the potential. `"fd4"` takes fourth-order differences, and `"spectral"`
+            multiplies by ik, which takes two more transforms a step.
+        mesh: How many times finer than the lattice the force mesh is, 1 or 2.
+        sharpen: Whether to divide the force by the cloud-in-cell window of the paint and of the read-out, as Gadget
+            does. It needs `gradient="fd4"`.
+
+    Attributes:
+        domain: The domain that was given.
+        cosmology: The `Cosmology`. It may be replaced, and each step reads it anew.
+        gradient: As it was given.
+        mesh: As it was given.
+        particles: The `Particles`, on the force mesh's domain. Their momenta are the attributes `px`, `py` and `pz`.
+        steps: The number of steps taken since the start.
     """
 
     def __init__(
@@ -64,14 +81,13 @@ class ParticleMesh(Settled, Unpicklable):
             context.link(gravity.context)
         context.has_lattice = gravity.context.has_lattice = True
         self.particles = Particles(gravity.domain, attributes=dict.fromkeys(MOMENTA, 0.0))
-        """The particles, on the force mesh's domain. Their momenta are px, py and pz."""
         self.steps = 0
         self._oh_core = Universe(self, gravity)
         core_of(domain).catalogue.hints |= _HINTS
 
     @property
     def a(self) -> float:
-        """The scale factor."""
+        """The scale factor that the model has reached. Reading it before `start` is an error."""
         if (a := core_of(self).a) is None:
             raise InputError("The model has no particles yet. Begin with model.start(a=0.1, seed=7).")
         return a
@@ -87,12 +103,18 @@ class ParticleMesh(Settled, Unpicklable):
         fixed_amplitude: bool = False,
         noise: Any = None,
     ) -> None:
-        """Put a particle on each node, and displace them to scale factor `a` by LPT of this order.
+        """Put a particle on each node of the lattice, and displace it by Lagrangian perturbation theory.
 
-        delta            the linear overdensity today at the nodes, as `Field.set` takes it
-        seed             draws that from the cosmology's spectrum instead, alike on any layout
-        noise            or gives the white noise, of variance 1, that a seed would draw
-        fixed_amplitude  each drawn mode has exactly the spectrum's power, and only its phase is random
+        Give exactly one of `delta`, `seed` and `noise`. Calling it again starts the model anew.
+
+        Args:
+            a: The scale factor to start at.
+            delta: The linear overdensity today at the nodes, in any form that `Field.set` takes.
+            seed: A seed from which to draw that overdensity with the cosmology's spectrum, alike on any layout.
+            order: The order of the perturbation theory, 1 or 2.
+            fixed_amplitude: Whether each mode gets exactly the spectrum's power, so that only its phase is random.
+                It needs `seed` or `noise`.
+            noise: White noise of variance 1, given as `delta` is, in place of what a seed would draw.
         """
         self.cosmology.growth(a := positive_number("a", a))
         order = int(one_of("order", str(order), ("1", "2")))
@@ -109,7 +131,12 @@ class ParticleMesh(Settled, Unpicklable):
 
     @in_turn
     def advance(self, a: float, steps: int = 1) -> None:
-        """Go on to this scale factor in even steps: kick, drift and kick, with FastPM's factors."""
+        """Step on to a later scale factor. Each step is a kick, a drift and a kick, with FastPM's factors.
+
+        Args:
+            a: The scale factor to reach.
+            steps: The number of steps, which are even in the scale factor.
+        """
         self.cosmology.growth(a := positive_number("a", a))
         if a <= self.a:
             raise InputError(
@@ -131,38 +158,56 @@ class ParticleMesh(Settled, Unpicklable):
         steps: int = 5,
         seed: int = 0,
     ) -> lensing.LightCone:
-        """Go on to today, and give the density planes that an observer sees along z, with their Born convergence.
+        """Step on to today, and give the density planes that an observer sees along z, with their Born convergence.
 
-        redshift   of the sources: a number, or a list for a map of each
-        degrees    the width of the square map, which has `pixels` along each side
-        thickness  of a plane in Mpc/h, in whole cells of the mesh; by default 128, or the box if that is less
-        steps      to reach the farthest plane. After that there is one from each plane to the next
-        seed       draws the sideways shift of each repeat of the box
+        The model must not be past the time of the farthest plane.
+
+        Args:
+            redshift: The sources' redshift, or a list of them for a map of each.
+            degrees: The width of the square map, at most 30.
+            pixels: The pixels along each side of the map, at most 8192.
+            thickness: A plane's thickness in Mpc/h, which is rounded to whole cells of the mesh. By default it is 128,
+                or the box's length along z if that is less.
+            steps: The steps to the farthest plane. After that there is one from each plane to the next.
+            seed: The seed of the sideways shift of each repeat of the box.
+
+        Returns:
+            A named tuple of NumPy arrays on all ranks. `convergence` is the map `[y, x]`, or `[source, y, x]` for a
+            list, and `angles` has its pixels' centres in degrees. `planes` is the overdensity `[plane, y, x]`, the
+            nearest first, with their `distances` in Mpc/h and their `scale_factors`.
         """
         _started(self)
         return lensing.observe(core_of(self), redshift, degrees, pixels, thickness, steps, seed)
 
     def positions(self) -> NDArray[np.float64] | None:
-        """Rows of (x, y, z) in Mpc/h on rank 0, ordered by ID: the flat [z, y, x] index of the start."""
+        """Return the particles' rows of (x, y, z) in Mpc/h on rank 0, and None on the other ranks.
+
+        They are in the order of the IDs. An ID is the flat `[z, y, x]` index of the node at which a particle started.
+        """
         return _started(self).positions()
 
     @in_turn
     def momenta(self) -> NDArray[Any] | None:
-        """Rows of a^2 (dx/dt) / H0 in Mpc/h, ordered as the positions, on rank 0. None elsewhere."""
+        """Return rows of `a² (dx/dt) / H0` in Mpc/h, ordered as `positions`, on rank 0, and None on the others."""
         columns: list[Any] = [_started(self).gather(name) for name in MOMENTA]
         return None if self.domain.rank else np.column_stack(columns)
 
     @in_turn
     def velocities(self) -> NDArray[Any] | None:
-        """Rows of the peculiar velocities in km/s, ordered as the positions, on rank 0. None elsewhere."""
+        """Return rows of peculiar velocities in km/s, ordered as `positions`, on rank 0, and None on the others."""
         momenta = self.momenta()
         return None if momenta is None else momenta * (100 / self.a)
 
     @in_turn
     def density(self, *, redshift_space: str | None = None) -> Field:
-        """The density over its mean, on the force mesh's nodes. The next step or density overwrites the field.
+        """Paint the density over its mean on the force mesh's nodes.
 
-        redshift_space  an axis, along which each particle is moved by its velocity over aH, as a far observer sees it
+        Args:
+            redshift_space: An axis, `"x"`, `"y"` or `"z"`, along which each particle is first shifted by its velocity
+                over aH, as a far observer sees it. By default the density is in real space.
+
+        Returns:
+            The model's own field `mesh`, which the next step or density overwrites.
         """
         _started(self)
         return core_of(self).density(redshift_space)
@@ -171,11 +216,17 @@ class ParticleMesh(Settled, Unpicklable):
     def power_spectrum(
         self, *, deconvolve: bool = True, redshift_space: str | None = None, multipole: int = 0
     ) -> PowerSpectrum:
-        """`k`, `power` and `modes` up to the lattice's Nyquist wavenumber, on all ranks. No shot noise is taken off.
+        """Measure the power spectrum of the density over its mean, up to the lattice's Nyquist wavenumber.
 
-        deconvolve      divide by the cloud-in-cell window
-        redshift_space  the line of sight, as for `density`
-        multipole       0, 2 or 4: the Legendre multipole about it
+        Shot noise is left in.
+
+        Args:
+            deconvolve: Whether to divide by the cloud-in-cell window.
+            redshift_space: The line of sight, as for `density`.
+            multipole: The Legendre multipole about that axis, 0, 2 or 4. The last two need `redshift_space`.
+
+        Returns:
+            A named tuple of `k` in h/Mpc, `power` in (Mpc/h)³ and `modes`, on all ranks, as from `oh.power_spectrum`.
         """
         _started(self)
         core, order = core_of(self), checked_multipole(multipole)

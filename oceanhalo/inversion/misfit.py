@@ -46,12 +46,17 @@ class Squares(Nonlinear):
 
 
 class Misfit(Settled):
-    """A loss for a tape, or for a run to return: half the sum of weights * (modelled - observed)**2.
+    """A least-squares loss, which is half the sum of `weights * (modelled - observed)**2`.
 
-    modelled  a record, a spectrum's power or a light cone's map; or a field, a derived quantity or particles'
-              positions. Those are taken as they are now if a run or a tape is under way, and otherwise at its end.
-    observed  an array like its values, whole on every rank. NaN or a mask marks what was not observed.
-    weights   a number, or an array that broadcasts to them, such as 1 / variance
+    Give it to `Tape.gradient`, or return it from the run of an `Objective`.
+
+    Args:
+        modelled: A record, a spectrum's power or a light cone's map; or a field, a derived quantity, or particles for
+            their positions. The last three are taken as they are now if a run or a tape is under way, and otherwise
+            as they are at its end.
+        observed: An array with the shape of its values, whole on every rank. NaN or a mask marks what was not
+            observed.
+        weights: A number, or an array that broadcasts to `observed`, such as 1 / variance. They cannot be negative.
     """
 
     def __init__(self, modelled: Any, observed: Any, *, weights: Any = 1.0) -> None:

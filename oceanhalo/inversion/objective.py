@@ -67,18 +67,25 @@ class ObjectiveCore:
 
 
 class Objective(Settled, Unpicklable):
-    """A run's loss and gradient, for `scipy.optimize.minimize(objective, objective.start, jac=True, ...)`.
+    """A run's loss and its gradient as a function of one flat array, which is what `scipy.optimize` takes.
 
-    model   a Model or a Domain. Each call starts from the state that it has then, and puts that back.
-    run     a function that takes the steps and returns the loss: a quantity, whose sum is meant, an `oh.Misfit`, or a
-            list of those. Or a list of such functions, as for several shots, whose losses are added up.
-    wrt     names of fields and of a model's scalars; sources; and parameters of `run`, which start at their defaults
-    bounds  by input, a pair (low, high), each None, a number or an array
-    scales  by input, the size of a typical change, as a number or an array. The optimiser sees value / scale.
-    masks   by input, an array that is true where it may change
-    memory  as for `Tape`
+    Each call starts from the state that the model has then, and puts that state back. Every rank makes the same calls
+    with the same whole arrays, and gets the same results::
 
-    Every rank makes the same calls, with the same whole arrays.
+        objective = oh.Objective(model, run, wrt=["diffusivity"])
+        result = scipy.optimize.minimize(objective, objective.start, jac=True, bounds=objective.bounds)
+
+    Args:
+        model: The `Model`, `ParticleMesh` or `Domain` that is run.
+        run: A function that takes the steps and returns the loss. That is a field or a derived quantity, whose sum is
+            meant; an `oh.Misfit`; a pair `(values, weights)`; or a list of these. A list of such functions, as for
+            several shots, adds their losses up.
+        wrt: A list of the inputs. It takes fields or their names; names of a model's scalars; sources that
+            `Points.inject` returned; and names of parameters of `run`, which start at their defaults.
+        bounds: By input, a pair `(low, high)` in its own units. Each is None, a number or an array.
+        scales: By input, the size of a typical change, as a number or an array. The optimiser sees value / scale.
+        masks: By input, an array that is true where it may change. The other entries are not in the flat array.
+        memory: The most bytes that the tape keeps on each rank, as for `Tape`.
     """
 
     def __init__(
@@ -96,29 +103,49 @@ class Objective(Settled, Unpicklable):
 
     @property
     def start(self) -> NDArray[np.float64]:
-        """The inputs as they were when this was made, as one flat array."""
+        """The inputs as they were when the objective was made, as one flat array in the order of `wrt`."""
         return core_of(self).flat(lambda block: block.start)
 
     @property
     def bounds(self) -> Any:
-        """The bounds on that array, as a `scipy.optimize.Bounds`."""
+        """The bounds on the flat array, as a `scipy.optimize.Bounds`."""
         from scipy.optimize import Bounds  # scipy is slow to import
 
         return Bounds(core_of(self).flat(lambda block: block.low), core_of(self).flat(lambda block: block.high))
 
     @in_turn
     def __call__(self, x: ArrayLike, /) -> tuple[float, NDArray[np.float64]]:
-        """The loss, and its gradient as a flat array."""
+        """Run the model from the inputs that a flat array stands for. Collective.
+
+        Args:
+            x: A flat array like `start`.
+
+        Returns:
+            The loss, and its gradient as a flat array, on all ranks.
+        """
         return core_of(self).evaluate(x)
 
     def unpack(self, x: ArrayLike, /) -> dict[Any, Any]:
-        """The inputs that a flat array stands for, by the things in `wrt`: whole arrays, and floats."""
+        """Turn a flat array into the inputs that it stands for, in their own units. Not collective.
+
+        Args:
+            x: A flat array like `start`, such as the optimiser's result.
+
+        Returns:
+            A dict with a whole array or a float for each thing in `wrt`.
+        """
         values, inputs = core_of(self).values(x), core_of(self).function.inputs
         return {key: values[each] if each.shape else float(values[each]) for key, each in inputs.items()}
 
     @in_turn
     def set(self, x: ArrayLike, /) -> None:
-        """Give the fields, the model's scalars and the sources the values that a flat array stands for."""
+        """Give the fields, the model's scalars and the sources the values that a flat array stands for. Collective.
+
+        They keep those values. The run's own parameters are not set.
+
+        Args:
+            x: A flat array like `start`, such as the optimiser's result.
+        """
         core_of(self).function.set(core_of(self).values(x))
 
     def __repr__(self) -> str:

@@ -77,16 +77,17 @@ class _Trial(NamedTuple):
 
 
 class TaylorTest:
-    """Made by `taylor_test`. It is true if every input passed, and prints as a table for each."""
+    """The result of `taylor_test`. It is true if every input passed, and prints as a table for each."""
 
     def __init__(self, trials: Mapping[Any, _Trial]) -> None:
         self._oh_core = trials
 
     @property
     def orders(self) -> dict[Any, float]:
-        """By the things in `wrt`: about 2 for a right gradient, and 1 for a wrong one.
+        """The order at which the remainder falls, for each thing in `wrt`.
 
-        It is infinity where the remainder is just round-off, and NaN where the loss barely varies.
+        It is about 2 for a right gradient and 1 for a wrong one, and 1.8 passes. It is infinity where the remainder is
+        just round-off, which passes too, and NaN where the loss barely varies, which does not.
         """
         return {key: trial.order for key, trial in core_of(self).items()}
 
@@ -106,12 +107,22 @@ def taylor_test(
     seed: int = 0,
     memory: float | None = None,
 ) -> TaylorTest:
-    """Check a run's gradient against the run itself, for each input in turn. It is collective, and changes nothing.
+    """Check a run's gradient against differences of the run itself, for each input in turn.
 
-    model, run, wrt and memory are as for `Objective`.
+    With a right gradient g, the remainder `loss(x + h d) - loss(x) - h g·d` falls as the square of the step h. The
+    test is collective, and leaves the model as it found it.
 
-    directions  by input, the change to try, as a number or an array. By default it is random, positive and as large
-                as the input, and the same on any layout. The steps go down from a sixteenth of it.
+    Args:
+        model: As for `Objective`.
+        run: As for `Objective`.
+        wrt: As for `Objective`.
+        directions: By input, the change d to try, as a number or an array. By default it is random, positive, about as
+            large as the input, and the same on any layout. The steps go down from a sixteenth of it.
+        seed: The seed of the random directions, 0 or more.
+        memory: As for `Tape`.
+
+    Returns:
+        A `TaylorTest` on all ranks, which is true if every input passed.
     """
     function, trials = RunFunction(model, run, wrt, memory), {}
     given, seed = by_input("directions", directions, function.inputs), whole_number("seed", seed, least=0)

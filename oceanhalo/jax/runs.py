@@ -23,12 +23,20 @@ _shaped: Callable[[tuple[int, ...], np.dtype[Any]], Any] = jax.ShapeDtypeStruct
 def differentiable(
     model: Model | Domain, run: Callable[..., Any], *, wrt: Any, memory: float | None = None
 ) -> Callable[..., Any]:
-    """A run as a function of one array for each thing in `wrt`, for `jax.grad`, `vjp`, `jit` and `vmap`.
+    """Make a run into a function of arrays for `jax.grad`, `vjp`, `jit` and `vmap`.
 
-    run  a function that takes the steps, and returns a field, a derived quantity or a record, or a tuple of them
+    This runs the model once, to learn the shapes of its results. Calls leave the model as they found it. There is no
+    forward mode, and there are no second derivatives.
 
-    The rest is as for `oh.Objective`. The domain must be on one process. This runs the model once, to learn the shapes
-    of its results. Calls leave the model as they found it.
+    Args:
+        model: As for `oh.Objective`. Its domain must be on one process, and if that is float64 JAX must have x64 on.
+        run: A function that takes the steps, and returns a field, a derived quantity or a record, or a tuple of them.
+        wrt: The inputs, as for `oh.Objective`.
+        memory: As for `oh.Tape`.
+
+    Returns:
+        A function that takes one array for each thing in `wrt`, and gives one for each result of `run`, in the
+        domain's dtype.
     """
     bridge = _Bridge(Calls(model, run, wrt, memory, tiles=False))
     arrays_to_arrays = jax.custom_vjp(bridge.value)

@@ -20,9 +20,20 @@ from oceanhalo.particles.taped import Adding, Moving, Painting, Reading
 
 
 class Particles(Settled, Unpicklable):
-    """Points with IDs and attributes, each held by the rank whose tile it is in. Every method is collective.
+    """Moving points with IDs and attributes. Each is held by the rank whose tile it is in.
 
-    The arguments are those of `add`.
+    `particles[name]` is this rank's values of an attribute, or of `"id"`, and an attribute can be assigned to in that
+    form. Methods are collective unless they say otherwise.
+
+    Args:
+        domain: A domain whose axes have equal cells.
+        positions: The first particles, as for `add`. By default there are none.
+        ids: As for `add`.
+        attributes: As for `add`.
+        local: As for `add`.
+
+    Attributes:
+        domain: The domain that they move over.
     """
 
     def __init__(
@@ -51,27 +62,43 @@ class Particles(Settled, Unpicklable):
 
     @property
     def attributes(self) -> tuple[str, ...]:
-        """Their names, without the ID and the coordinates."""
+        """The names of the attributes, without the ID and the coordinates."""
         return core_of(self).attributes
 
     def __getitem__(self, name: str) -> Array:
-        """This rank's values of "id" or an attribute: a view on the device, valid until the next `move` or `add`."""
+        """Return this rank's values of an attribute. Not collective.
+
+        Args:
+            name: The attribute's name, or `"id"`.
+
+        Returns:
+            A NumPy, CuPy or dpnp view, which is valid until the next `move`, `add` or `sort`.
+        """
         return core_of(self).view(core_of(self).known(name, ("id", *self.attributes)))
 
     def __setitem__(self, name: str, values: Any) -> None:
-        """Assign to an attribute, as in `particles["age"] += dt`. Not collective."""
+        """Assign to this rank's values of an attribute, as in `particles["age"] += dt`. Not collective.
+
+        Args:
+            name: The attribute's name.
+            values: A number, or one for each of this rank's particles.
+        """
         core_of(self).assign(core_of(self).known(name, self.attributes), values)
 
     @in_turn
     def add(
         self, positions: Any, *, ids: Any = None, attributes: Mapping[str, Any] | None = None, local: bool = False
     ) -> None:
-        """More particles, from rows of (x, y, z). Periodic axes wrap.
+        """Add particles.
 
-        ids         whole numbers that no other particle has; by default the next in turn, from 0
-        attributes  by name, a number or one for each particle. Whole numbers are kept as int64 and others in the
-                    domain's type. An attribute that a particle was not given is 0.
-        local       each rank gives particles of its own, from anywhere in the domain, and not all of them
+        Args:
+            positions: A row of (x, y, z) for each, with a column for each of the grid's axes. Periodic axes wrap, and
+                a position beyond a wall is an error.
+            ids: Whole numbers that no other particle has. By default they are the next in turn, from 0.
+            attributes: By name, a number or one for each particle. Whole numbers are kept as int64, and others in the
+                domain's dtype. An attribute that a particle was not given is 0.
+            local: Whether each rank gives particles of its own, from anywhere in the domain. By default every rank
+                gives all of them.
         """
         core = core_of(self)
         warn_if_marked([positions, *(attributes.values() if isinstance(attributes, Mapping) else ())], "a new particle")
@@ -83,10 +110,14 @@ class Particles(Settled, Unpicklable):
 
     @in_turn
     def move(self, dt: float, /, **velocities: str | float) -> None:
-        """Add dt times an attribute, or a number, along each axis named: `move(60.0, x="u", y="v")`.
+        """Move the particles by `dt` times their velocities, as in `move(60.0, x="u", y="v")`.
 
-        Particles go to their new owners, however far that is. One that meets a wall stops on it. On a sphere
-        velocities are in metres, and positions in degrees.
+        They go to their new owners, however far that is. One that meets a wall stops on it.
+
+        Args:
+            dt: The length of the step.
+            **velocities: By axis, the name of a real attribute, or a number for all the particles. On a sphere they
+                are in metres per unit of time, while positions are in degrees.
         """
         core, dt = core_of(self), finite_number("dt", dt)
         if not velocities:
@@ -99,14 +130,17 @@ class Particles(Settled, Unpicklable):
 
     @in_turn
     def sort(self) -> None:
-        """Put this rank's particles in the order of their cells, as `add` does, and every fourth `move`."""
+        """Put this rank's particles in the order of their cells, for speed. `add` and every fourth `move` do so too."""
         core_of(self).sort()
 
     @in_turn
     def read(self, field: str | Quantity, *, into: str | None = None) -> None:
-        """Interpolate a field linearly to the particles, into the attribute of its name or another.
+        """Interpolate a field linearly to the particles, into an attribute.
 
-        The field may be staggered, constant or derived. Near a wall its wall condition counts.
+        Args:
+            field: A field, its name or a derived quantity. It may be staggered or constant. Near a wall its wall
+                condition counts.
+            into: The attribute's name, by default the field's. The attribute is made if it is new.
         """
         core = core_of(self)
         quantity = core.own(named(self.domain, field))
@@ -117,9 +151,14 @@ class Particles(Settled, Unpicklable):
 
     @in_turn
     def paint(self, field: str | Field, *, weight: str | None = None) -> None:
-        """Set a field to the number of particles at each entry, or the sum of an attribute, shared out linearly.
+        """Set a field to the cloud-in-cell sum of the particles, or of one of their attributes.
 
-        The sums are exact, so neither the layout nor the particles' order changes a bit.
+        What falls beyond a wall is mirrored back. The sums are exact, so neither the layout nor the particles' order
+        changes a bit.
+
+        Args:
+            field: The field to set, or its name. It must have all the grid's axes, and not be constant.
+            weight: The name of a real attribute to add up. By default each particle counts as 1.
         """
         core = core_of(self)
         target = core.own(named(self.domain, field), or_linked=True)
@@ -135,25 +174,32 @@ class Particles(Settled, Unpicklable):
 
     @in_turn
     def positions(self) -> NDArray[np.float64] | None:
-        """Rows of (x, y, z) in the order of the IDs, on rank 0, and None elsewhere."""
+        """Return all particles' rows of (x, y, z) in the order of the IDs on rank 0, and None on the other ranks."""
         core = core_of(self)
         return core.context.leaving(core.collect("positions", core.coordinates))
 
     @in_turn
     def local_positions(self) -> NDArray[np.float64]:
-        """This rank's positions, in the order of its attributes, as a NumPy copy. Not collective."""
+        """Return this rank's rows of (x, y, z), in the order of its attributes, as a NumPy copy. Not collective."""
         return core_of(self).context.leaving(core_of(self).coordinates(slice(None)))
 
     @in_turn
     def gather(self, name: str) -> NDArray[Any] | None:
-        """ "id" or an attribute in the order of the IDs, on rank 0, and None elsewhere."""
+        """Collect all particles' values of an attribute on rank 0.
+
+        Args:
+            name: The attribute's name, or `"id"`.
+
+        Returns:
+            A NumPy array in the order of the IDs on rank 0, and None on the other ranks.
+        """
         core = core_of(self)
         core.known(name, ("id", *self.attributes))
         return core.context.leaving(core.collect(name, lambda rows: core.store.read(name, rows)))
 
     @in_turn
     def checksum(self) -> int:
-        """64 bits that depend on each particle's ID, position and attributes, and not on the layout."""
+        """Return a 64-bit checksum of the IDs, positions and attributes, on all ranks. No layout changes it."""
         core = core_of(self)
         with core.context.calling(core.number):
             return collecting.checksum(core.comm, core.store)

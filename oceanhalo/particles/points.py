@@ -74,14 +74,17 @@ class PointsCore:
 
 
 class Traces(Part):
-    """Made by `Points.record`. In a step's list it adds a row to its `values` at every step."""
+    """A record of a field at some points, made by `Points.record`.
+
+    Put it in the list of `Domain.apply` or of a `Model`'s step. It then adds a row to its `values` at every step.
+    """
 
     _oh_core: Record
 
     @property
     @in_turn
     def values(self) -> NDArray[np.float64]:
-        """A new NumPy array [steps so far, points], on all ranks. Reading it is collective."""
+        """The rows so far, as a new float64 NumPy array `[steps, points]` on all ranks. Reading it is collective."""
         return core_of(self).context.leaving(core_of(self).saved())
 
     def __repr__(self) -> str:
@@ -89,10 +92,16 @@ class Traces(Part):
 
 
 class Points(Settled, Unpicklable):
-    """Fixed points, at which a step records a field or adds to it. Every rank gives all of them.
+    """Fixed points, at which a step records a field or adds to it.
 
-    positions  a row of (x, y, z) for each point, with as many columns as the grid has axes
-    order      how many entries are used along each axis: 2 is linear, and 4 to 16 are Lagrange polynomials
+    Every rank gives all of them, and every method is collective. `len(points)` is their number.
+
+    Args:
+        domain: The domain that they lie in.
+        positions: A row of (x, y, z) for each point, with a column for each of the grid's axes. Periodic axes and
+            longitudes wrap, and a point beyond a wall is an error.
+        order: How many entries are used along each axis. 2 is linear, and even numbers up to 16 are Lagrange
+            polynomials.
     """
 
     def __init__(self, domain: Domain, positions: ArrayLike, *, order: int = 2) -> None:
@@ -103,15 +112,31 @@ class Points(Settled, Unpicklable):
 
     @in_turn
     def record(self, field: str | Field) -> Traces:
-        """A part of a step, which interpolates the field at the points and keeps that in its `values`."""
+        """Make a part of a step that interpolates a field at the points, and keeps the values of every step.
+
+        Args:
+            field: The field, or its name.
+
+        Returns:
+            An empty `Traces`, for the list of `Domain.apply` or of a `Model`.
+        """
         return Traces(core_of(self).record(field))
 
     @in_turn
     def inject(self, field: str | Field, values: Any) -> Part:
-        """A part of a step, which adds values to the field with the weights of `record`, and no other factor.
+        """Make a part of a step that adds values to a field, with the weights of `record` and no other factor.
 
-        `values` is an array [steps, points]; a number or one row, for all steps; an `oh.per_step`, for all points; or
-        a function of time or a Series, which gives a number or a row.
+        Args:
+            field: The field, or its name. It must not be constant.
+            values: What each step adds, the same on all ranks. It is one of these:
+
+                - an array `[steps, points]`, which for one point may be flat;
+                - an `oh.per_step`, for all the points;
+                - a number or a row `[points]`, for all the steps;
+                - a function of time or a `Series`, which gives a number or a row.
+
+        Returns:
+            The source, for the list of `Domain.apply` or of a `Model`. A gradient's `wrt` may hold it too.
         """
         return Part(core_of(self).inject(field, values))
 

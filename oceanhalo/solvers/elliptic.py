@@ -25,12 +25,17 @@ from oceanhalo.stencils.stencil import Stencil, stencil
 
 
 class Elliptic(Settled, Unpicklable):
-    """Solves ∇·(coefficient ∇p) - shift p = source for a field `p`, with its own walls.
+    """A solver of `∇·(coefficient ∇p) - shift p = source` for a field `p`, with that field's own walls.
 
-    coefficient  a number or a field, or one for each axis, x first. It is interpolated to faces unless it lies there
-    shift        a number or a field
+    The method is conjugate gradients with a multigrid preconditioner, and gives the same bits on any layout. Where no
+    shift and no `oh.Value` on a wall fixes the level of `p`, its mean is zero. Every call is collective.
 
-    Neither may be negative. Fields may change between solves. Where nothing fixes the level of `p`, its mean is zero.
+    Args:
+        p: The field to solve for, on centres, faces or corners. It must not be constant.
+        coefficient: A number, a field or a field's name; or one for each axis, x first. It cannot be negative. A
+            field is interpolated to the faces unless it lies there, and may change between solves.
+        shift: A number, or a field that lies where `p` does, or its name. It cannot be negative. A field may change
+            between solves.
     """
 
     def __init__(self, p: Field, *, coefficient: Any = 1.0, shift: Any = 0.0) -> None:
@@ -41,7 +46,7 @@ class Elliptic(Settled, Unpicklable):
 
     @property
     def result(self) -> Result | None:
-        """The `iterations` and `residual` of the last solve, in a step too. None before the first, or if it failed."""
+        """The `Result` of the last solve, even one inside a step. None before the first, or if the last failed."""
         return core_of(self).result
 
     @in_turn
@@ -54,12 +59,22 @@ class Elliptic(Settled, Unpicklable):
         balance: bool = False,
         time: float | None = None,
     ) -> Result:
-        """Solve, starting from the values that `p` has.
+        """Solve the equation, starting from the values that `p` has, and leave the solution in `p`.
 
-        source     a field, its name, a derived quantity, a function such as `derived` takes, or a number
-        tolerance  for the residual's 2-norm over the source's. By default 1e-8, in float32 1e-5, or else round-off
-        balance    leave out the part of the source that a singular equation has no solution for
-        time       for walls that are functions of it. By default they keep the last that they were given
+        Args:
+            source: The right side, as a field, its name, a derived quantity, a function such as `Domain.derived`
+                takes, or a number. It may read `p`.
+            tolerance: The largest residual to accept, as its 2-norm over the source's. By default it is 1e-8, or 1e-5
+                in float32, and the solve may also end at round-off.
+            max_iterations: The most iterations to take.
+            balance: Whether to leave out the part of the source for which a singular equation has no solution.
+            time: The time for walls that are functions of it. By default they keep the last that they were given.
+
+        Returns:
+            The `Result`, with the iterations and the residual, on all ranks.
+
+        Raises:
+            Error: On all ranks, if the equation has no solution or the tolerance is not met.
         """
         if is_tracing():
             raise InputError(
@@ -78,9 +93,15 @@ class Elliptic(Settled, Unpicklable):
     def solving(
         self, source: Any, *, tolerance: float | None = None, max_iterations: int = 500, balance: bool = False
     ) -> Part:
-        """That solve as a part of a step, for the list of `Domain.apply` or of a `Model`.
+        """Make a solve that is a part of a step, for the list of `Domain.apply` or of a `Model`.
 
-        A source that is a function takes the step's keywords, such as `dt`, as a stencil does.
+        The walls have the time at the step's start, and `result` has the last solve's result.
+
+        Args:
+            source: As for `solve`. A function also takes the step's keywords, such as `dt`, as a stencil does.
+            tolerance: As for `solve`.
+            max_iterations: As for `solve`.
+            balance: As for `solve`.
         """
         return Part(Solving(core_of(self), source, _accuracy(tolerance, max_iterations, balance)))
 

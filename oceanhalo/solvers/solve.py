@@ -27,9 +27,16 @@ class SolveError(Error, ArithmeticError):
 
 
 class Result(NamedTuple):
+    """What an elliptic solve returns, as a named tuple. It is the same on all ranks.
+
+    Attributes:
+        iterations: The number of iterations that it took.
+        residual: The 2-norm of the source less the operator on the solution, over that of the source. For a source of
+            zero it is over the norm of what the walls' values contribute.
+    """
+
     iterations: int
     residual: float
-    """The 2-norm of the source less the operator on the solution, over that of the source."""
 
 
 class Accuracy(NamedTuple):

@@ -24,11 +24,17 @@ MULTIPOLES = {0: (1.0,), 2: (-0.5, 1.5), 4: (3 / 8, -30 / 8, 35 / 8)}
 
 
 class PowerSpectrum(NamedTuple):
+    """A measured spectrum, as a named tuple of NumPy arrays with an entry for each bin. It is the same on all ranks.
+
+    Attributes:
+        k: The mean wavenumber.
+        power: The mean power.
+        modes: The number of modes. k and -k both count.
+    """
+
     k: Floats
-    """The mean wavenumber of each bin."""
     power: Floats
     modes: NDArray[np.int64]
-    """The number of modes in each bin. k and -k both count."""
 
 
 class Estimator(NamedTuple):

@@ -117,12 +117,18 @@ class FFTCore:
 
 
 class FFT(Settled, Unpicklable):
-    """The Fourier transform on a periodic domain, as NumPy's `rfftn` and `irfftn`. Every method is collective.
+    """The distributed Fourier transform of a domain's fields, with the conventions of NumPy's `rfftn` and `irfftn`.
 
-    decomposition  how a 3-D array is cut while it is transformed: "slabs", "pencils", or "auto" for the one
-                   with the fewest transposes that leaves no rank idle
+    Every method is collective. On CPUs neither the decomposition nor the layout changes a bit of the result. On GPUs
+    both may change its rounding.
 
-    On CPUs neither that nor the layout changes a bit of the result. On GPUs both may change its rounding.
+    Args:
+        domain: A domain whose axes are all periodic and have equal cells.
+        decomposition: How a 3-D array is cut while it is transformed. It is `"slabs"`, `"pencils"`, or `"auto"` for
+            the one with the fewest transposes that leaves no rank idle.
+
+    Attributes:
+        domain: The domain whose fields it transforms.
     """
 
     def __init__(self, domain: Domain, *, decomposition: str = "auto") -> None:
@@ -134,18 +140,21 @@ class FFT(Settled, Unpicklable):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The shape of the whole spectrum, [z, y, x], which has only the wavenumbers from 0 up along x."""
+        """The shape of the whole spectrum, `[z, y, x // 2 + 1]`. Along x it has only the wavenumbers from 0 up."""
         *outer, width = self.domain.grid.shape
         return (*outer, width // 2 + 1)
 
     @property
     def decomposition(self) -> str:
-        """The one in use: "slabs" or "pencils"."""
+        """The decomposition that is in use, `"slabs"` or `"pencils"`."""
         return "pencils" if core_of(self).transform.boxes.cuts[1] > 1 and len(self.shape) == 3 else "slabs"
 
     @property
     def spectrum(self) -> Array:
-        """This rank's block, which may be empty: always the same NumPy, CuPy or dpnp memory, to change in place."""
+        """This rank's block of the spectrum, as a complex NumPy, CuPy or dpnp array. It may be empty.
+
+        It is always the same memory. Change it in place, or assign to it, which copies the values in.
+        """
         return core_of(self).transform.spectrum.reshape(core_of(self).box.shape[-len(self.shape) :])
 
     @spectrum.setter
@@ -154,12 +163,15 @@ class FFT(Settled, Unpicklable):
 
     @property
     def region(self) -> tuple[slice, ...]:
-        """Where `spectrum` lies in the whole spectrum."""
+        """Where this rank's `spectrum` lies in the whole spectrum, as a slice for each axis."""
         return core_of(self).box.slices[-len(self.shape) :]
 
     @property
     def wavenumbers(self) -> dict[str, Array]:
-        """Each axis's wavenumbers in radians per unit of length, as arrays that broadcast against `spectrum`."""
+        """The wavenumbers of this rank's block by the name of the axis, in radians per unit of length.
+
+        They are arrays on the device that broadcast against `spectrum`.
+        """
         names, found = list(self.domain.grid.axes), {}
         for number, (name, line) in enumerate(zip(names, core_of(self).lines[::-1], strict=False)):
             found[name] = (
@@ -169,7 +181,14 @@ class FFT(Settled, Unpicklable):
 
     @in_turn
     def forward(self, field: str | Quantity) -> Array:
-        """Fill `spectrum` from a field, and return it."""
+        """Transform a field into `spectrum`.
+
+        Args:
+            field: A field, its name or a derived quantity. It must have all the grid's axes.
+
+        Returns:
+            This rank's `spectrum`, and not a copy of it.
+        """
         core = core_of(self)
         quantity = core.own(named(self.domain, field))
         if core.context.tape is None:
@@ -180,7 +199,12 @@ class FFT(Settled, Unpicklable):
 
     @in_turn
     def multiply(self, factors: Any) -> None:
-        """Multiply `spectrum` by real or complex numbers that broadcast against it, in a way that a tape follows."""
+        """Multiply `spectrum` in place. A gradient follows this, and no other change of the spectrum.
+
+        Args:
+            factors: Real or complex numbers that broadcast against this rank's `spectrum`, such as a function of
+                `wavenumbers`.
+        """
         core = core_of(self)
         warn_if_marked(factors, "a factor of a spectrum")
         core.device.synchronize()  # with NCCL that waits on other ranks, which the block below must not
@@ -193,7 +217,11 @@ class FFT(Settled, Unpicklable):
 
     @in_turn
     def inverse(self, field: str | Field) -> None:
-        """Set a field from `spectrum`, which is used up: a second inverse of it gives NaN."""
+        """Set a field to the inverse transform of `spectrum`. That uses it up, so a second inverse gives NaN.
+
+        Args:
+            field: The field to set, or its name. It must have all the grid's axes, and not be constant.
+        """
         core = core_of(self)
         target = stored_of(core.target(named(self.domain, field)))
         if core.context.tape is None:
@@ -203,9 +231,12 @@ class FFT(Settled, Unpicklable):
 
     @in_turn
     def solve_poisson(self, source: str | Quantity, solution: str | Field) -> None:
-        """Solve laplacian(solution) = source - mean(source), with mean 0, by the Green's function -1 / |k|^2.
+        """Solve `∇²solution = source - mean(source)` by the Green's function `-1 / k²`. It uses `spectrum` up.
 
-        The two may be one field.
+        Args:
+            source: A field, its name or a derived quantity.
+            solution: The field to set, or its name, with the stagger of `source`. It may be `source` itself. It gets
+                a mean of 0.
         """
         core = core_of(self)
         if core.own(named(self.domain, source)).stagger != core.target(named(self.domain, solution)).stagger:
@@ -220,7 +251,7 @@ class FFT(Settled, Unpicklable):
 
     @in_turn
     def gather(self) -> NDArray[Any] | None:
-        """The whole spectrum on rank 0, and None elsewhere."""
+        """Return the whole spectrum as a NumPy array on rank 0, and None on the other ranks."""
         core = core_of(self)
         comm, block = core.context.comm, core.transform.spectrum
         core.device.synchronize()

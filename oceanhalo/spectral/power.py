@@ -16,12 +16,22 @@ from oceanhalo.spectral.fft import FFTCore, require_periodic
 def power_spectrum(
     a: Quantity, b: Quantity | None = None, *, multipole: int = 0, line_of_sight: str = "z", deconvolve: bool = False
 ) -> PowerSpectrum:
-    """`k`, `power` and `modes` of a periodic field, or the cross spectrum of two, on all ranks. Collective.
+    """Measure the power spectrum of a periodic field, or the real part of the cross spectrum of two. Collective.
 
-    The bins are one fundamental wide, up to the Nyquist wavenumber. Each field is taken where its stagger puts it.
+    The bins are one fundamental wide, and go up to the lowest Nyquist wavenumber. Each field is taken where its
+    stagger puts it. Shot noise is left in.
 
-    multipole   0, 2 or 4: the Legendre multipole about the axis `line_of_sight`, in three dimensions
-    deconvolve  divide each field by the cloud-in-cell window, as for painted particles
+    Args:
+        a: A field or a derived quantity that has all the axes of a periodic grid of equal cells.
+        b: Another of the same domain, for a cross spectrum.
+        multipole: The Legendre multipole, 0, 2 or 4. The last two need three dimensions.
+        line_of_sight: The axis that the multipole is about, `"x"`, `"y"` or `"z"`.
+        deconvolve: Whether to divide each field by the cloud-in-cell window, as for painted particles.
+
+    Returns:
+        A named tuple of NumPy arrays with an entry for each bin, on all ranks. `k` is the mean wavenumber in radians
+        per unit of length, `power` the mean of `|f|² V / N²` for a transform f, a volume V and N cells, and `modes`
+        the number of modes.
     """
     cores = _checked([a] if b is None or b is a else [a, b])
     context, order = cores[0].context, checked_multipole(multipole)

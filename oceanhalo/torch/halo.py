@@ -25,14 +25,23 @@ def with_halo(
     stride: int | Mapping[str, int] = 1,
     coarse: int | Mapping[str, int] = 1,
 ) -> torch.Tensor:
-    """This rank's tile padded with its neighbours' cells, for a convolution that has no padding of its own.
+    """Pad this rank's tile of a tensor with its neighbours' cells, for a convolution that has no padding of its own.
 
-    tile    this rank's cells: its last dimensions are the grid's axes, as in [batch, channel, y, x]
-    width   the halo's cells on every side; or by axis, a number or a pair (low, high), as {"x": 1, "y": (0, 1)}
-    stride  that of the convolution: the result then has just the cells that this rank's outputs read
-    coarse  the product of the strides that the tile has been through
+    Periodic axes wrap, and beyond a wall are zeros. It is differentiable. The call is collective, and so is its
+    backward pass.
 
-    Periodic axes wrap, and beyond a wall are zeros. It is collective, and so is its backward pass.
+    Args:
+        tile: This rank's cells, as a dense tensor whose last dimensions are the grid's axes, as in
+            `[batch, channel, y, x]`.
+        domain: The domain whose layout splits the tensor.
+        width: The halo's cells on every side; or by axis, a number or a pair (low, high), as in
+            `{"x": 1, "y": (0, 1)}`. An axis that is left out gets none.
+        stride: The stride of the layer that takes the result, as one number or by axis. The result has just the cells
+            that this rank's outputs read.
+        coarse: The product of the strides that the tile has been through, as one number or by axis.
+
+    Returns:
+        A new tensor with the tile and its halo, corners included.
     """
     if torch.compiler.is_dynamo_compiling():  # messages cannot be traced; as a decorator this would be slow to import
         untraced: Callable[..., torch.Tensor] = torch.compiler.disable(with_halo)  # type: ignore[no-untyped-call]
@@ -49,9 +58,14 @@ def with_halo(
 
 
 def region(domain: Domain, *, coarse: int | Mapping[str, int] = 1) -> tuple[slice, ...]:
-    """Where this rank's tile lies in the whole tensor: a slice for each of the grid's axes, in the arrays' order.
+    """Say where this rank's tile lies in the whole tensor. Not collective.
 
-    `coarse` is the product of the strides that the tensor has been through. This sends no message.
+    Args:
+        domain: The domain whose layout splits the tensor.
+        coarse: The product of the strides that the tensor has been through, as one number or by axis.
+
+    Returns:
+        A slice for each of the grid's axes, in the tensor's order.
     """
     spans = _spans(domain, 0, 1, coarse)
     return tuple(Line(core_of(domain).context.tile, name, span).cells for name, span in spans)

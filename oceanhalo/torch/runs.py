@@ -16,14 +16,22 @@ from oceanhalo.models.model import Model
 def differentiable(
     model: Model | Domain, run: Callable[..., Any], *, wrt: Any, tiles: bool = False, memory: float | None = None
 ) -> Callable[..., Any]:
-    """A run as a function of one tensor for each thing in `wrt`, through which `backward` goes.
+    """Make a run into a function of tensors that PyTorch can differentiate.
 
-    run    a function that takes the steps, and returns a field, a derived quantity or a record, or a tuple of them
-    tiles  whether a field's tensor is this rank's tile, and the loss the sum of the ranks' shares, as for `with_halo`.
-           By default tensors are whole, and every rank computes the same loss.
+    Calls and their backward passes are collective, and leave the model as they found it. There are no second
+    derivatives.
 
-    The rest is as for `oh.Objective`. Results have the domain's dtype and the first argument's device. Calls and their
-    backward passes are collective, and leave the model as they found it.
+    Args:
+        model: As for `oh.Objective`.
+        run: A function that takes the steps, and returns a field, a derived quantity or a record, or a tuple of them.
+        wrt: The inputs, as for `oh.Objective`.
+        tiles: Whether a field's tensor is this rank's tile, and the loss the sum of the ranks' shares, as for
+            `with_halo`. By default tensors are whole, and every rank computes the same loss.
+        memory: As for `oh.Tape`.
+
+    Returns:
+        A function that takes one tensor for each thing in `wrt`, and gives one for each result of `run`. Those have
+        the domain's dtype, and are on the first argument's device.
     """
     calls = Calls(model, run, wrt, memory, bool(tiles))
 
