@@ -6,7 +6,8 @@ from typing import Any, Protocol
 from oceanhalo.domain.domain import Domain
 from oceanhalo.models.stepping import call
 from oceanhalo.notices import warn_once
-from oceanhalo.ocean.tracers import Given, Tracer
+from oceanhalo.ocean.given import Given
+from oceanhalo.ocean.tracers import Tracer
 from oceanhalo.ocean.tracking import Cell
 from oceanhalo.stencils.functions import where
 from oceanhalo.stencils.stencil import Stencil, taking

@@ -4,7 +4,7 @@ from typing import Any
 
 from oceanhalo.errors import InputError
 from oceanhalo.notices import warn_once
-from oceanhalo.ocean.weather import ATMOSPHERE
+from oceanhalo.ocean.holland import ATMOSPHERE
 from oceanhalo.stencils.functions import where
 from oceanhalo.stencils.stencil import taking
 

@@ -1,17 +1,16 @@
 """The nonlinear shallow-water equations on a C-grid, in Sadourny's energy-conserving form."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from oceanhalo.ocean import c_sides, drying
 from oceanhalo.ocean.friction import cube_root
+from oceanhalo.ocean.given import Given
 from oceanhalo.ocean.inflows import RISE
 from oceanhalo.ocean.surroundings import Surroundings
 from oceanhalo.stencils.functions import maximum, sqrt, where
 from oceanhalo.stencils.staggered import average, by_latitude, curl, derivative, divergence, spacing
 from oceanhalo.stencils.stencil import Stencil, taking
 
-Given = Mapping[str, Any]
 _COMING_FROUDE = 0.25
 """The stable step allows for the friction of a current of this share of the waves' speed. In the shallows friction
 limits the step, and from rest it would grow unseen until the step is next chosen."""

@@ -3,9 +3,9 @@
 from typing import Any
 
 from oceanhalo.ocean.edges import Edges
+from oceanhalo.ocean.given import Given
 from oceanhalo.ocean.side_values import SIDES
 from oceanhalo.ocean.surroundings import Surroundings
-from oceanhalo.ocean.weather import Given
 from oceanhalo.stencils.functions import sqrt, where
 from oceanhalo.stencils.staggered import average, inverse_spacing
 

@@ -8,8 +8,9 @@ from typing import Any
 from oceanhalo.domain.catalogue import Start
 from oceanhalo.ocean.c_grid import kinetic, open_face
 from oceanhalo.ocean.edges import Edges
+from oceanhalo.ocean.given import Given
 from oceanhalo.ocean.side_values import SIDES
-from oceanhalo.ocean.starts import Given, start, tracked_names
+from oceanhalo.ocean.starts import start, tracked_names
 from oceanhalo.ocean.tracking import Cell, weights_of
 from oceanhalo.stencils.expression import current_scope
 from oceanhalo.stencils.functions import sqrt, where

@@ -3,8 +3,9 @@
 import inspect
 from typing import Any
 
+from oceanhalo.ocean.given import Given
 from oceanhalo.ocean.surroundings import Surroundings
-from oceanhalo.ocean.tracers import Given, Tracer, pourings
+from oceanhalo.ocean.tracers import Tracer, pourings
 from oceanhalo.stencils.advection import advection
 from oceanhalo.stencils.functions import where
 from oceanhalo.stencils.staggered import average, divergence

@@ -16,8 +16,9 @@ from oceanhalo.grid.grid import EARTH_RADIUS
 from oceanhalo.grid.projections import DEGREES, transformed
 from oceanhalo.guards import Settled
 from oceanhalo.ocean import holland
+from oceanhalo.ocean.given import Given
 from oceanhalo.ocean.storm_track import Track, track_of
-from oceanhalo.ocean.weather_inputs import Given, WeatherInputs
+from oceanhalo.ocean.weather_inputs import WeatherInputs
 from oceanhalo.ocean.wind import Drag, check_drag
 from oceanhalo.readers.best_tracks import read_best_track
 from oceanhalo.readers.dates import DateLike

@@ -12,8 +12,9 @@ from oceanhalo.domain.domain import Domain
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.faces import core_of
 from oceanhalo.ocean.finite_volumes import sponge_rate
+from oceanhalo.ocean.given import Given
 from oceanhalo.ocean.reconstruction import water_of
-from oceanhalo.ocean.sea import Given, SeaCore
+from oceanhalo.ocean.sea import SeaCore
 from oceanhalo.ocean.surroundings import Surroundings
 from oceanhalo.stencils.masks import Masked
 from oceanhalo.stencils.stencil import Stencil, taking

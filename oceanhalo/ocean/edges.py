@@ -20,6 +20,7 @@ from oceanhalo.models import arguments
 from oceanhalo.models.forcing import Steady
 from oceanhalo.ocean import in_time
 from oceanhalo.ocean.driven import AlongSide, Driven, is_on, parts_of, varies_along
+from oceanhalo.ocean.given import Given
 from oceanhalo.ocean.nests import Nest, nesting
 from oceanhalo.ocean.side_values import AXIS_OF, SIDES, SideValues, depths_within
 from oceanhalo.readers.series import Series
@@ -116,11 +117,11 @@ class Edges:
         walled = (axis for axis in axes if SIDES[axis][0] in self.sides)
         return {axis: tuple("mirror" if self.is_open(side) else "no-flow" for side in SIDES[axis]) for axis in walled}
 
-    def inward(self, given: Mapping[str, Any], axis: str) -> Any:
+    def inward(self, given: Given, axis: str) -> Any:
         """On faces: 1 on an open low side, -1 on an open high side, else 0. None where neither is open."""
         return given.get(f"inward_{axis}")
 
-    def beside(self, given: Mapping[str, Any], side: str) -> Any:
+    def beside(self, given: Given, side: str) -> Any:
         """At centres: true in the cells along this side if it is open, or else in the sponges of its axis."""
         axis = AXIS_OF[side]
         if not self.is_open(side):
@@ -128,15 +129,15 @@ class Edges:
         inward = self.inward(given, axis)
         return (inward > 0 if side == SIDES[axis][0] else inward.at(**{axis: 1}) < 0).located("")
 
-    def holds_set_up(self, given: Mapping[str, Any], side: str) -> Any:
+    def holds_set_up(self, given: Given, side: str) -> Any:
         """1 while a measured level or a parent drives the side, else 0."""
         return given.get(f"{side}_measured", float(self.is_nested(side)))
 
-    def outer(self, given: Mapping[str, Any], side: str, name: str) -> Any:
+    def outer(self, given: Given, side: str, name: str) -> Any:
         """On the side's faces: the level, depth, u or v beyond them, if that is given for each. Else None."""
         return self._values.on_faces(given, side, name) if self._values.has(side, name) else None
 
-    def drive(self, given: Mapping[str, Any], side: str, set_up: Any = None, *, faces: bool = False) -> tuple[Any, Any]:
+    def drive(self, given: Given, side: str, set_up: Any = None, *, faces: bool = False) -> tuple[Any, Any]:
         """The level above the set-up, and 1 if it is held or else 0. For the cells along the side, or its `faces`."""
         if (level := self.outer(given, side, "level")) is None:
             level = given.get(f"{side}_level", 0.0)
@@ -146,7 +147,7 @@ class Edges:
             level = level - self.holds_set_up(given, side) * set_up
         return level, given.get(f"{side}_held", 0.0)
 
-    def sponge_rate(self, given: Mapping[str, Any], depth: Any, gravity: Any) -> Any:
+    def sponge_rate(self, given: Given, depth: Any, gravity: Any) -> Any:
         """The sponges' rate of damping at centres, from the depth at rest. None where there is no sponge."""
         terms = [given[f"sponge_{axis}"] * inverse_spacing(axis) for axis in SIDES if f"sponge_{axis}" in given]
         return np.sqrt(gravity * maximum(depth, 0)) * functools.reduce(operator.add, terms) if terms else None

@@ -18,6 +18,7 @@ from oceanhalo.ocean import flood_sides
 from oceanhalo.ocean.flood_state import IS_SEA
 from oceanhalo.ocean.flood_tracers import Moved, carried
 from oceanhalo.ocean.friction import cube_root
+from oceanhalo.ocean.given import Given
 from oceanhalo.ocean.inflows import RISE
 from oceanhalo.ocean.reconstruction import (
     TINY,
@@ -37,7 +38,6 @@ from oceanhalo.ocean.reconstruction import (
     total,
     water_of,
 )
-from oceanhalo.ocean.sea import Given
 from oceanhalo.ocean.side_values import SIDES
 from oceanhalo.ocean.surroundings import Surroundings
 from oceanhalo.ocean.tracers import Tracer

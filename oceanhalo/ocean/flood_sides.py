@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from oceanhalo.ocean.given import Given
 from oceanhalo.ocean.reconstruction import Rise, Side, at, carried_across, greater, lesser, water_of
-from oceanhalo.ocean.sea import Given
 from oceanhalo.ocean.side_values import SIDES
 from oceanhalo.ocean.surroundings import Surroundings
 from oceanhalo.stencils.functions import sqrt, where

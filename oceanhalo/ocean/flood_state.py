@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from oceanhalo.domain.catalogue import Start
-from oceanhalo.ocean.starts import Given, start, tracked_names
+from oceanhalo.ocean.given import Given
+from oceanhalo.ocean.starts import start, tracked_names
 from oceanhalo.ocean.tracking import Cell, weights_of
 from oceanhalo.stencils.expression import current_scope
 from oceanhalo.stencils.functions import maximum, minimum, sqrt, where

@@ -5,8 +5,8 @@ from typing import Any
 
 from oceanhalo.ocean.dry_land import has_water
 from oceanhalo.ocean.finite_volumes import VELOCITY, Scheme
+from oceanhalo.ocean.given import Given
 from oceanhalo.ocean.reconstruction import at, limited, rise_of, water_of
-from oceanhalo.ocean.sea import Given
 from oceanhalo.stencils.functions import maximum, minimum, sqrt, where
 from oceanhalo.stencils.staggered import inverse_spacing
 from oceanhalo.stencils.stencil import Stencil, taking

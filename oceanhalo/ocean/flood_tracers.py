@@ -9,9 +9,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from oceanhalo.models.stepping import STEP
+from oceanhalo.ocean.given import Given
 from oceanhalo.ocean.reconstruction import TINY, at, difference, greater, limited, total
 from oceanhalo.ocean.surroundings import Surroundings
-from oceanhalo.ocean.tracers import Given, Tracer, pourings
+from oceanhalo.ocean.tracers import Tracer, pourings
 from oceanhalo.stencils.functions import where
 
 

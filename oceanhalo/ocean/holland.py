@@ -11,11 +11,13 @@ import numpy as np
 
 from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.grid import EARTH_RADIUS
+from oceanhalo.ocean.given import Given
 from oceanhalo.stencils.functions import exp, log, sqrt
 
 ATMOSPHERE = 101300.0
-"""The standard air pressure in pascals."""
-_EARTH_SPIN = 7.292115e-5
+"""The standard air pressure in pascals. A pressure under half of this in size is taken for an anomaly."""
+EARTH_SPIN = 7.292115e-5
+"""In radians a second."""
 _SHAPES = (1.0, 2.5)
 """The range of B that Holland found."""
 _NEAREST = 1e-6
@@ -51,7 +53,7 @@ def terms(storm: Storm, profile: Profile) -> dict[str, Floats]:
     speed = profile.translation * np.hypot(*storm.motion)
     carried = np.minimum(speed, storm.max_wind / 2)  # or a weak, fast storm would have no circling wind left
     aloft = (storm.max_wind - carried) / profile.boundary_layer
-    spin = _EARTH_SPIN * abs(np.sin(np.radians(storm.latitude))) * storm.radius  # r f / 2, at the radius
+    spin = EARTH_SPIN * abs(np.sin(np.radians(storm.latitude))) * storm.radius  # r f / 2, at the radius
     peak_squared = aloft * (aloft + 2 * spin)
     balanced = np.clip(profile.air_density * np.e * peak_squared / np.maximum(storm.deficit, 1.0), *_SHAPES)
     to_surface, inflow = profile.boundary_layer * profile.averaging * storm.strength, np.radians(profile.inflow_angle)
@@ -69,7 +71,7 @@ def terms(storm: Storm, profile: Profile) -> dict[str, Floats]:
     }
 
 
-def air(given: Mapping[str, Any], east: Any, north: Any, squared: Any) -> tuple[Any, Any, Any]:
+def air(given: Given, east: Any, north: Any, squared: Any) -> tuple[Any, Any, Any]:
     """The wind's two components and the pressure's anomaly, given the way from the centre and the squared distance."""
     inverse = given["cyclone_inverse_radius"]
     radii_squared = squared * (inverse * inverse) + _NEAREST
@@ -98,7 +100,7 @@ def place_on_sphere(longitude: Any, latitude: Any) -> dict[str, Any]:
     return {"cos_lon": np.cos(lon), "sin_lon": np.sin(lon), "cos_lat": np.cos(lat), "sin_lat": np.sin(lat)}
 
 
-def way_on_sphere(given: Mapping[str, Any], place: Mapping[str, Any]) -> tuple[Any, Any, Any]:
+def way_on_sphere(given: Given, place: Mapping[str, Any]) -> tuple[Any, Any, Any]:
     """The chord from the centre to a place, along that place's east and north, and its square. It takes no sine."""
     x, y, z = given["cyclone_x"], given["cyclone_y"], given["cyclone_z"]
     outward = place["cos_lon"] * x + place["sin_lon"] * y
@@ -108,7 +110,7 @@ def way_on_sphere(given: Mapping[str, Any], place: Mapping[str, Any]) -> tuple[A
     return east, north, east * east + north * north + up * up
 
 
-def way_on_plane(given: Mapping[str, Any], x: Any, y: Any) -> tuple[Any, Any, Any]:
+def way_on_plane(given: Given, x: Any, y: Any) -> tuple[Any, Any, Any]:
     east, north = x - given["cyclone_x"], y - given["cyclone_y"]
     return east, north, east * east + north * north
 

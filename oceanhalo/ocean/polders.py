@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oceanhalo.domain.values import Source, source_of
 from oceanhalo.errors import InputError, finite_number, one_of
@@ -16,6 +15,7 @@ from oceanhalo.notices import note_once, warn_once
 from oceanhalo.ocean.flood_state import IS_SEA
 from oceanhalo.ocean.host_cells import first_cell, tile_of
 from oceanhalo.ocean.side_values import SIDES
+from oceanhalo.readers.entries import Mask
 from oceanhalo.solvers.regions import Regions
 from oceanhalo.stencils.graph import FieldType
 
@@ -36,7 +36,6 @@ _ON_AN_OPEN_SIDE = (
     "If they are land, make that side a wall, or give polders a point in the sea"
 )
 
-Mask = NDArray[np.bool_]
 Point = dict[str, float]
 
 

@@ -12,7 +12,8 @@ from oceanhalo.faces import core_of
 from oceanhalo.models.means_in_time import series_in_means
 from oceanhalo.notices import warn_once
 from oceanhalo.ocean import in_time
-from oceanhalo.ocean.weather_inputs import Given, WeatherInputs, fields_for
+from oceanhalo.ocean.given import Given
+from oceanhalo.ocean.weather_inputs import WeatherInputs, fields_for
 from oceanhalo.readers.forcing import Forcing
 from oceanhalo.readers.series import Series
 from oceanhalo.stencils.expression import current_scope

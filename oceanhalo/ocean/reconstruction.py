@@ -5,7 +5,7 @@ Neighbours are compared by differences, never by heights, so a film on a mountai
 
 from typing import Any, NamedTuple
 
-from oceanhalo.ocean.sea import Given
+from oceanhalo.ocean.given import Given
 from oceanhalo.stencils.expression import current_scope
 from oceanhalo.stencils.functions import where
 

@@ -17,6 +17,7 @@ from oceanhalo.models.model import Model
 from oceanhalo.models.restart import Restart
 from oceanhalo.models.stepping import STEP_END
 from oceanhalo.ocean import additions, balance, in_time, scenery, tracers, tracking
+from oceanhalo.ocean.given import Given
 from oceanhalo.ocean.ruptures import Ruptures
 from oceanhalo.ocean.sea_restart import SeaRestart
 from oceanhalo.ocean.surroundings import Surroundings
@@ -41,8 +42,6 @@ _ATTRIBUTES = {
 }
 _SPEED = {"units": "m s-1", "long_name": "speed"}
 NO_WATER = "The bed is an elevation, positive up, so 4000 m of depth is bed=-4000"
-
-Given = Mapping[str, Any]
 
 
 class Sea(Model, ABC):

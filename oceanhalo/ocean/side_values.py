@@ -16,6 +16,7 @@ from oceanhalo.domain.parts import CLOCK, Feed, Part
 from oceanhalo.faces import core_of
 from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.grid import Grid
+from oceanhalo.ocean.given import Given
 from oceanhalo.particles.point_samples import entries_at
 from oceanhalo.particles.point_weights import Integers
 from oceanhalo.stencils.scalars import scalar_value
@@ -93,7 +94,7 @@ class SideValues:
     def has(self, side: str, name: str) -> bool:
         return name in self._given.get(side, ())
 
-    def on_faces(self, given: Mapping[str, Any], side: str, name: str) -> Any:
+    def on_faces(self, given: Given, side: str, name: str) -> Any:
         """For a stencil. It means something only on the side's own faces."""
         axis, corners = AXIS_OF[side], given[field_for(name)]
         return corners.at(**{other: _SHIFT[side] for other in self._grid.axes if other != axis}).located(axis)

@@ -15,11 +15,11 @@ from oceanhalo.grid.projections import inverse_of, other_radius, parsed_crs, unp
 from oceanhalo.notices import note_once
 from oceanhalo.ocean.cyclone import Cyclone
 from oceanhalo.ocean.edges import Edges
+from oceanhalo.ocean.holland import EARTH_SPIN
 from oceanhalo.ocean.nests import Nest
 
 Spin = float | Callable[..., Any]
 """In 1/s: a number, or a function of y."""
-_EARTH_SPIN = 7.292115e-5
 _NOTABLE = 1.0
 """f times a grid's width, in m/s, at which a current of 1 m/s tilts the sea across it by 0.1 m."""
 
@@ -88,4 +88,4 @@ def _along_y(grid: Grid, y: Any) -> Any:
 
 
 def _at_latitude(y: Any) -> Any:
-    return 2 * _EARTH_SPIN * np.sin(np.radians(y))
+    return 2 * EARTH_SPIN * np.sin(np.radians(y))

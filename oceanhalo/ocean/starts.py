@@ -3,14 +3,13 @@
 Both models mask what they are given, so that dry cells stay dry and still. These are the adjoints of that.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from oceanhalo.domain.catalogue import Start
+from oceanhalo.ocean.given import Given
 from oceanhalo.ocean.tracking import need_velocity
 from oceanhalo.stencils.stencil import taking
-
-Given = Mapping[str, Any]
 
 
 def start(weights: Sequence[str], reads: Sequence[str], rule: Callable[[Given], Any], **scalars: float) -> Start:

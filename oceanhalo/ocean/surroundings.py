@@ -13,10 +13,11 @@ from oceanhalo.faces import core_of
 from oceanhalo.models.descriptions import maps_among
 from oceanhalo.ocean import friction
 from oceanhalo.ocean.edges import EdgeChoices, Edges
+from oceanhalo.ocean.given import Given
 from oceanhalo.ocean.inflows import RISE, Inflow, Inflows
 from oceanhalo.ocean.rain import Rain
 from oceanhalo.ocean.spin import spin_of
-from oceanhalo.ocean.weather import Given, Weather, fields_of_weather
+from oceanhalo.ocean.weather import Weather, fields_of_weather
 from oceanhalo.readers.series import Series
 from oceanhalo.stencils.functions import maximum, minimum, where
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import InputError, finite_number
+from oceanhalo.ocean.given import Given
 from oceanhalo.ocean.inflows import RISE
 from oceanhalo.ocean.surroundings import Surroundings
 from oceanhalo.readers.layers import as_numbers
 from oceanhalo.readers.series import Series
 
-Given = Mapping[str, Any]
 _SUFFIXES = {"edges": "at_edges", "inflows": "in_inflows", "rain": "in_rain"}
 
 

@@ -1,16 +1,15 @@
 """The fields that sum up a flood at every step: how high, how soon, how deep and how fast."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from oceanhalo.errors import InputError, one_of, positive_number
 from oceanhalo.models.stepping import STEP_END
+from oceanhalo.ocean.given import Given
 from oceanhalo.stencils.functions import maximum, sqrt, where
-
-Given = Mapping[str, Any]
 
 DATUM = "arrival_datum"
 """The field that holds the surface from which arrival is measured, as a height above sea level or land."""

@@ -10,18 +10,14 @@ from oceanhalo.faces import core_of
 from oceanhalo.grid.grid import Grid
 from oceanhalo.grid.projections import north_in, system_of, transformed
 from oceanhalo.notices import note_once
-from oceanhalo.ocean import holland
 from oceanhalo.ocean.cyclone import Cyclone, air_of, take_cyclone
+from oceanhalo.ocean.given import Given
+from oceanhalo.ocean.holland import ATMOSPHERE
 from oceanhalo.ocean.rain import fields_of_rain, take_rain
-from oceanhalo.ocean.weather_inputs import Given, WeatherInputs, fields_for
+from oceanhalo.ocean.weather_inputs import WeatherInputs, fields_for
 from oceanhalo.ocean.wind import Vector, Wind, stress_of
 from oceanhalo.readers.forcing import Forcing, north_of_components
 from oceanhalo.stencils.functions import where
-
-__all__ = ["ATMOSPHERE", "Given", "Weather", "fields_of_weather"]
-
-ATMOSPHERE = holland.ATMOSPHERE
-"""A pressure under half of this in size is taken for an anomaly."""
 
 
 class Weather(WeatherInputs):

@@ -3,7 +3,7 @@
 import inspect
 import math
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from oceanhalo.domain.domain import Domain
@@ -13,10 +13,10 @@ from oceanhalo.models.descriptions import maps_among
 from oceanhalo.models.forcing import Window, window_fields
 from oceanhalo.models.means_in_time import MeanWindow, mean_window_fields
 from oceanhalo.ocean import in_time
+from oceanhalo.ocean.given import Given
 from oceanhalo.readers.forcing import READERS, Forcing
 from oceanhalo.readers.series import Series
 
-Given = Mapping[str, Any]
 Value = Callable[[Given], Any]
 """A quantity at centres, from a stencil's parameters."""
 

@@ -5,7 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from oceanhalo.errors import InputError, one_of, positive_number, require_takes
-from oceanhalo.ocean.weather_inputs import Given, WeatherInputs
+from oceanhalo.ocean.given import Given
+from oceanhalo.ocean.weather_inputs import WeatherInputs
 from oceanhalo.stencils.functions import clip, minimum, sqrt
 
 Drag = str | float | Callable[[Any], Any]

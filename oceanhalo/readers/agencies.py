@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError
+from oceanhalo.grid.axis import Floats
 from oceanhalo.readers import numerals
-from oceanhalo.readers.numerals import Floats
 from oceanhalo.readers.sheets import Sheet
 from oceanhalo.readers.stored import BLANK
 

@@ -12,14 +12,15 @@ from numpy.typing import ArrayLike
 from oceanhalo.domain.values import Source, source_of
 from oceanhalo.errors import InputError, finite_number, one_of
 from oceanhalo.faces import core_of
+from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.grid import Grid
 from oceanhalo.notices import note_once, warn_once
 from oceanhalo.readers import dtopo, map_formats
 from oceanhalo.readers.coordinate_systems import require_true_scale, true_scale_anywhere
 from oceanhalo.readers.layers import samples_of
 from oceanhalo.readers.map_grids import grid_over, grid_within
-from oceanhalo.readers.numerals import Floats
-from oceanhalo.readers.raster import Fill, Raster
+from oceanhalo.readers.raster import Raster
+from oceanhalo.readers.samples import Fill
 from oceanhalo.readers.stored import (
     Read,
     StoredMap,

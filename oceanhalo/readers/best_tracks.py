@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oceanhalo.errors import InputError, one_of, suggest, whole_number
+from oceanhalo.grid.axis import Floats
 from oceanhalo.grouping import grouped
 from oceanhalo.notices import note_once
 from oceanhalo.readers import dates, units, zones
 from oceanhalo.readers.delimited import Row, cells_of, is_comment
-from oceanhalo.readers.numerals import Floats, decimal_marks, numbers_of
+from oceanhalo.readers.numerals import decimal_marks, numbers_of
 from oceanhalo.readers.text import read_start, read_text
 
 _MOST_BYTES = 2**29

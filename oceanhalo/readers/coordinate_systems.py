@@ -12,9 +12,9 @@ import numpy as np
 
 from oceanhalo.errors import InputError
 from oceanhalo.grid import projections
+from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.projections import Span
 from oceanhalo.notices import warn_once
-from oceanhalo.readers.numerals import Floats
 
 _CRS_DEFINITION = re.compile(r"\w+\s*[\[(]|\+?(proj|init)=|\+\w+=|\w+:\d+(\+\d+)?$|\{", re.IGNORECASE)
 """WKT, a PROJ string, a code or JSON. PROJ takes any other text for a name, and finds something like it."""

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from oceanhalo.errors import InputError
+from oceanhalo.grid.axis import Floats
 from oceanhalo.notices import note_once, warn_once
 from oceanhalo.readers import delimited, numerals, zones
 from oceanhalo.readers.dates import DAY, PACKED_DAY, duration, parse_dates
-from oceanhalo.readers.numerals import Floats
 from oceanhalo.readers.sheets import CLOCK_CELL, DATE_WORD, TIME_WORD, YEAR_WORD, Sheet, mostly
 from oceanhalo.readers.zones import Dates
 

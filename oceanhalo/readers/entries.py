@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from oceanhalo.domain.gathering import SLAB_ENTRIES
 from oceanhalo.errors import InputError
-from oceanhalo.grid.axis import entry_count, positions_along, spacings_along
+from oceanhalo.grid.axis import Floats, entry_count, positions_along, spacings_along
 from oceanhalo.grid.box import ZERO, Box
 from oceanhalo.grid.grid import Grid, three_axes
-from oceanhalo.readers.numerals import Floats
 from oceanhalo.stencils.graph import FieldType
 
 _BATCH = 2**18

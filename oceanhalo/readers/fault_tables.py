@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError, one_of
+from oceanhalo.grid.axis import Floats
 from oceanhalo.notices import note_once, warn_once
 from oceanhalo.readers import delimited, headers, units
 from oceanhalo.readers.delimited import Page, Row, cells_of
-from oceanhalo.readers.numerals import Floats, count_numbers, decimal_marks, numbers_of
+from oceanhalo.readers.numerals import count_numbers, decimal_marks, numbers_of
 
 MOST_SUBFAULTS = 10_000
 _HEADINGS = {

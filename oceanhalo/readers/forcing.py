@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError
 from oceanhalo.faces import core_of
+from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.grid import Grid
 from oceanhalo.grid.projections import transformed
 from oceanhalo.readers.dates import DateLike, instant, seconds_since
-from oceanhalo.readers.numerals import Floats
-from oceanhalo.readers.raster import Fill, Raster
+from oceanhalo.readers.raster import Raster
+from oceanhalo.readers.samples import Fill
 from oceanhalo.readers.stored import georeferenced
 from oceanhalo.readers.units import of_variable, to_si
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from oceanhalo.domain.values import Source, axis_parameters, source_of, values_at
 from oceanhalo.errors import InputError, finite_number
+from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.box import Box
 from oceanhalo.grid.grid import Grid
 from oceanhalo.grid.projections import system_of
 from oceanhalo.notices import note_once
 from oceanhalo.readers.entries import Counts, Entries, Indices, Mask, Sampled
-from oceanhalo.readers.numerals import Floats
 from oceanhalo.readers.placing import Placed, placed, placed_grid
 from oceanhalo.readers.samples import Samples
 from oceanhalo.stencils.graph import FieldType

@@ -6,11 +6,10 @@ import numpy as np
 
 from oceanhalo.errors import InputError, positive_number
 from oceanhalo.grid import projections
-from oceanhalo.grid.axis import Axis
+from oceanhalo.grid.axis import Axis, Floats
 from oceanhalo.grid.grid import EARTH_RADIUS, Grid
 from oceanhalo.grid.projections import DEGREES, Span, transformed, within_half_a_turn
 from oceanhalo.readers.coordinate_systems import require_true_scale
-from oceanhalo.readers.numerals import Floats
 from oceanhalo.readers.samples import Samples
 
 _POINTS_PER_SIDE = 129

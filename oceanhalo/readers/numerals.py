@@ -4,11 +4,10 @@ import re
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError
+from oceanhalo.grid.axis import Floats
 
-Floats = NDArray[np.float64]
 DIGIT = re.compile(r"\d")
 NUMBER = re.compile(r"[+-]?(\d+([.,' ]\d{3})*(\.\d*|,\d+)?|[.,]\d+)([eEdD][+-]?\d+)?")
 MISSING_VALUE = re.compile(r"|[+-]?(nan|inf|infinity)|#?n/?a|null|none|-+", re.IGNORECASE)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from oceanhalo.errors import InputError
+from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.box import Box
 from oceanhalo.grid.grid import Grid
 from oceanhalo.grid.projections import system_of, transformed, within_half_a_turn
@@ -16,7 +17,6 @@ from oceanhalo.notices import note_once
 from oceanhalo.readers import resampling
 from oceanhalo.readers.coordinate_systems import require_true_scale
 from oceanhalo.readers.entries import Counts, Entries, Indices, Mask, Sampled, batches, mean_of, offsets
-from oceanhalo.readers.numerals import Floats
 from oceanhalo.readers.samples import REMEDY, Rule, Samples
 from oceanhalo.readers.stored import could_be_degrees
 from oceanhalo.stencils.graph import FieldType

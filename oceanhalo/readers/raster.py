@@ -5,10 +5,8 @@ from typing import Any
 from oceanhalo.domain.values import Source, source_of
 from oceanhalo.grid.grid import Grid
 from oceanhalo.readers.placing import placed
-from oceanhalo.readers.samples import Fill, Samples
+from oceanhalo.readers.samples import Samples
 from oceanhalo.stencils.graph import FieldType
-
-__all__ = ["Fill", "Raster"]
 
 
 class Raster(Samples):

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from oceanhalo.errors import InputError, one_of, whole_number
+from oceanhalo.grid.axis import Floats
 from oceanhalo.notices import warn_once
 from oceanhalo.readers import agencies, dates, delimited, tables, units
 from oceanhalo.readers.date_columns import CALENDAR_WORD, SeriesOptions, dates_of
-from oceanhalo.readers.numerals import Floats
 from oceanhalo.readers.sheets import TIME_WORD, Sheet, sheet_of
 from oceanhalo.readers.zones import Dates
 

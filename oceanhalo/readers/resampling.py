@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError
-from oceanhalo.readers.numerals import Floats
+from oceanhalo.grid.axis import Floats
 
 SLACK = 0.02
 """The share of a sample's width by which a map may fall short of an edge, since headers round their cell size."""

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oceanhalo.errors import InputError, finite_number, one_of
+from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.grid import Grid
 from oceanhalo.grid.projections import DEGREES, Span
 from oceanhalo.readers.coordinate_systems import in_degrees
-from oceanhalo.readers.numerals import Floats
 from oceanhalo.readers.resampling import Line, line_of
 from oceanhalo.readers.stored import StoredMap, could_be_degrees
 

@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from oceanhalo.errors import InputError, finite_number
 from oceanhalo.faces import Face, core_of
+from oceanhalo.grid.axis import Floats
 from oceanhalo.notices import note_once, warn_once
 from oceanhalo.readers import agencies, dates, zones
 from oceanhalo.readers import units as unit
 from oceanhalo.readers.date_columns import SeriesOptions
 from oceanhalo.readers.dates import DateLike
-from oceanhalo.readers.numerals import Floats
 from oceanhalo.readers.records import KINDS, Record, read_record
 
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oceanhalo.grid.axis import Floats
 from oceanhalo.readers import delimited, headers, units
 from oceanhalo.readers.dates import DAY, PACKED_DAY
 from oceanhalo.readers.delimited import END_OF_LINE_COMMENT, WORD, Page, sample_of
-from oceanhalo.readers.numerals import DIGIT, NUMBER, Floats, floats
+from oceanhalo.readers.numerals import DIGIT, NUMBER, floats
 
 _SAMPLE = 25
 DATE_WORD = re.compile(r"date|time|stamp|datum|zeit|tijd|fecha|hora|heure|yyyy", re.IGNORECASE)

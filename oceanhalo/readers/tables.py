@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from oceanhalo.grid.axis import Floats
 from oceanhalo.readers import delimited
 from oceanhalo.readers.delimited import Page, Row, cells_of
 from oceanhalo.readers.headers import column_names, first_data_row, text_among_numbers
-from oceanhalo.readers.numerals import DIGIT, Floats, count_numbers, decimal_marks, numbers_of
+from oceanhalo.readers.numerals import DIGIT, count_numbers, decimal_marks, numbers_of
 
 
 class Table(NamedTuple):

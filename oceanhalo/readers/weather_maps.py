@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from oceanhalo.errors import InputError, positive_number
+from oceanhalo.grid.axis import Floats
 from oceanhalo.notices import note_once, warn_once
 from oceanhalo.readers import units as unit
 from oceanhalo.readers.dates import DateLike, instant
 from oceanhalo.readers.forcing import Forcing, ForcingMaps, chosen_variable, maps_in
-from oceanhalo.readers.numerals import Floats
-from oceanhalo.readers.raster import Fill
+from oceanhalo.readers.samples import Fill
 
 _WIND_NAMES = [
     re.compile(rf"{c}_?10m?|10{c}|{c}_?wi?nd(_?10m?)?|wind_?{c}|{c}as|{c}grd_10m\w*|({word}ward|{axis})_wind(_10m)?")
