@@ -91,6 +91,12 @@ def test_help_is_printed_once():
     assert launch.succeed("-m", "oceanhalo", "bench", "--help", ranks=2).stdout.count("--no-overlap") == 1
 
 
+def test_records_name_the_same_versions_whether_or_not_kernels_were_compiled(tmp_path):
+    """A report would not take the two for repeats of each other. The second finds its kernels in the cache."""
+    first, second = (bench(tmp_path, "--model", "diffusion", "--tile", "16x16")[0]["versions"] for _ in range(2))
+    assert first == second and "numba" in second
+
+
 def test_a_users_own_model_gets_the_whole_report(tmp_path):
     def record(ranks):
         flags = ("--model", "gray_scott:reactor", "--grid", "64x32", "--seconds", 0, "--json", tmp_path / "a.json")
