@@ -11,41 +11,63 @@ from typer import Option
 from oceanhalo import notices
 from oceanhalo.bench import driver
 from oceanhalo.bench.settings import MODELS, Settings
+from oceanhalo.bench.solves import Solves
 from oceanhalo.bench.tune import Trial, tune
 from oceanhalo.cli.bench_report import print_record
+from oceanhalo.cli.options import Device, Layout, Threads, Transport
 from oceanhalo.comm.communicator import Communicator
 from oceanhalo.comm.placement import start_job
-from oceanhalo.comm.transports import TRANSPORTS
 from oceanhalo.errors import InputError
 from oceanhalo.files import require_writable, write_whole
 from oceanhalo.run.benchmark import ModelCase, SpectralCase
 from oceanhalo.run.output import Output
 
-_USUAL_TILES = f"{ModelCase.usual_size} or {SpectralCase.usual_size}"
+_MODEL = f"What to time: {', '.join(MODELS)}; or my_module:factory, a function that makes your own model on a Domain."
+_TILE = (
+    f"The cells of each rank, x first, for weak scaling. With no --grid it is by default {ModelCase.usual_size}, or "
+    f"{SpectralCase.usual_size} for nbody and fft, or {Solves.usual_size} for poisson."
+)
 
 
 def bench(
-    layout: Annotated[str | None, Option(help="Ranks along each axis, x first, as 1x8.")] = None,
-    model: Annotated[str, Option(help=", ".join(MODELS) + " or my_module:factory.")] = Settings.model,
-    tile: Annotated[str | None, Option(help=f"Cells for each rank (weak scaling; {_USUAL_TILES}).")] = None,
-    grid: Annotated[str | None, Option(help="Cells in all (strong scaling).")] = None,
-    steps: Annotated[int, Option(help="Steps before the checksum, and in each sample.")] = Settings.steps,
-    dtype: Annotated[str, Option(help="float64 or float32.")] = Settings.dtype,
-    device: Annotated[str, Option(help="auto, cpu or gpu.")] = Settings.device,
-    transport: Annotated[str, Option(help=", ".join(TRANSPORTS) + ".")] = Settings.transport,
-    threads: Annotated[int | None, Option(help="For each rank; by default its share of the cores.")] = None,
-    overlap: Annotated[bool, Option(help="Hide the messages behind the interior.")] = Settings.overlap,
-    steps_per_exchange: Annotated[int | None, Option(help="By default chosen for the model and tile.")] = None,
-    seconds: Annotated[float, Option(help="How long to go on taking samples.")] = Settings.seconds,
-    gradient: Annotated[bool, Option("--gradient", help="Time the backward pass of a tape instead.")] = False,
-    memory: Annotated[float | None, Option(help="Bytes for each rank's tape; by default a third of the free.")] = None,
-    json_file: Annotated[Path | None, Option("--json", help="Write the record here.")] = None,
-    trace: Annotated[Path | None, Option(help="Write one sample's timeline here, for Perfetto.")] = None,
-    output: Annotated[Path | None, Option(help="Write the start and the state after --steps as HDF5.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Let --output replace a file.")] = False,
-    tuning: Annotated[bool, Option("--tune", help="Find the fastest flags, then run with them.")] = False,
+    layout: Layout = None,
+    model: Annotated[str, Option(help=_MODEL)] = Settings.model,
+    tile: Annotated[str | None, Option(help=_TILE)] = None,
+    grid: Annotated[str | None, Option(help="The cells of the whole grid, as 3600x1800, for strong scaling.")] = None,
+    steps: Annotated[int, Option(help="The steps before the checksum, and in each timed sample.")] = Settings.steps,
+    dtype: Annotated[str, Option(help="The type of the fields: float64 or float32.")] = Settings.dtype,
+    device: Device = Settings.device,
+    transport: Transport = Settings.transport,
+    threads: Threads = None,
+    overlap: Annotated[bool, Option(help="Compute a tile's interior while its halos travel.")] = Settings.overlap,
+    steps_per_exchange: Annotated[
+        int | None,
+        Option(help="The steps on one exchange of halos. By default it is chosen for the model and the tile."),
+    ] = None,
+    seconds: Annotated[float, Option(help="How long to take samples. There are always 5 to 201.")] = Settings.seconds,
+    gradient: Annotated[bool, Option("--gradient", help="Time the backward pass of a gradient instead.")] = False,
+    memory: Annotated[
+        float | None,
+        Option(
+            help="With --gradient, the most bytes that a rank's tape may keep. By default a third of its free memory."
+        ),
+    ] = None,
+    json_file: Annotated[Path | None, Option("--json", help="Write the results to this file, as JSON.")] = None,
+    trace: Annotated[Path | None, Option(help="Write one sample's timeline to this file, for Perfetto.")] = None,
+    output: Annotated[
+        Path | None,
+        Option(help="Write the start and the state after --steps to this HDF5 file; for nbody, the last state alone."),
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Let --output replace a file that exists.")] = False,
+    tuning: Annotated[
+        bool, Option("--tune", help="Find the fastest layout, steps per exchange and transport, then run with them.")
+    ] = False,
 ) -> None:
-    """Measure how well a job scales, and say where the rest of the time goes."""
+    """Measure a model's speed and how well it scales.
+
+    It checks one exchange of halos, times the steps with and without messages, and says where time is lost. For several
+    ranks, launch it with mpirun or srun.
+    """
     settings = Settings(
         model, layout, tile, grid, steps, dtype, device, transport, threads, overlap, steps_per_exchange, seconds,
         gradient, memory,

@@ -1,28 +1,48 @@
 """`oceanhalo campaign`, and the check that each of its jobs makes."""
 
+import copy
 import inspect
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from typer import Context, Option
 
 from oceanhalo.cli.bench import bench
 
+_OWN_HELP = {
+    "layout": "The ranks along each axis, x first. N stands for those that are left, as in 1xN. By default the layout "
+    "that sends least.",
+    "device": "Where to compute: cpu, gpu or auto. Under Slurm auto insists on GPUs, unless the site file has "
+    "gpus_per_node = 0.",
+    "threads": "The CPU threads of each rank, in every shape. By default 1.",
+    "trace": "A name for each repeat's timeline, for Perfetto. Repeat 1 of 2x4 writes 2x4/1.NAME.",
+    "output": "A name for each repeat's HDF5 output, as from bench. Repeat 1 of 2x4 writes 2x4/1.NAME.",
+    "overwrite": "It has no effect here: a repeat that is run again always replaces its --output.",
+}
+"""For the benchmark's flags that act otherwise in a campaign."""
+
 
 def campaign(
     context: Context,
-    shapes: Annotated[str, Option(help="Nodes x ranks per node for each job, as 1x1,1x4,2x4.")],
+    shapes: Annotated[
+        str, Option(help="The jobs, each as nodes x ranks per node: 1x1,1x4,2x4. Include 1x1, the report's baseline.")
+    ],
     out: Annotated[Path, Option(help="The folder for the scripts and their results.")],
-    site: Annotated[Path | None, Option(help="A TOML file of the cluster's account, modules and so on.")] = None,
-    repeats: Annotated[int, Option(help="Launches of the benchmark in each job.")] = 3,
-    submit: Annotated[bool, Option("--submit", help="Start the jobs that are missing.")] = False,
-    scheduler: Annotated[str, Option(help="auto, slurm, or none to run on this machine.")] = "auto",
+    site: Annotated[Path | None, Option(help="A TOML file of the cluster's account, partition and modules.")] = None,
+    repeats: Annotated[int, Option(help="How many times each job launches the benchmark.")] = 3,
+    submit: Annotated[
+        bool, Option("--submit", help="Also start the jobs that are neither finished nor in the queue.")
+    ] = False,
+    scheduler: Annotated[
+        str, Option(help="slurm; none, to run the one-node jobs on this machine; or auto, for Slurm if it is there.")
+    ] = "auto",
     **benchmark: Any,
 ) -> None:
-    """Write a job script for each shape, and submit them.
+    """Write and submit the Slurm jobs of a scaling study.
 
-    The flags from --layout on are the benchmark's. In --layout 1xN, N stands for the ranks that are left.
+    It writes a script that runs the benchmark for each shape, and with --submit starts them. Run the same command
+    again to do what is missing. The flags from --layout on are passed to oceanhalo bench.
     """
     from oceanhalo.campaigns import running  # pydantic and jinja2 are slow to import
     from oceanhalo.campaigns.campaign import Campaign, settings_of
@@ -48,20 +68,29 @@ def _flags(context: Context, values: Mapping[str, Any]) -> dict[str, str | None]
     return flags
 
 
-# Whatever flags the benchmark has, a campaign has too. Only the records' names are its own affair.
+def _with_own_help(parameter: inspect.Parameter) -> inspect.Parameter:
+    kind, option = get_args(parameter.annotation)
+    option = copy.copy(option)
+    option.help = _OWN_HELP.get(parameter.name, option.help)
+    return parameter.replace(annotation=Annotated[kind, option])
+
+
+# A campaign takes all the benchmark's flags but --json, since it names the records itself.
 campaign.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
     [
         *list(inspect.signature(campaign).parameters.values())[:-1],
-        *(parameter for name, parameter in inspect.signature(bench).parameters.items() if name != "json_file"),
+        *(_with_own_help(each) for name, each in inspect.signature(bench).parameters.items() if name != "json_file"),
     ]
 )
 
 
 def check_job(
-    shape: Annotated[str, Option(help="Nodes x ranks per node.")],
-    json_file: Annotated[Path, Option("--json", help="Write the environment here.")],
-    device: Annotated[str, Option(help="With gpu, each rank must have one of its own.")] = "auto",
-    variables: Annotated[list[str] | None, Option("--variable", help="Record this variable too.")] = None,
+    shape: Annotated[str, Option(help="The nodes x ranks per node that the job asked for, as 2x4.")],
+    json_file: Annotated[Path, Option("--json", help="Write the environment to this file, as JSON.")],
+    device: Annotated[str, Option(help="auto, cpu or gpu. With gpu, each rank must have one of its own.")] = "auto",
+    variables: Annotated[
+        list[str] | None, Option("--variable", help="Record this environment variable too. It may be repeated.")
+    ] = None,
 ) -> None:
     """Record a job's environment, and fail unless it got the nodes and GPUs that it asked for."""
     from oceanhalo.campaigns import allocation

@@ -18,9 +18,12 @@ _MOST_RANKS = 32
 
 def doctor(
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
-    output: Annotated[Path, typer.Option(help="The folder that runs will write to.")] = Path(),
+    output: Annotated[Path, typer.Option(help="The folder to check, to which runs will write their output.")] = Path(),
 ) -> None:
-    """Check MPI, the GPUs, the transports and the folders. Run it as the real job will be launched."""
+    """Check MPI, the GPUs, the transports and the folders.
+
+    Launch it as the real job will be launched. The exit status is 1 if a check fails.
+    """
     os.environ["OCEANHALO_QUIET"] = "1"
     if not examine(output.absolute(), _print_json if as_json else _print_text):
         raise typer.Exit(1)

@@ -5,22 +5,30 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 from oceanhalo import applications, inspection
+from oceanhalo.cli.options import Frame, OutputPath
 from oceanhalo.cli.text import console, table
 from oceanhalo.errors import InputError
 from oceanhalo.grid.grid import size_text
 
 
 def inspect(
-    path: Annotated[Path, Argument(metavar="FILE")],
-    as_json: Annotated[bool, Option("--json", help="Print it as JSON.")] = False,
-    diff: Annotated[Path | None, Option(help="Say where another run first differs; exit 1 if it does.")] = None,
-    run_file: Annotated[bool, Option("--run-file", help="Print only the run file, ready to run.")] = False,
-    finished: Annotated[bool, Option("--finished", help="Print only true or false, reading no field.")] = False,
+    path: OutputPath,
+    as_json: Annotated[bool, Option("--json", help="Print the summary, or the difference, as JSON.")] = False,
+    diff: Annotated[
+        Path | None, Option(help="Say where this other output first differs. The exit status is 1 if it does.")
+    ] = None,
+    run_file: Annotated[bool, Option("--run-file", help="Print only the run file that made it, ready to run.")] = False,
+    finished: Annotated[
+        bool, Option("--finished", help="Print only whether the run has finished: true or false. No field is read.")
+    ] = False,
 ) -> None:
-    """Say what a run's output holds."""
+    """Summarise a run's output, or compare two.
+
+    The summary has the grid, the frames so far, and each field's range, mean and count of NaNs.
+    """
     if diff is not None:
         difference = inspection.first_difference(path, diff)
         print(json.dumps({"difference": difference}) if as_json else difference or "The runs are equal.")
@@ -66,30 +74,53 @@ def _print_fields(found: dict[str, Any]) -> None:
 
 
 def plot(
-    path: Annotated[Path, Argument(metavar="FILE")],
+    path: OutputPath,
     field: Annotated[
-        str | None, Option(help="A field, speed, vorticity, flood, budgets, gauges; density, power.")
+        str | None,
+        Option(
+            help="A field of the output, speed, vorticity, bed, flood, budgets or gauges. By default eta, or else the "
+            "first field. For an N-body run: density, the default, or power."
+        ),
     ] = None,
-    frame: Annotated[int, Option(help="From 0; -1 is the last.")] = -1,
-    cut: Annotated[str | None, Option("--slice", help="A plane, as z=100; by default the middle.")] = None,
-    out: Annotated[Path | None, Option("--out", "-o", help="A .png, or a .gif for all the frames.")] = None,
-    gauge: Annotated[str | None, Option(help="Draw this gauge's record; --field gauges draws them all.")] = None,
-    observed: Annotated[Path | None, Option(help="A table of levels, by time or date, to lay over the gauge.")] = None,
+    frame: Frame = -1,
+    cut: Annotated[
+        str | None, Option("--slice", help="The plane or line to draw, as z=100. In 3-D by default the middle level.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option(
+            "--out",
+            "-o",
+            help="The file to write: .png, .pdf or .svg, or .gif to animate the frames. By default FILE_FIELD.png.",
+        ),
+    ] = None,
+    gauge: Annotated[str | None, Option(help="Draw this gauge's record. --field gauges draws them all.")] = None,
+    observed: Annotated[
+        Path | None, Option(help="A table of measurements, by time or date, to draw over the gauge's record.")
+    ] = None,
 ) -> None:
-    """Draw a frame, an animation or the budgets."""
+    """Draw a frame, an animation, the gauges or the budgets."""
     print(inspection.plot(path, out, field=field, frame=frame, slice=cut, gauge=gauge, observed=observed))
 
 
 def geotiff(
-    path: Annotated[Path, Argument(metavar="FILE")],
-    field: Annotated[str | None, Option(help="A field, speed, vorticity, bed or flood.")] = None,
-    frame: Annotated[int, Option(help="From 0; -1 is the last.")] = -1,
-    cut: Annotated[str | None, Option("--slice", help="A level, as z=100; by default the middle.")] = None,
-    out: Annotated[Path | None, Option("--out", "-o", help="A .tif; by default FILE_FIELD.tif.")] = None,
-    spacing: Annotated[float | None, Option(help="Resample to pixels of this size, in the grid's units.")] = None,
+    path: OutputPath,
+    field: Annotated[
+        str | None,
+        Option(help="A field of the output, speed, vorticity, bed or flood. By default eta, or else the first field."),
+    ] = None,
+    frame: Frame = -1,
+    cut: Annotated[str | None, Option("--slice", help="In 3-D the level, as z=100. By default the middle one.")] = None,
+    out: Annotated[Path | None, Option("--out", "-o", help="The .tif to write. By default FILE_FIELD.tif.")] = None,
+    spacing: Annotated[
+        float | None, Option(help="Resample to pixels of this side, in the grid's metres or degrees.")
+    ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a file that exists.")] = False,
 ) -> None:
-    """Save a map as a GeoTIFF, for a GIS."""
+    """Save a map as a GeoTIFF, for a GIS.
+
+    It needs rasterio, which the extra geo installs.
+    """
     print(
         inspection.write_geotiff(path, out, field=field, frame=frame, slice=cut, spacing=spacing, overwrite=overwrite)
     )

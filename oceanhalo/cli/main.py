@@ -34,7 +34,9 @@ _WITHOUT_MPI = ("campaign", "report", "inspect", "plot", "geotiff")
 
 
 @app.callback(invoke_without_command=True)
-def _root(context: typer.Context, version: Annotated[bool, typer.Option("--version")] = False) -> None:
+def _root(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
     """Halo-exchange stencil simulations on many GPUs or CPUs."""
     if context.invoked_subcommand is None:
         print(f"oceanhalo {__version__}" if version else context.get_help())

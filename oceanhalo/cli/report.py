@@ -9,13 +9,21 @@ from oceanhalo.cli.text import console, table
 
 
 def report(
-    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Campaigns, or folders of bench's records.")],
-    out: Annotated[Path | None, Option(help="The folder to write to: by default DIR, or comparison.")] = None,
-    baseline: Annotated[str, Option(help="The shape that speed-up and efficiency are measured against.")] = "1x1",
+    folders: Annotated[
+        list[Path], Argument(metavar="DIR...", help="Campaigns, or folders of records from bench --json.")
+    ],
+    out: Annotated[
+        Path | None, Option(help="The folder to write to. By default DIR itself, or ./comparison for several.")
+    ] = None,
+    baseline: Annotated[
+        str, Option(help="The shape, as nodes x ranks per node, that speed-up and efficiency are measured against.")
+    ] = "1x1",
 ) -> None:
-    """Make one table of a campaign, as Markdown, CSV and HTML, with plots. Several are set side by side."""
+    """Make a scaling table and plots from benchmark results.
+
+    It prints the table, and writes it as Markdown, CSV and HTML. Several folders are compared side by side.
+    """
     from oceanhalo.campaigns.report import columns, pages, rows  # pydantic and matplotlib are slow to import
-    from oceanhalo.campaigns.report.rows import plain
 
     found = rows.read_report(folders, baseline)
     screen = console()
@@ -29,4 +37,4 @@ def report(
         screen.print("\n".join(["", *found.notes]), soft_wrap=True)
     target = out or (Path("comparison") if found.is_comparison else folders[0])
     written = pages.write_all(found, target)
-    screen.print(f"\nIn {plain(str(target))}: {', '.join(written)}", soft_wrap=True)
+    screen.print(f"\nIn {rows.plain(str(target))}: {', '.join(written)}", soft_wrap=True)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from oceanhalo.applications import read_experiment
+from oceanhalo.cli.options import Device, Layout, Threads, Transport
 from oceanhalo.cli.text import size_in_words
 from oceanhalo.comm.placement import start_job
 from oceanhalo.domain.domain import Domain
@@ -26,19 +27,35 @@ if TYPE_CHECKING:
 
 
 def run(
-    path: Annotated[Path, Argument(metavar="CASE.toml")],
-    resume: Annotated[bool, Option("--resume", help="Go on from the checkpoint, or start.")] = False,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace existing output.")] = False,
-    overrides: Annotated[list[str] | None, Option("--set", help="Override a key, as run.until=7200.")] = None,
-    walltime: Annotated[str | None, Option(help="Checkpoint and stop after this: seconds, or [D-]H:MM:SS.")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Check the file, and say what the run takes.")] = False,
-    ranks: Annotated[int | None, Option(help="With --dry-run, the ranks to plan for.")] = None,
-    layout: Annotated[str | None, Option(help="Ranks along each axis, x first, as 2x2.")] = None,
-    device: Annotated[str, Option(help="auto, cpu or gpu.")] = "auto",
-    transport: Annotated[str, Option(help="As for bench.")] = "auto",
-    threads: Annotated[int | None, Option(help="For each rank; by default its share of the cores.")] = None,
+    path: Annotated[Path, Argument(metavar="CASE.toml", help="The run file. Paths in it start from its folder.")],
+    resume: Annotated[
+        bool, Option("--resume", help="Go on from the checkpoint, or start if there is no output yet.")
+    ] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an output that exists.")] = False,
+    overrides: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Override a key of the file, as run.until=7200. It may be repeated."),
+    ] = None,
+    walltime: Annotated[
+        str | None,
+        Option(help="Write a checkpoint and stop this long after the process started: seconds, or [D-]H:MM:SS."),
+    ] = None,
+    dry_run: Annotated[
+        bool,
+        Option(
+            "--dry-run", help="Only check the file and its inputs, and print the memory, steps and disk space needed."
+        ),
+    ] = False,
+    ranks: Annotated[int | None, Option(help="With --dry-run, the ranks to plan for. By default this job's.")] = None,
+    layout: Layout = None,
+    device: Device = "auto",
+    transport: Transport = "auto",
+    threads: Threads = None,
 ) -> None:
-    """Run the experiment that a file describes."""
+    """Run the simulation that a TOML run file describes.
+
+    For several ranks, launch it with mpirun or srun.
+    """
     from oceanhalo.run.experiment import Request  # pydantic is slow to import
     from oceanhalo.run.inputs import grid_of
 
