@@ -5,12 +5,18 @@ import statistics
 from oceanhalo.bench.record import Record
 
 _NEGLIGIBLE = 0.04
-NOT_A_GPU = "the device is a processor that runs the GPU's kernels, so these times are no GPU's"
+NOT_A_GPU = "not a GPU"
+WHY_NOT_A_GPU = "the device is a processor that runs the GPU's kernels, so these times are no GPU's"
+
+
+def processor_mark(is_processor: bool) -> str:
+    """What follows the name of a device or a run, if a processor ran the GPU's kernels."""
+    return f" ({NOT_A_GPU})" if is_processor else ""
 
 
 def verdict(record: Record) -> str:
     if record.device_is_processor:
-        return f"This run checks the results, not the speed: {NOT_A_GPU}. To time this machine, pass --device cpu."
+        return f"This run checks the results, not the speed: {WHY_NOT_A_GPU}. To time this machine, pass --device cpu."
     if record.sharing:
         return (
             f"{'; '.join(record.sharing)}. So these times show that sharing, and not how the job scales: "

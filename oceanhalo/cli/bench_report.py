@@ -4,13 +4,13 @@ import statistics
 from typing import Any
 
 from oceanhalo.bench.record import Record
+from oceanhalo.bench.verdict import processor_mark
 from oceanhalo.cli.text import console, table
 from oceanhalo.grid.grid import size_text
 
 Figure = tuple[str, str, str]
 """A name, a value and its meaning."""
 _MOST_RANKS = 16
-_NOT_A_GPU = " (really a processor: its times are no GPU's)"
 _STATISTICS: dict[str, Any] = {"minimum": min, "median": statistics.median, "mean": statistics.fmean, "maximum": max}
 
 
@@ -29,7 +29,7 @@ def _what_ran(r: Record) -> list[str]:
         ", ".join(f"{name} {version}" for name, version in (r.versions or {}).items()) + f"; {r.mpi}",
         f"{r.subject}, {size_text(r.grid)} cells of {r.dtype}, on {r.ranks} rank(s) as "
         f"{size_text(r.layout)}, {r.scaling} scaling",
-        f"device {r.device}{_NOT_A_GPU * r.device_is_processor}, {r.threads} thread(s) a rank; "
+        f"device {r.ran_on}{processor_mark(r.device_is_processor)}, {r.threads} thread(s) a rank; "
         f"transport {r.transport}: {r.transport_reason}",
         f"kernel {r.kernel}, {r.steps_per_exchange} step(s) per exchange, "
         * bool(r.steps_per_exchange)

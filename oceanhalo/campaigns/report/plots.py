@@ -13,13 +13,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from oceanhalo.bench.verdict import processor_mark
 from oceanhalo.campaigns.report.rows import Report, Row, plain
 from oceanhalo.grouping import grouped
 
 # A name with dollars in it is not a formula. Journals refuse the PDF's default, Type 3 fonts.
 _STYLE: Any = {"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42, "font.size": 9}
 _WIDTH, _MARKERS = 7.0, "osD^vP<>"
-_NOT_A_GPU = " (not a GPU)"
 
 
 class Plot(NamedTuple):
@@ -118,7 +118,7 @@ def _series(rows: Sequence[Row]) -> list[tuple[str, list[Row]]]:
         for (baseline, scaling), members in groups.items():
             run = members[0].typical
             detail = f", {run.record.subject}, {scaling} {run.size(scaling)}" * (len(groups) > 1)
-            label = _short(folder + detail, 48) + _NOT_A_GPU * members[0].on_a_processor
+            label = _short(folder + detail, 48) + processor_mark(members[0].on_a_processor)
             found.append((label, [row for row in own if row is baseline or row in members]))
     return found
 
@@ -139,7 +139,7 @@ def _bands(report: Report, rows: Sequence[Row]) -> tuple[Figure, Axes]:
     figure, axes = _new(min(60, 1.3 + 0.32 * len(rows)))
     labels = [
         f"{_short(row.folder)}  " * report.is_comparison
-        + f"{row.shape}{_NOT_A_GPU * row.on_a_processor}{' *' * bool(row.flags)}"
+        + f"{row.shape}{processor_mark(row.on_a_processor)}{' *' * bool(row.flags)}"
         for row in rows
     ]
     axes.set_yticks(range(len(rows)), labels)

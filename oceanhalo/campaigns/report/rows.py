@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from oceanhalo.bench.verdict import NOT_A_GPU
+from oceanhalo.bench.verdict import NOT_A_GPU, WHY_NOT_A_GPU, processor_mark
 from oceanhalo.campaigns.report.runs import Gap, Run, Traits, read_folder
 from oceanhalo.campaigns.shape import Shape, parse_shape
 from oceanhalo.errors import InputError
@@ -172,7 +172,7 @@ def _subject(rows: Sequence[Row]) -> str:
         cells = run.size(run.scaling) + (" cells a rank" if run.scaling == "weak" else " cells in all")
         return (
             f"{run.record.subject}, {run.scaling} scaling of {cells}, {run.record.dtype}, "
-            f"on {' and '.join(run.hardware)}{' (not a GPU)' * run.record.device_is_processor}, "
+            f"on {' and '.join(run.hardware)}{processor_mark(run.record.device_is_processor)}, "
             f"transport {run.record.transport}"
         )
 
@@ -182,7 +182,7 @@ def _subject(rows: Sequence[Row]) -> str:
 
 def _placement(rows: Sequence[Row]) -> Iterator[str]:
     if processors := [row for row in rows if row.on_a_processor]:
-        yield _flagged(processors, "not a GPU", NOT_A_GPU)
+        yield _flagged(processors, NOT_A_GPU, WHY_NOT_A_GPU)
     for row in rows:
         if sharing := row.typical.sharing:
             yield _flagged([row], "shared devices", f"{'; '.join(sharing)}, so the time shows that, not the scaling")
