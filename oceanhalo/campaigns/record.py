@@ -3,15 +3,11 @@
 import math
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from oceanhalo.bench.record import Record
 
 _RECORD = TypeAdapter(Record)
-
-
-class Keys(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
 def record_or_fault(found: dict[str, Any] | None) -> Record | str:

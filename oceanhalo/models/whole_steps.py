@@ -42,7 +42,6 @@ class WholeStepCore(ModelCore):
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)
-        self._face = weakref.ref(model)
         self._takers: weakref.WeakSet[Record] = weakref.WeakSet()
         """The records that have taken rows in steps with actions, and that the user still holds."""
 
@@ -146,7 +145,7 @@ class WholeStepCore(ModelCore):
         time = self.clock.reading
         now = {name: value(time) if callable(value) else float(value.values[0]) for name, value in varying.items()}
         given = {"time": time} | self.scalars | now | {"dt": dt}
-        self._offered.update({"model": self._face(), "domain": self.domain} | given)
+        self._offered.update({"model": self.face(), "domain": self.domain} | given)
         if self.context.tape is not None:  # so that a gradient finds its way back to what the user gave
             given |= {name: Sampled([now[name]]) if callable(v) else Picked(v, slice(1)) for name, v in varying.items()}
         token = TAKERS.set(self._takers)

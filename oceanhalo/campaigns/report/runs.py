@@ -6,11 +6,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from oceanhalo.bench.record import Record
 from oceanhalo.campaigns.folder import MANIFEST, JobFiles, Manifest, read_json, read_manifest, shapes_in
-from oceanhalo.campaigns.record import Keys, record_or_fault
+from oceanhalo.campaigns.record import record_or_fault
 from oceanhalo.campaigns.shape import Shape
 from oceanhalo.comm.transports import GPU_AWARE
 from oceanhalo.errors import InputError
@@ -20,7 +20,8 @@ Traits = dict[str, str]
 """Facts of a run by name, as a report words them."""
 
 
-class Environment(Keys):
+class Environment(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
     modules: list[str] | None = None
     site_variables: dict[str, str] | None = None
 
