@@ -131,3 +131,17 @@ def test_a_run_whose_stencils_were_edited_is_refused(tmp_path):
     for edited in [(0.2,), (0.1, lambda q: {"q": q})]:
         with pytest.raises(oh.Error, match="checksum of your stencils"):
             run(3, *edited)
+
+
+def test_a_later_release_resumes_a_run_though_it_traces_the_stencils_otherwise(tmp_path, monkeypatch):
+    def run(until, rates):
+        domain = oh.Domain(grid(4), device="cpu")
+        domain.field("q", 1.0)
+        output = oh.Output(tmp_path / "a.h5", every=1, resume=True)
+        return oh.Simulation(oh.Model(domain, rates), dt=0.1, output=output).run(until)
+
+    assert run(1, lambda q: {"q": -q})
+    monkeypatch.setattr("oceanhalo.run.saved_model.__version__", "99.0.0")
+    assert run(2, lambda q: {"q": q - 2 * q})
+    with pytest.raises(oh.Error, match=r"checksum of your stencils \(oceanhalo 99"):
+        run(3, lambda q: {"q": -q})
