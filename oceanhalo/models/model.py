@@ -161,7 +161,7 @@ class Model(Settled, Unpicklable):
         """Return the halos, messages and generated source of the model's stencils, without running them.
 
         Returns:
-            A `Description`, as from `Domain.describe`: of one evaluation of the stepper, or of the stencils in `step`.
+            A `Description`, as from `Domain.describe`, of one evaluation of the stepper or of the stencils in `step`.
         """
         return core_of(self).describe()
 
