@@ -1,7 +1,7 @@
 """The inside of a Domain: its fields, and the stencils that have been traced on them."""
 
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from oceanhalo.compiler.taps import Taps
@@ -43,7 +43,7 @@ class DomainCore:
 
     def __init__(self, context: Context, splits: Sequence[Index] = ()) -> None:
         self.splits = splits
-        """The numbers of tiles along z, y and x that a model may cut it into. None, if the user has chosen."""
+        """The numbers of tiles along z, y and x that a model may cut it into. Empty if the user chose the cuts."""
         self.context, self.comm, self.device = context, context.comm, context.device
         self.storage, self.turn = context.storage, context.turn
         self.halos = Halos(context)
@@ -106,10 +106,11 @@ class DomainCore:
 
     def _stencil(self, function: Any) -> Stencil:
         """Reading a function's parameters anew would take longer than a small step."""
-        if not (isinstance(function, Hashable) and function in self._stencils):
+        key = function if _is_hashable(function) else id(function)  # the stencil keeps it alive, and so its id
+        if key not in self._stencils:
             _make_room(self._stencils)
-            self._stencils[function] = stencil(function)
-        return self._stencils[function]
+            self._stencils[key] = stencil(function)
+        return self._stencils[key]
 
     def _program(self, listed: tuple[Any, ...], keywords: Mapping[str, Any], also: Sequence[str] = ()) -> Program:
         """Traced now, or before if nothing that the stencils take from outside has changed since."""
@@ -125,6 +126,9 @@ class DomainCore:
             pass
         if not listed:
             raise InputError("The list of stencils is empty. Give at least one.")
+        if not _is_hashable(listed):
+            hashable = tuple(each if _is_hashable(each) else self._stencil(each) for each in listed)
+            return self._program(hashable, keywords, also)
         pieces = [each if isinstance(each, Taps) else stencil(each) for each in listed]
         traced = [each for each in pieces if isinstance(each, Stencil)]
         binding.require_used(traced, keywords, [*also, *["time"] * self.halos.walls_take_time])
@@ -140,6 +144,7 @@ class DomainCore:
     def derived(self, expression: Callable[..., Any], keywords: Mapping[str, Any]) -> Derived:
         if not all(isinstance(value, float | int | Field) for value in keywords.values()):
             return Derived(DerivedCore(self.catalogue, stencil(expression), keywords))
+        expression = expression if _is_hashable(expression) else self._stencil(expression)
         key = (expression, *((name, value) if isinstance(value, Field) else name for name, value in keywords.items()))
         if (known := self._derived.pop(key, None)) is None:
             _make_room(self._derived)
@@ -189,6 +194,15 @@ class DomainCore:
 def _exactly(keywords: Mapping[str, Any]) -> list[tuple[Any, ...]]:
     """For comparing, since 0.0 == -0.0."""
     return [(repr(value), type(value), value) for value in keywords.values() if not isinstance(value, Field)]
+
+
+def _is_hashable(thing: object) -> bool:
+    """A callable dataclass is not. Nor is a frozen one that holds an array, though it counts as `Hashable`."""
+    try:
+        hash(thing)
+    except TypeError:
+        return False
+    return True
 
 
 def _listed(stencils: Stencils) -> tuple[Any, ...]:

@@ -9,6 +9,7 @@ import pytest
 
 import oceanhalo as oh
 from oceanhalo.devices.cpu import jit
+from oceanhalo.faces import core_of
 from tests.support.checks import grid
 
 FACTOR = 1.0
@@ -191,6 +192,31 @@ def test_changed_settings_apply_however_they_are_held(domain, make, use):
     settings.update(nu=5.0) if isinstance(settings, dict) else setattr(settings, "nu", 5.0)
     domain.apply(stencil)
     assert domain["T"].max() == 10
+
+
+def test_a_stencil_need_not_be_hashable(domain):
+    @dataclasses.dataclass
+    class Scaling:
+        nu: float
+
+        def __call__(self, k):
+            return {"T": k * self.nu}
+
+    @dataclasses.dataclass(frozen=True)
+    class Weighted:
+        weights: np.ndarray
+
+        def __call__(self, T):
+            return T * self.weights[0]
+
+    scaling, weighted = Scaling(3.0), Weighted(np.array([0.5]))
+    domain.apply(scaling)
+    domain.apply(scaling)
+    assert domain.derived(weighted).max() == 3.0 and len(core_of(domain).programs) == 1
+    scaling.nu = 4.0
+    record = oh.Points(domain, [[domain.grid.x.centres[1], domain.grid.y.centres[1]]]).record("T")
+    domain.apply([scaling, record])
+    assert domain["T"].min() == 8.0
 
 
 def test_a_field_taken_from_outside_is_refused(domain):
