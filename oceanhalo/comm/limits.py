@@ -12,8 +12,8 @@ from oceanhalo.errors import InputError
 class Limits:
     """In seconds. By default only the command line ends a job: in a script, rank 0 may be drawing a plot."""
 
-    warn: float = 30.0
-    end: float = math.inf
+    warn: float
+    end: float
     exit: float = math.inf
     """How long a rank that has finished waits for the others. A script has no such limit, even if it sets `end`."""
 

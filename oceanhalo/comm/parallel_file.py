@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from oceanhalo.comm.communicator import Communicator
 from oceanhalo.errors import SetupError
-from oceanhalo.files import refusal
+from oceanhalo.files import refusal, refusing
 from oceanhalo.grid.box import Box, Index, dot
 from oceanhalo.notices import switched_on, warn_once
 
@@ -87,13 +87,10 @@ class ParallelFile:
 
     def sync(self, path: Path) -> None:
         """Get what has been written onto the disks. Each node has a cache of its own."""
-        with self._comm.together(f"writing {path.name}"):
-            try:
-                if self._parallel or self._comm.rank == 0:
-                    with open(path, "r+b") as file:
-                        os.fsync(file.fileno())
-            except OSError as error:
-                raise refusal(path, error) from error
+        with self._comm.together(f"writing {path.name}"), refusing(path):
+            if self._parallel or self._comm.rank == 0:
+                with open(path, "r+b") as file:
+                    os.fsync(file.fileno())
 
     def _in_parallel(self, path: Path, part: Part) -> str:
         """Collective writes through a view. Returns why they failed, or an empty string."""

@@ -17,6 +17,7 @@ from oceanhalo.devices.cpu.device import Cpu
 from oceanhalo.devices.device import Device
 from oceanhalo.devices.gpu.vendor import Absence
 from oceanhalo.errors import SetupError
+from oceanhalo.grouping import grouped
 from oceanhalo.notices import warn_once
 
 _THREAD_VARIABLES = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS")
@@ -139,9 +140,7 @@ def sharing(seats: Sequence[Seat]) -> list[str]:
             found.append(f"{most} ranks share the processor of {name} as their device")
         else:
             found.append(f"{len(seats)} ranks share {len(gpus)} GPU(s): {most} of them use {identity} on {name}")
-    hosts: dict[str, list[Seat]] = {}
-    for seat in seats:
-        hosts.setdefault(seat.host, []).append(seat)
+    hosts = grouped((seat.host, seat) for seat in seats)
     crowded = [text for mates in hosts.values() if (text := _crowding(mates))]
     if crowded:
         found.append(crowded[0] + (f", and likewise on {len(crowded) - 1} more host(s)" if crowded[1:] else ""))

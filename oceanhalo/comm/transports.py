@@ -266,7 +266,7 @@ def _messages(send: Array, receive: Array, routes: Sequence[Route]) -> tuple[Par
 
 
 def _parts(counts: Sequence[int]) -> list[slice]:
-    return [slice(*ends) for ends in itertools.pairwise([0, *itertools.accumulate(counts)])]
+    return [slice(*ends) for ends in itertools.pairwise(itertools.accumulate(counts, initial=0))]
 
 
 def _pieces(part: slice) -> list[slice]:
@@ -274,6 +274,7 @@ def _pieces(part: slice) -> list[slice]:
 
 
 def _hold_until(signal: Signal, memory: Array) -> None:
+    """A finaliser, whose argument keeps the memory alive until the signal is reached."""
     signal.synchronize()
 
 

@@ -69,9 +69,8 @@ class Kernel:
         self.scalars = _scalars(nodes, [ref.node for ref in self.values])
         self.spares = max([0, *(buffer.number + 1 for buffer in self.buffers if isinstance(buffer, Spare))])
         self.stagger = largest(*(result.stagger for result in self.computed))
-        self.streams = sum(kind.varies == self.varies and not kind.one_axis for kind in self.fields) + len(
-            self.computed
-        )
+        whole_arrays = [kind for kind in self.fields if kind.varies == self.varies and not kind.one_axis]
+        self.streams = len(whole_arrays) + len(self.computed)
         """The number of whole arrays that it reads, plus those that it writes."""
         self.cost = sum(OPERATIONS[node.op].cost for node in nodes if any(node.varies))
         """Roughly, the work for each cell, in additions."""

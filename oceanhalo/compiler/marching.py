@@ -1,12 +1,13 @@
 """Kernels in turn as one graph, for a GPU that marches through the grid and keeps the steps between in registers."""
 
 import copy
+import functools
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from oceanhalo.compiler.body import Body, by_place
 from oceanhalo.compiler.kernel import Kernel
-from oceanhalo.grid.box import ZERO, Index, plus
+from oceanhalo.grid.box import Index, plus
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.graph import FieldType, Ref
 
@@ -44,10 +45,7 @@ class Marching(Kernel):
         return self._parts
 
     def reach(self, *, constants: bool) -> Index:
-        total = ZERO
-        for part in self._parts:
-            total = plus(total, part.reach(constants=constants))
-        return total
+        return functools.reduce(plus, (part.reach(constants=constants) for part in self._parts))
 
     def bodies(self, dtype: str) -> tuple[Body, ...]:
         """Up to three: for cells far from all walls, for those near any but the march's first, and for that one."""

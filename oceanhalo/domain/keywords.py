@@ -32,10 +32,9 @@ def spelled_out(keywords: Mapping[str, Any]) -> Mapping[str, Any]:
                 f"{name} must have 1 to {MOST_ENTRIES:,} entries to be passed as an array. "
                 "Make values that vary in space a field with domain.field."
             )
+        mark = mark_of(value) if isinstance(value, np.ndarray) else None
         for index, entry in np.ndenumerate(array):
-            entries[f"{name}[{','.join(map(str, index))}]"] = marked(
-                entry, mark_of(value) if isinstance(value, np.ndarray) else None
-            )
+            entries[f"{name}[{','.join(map(str, index))}]"] = marked(entry, mark)
     return entries
 
 

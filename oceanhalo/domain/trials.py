@@ -52,8 +52,8 @@ class _Trial:
     ) -> None:
         self._context, self._buffers, self._scalars = context, buffers, scalars
         storage, cells, march = context.storage, context.tile.cells, variants[0].kernels[0].march
-        self._most_copies = max(len(kernel.computed) for variant in variants for kernel in variant.kernels)
-        room = context.device.free_bytes() // (2 * self._most_copies * context.device.dtype.itemsize)
+        most_copies = max(len(kernel.computed) for variant in variants for kernel in variant.kernels)
+        room = context.device.free_bytes() // (2 * most_copies * context.device.dtype.itemsize)
         self._cells = cells.clipped(march, 0, max(1, min(_MOST_CELLS, room) * cells.hi[march] // cells.size))
         shape = storage.shape(storage.axes)
         end = plus(self._cells.hi, shape.padding)[march] + 1

@@ -29,11 +29,16 @@ def _opposes(value: Any, other: Any) -> Any:
     return value * np.copysign(1, other) < 0
 
 
-def masked(value: Any, mask: int) -> Any:
+def bitwise_and(value: Any, mask: int) -> Any:
     """Python's & of a whole number and a mask."""
     if mask < 0:
-        return value - masked(value, ~mask)
+        return value - bitwise_and(value, ~mask)
     return sum(np.floor(value * 0.5**bit) % 2 * 2**bit for bit in range(mask.bit_length()) if mask >> bit & 1)
+
+
+def bitwise_or(value: Any, mask: int) -> Any:
+    """Python's | of a whole number and a mask."""
+    return value + mask - bitwise_and(value, mask)
 
 
 def rounded(a: Any, decimals: int = 0) -> Any:

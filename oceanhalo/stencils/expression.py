@@ -315,10 +315,8 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "logical_or": lambda a, b: _combine("logical_or", as_truth(a), as_truth(b)),
     "logical_not": lambda a: _combine("logical_not", as_truth(a)),
     "logical_xor": lambda a, b: as_truth(a) != as_truth(b),
-    "bitwise_and": functools.partial(_bitwise, "logical_and", composed.masked),
-    "bitwise_or": functools.partial(
-        _bitwise, "logical_or", lambda value, mask: value + mask - composed.masked(value, mask)
-    ),
+    "bitwise_and": functools.partial(_bitwise, "logical_and", composed.bitwise_and),
+    "bitwise_or": functools.partial(_bitwise, "logical_or", composed.bitwise_or),
     "bitwise_xor": _caret,
     "clip": _clip,
     **composed.UFUNCS,

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from oceanhalo.faces import core_of
-from oceanhalo.grid.box import ZERO, Box, Index, minus, plus
+from oceanhalo.grid.box import ZERO, Box, Index, minus
 from oceanhalo.grouping import grouped
 from oceanhalo.stencils import graph
 from oceanhalo.stencils.contraction import added, relaxed
@@ -109,8 +109,7 @@ def _uniform_slope(node: Node, place: int) -> Ref | None:
 
 
 def _shifted(term: _Term, offset: Index) -> _Term:
-    span = Box(plus(term.span.lo, offset), plus(term.span.hi, offset))
-    return term._replace(value=term.value.shifted(minus(ZERO, offset)), span=span)
+    return term._replace(value=term.value.shifted(minus(ZERO, offset)), span=term.span.shifted(offset))
 
 
 def _total(terms: Sequence[_Term]) -> _Term:

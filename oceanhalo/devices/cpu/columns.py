@@ -50,14 +50,11 @@ class ColumnsJob:
 
 
 def _record(device: CpuRuntime, sweep: Sweep, stage: Stage, box: Box, slots: int) -> tuple[ColumnsRecord, int]:
-    """And the entries of scratch that it needs."""
+    """A box's record, and the entries of scratch that it needs."""
     kernel = stage.kernel
     assert isinstance(kernel, Columns)
-    column, order, body = (
-        kernel.column,
-        functools.partial(sweep_order, march=kernel.march),
-        kernel.body(device.dtype.name),
-    )
+    column, body = kernel.column, kernel.body(device.dtype.name)
+    order = functools.partial(sweep_order, march=kernel.march)
     box, strides, axis = sweep_box(box, kernel.march), order(sweep.strides), order((0, 1, 2)).index(column.axis)
     width, work_row, work_rows = _room(box, axis, column.op == TRIDIAGONAL, len(column.args), device.cache_entries)
     streams = [slot for slot, kind in zip(stage.slots, kernel.fields, strict=False) if kind.varies == kernel.varies]

@@ -64,9 +64,8 @@ class Pass:
             return [_Leg(self._sweeper([whole]), None, None)]
         if not (context.overlap and pieces.cut().interior[-1].size):
             return [_Leg(None, None, self._sweeper([whole]))]
-        shares = (
-            () if isinstance(self._stages[0].kernel, Columns) else context.device.interior_shares
-        )  # legs cut columns
+        # An interior that stopped short could cut a column in two.
+        shares = () if isinstance(self._stages[0].kernel, Columns) else context.device.interior_shares
         return [
             _Leg(self._sweeper([interior]), self._sweeper(rim), self._sweeper([remainder] if remainder else []))
             for interior, rim, remainder in pieces.legs(shares)
