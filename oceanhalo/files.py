@@ -13,7 +13,7 @@ PathLike = str | os.PathLike[str]
 
 
 def require_writable(path: Path) -> None:
-    """Find out before the work, not after it."""
+    """Refuse a path that cannot be written, so that this shows before the work and not after it."""
     if path.is_dir():
         raise SetupError(f"{path} is a folder. Give the name of a file.")
     if _is_special(path):
@@ -29,7 +29,7 @@ def write_whole(path: Path, text: str) -> None:
 
 @contextlib.contextmanager
 def whole_file(path: Path) -> Iterator[BinaryIO]:
-    """To write. It takes the path's place if the block ends well."""
+    """A draft file to write, which takes the path's place if the block ends without an exception."""
     with refusing(path):
         if _is_special(path):
             with open(path, "wb") as file:
@@ -52,7 +52,7 @@ class Stamp(NamedTuple):
 
 
 def stamp(path: Path) -> Stamp | None:
-    """It changes when the file does. None if there is no file."""
+    """A value that changes when the file does, or None if there is no file."""
     try:
         found = path.stat()
     except OSError:

@@ -46,7 +46,7 @@ _hold: _Hold | None = None
 
 
 def hold() -> bool:
-    """Whether it did, in which case `release` must follow. Only the main thread gets signals. Holds may nest."""
+    """Hold Ctrl-C back. If this returns True, `release` must follow. Holds nest, and act only on the main thread."""
     global _hold
     if not _in_main_thread():
         return False

@@ -14,7 +14,7 @@ _BINARY = ("add", "sub", "mul", "truediv", "mod", "pow", "matmul")
 
 
 class Mark:
-    """That of one tape, until its `end`. One rank `speaks` for all."""
+    """One tape's mark, which counts until its `end`. Only the rank on which it `speaks` prints the warnings."""
 
     def __init__(self, speaks: bool) -> None:
         self.speaks = speaks
@@ -61,7 +61,7 @@ def with_core(array: Any, core: object, mark: Mark | None) -> Any:
 
 
 def mark_of(value: Any) -> Mark | None:
-    """That of a tape that is still on."""
+    """A value's mark, if it has one of a tape that is still on."""
     if not _on:
         return None
     if type(value) in (list, tuple):

@@ -20,11 +20,11 @@ from oceanhalo.grid.walls import parse_walls
 from oceanhalo.stencils.graph import FieldType
 
 _MOST_BINS = {1: 4096, 2: 256, 3: 48}
-"""Along an axis, by the grid's number of axes."""
+"""The most bins of weights along an axis, by the grid's number of axes."""
 _THINNEST = 48
 """No tile is made thinner, so that it still holds the halo for several steps."""
 _MOST_REACH = 4
-"""That of a usual stencil, for when the user has fixed the number of those steps."""
+"""The reach of a usual stencil. Times the user's `steps_per_exchange`, it gives the halo that a tile must hold."""
 
 
 def load_of(context: Context, name: str, values: Any, weigh: Callable[[NDArray[Any]], NDArray[Any]]) -> Load:

@@ -1,4 +1,4 @@
-"""A field's memory, and the pool of that which tapes have done with."""
+"""A field's memory, and the pool of buffers that tapes no longer need."""
 
 import weakref
 from collections.abc import Callable, Hashable
@@ -83,7 +83,7 @@ class Pool:
         return sum(shape.box.size * len(idle) for shape, idle in list(self._idle.items()))
 
     def free(self, unless: Callable[[BufferShape], bool] = lambda shape: False) -> None:
-        """Those that tapes still hold are then freed too, as they are dropped."""
+        """Free the idle buffers, but for some shapes. Those that tapes still hold are freed as they are dropped."""
         for shape in [shape for shape in list(self._idle) if not unless(shape)]:
             self._idle.pop(shape, []).clear()
 

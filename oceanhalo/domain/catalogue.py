@@ -73,7 +73,7 @@ class Catalogue:
 
     @property
     def weak(self) -> "Catalogue":
-        """For what it leads to itself. With no cycle, a dropped domain frees its memory at once."""
+        """A weak proxy, for objects that it keeps alive. With no cycle, a dropped domain is freed at once."""
         return cast(Catalogue, weakref.proxy(self))
 
     def __getitem__(self, name: str) -> Field:
@@ -97,7 +97,7 @@ class Catalogue:
         return kind
 
     def hidden_core(self, kind: FieldType) -> FieldCore:
-        """That of the `hidden` field of this kind. Collective."""
+        """The core of the `hidden` field of this kind. Collective."""
         return FieldCore(self.halos, kind, ZERO, self._hidden[self.hidden(kind).name])
 
     def working_field(self, varies: Index, stagger: Index, taken: Collection[FieldType]) -> FieldType:

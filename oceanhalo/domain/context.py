@@ -25,7 +25,7 @@ Result = TypeVar("Result")
 @dataclass(eq=False)
 class Context:
     planned: Tile
-    """The tile, for those who do not mind if the grid is yet cut anew."""
+    """This rank's tile as the grid is cut now. Unlike reading `tile`, reading this lets it still be cut anew."""
     placement: Placement
     transport: Transport
     overlap: bool
@@ -37,7 +37,7 @@ class Context:
     steps: int = 0
     """All the steps applied so far."""
     clock: float = 0.0
-    """The time to which a model last stepped. Reductions carry it, for steps that send no messages show no dt."""
+    """The time to which a model last stepped. It is in the calls' stamps, to catch ranks whose dt differed."""
     is_evaluating: bool = False
     """Whether a run is being evaluated as a function of its inputs, as for an optimiser."""
     tape: Recorder | None = None
@@ -66,7 +66,7 @@ class Context:
 
     @functools.cached_property
     def tile(self) -> Tile:
-        """Once anything has asked for it, it stays."""
+        """This rank's tile. Once this has been read, the grid cannot be cut anew."""
         return self.planned
 
     @functools.cached_property
@@ -118,7 +118,7 @@ class Context:
                 each.tape = tape
 
     def leaving(self, values: Result) -> Result:
-        """Values of fields for the user. While a tape is on they carry its mark."""
+        """Values read from fields, as the user gets them: with the tape's mark while a tape is on."""
         return values if self.tape is None else cast(Result, marked(values, self.tape.mark))
 
     def timed(self, phase: str, action: Callable[..., Result], *args: object) -> Result:

@@ -42,7 +42,7 @@ class FieldCore(QuantityCore):
         return [self.kind]
 
     def entries(self) -> Array:
-        """Those that this rank owns, as [z, y, x]. It is for the package, so no tape is told."""
+        """The entries that this rank owns, as [z, y, x]. The view is for the package's own use, so no tape is told."""
         return self.stored.buffer.view(self.owned)
 
     def view(self, box: Box) -> Array:
@@ -173,7 +173,7 @@ class Field(Quantity):
 
 
 def lent_field(halos: Halos, kind: FieldType) -> FieldCore:
-    """A field that holds anything, in memory that has been used before if there is such."""
+    """A field with undefined contents, in memory from the pool if that has any."""
     storage = halos.context.storage
     return FieldCore(halos, kind, ZERO, StoredField(kind, storage.lent(storage.shape(kind.varies))))
 

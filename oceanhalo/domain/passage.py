@@ -14,7 +14,7 @@ from oceanhalo.stencils.graph import FieldType
 
 
 class Passage:
-    """It keeps the plan for the storage's present padding. Its methods take a field for each of the `kinds`."""
+    """Keeps a pass's plan for the storage's present padding. Its methods take a field for each of the `kinds`."""
 
     def __init__(
         self, halos: Halos, kernels: Sequence[Kernel], kinds: Sequence[FieldType], patches: Patches | None = None

@@ -59,7 +59,7 @@ def attach_mask(context: Context, kernels: Sequence[Kernel], test: Ref, promise:
 
 
 def is_worth_skipping(context: Context, kernel: Kernel) -> bool:
-    """All ranks agree on it."""
+    """Whether a kernel has enough work on the largest tile, so all ranks give the same answer."""
     return math.prod(context.layout.widest) * kernel.cost >= LEAST_WORK
 
 

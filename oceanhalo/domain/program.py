@@ -27,7 +27,7 @@ _Run = tuple[int, int]
 
 
 class Program:
-    """All that decides the exchanges here is known to all ranks alike."""
+    """A step's kernels, and the passes that run them. All that decides its exchanges is known to all ranks alike."""
 
     def __init__(self, catalogue: Catalogue, kernels: Sequence[Kernel], *, derived: bool = False) -> None:
         """A `derived` quantity's kernels are no step, and its result is not among the `fields`."""
@@ -48,7 +48,7 @@ class Program:
         self._passages: dict[_Run, Passage] = {}
         self._skippers = skippers_of(catalogue, self.kernels)
         self.taped: Any = None
-        """What tapes have made of it, for the next one."""
+        """What tapes have compiled for this program, kept for the next tape."""
         self.steps_taken = 0
 
     @property
@@ -76,7 +76,7 @@ class Program:
         return self._passages[run]
 
     def skipper(self, run: _Run) -> Skipper | None:
-        """That of the run's masked kernel. It has no other stencil."""
+        """The skipper of the run's masked kernel, if it has one. Such a run has no other stencil."""
         return next((each for number, each in self._skippers.items() if run[0] <= number < sum(run)), None)
 
     def operation(

@@ -60,12 +60,12 @@ class Storage:
         self._most_bytes: dict[tuple[Index, Index], int] = {}
 
     def retile(self, tile: Tile) -> None:
-        """Before there is any buffer."""
+        """Take another tile. There must be no buffer yet."""
         self._tile = tile
         self._most_bytes.clear()
 
     def shape(self, varies: Index, cells: Index | None = None) -> BufferShape:
-        """That of a new buffer, on this tile or on one of so many cells."""
+        """The shape of a new buffer, on this tile or on one of so many cells."""
         padding = times(self.padding, varies)
         # One more entry at the end, for the face on the last wall.
         extent = tuple(n + 1 if along else 1 for n, along in zip(cells or self._tile.cells.hi, varies, strict=True))
@@ -164,14 +164,14 @@ class Storage:
 
     @contextlib.contextmanager
     def borrowing(self, fields: Sequence[StoredField]) -> Iterator[None]:
-        """For the block these fields have other buffers, which hold anything."""
+        """For the block these fields have other buffers, whose contents are undefined."""
         with self.set_aside(fields):
             for field in fields:
                 self.restore(field, Kept(self.lent(self.shape(field.kind.varies)), None, None))
             yield
 
     def lent(self, shape: BufferShape) -> Buffer:
-        """A buffer that holds anything. It has been used before, if there is such a one."""
+        """A buffer with undefined contents, from the pool if that has one."""
         return self._pool.take(shape) or self.buffer_of(shape)
 
     @contextlib.contextmanager

@@ -65,7 +65,7 @@ class WallValues:
 
 
 def require_no_time(kinds: Iterable[FieldType]) -> None:
-    """For a call that was given none. Otherwise its walls would stand still, unnoticed."""
+    """Refuse walls that depend on time, in a call that was given no time. They would stand still, unnoticed."""
     if names := [kind.name for kind in kinds if takes_time(kind.walls)]:
         raise InputError(
             f"A wall of {', '.join(dict.fromkeys(names))} is a function of time, so apply needs one. Pass time=t, "

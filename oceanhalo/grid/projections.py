@@ -95,7 +95,7 @@ def system_of(grid: Any) -> str | None:
 
 @functools.lru_cache(maxsize=32)
 def _transformer(source: str, target: str) -> tuple[Any, float, float]:
-    """And the metres in a unit of each system, or 1 for degrees."""
+    """pyproj's transformer, and the metres in a unit of each system, or 1 for degrees."""
     import pyproj
 
     systems = [pyproj.CRS(each) for each in (source, target)]

@@ -43,8 +43,8 @@ class Position(NamedTuple):
 
 
 class Node:
-    """An operation on other nodes, or a leaf: a "field", a run-time "scalar", a literal "number", or the test for
-    one "position"."""
+    """An operation on other nodes, or a leaf: a "field", a run-time "scalar", a literal "number", the test for
+    one "position", or an operation on a whole "column"."""
 
     __slots__ = ("__weakref__", "args", "label", "op", "varies")
 

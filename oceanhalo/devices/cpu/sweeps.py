@@ -84,7 +84,7 @@ class CpuBindings:
         return functools.partial(run_rounds, rounds, self.device.threads)
 
     def _columns(self, sweep: Sweep, kernel: Columns) -> Callable[[Poll | None], object]:
-        """They have a pass to themselves."""
+        """The sweeper for an operation on columns, which is always its pass's only stage."""
         device, boxes = self.device, [box for (box,) in sweep.pieces if box.size]
         parts = (parts_of(kernel, box, device.threads) for box in boxes)
         rounds = [[ColumnsJob(device, sweep, box, self.addresses, self.scalars) for box in each] for each in parts]

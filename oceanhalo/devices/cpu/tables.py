@@ -45,6 +45,8 @@ class TapsRecord(NamedTuple):
 
 
 class StageRecord(NamedTuple):
+    """One stage of a sweep: its cells, its kernel or its taps, and the moves that follow those."""
+
     box: Box
     moves: Annotated[Array, Move]
     move_count: int
@@ -71,12 +73,16 @@ class StageRecord(NamedTuple):
 
 
 class SweepRecord(NamedTuple):
+    """What `native.drive` runs: each stage in turn, on each block in turn."""
+
     blocks: Blocks
     stages: Annotated[Array, StageRecord]
     stage_count: int
 
 
 class ProbeRecord(NamedTuple):
+    """What `native.patches` searches: a mask's function, and the patches of a tile's cells."""
+
     patches: Patches
     cells: Box
     strides: Index
@@ -86,7 +92,7 @@ class ProbeRecord(NamedTuple):
     row: Any
     """The array that each row is computed into."""
     slot: int
-    """The result's."""
+    """The result's slot, which is pointed at `row`."""
 
 
 class ColumnsRecord(NamedTuple):
@@ -106,17 +112,20 @@ class ColumnsRecord(NamedTuple):
     """The function's own: the pass's `slots`, and then one for each of the `arguments`."""
     slots: int
     streams: Annotated[Array, int]
-    stream_count: int
     """The slots of the arrays to prefetch, besides the one that the function does."""
+    stream_count: int
     ahead: int
+    """How many entries ahead they are prefetched."""
     first_scalar: int
     width: int
     """The most cells of a row that are taken at once."""
     arguments: int
     first_argument: int
     argument_row: int
+    """Where the arguments' rows begin in the scratch, and the length of each."""
     first_work: int
     work_row: int
+    """Likewise for the rows in which the operation keeps its sums or factors."""
 
 
 class ValueRecord(NamedTuple):
@@ -129,6 +138,8 @@ class ValueRecord(NamedTuple):
 
 
 class SurveyRecord(NamedTuple):
+    """What `native.summarise` reduces: some values on a box, a block at a time."""
+
     box: Box
     blocks: Blocks
     strides: Index

@@ -1,4 +1,8 @@
-"""The transpose of a plain exchange, for adjoints that are written by hand."""
+"""The transpose of a plain exchange, for adjoints that are written by hand.
+
+It adds arrays, an axis at a time, and sends the ghosts at seams to their owners. A stencil's adjoint sends none: it
+gathers from a halo as any stencil does, and `folding` gives it moves for the walls alone.
+"""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""The halo's two verbs, for all that is not a stencil. A stencil's pass does its own exchange."""
+"""Filling ghosts, and adding them back to their owners, outside stencils. A stencil's pass does its own exchange."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -75,7 +75,7 @@ class _Table:
 
 
 class WallTables:
-    """Those of one pass."""
+    """The tables of one pass, each made when a move first needs it."""
 
     def __init__(self, context: Context) -> None:
         self._context, self._time = context, context.walls.time

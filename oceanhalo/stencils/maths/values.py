@@ -1,4 +1,7 @@
-"""Python's operators for building a graph from primitive operations, in one floating-point type."""
+"""Python's operators for building a graph from primitive operations, in one floating-point type.
+
+Unlike a user's `Expression`, a `Real` knows its type and not its place in a cell, and each operator is just one node.
+"""
 
 import functools
 from collections.abc import Callable, Sequence
