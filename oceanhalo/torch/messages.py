@@ -12,6 +12,7 @@ from oceanhalo.comm.transports import Channel, Route, carry
 from oceanhalo.devices.device import Accelerator, Array
 from oceanhalo.domain.context import Context
 from oceanhalo.errors import InputError
+from oceanhalo.grid.box import round_up
 
 Views = Mapping[int, Sequence[torch.Tensor]]
 """For each other rank, the parts of a tensor that its message holds."""
@@ -36,13 +37,14 @@ class Messenger:
     PyTorch and CuPy each have their own current stream. So the host waits for one before the other touches a buffer,
     and the buffers are idle between calls. That holds on any stream, and in autograd's own thread.
 
-    PyTorch takes dpnp's memory only in its builds for Intel's GPUs, so there the messages are packed on the host.
+    Only CUDA's memory is shared with PyTorch. On any other GPU the messages are packed on the host, since PyTorch takes
+    dpnp's memory only in its builds for Intel's GPUs.
     """
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._links: dict[object, _Link] = {}
-        self._through_host = isinstance(context.device, Accelerator) and context.device.vendor == "intel"
+        self._through_host = isinstance(context.device, Accelerator) and context.device.memory_api != "cuda"
 
     def deliver(self, outgoing: Views, targets: Views, like: torch.Tensor, *, add: bool, what: str) -> None:
         """Send one message to each rank. Copy or add those that arrive to their targets, in the order of the ranks."""
@@ -93,7 +95,7 @@ def put(target: torch.Tensor, source: torch.Tensor, *, add: bool) -> None:
 
 
 def _words(views: Sequence[torch.Tensor]) -> int:
-    return -(-sum(view.nbytes for view in views) // _ALIGNMENT) * _ALIGNMENT // _WORD.itemsize
+    return round_up(sum(view.nbytes for view in views), _ALIGNMENT) // _WORD.itemsize
 
 
 def _parts(counts: Sequence[int]) -> Iterator[slice]:
