@@ -43,7 +43,7 @@ class NullSpace(ABC):
 
 
 class OneBasin(NullSpace):
-    """The whole grid."""
+    """The whole grid is one basin, with no land."""
 
     def __init__(self, level: Level, part: StoredField, volume: Expression) -> None:
         super().__init__(level, part)

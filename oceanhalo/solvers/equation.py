@@ -59,9 +59,9 @@ class Equation:
             self.terms[VOLUME] = shift
         self.fields = {term: each for term, each in self.terms.items() if isinstance(each, Field)}
         self.cuts = [self.context.layout.cuts[axis] for axis in self.order]
-        self.cells = [Picks.single(np.array(self._unknowns(axis), np.int64)) for axis in range(3)]
-        """For each unknown, its entry of `p`."""
         ranges = [self._unknowns(axis) for axis in range(3)]
+        self.cells = [Picks.single(np.array(each, np.int64)) for each in ranges]
+        """For each unknown, its entry of `p`."""
         self.unknown_of_entry = [Picks.single(np.arange(each.stop) - each.start) for each in ranges]
         owned = _reordered(self.context.tile.owned(self.kind.stagger).shifted(self.context.tile.box.lo), self.order)
         self.own_entries = owned & Box(tuple(each.start for each in ranges), tuple(each.stop for each in ranges))

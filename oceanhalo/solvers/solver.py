@@ -22,7 +22,7 @@ class _Spread(NamedTuple):
 
 
 class Solver:
-    """The caller of any method holds the `turn`."""
+    """The inside of an `Elliptic`. The caller of any method holds the `turn`."""
 
     def __init__(self, equation: Equation) -> None:
         self.equation, self.context, self.turn = equation, equation.context, equation.context.turn

@@ -10,6 +10,7 @@ from oceanhalo.devices.device import Array, Device
 from oceanhalo.devices.work import Move, Place
 from oceanhalo.domain.context import Context
 from oceanhalo.domain.halo.exchange import packed_place
+from oceanhalo.domain.trailing import strides_of
 from oceanhalo.grid.box import Box, Index
 from oceanhalo.grid.layout import Layout
 from oceanhalo.solvers.geometry import Indices, Picks
@@ -23,7 +24,7 @@ class Entries(NamedTuple):
 
     @classmethod
     def of(cls, view: Array) -> "Entries":
-        return cls(view, tuple(stride // view.dtype.itemsize for stride in view.strides))
+        return cls(view, strides_of(view))
 
 
 class Transfer:
@@ -77,8 +78,8 @@ class Restriction:
         self._transfer = Transfer(device, picks, tile.box, origin)
         self._gather = _Gather(context, layout) if gathered and comm.size > 1 else None
 
-    def __call__(self, source: Entries, target: Entries, factor: float = 1.0) -> None:
-        self._transfer(source, self._gather.own if self._gather else target, factor)
+    def __call__(self, source: Entries, target: Entries) -> None:
+        self._transfer(source, self._gather.own if self._gather else target)
         if self._gather:
             self._gather.into(target)
 

@@ -17,7 +17,7 @@ from oceanhalo.domain.gathering import SLAB_ENTRIES, gather_into
 from oceanhalo.domain.operation import Operation, perform
 from oceanhalo.domain.quantity import Quantity, QuantityCore
 from oceanhalo.domain.storage import StoredField
-from oceanhalo.domain.trailing import padded, trailing_view
+from oceanhalo.domain.trailing import padded
 from oceanhalo.errors import InputError, one_of
 from oceanhalo.faces import core_of, in_turn
 from oceanhalo.grid.axis import Floats
@@ -32,7 +32,7 @@ from oceanhalo.spectral.transform import Transform
 
 
 class FFTCore:
-    """The caller of any method holds the `turn`."""
+    """The inside of an `FFT`. The caller of any method holds the `turn`."""
 
     def __init__(self, domain: DomainCore, decomposition: str) -> None:
         self.context, self.device, self.turn = domain.context, domain.device, domain.turn
@@ -48,16 +48,17 @@ class FFTCore:
     def forward(self, quantity: QuantityCore) -> Operation:
         def run() -> None:
             with quantity.reading() as stored:
-                self.transform.forward(self._tile(stored))
+                self.transform.forward(self.transform.tile(stored))
 
         return Operation(run, agreed=(quantity.fingerprint(),))
 
     def inverse(self, field: StoredField) -> Operation:
-        return Operation(lambda: self.transform.inverse(self._tile(field)), sets=[field], agreed=(field.kind.name,))
+        transform = self.transform
+        return Operation(lambda: transform.inverse(transform.tile(field)), sets=[field], agreed=(field.kind.name,))
 
     @functools.cached_property
     def follower(self) -> Follower:
-        """It does the work while a tape is on."""
+        """What runs and records the transforms while a tape is on."""
         return Follower(self._halos, self.transform)
 
     @functools.cached_property
@@ -111,9 +112,6 @@ class FFTCore:
 
     def _fills(self, quantity: QuantityCore) -> bool:
         return quantity.context is self.context and quantity.fills_grid
-
-    def _tile(self, field: StoredField) -> Array:
-        return trailing_view(self.context.grid, field.buffer, self.context.tile.cells)
 
 
 class FFT(Settled, Unpicklable):

@@ -26,7 +26,7 @@ class Factors:
         self.reals = device.retyped(array.reshape(padded(values.shape, 1)), device.dtype)
 
     def multiply(self, block: Array, conjugate: bool) -> None:
-        """A block [z, y, x], in place."""
+        """Multiply a block [z, y, x] in place."""
         if not block.size:
             return
         device, pairs = self._device, self._device.retyped(block, self._device.dtype)
@@ -45,7 +45,7 @@ class Factors:
 
 
 class Checksums:
-    """Of contiguous arrays on this rank."""
+    """Takes checksums of contiguous arrays on this rank."""
 
     def __init__(self, device: Device) -> None:
         self._device = device

@@ -13,7 +13,6 @@ from oceanhalo.domain.halo.halos import Halos
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.domain.storage import StoredField
 from oceanhalo.domain.taping import Backward, Recorder, Taped
-from oceanhalo.domain.trailing import trailing_view
 from oceanhalo.errors import InputError
 from oceanhalo.faces import core_of
 from oceanhalo.grid.box import ZERO
@@ -50,7 +49,7 @@ class Follower:
             self._factors.clear()
         tape.set(self.source, core_of(quantity))
         with self.context.calling(core_of(quantity).kind.name):
-            self.transform.forward(self.tile(self.source.stored))
+            self.transform.forward(self.transform.tile(self.source.stored))
         self._filters, self._expected = [], self._checksum()
 
     def multiply(self, tape: Recorder, factors: Factors) -> None:
@@ -70,18 +69,15 @@ class Follower:
         with self.context.calling(target.kind.name):
             tape.perform(_Filtering(self, filters, target, held))
 
-    def tile(self, field: StoredField) -> Array:
-        return trailing_view(self.context.grid, field.buffer, self.context.tile.cells)
-
     def again(self, source: StoredField, filters: Sequence[Filter], target: StoredField, conjugate: bool) -> None:
-        """The whole map. It leaves the user's spectrum as it was."""
+        """Transform, filter and transform back. It leaves the user's spectrum as it was."""
         device, block = self.context.device, self.transform.spectrum
         device.copy(self._saved, block)
         try:
-            self.transform.forward(self.tile(source))
+            self.transform.forward(self.transform.tile(source))
             for multiply in filters:
                 multiply(block, conjugate)
-            self.transform.inverse(self.tile(target))
+            self.transform.inverse(self.transform.tile(target))
         finally:
             device.copy(block, self._saved)
 
@@ -103,7 +99,7 @@ class Follower:
 
 
 class _Filtering(Taped):
-    """When it is recorded, all but the inverse has been done."""
+    """The entry from a `forward` to its `inverse`. When it is recorded, all but the inverse has been done."""
 
     def __init__(self, follower: Follower, filters: Sequence[Filter], target: StoredField, held_bytes: int) -> None:
         self._follower, self._filters, self._is_first = follower, filters, True
@@ -114,7 +110,7 @@ class _Filtering(Taped):
         follower, is_first, self._is_first = self._follower, self._is_first, False
         with follower.context.storage.writing([self._target]):
             if is_first:
-                follower.transform.inverse(follower.tile(self._target))
+                follower.transform.inverse(follower.transform.tile(self._target))
             else:
                 follower.again(self._source, self._filters, self._target, conjugate=False)
 
@@ -122,5 +118,5 @@ class _Filtering(Taped):
         follower = self._follower
         source, target = (backward.weight(field).stored for field in (self._source, self._target))
         follower.again(target, self._filters, target, conjugate=True)
-        follower.context.device.add(follower.tile(source), follower.tile(target))
+        follower.context.device.add(follower.transform.tile(source), follower.transform.tile(target))
         backward.clear(self._target)

@@ -7,14 +7,15 @@ import numpy as np
 
 from oceanhalo.devices.device import Array, Batched
 from oceanhalo.domain.context import Context
-from oceanhalo.domain.trailing import padded, strides_of, trailing_box
+from oceanhalo.domain.storage import StoredField
+from oceanhalo.domain.trailing import padded, strides_of, trailing_box, trailing_view
 from oceanhalo.grid.grid import own_axes
 from oceanhalo.spectral.decomposition import decompose
 from oceanhalo.spectral.transpose import Side, Transpose, as_reals
 
 
 class Transform:
-    """The transform between a tile, as an array [z, y, x], and `spectrum`.
+    """The transform between this rank's tile of a field and `spectrum`.
 
     The data goes to and fro between two buffers, and what leaves the rank is packed in the third.
     """
@@ -52,6 +53,10 @@ class Transform:
             depth, height, width = box.shape
             return flat.reshape(height, depth, width).swapaxes(0, 1)
         return flat.reshape(box.shape)
+
+    def tile(self, field: StoredField) -> Array:
+        """This rank's cells of a field, as an array [z, y, x]."""
+        return trailing_view(self._context.grid, field.buffer, self._context.tile.cells)
 
     def forward(self, tile: Array) -> None:
         if self._transposed[0]:

@@ -7,6 +7,7 @@ from oceanhalo.comm.transports import Route, carry
 from oceanhalo.devices.device import Array
 from oceanhalo.devices.work import Move, Place
 from oceanhalo.domain.context import Context
+from oceanhalo.domain.halo.exchange import packed_place
 from oceanhalo.grid.box import Box, Index, dot, times
 from oceanhalo.spectral.decomposition import Boxes
 
@@ -21,7 +22,8 @@ class Side(NamedTuple):
     """The strides of this rank's array, if it has gaps or its axes are in another order."""
 
     def place(self, slot: int, rank: int) -> Place:
-        return _place(slot, 0, self.boxes[rank], self.strides)
+        strides = self.strides or self.boxes[rank].strides
+        return Place(slot, -dot(self.boxes[rank].lo, strides), strides)
 
 
 def as_reals(boxes: Boxes, strides: Index | None = None) -> Side:
@@ -40,8 +42,8 @@ class Traffic:
         self.routes: list[Route] = []
         self.sent = self.received = 0
         for peer, leaving, arriving in _shares(rank, source.boxes, target.boxes):
-            self.packing.append(Move(leaving, here, _place(_SEND, self.sent, leaving)))
-            self.unpacking.append(Move(arriving, _place(_RECEIVE, self.received, arriving), there))
+            self.packing.append(Move(leaving, here, packed_place(_SEND, self.sent, leaving)))
+            self.unpacking.append(Move(arriving, packed_place(_RECEIVE, self.received, arriving), there))
             sent, received = self.sent + leaving.size, self.received + arriving.size
             self.routes.append(Route(peer, slice(self.sent, sent), slice(self.received, received)))
             self.sent, self.received = sent, received
@@ -52,11 +54,6 @@ def _shares(rank: int, sources: Boxes, targets: Boxes) -> Iterator[tuple[int, Bo
         leaving, arriving = sources[rank] & target, source & targets[rank]
         if peer != rank and (leaving.size or arriving.size):
             yield peer, leaving, arriving
-
-
-def _place(slot: int, start: int, box: Box, strides: Index | None = None) -> Place:
-    strides = strides or (box.shape[1] * box.shape[2], box.shape[2], 1)
-    return Place(slot, start - dot(box.lo, strides), strides)
 
 
 class Transpose:
