@@ -103,7 +103,10 @@ class ByHand(Action):
 
         def run() -> None:
             self.halos.require_idle()
-            call.run_unwatched() if self.context.tape is None else self.context.tape.perform(call)
+            if self.context.tape is None:
+                call.run_unwatched()
+            else:
+                self.context.tape.perform(call)
 
         return Operation(run, [stored_of(field) for field in self.read])
 

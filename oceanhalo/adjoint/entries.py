@@ -72,7 +72,10 @@ class Entry(ABC):
 
     def restore(self, state: State) -> None:
         for thing, kept in state.items():
-            thing.restore(kept) if isinstance(thing, Carried) else self.storage.restore(thing, kept)
+            if isinstance(thing, Carried):
+                thing.restore(kept)
+            else:
+                self.storage.restore(thing, kept)
 
 
 class Single(Entry):

@@ -28,7 +28,7 @@ class Holdings:
         return [thing for thing in self.storages if isinstance(thing, Carried)]
 
     def bytes_of(self, things: Iterable[Held]) -> int:
-        """On the fullest rank."""
+        """What keeping these takes on the fullest rank."""
         return sum(
             each.most_bytes if isinstance(each, Carried) else self.storages[each].most_bytes(each.kind.varies)
             for each in things
@@ -45,7 +45,7 @@ class Holdings:
                 self.storages[thing].put_back(thing, kept)
 
     def unshare(self, things: Iterable[Held]) -> None:
-        """Particles do that for themselves, as they change."""
+        """Give the fields among them buffers of their own. Particles see to that themselves, as they change."""
         for field in fields_among(things):
             self.storages[field].unshare([field])
 

@@ -34,7 +34,7 @@ class _Term(NamedTuple):
 
 
 class Loss:
-    """Collective."""
+    """A user's loss, checked and sorted into fields, records and particles with their weights. Collective."""
 
     def __init__(self, context: Context, given: Any) -> None:
         self._context = context
@@ -85,7 +85,7 @@ class Loss:
                 )
             if not np.isfinite(array).all():
                 raise InputError(f"{what} hold NaN or infinity. Give 0 for the values that do not count.")
-        if len(set(self._context.comm.allgather(digest(np.ascontiguousarray(array)), "comparing weights"))) > 1:
+        if len(set(self._context.comm.allgather(digest(array), "comparing weights"))) > 1:
             raise InputError(f"{what} differ between the ranks. Pass all of them on every rank.")
         return np.broadcast_to(array, record.shape)
 

@@ -20,7 +20,7 @@ from oceanhalo.stencils.graph import FieldType, Node, Ref
 
 
 class OwnColumns:
-    """Collective."""
+    """A stencil's results, rewritten to read each column from a hidden field. Collective."""
 
     def __init__(self, catalogue: Catalogue, results: Mapping[FieldType, Ref]) -> None:
         self._catalogue, self._lines = catalogue, three_axes(catalogue.grid)

@@ -11,7 +11,7 @@ _MOST_ENTRIES = 2**20
 
 
 class Readings:
-    """For so many steps in all."""
+    """Collects the rows of `steps` steps as they are, on this rank alone."""
 
     def __init__(self, device: Device, steps: int) -> None:
         self._device, self._steps = device, steps

@@ -94,8 +94,9 @@ class Recording:
             else:
                 self._checkpoint_if_due()
                 entry.advance(entry.steps, entry.steps + count)
-        self.written.update(dict.fromkeys(() if entry.steps else entry.writes))
-        self.entries += [] if entry.steps else [entry]
+        if not entry.steps:
+            self.written.update(dict.fromkeys(entry.writes))
+            self.entries.append(entry)
         entry.steps, self.count, self._length = entry.steps + count, self.count + count, self._length + length
 
     @contextlib.contextmanager
@@ -178,7 +179,7 @@ class Recording:
             raise written_by_hand(names)
 
     def changed_since_end(self, fields: Iterable[Held]) -> list[str]:
-        """Collective."""
+        """The names of those that have changed on any rank since the tape ended. Collective."""
         stored = set(fields)
         own = [core.kind.name for core, end in self._ends.items() if core.stored in stored and version_of(core) != end]
         ends = self.carried_ends.items()

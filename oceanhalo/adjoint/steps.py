@@ -105,8 +105,10 @@ class Steps(Entry):
 
     def _ready(self) -> Inputs:
         self.storage.refit(self.fields)
-        self.context.walls.time = self.time if self.is_replay else self.context.walls.time
-        return self.inputs._replace(drains={}) if self.is_replay else self.inputs
+        if not self.is_replay:
+            return self.inputs
+        self.context.walls.time = self.time
+        return self.inputs._replace(drains={})
 
     def advance(self, start: int, stop: int) -> None:
         inputs = self._ready()

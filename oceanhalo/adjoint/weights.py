@@ -23,7 +23,7 @@ from oceanhalo.stencils.scalars import PerStep
 
 
 class Weights:
-    """Those of a whole sweep. Every method is collective."""
+    """The weights of a whole sweep, over all its domains. Every method is collective."""
 
     def __init__(
         self,

@@ -66,7 +66,7 @@ class Factor(NamedTuple):
 
 
 def factors_of(variations: Variations, function: OfCosmology) -> list[Factor]:
-    """For a function that gives several."""
+    """A `Factor` for each of the numbers that a function gives."""
 
     def picking(number: int) -> OfCosmology:
         return lambda cosmology: function(cosmology)[number]

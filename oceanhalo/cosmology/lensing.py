@@ -46,7 +46,7 @@ class LightCone(NamedTuple):
 
 
 class _Cone:
-    """Its shape. The planes' distances are whole cells, and their times and weights follow from a cosmology."""
+    """A light cone's geometry. The planes' distances are fixed, and their times and weights follow from a cosmology."""
 
     def __init__(
         self, grid: Grid, cosmology: Cosmology, sources: Floats, angles: Floats, cells: int, seed: int
@@ -172,7 +172,7 @@ class _Plane(Taped):
 
 
 def _sources(redshift: Any) -> Floats:
-    """Their scale factors."""
+    """The sources' scale factors."""
     redshifts = numbers("The sources' redshifts", redshift).astype(float)
     if redshifts.ndim > 1 or not redshifts.size or not ((redshifts >= 1e-4) & (redshifts <= 1e4)).all():
         raise InputError(

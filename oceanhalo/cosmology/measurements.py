@@ -28,7 +28,7 @@ class Measurement(NamedTuple):
 
 
 def take(model: ParticleMesh) -> Measurement:
-    """Collective."""
+    """Measure the model as it is now. Collective."""
     spectrum, cosmology = model.power_spectrum(), model.cosmology
     today = [cosmology.power(k) if core_of(cosmology).spectrum.covers(k, k) else np.nan for k in spectrum.k]
     planes = max(1, model.domain.grid.shape[0] // _SLABS_IN_BOX) * model.mesh

@@ -42,9 +42,7 @@ class UniverseRecorder:
         self.path = path = path.resolve()
         self._claim = Claim(self._comm, path)
         self._checkpoint = self._claim.checkpoint
-        self._snapshots = {
-            a: path.with_name(f"{path.stem}_{n:03d}{path.suffix}") for n, a in enumerate(timetable.snapshots)
-        }
+        self._snapshots = {a: self._snapshot_path(n) for n, a in enumerate(timetable.snapshots)}
         self._table, self._picture = (path.with_name(path.stem + end) for end in ("_power.txt", "_density.png"))
         self._settings = json.loads(json.dumps(run_file.fixed_keys(timetable.case)))
         if timetable.case.cosmology.spectrum is not None:
@@ -54,6 +52,9 @@ class UniverseRecorder:
         """What was measured at the start, at each snapshot, and at the end."""
         self._sums: dict[str, int] = {}
         """The sums of the snapshots that are written, by their scale factors."""
+
+    def _snapshot_path(self, number: int) -> Path:
+        return self.path.with_name(f"{self.path.stem}_{number:03d}{self.path.suffix}")
 
     def paths(self) -> list[Path]:
         return [self._checkpoint, self.path, *self._snapshots.values(), self._table, self._picture]
@@ -121,7 +122,7 @@ class UniverseRecorder:
         if peek(self.path)[0] == files.SUMMARY:  # or an older run's last snapshots would pass for ours
             with contextlib.suppress(InputError):
                 named = files.SummaryFile(self.path).inspect()["snapshots"]
-                old += [self.path.with_name(f"{self.path.stem}_{n:03d}{self.path.suffix}") for n in range(len(named))]
+                old += map(self._snapshot_path, range(len(named)))
         freed = sum(path.stat().st_size for path in set(old) if path.is_file())
         timetable = self._timetable
         size = len(timetable.snapshots) * timetable.file_bytes(restart=False) + timetable.file_bytes(restart=True)

@@ -58,7 +58,7 @@ def read(thing: Any, tiles: bool = False) -> Floats:
 
 
 def floats(what: str, values: Any) -> Floats:
-    """A copy."""
+    """A user's numbers, checked, as a new float64 array."""
     return np.array(numbers(what, on_host(values)), np.float64)
 
 
@@ -76,6 +76,6 @@ def checksum(arrays: Iterable[Floats]) -> list[int]:
 
 
 def require_alike(context: Context, arrays: Iterable[Floats], complaint: str) -> None:
-    """Collective."""
+    """Raise the complaint on all ranks unless they have the same arrays. Collective."""
     if context.comm.size > 1 and len({*map(tuple, context.comm.allgather(checksum(arrays), "comparing inputs"))}) > 1:
         raise InputError(complaint)

@@ -68,7 +68,7 @@ class RunFunction:
         )
 
     def set(self, values: Values) -> None:
-        """For good."""
+        """Set the inputs outside a run, so that they keep these values."""
         with self.core.turn:
             self.check(values)
             for each, array in values.items():
@@ -106,7 +106,7 @@ class RunFunction:
             with undone(self.core) as snapshot:
                 yield snapshot
 
-    def evaluate(self, run: Run, values: Values, *, taped: bool, then: Run = lambda result: result) -> "Evaluation":
+    def evaluate(self, run: Run, values: Values, *, taped: bool, then: Run) -> "Evaluation":
         """Set the inputs and run. `then` is given the result while the tape is still on."""
         values = {each: self._off_zero(each, array) for each, array in values.items()}
         for each, array in values.items():

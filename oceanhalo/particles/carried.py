@@ -47,7 +47,7 @@ class CarriedParticles(ParticlesCore, Carried):
         return self.context.tape is not None and self._tape() is self.context.tape
 
     def tidy(self) -> None:
-        """By the face's method, which a user may have replaced. A tape can outlive the face."""
+        """Sort by the face's method, which a user may have replaced. A tape can outlive the face."""
         try:
             sort = self._face.sort
         except ReferenceError:

@@ -96,7 +96,7 @@ class ParticlesCore:
         return Operation(run, agreed=(self.number, dt, alike))
 
     def read_out(self, quantity: QuantityCore, name: str) -> Operation:
-        """The attribute is made if it is new."""
+        """Interpolate a quantity into an attribute, which is made if it is new."""
 
         def run() -> None:
             self.store.unshare()

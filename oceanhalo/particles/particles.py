@@ -124,7 +124,10 @@ class Particles(Settled, Unpicklable):
             raise InputError('Name the velocity along each axis that moves, as in move(dt, x="u", y="v").')
         for axis, velocity in velocities.items():
             one_of("An axis to move along", axis, self.domain.grid.axes)
-            core.real(velocity) if isinstance(velocity, str) else finite_number(f"The velocity along {axis}", velocity)
+            if isinstance(velocity, str):
+                core.real(velocity)
+            else:
+                finite_number(f"The velocity along {axis}", velocity)
         warn_if_marked([*velocities.values()], "the velocity of a move")
         core.carry_out(Moving(core, dt, velocities))
 

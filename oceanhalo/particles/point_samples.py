@@ -9,7 +9,7 @@ import numpy as np
 
 from oceanhalo.devices.device import Device
 from oceanhalo.devices.work import Move, Place
-from oceanhalo.domain.quantity import Quantity
+from oceanhalo.domain.quantity import Quantity, QuantityCore
 from oceanhalo.domain.storage import StoredField, owned_box
 from oceanhalo.domain.taping import Backward, Recorded, Taped
 from oceanhalo.faces import core_of
@@ -67,12 +67,9 @@ class Entries:
 
     def __call__(self, evaluated: StoredField | None = None) -> Floats:
         """On all ranks, and from a field that holds the quantity if there is one. Collective."""
-        values = np.empty(len(self._cells))
         with self._core.reading() if evaluated is None else contextlib.nullcontext(evaluated) as stored:
             own = self._picker.read(stored)
-        for slots, entries in self._core.context.comm.allgather((self._ours, own), f"sampling {self._core.kind.name}"):
-            values[slots] = entries
-        return values
+        return _from_all_ranks(self._core, len(self._cells), self._ours, own)
 
     @functools.cached_property
     def _owned(self) -> tuple[Integers, _Picker]:
@@ -86,8 +83,11 @@ class Entries:
 
 
 def entries_at(quantity: Quantity, cells: Integers) -> Floats:
-    """What `Entries` gives, for many cells that are read once. Each rank reads the box round its own. Collective."""
-    core, values = core_of(quantity), np.empty(len(cells))
+    """What `Entries` gives, for many cells that are read once. Collective.
+
+    Each rank reads the whole box round its own cells, where `Entries` would first build a move for every cell.
+    """
+    core = core_of(quantity)
     context, within = core.context, cells - core.context.tile.origin(core.kind.varies)
     ours, own = np.flatnonzero(core.counted(context.tile).holds(within)), np.empty(0)
     with core.reading() as stored:
@@ -95,7 +95,13 @@ def entries_at(quantity: Quantity, cells: Integers) -> Floats:
             low, high = within[ours].min(axis=0), within[ours].max(axis=0) + 1
             block = context.device.read(stored.buffer.view(Box(tuple(low.tolist()), tuple(high.tolist()))))
             own = block[tuple((within[ours] - low).T)]
-    for slots, entries in context.comm.allgather((ours, own), f"sampling {core.kind.name}"):
+    return _from_all_ranks(core, len(cells), ours, own)
+
+
+def _from_all_ranks(core: QuantityCore, count: int, ours: Integers, own: Floats) -> Floats:
+    """The entries at all the cells, from each rank's `own` at its places `ours` among them. Collective."""
+    values = np.empty(count)
+    for slots, entries in core.context.comm.allgather((ours, own), f"sampling {core.kind.name}"):
         values[slots] = entries
     return values
 

@@ -68,8 +68,7 @@ def weights_at(grid: Grid, kind: FieldType, rows: Floats, order: int) -> Weights
 
 
 def additions(kind: FieldType, weights: Weights) -> Taps:
-    """The transpose of the interpolation. It goes point after point,
-    so that those that share an entry add to it in the order of their rows."""
+    """The transpose of the interpolation. Points that share an entry add to it in the order of their rows."""
     points, terms = np.nonzero(weights.weights.T)
     cells = weights.cells[weights.slots[terms, points]]
     return Taps(kind, ADD_TO, cells, points, weights.weights[terms, points], len(weights.offsets))
