@@ -20,3 +20,8 @@ for package in "$(echo dist/*.whl)[mpich]" "$(echo dist/*.tar.gz)[mpich]" "ocean
         <(cd env/lib/python*/site-packages && find oceanhalo -type f -not -name '*.pyc' | sort)
     env/bin/pip uninstall -qy oceanhalo
 done
+
+if env/bin/pip freeze | grep -iE '^(cupy|dpctl|dpnp|jax|nvidia|rasterio|sphinx|torch|utide)'; then
+    echo "A plain install brought those, which belong in extras." >&2
+    exit 1
+fi

@@ -14,7 +14,7 @@ from hypothesis import settings
 
 from oceanhalo import notices
 from oceanhalo.devices.choice import chosen_vendor, why_no_gpu
-from tests.support import launch
+from tests.support import launch, outside
 from tests.support.pool import Pool
 
 # pytest's own process starts no MPI, whose variables would confuse the jobs that it launches.
@@ -73,7 +73,9 @@ def pytest_collection_finish():
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report(collector):
     report = yield
-    if collector.config.getoption("markexpr") == "gpu" and (absent := re.search(launch.RARE, str(report.longrepr))):
+    if collector.config.getoption("markexpr") != "gpu":
+        _refuse_skip_in_ci(report)
+    elif absent := re.search(launch.RARE, str(report.longrepr)):
         report.outcome, report.longrepr = "skipped", (str(collector.path), 0, absent[0])
     return report
 
@@ -102,9 +104,15 @@ def pytest_pyfunc_call(pyfuncitem):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
-        report.outcome, report.longrepr = "failed", f"Only GPU tests may skip in CI: {report.longrepr}"
+    if not item.get_closest_marker("gpu"):
+        _refuse_skip_in_ci(report)
     return report
+
+
+def _refuse_skip_in_ci(report):
+    if report.skipped and os.environ.get("CI") and outside.ABSENT not in str(report.longrepr):
+        report.outcome = "failed"
+        report.longrepr = f"Only a GPU or the outside data may be lacking in CI: {report.longrepr}"
 
 
 def pytest_sessionfinish():

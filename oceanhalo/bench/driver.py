@@ -5,7 +5,6 @@ import math
 import statistics
 from collections.abc import Callable
 from dataclasses import replace
-from importlib import metadata
 from pathlib import Path
 
 from oceanhalo.bench import timing
@@ -123,7 +122,7 @@ def _what_ran(settings: Settings, sample_steps: int, case: Case) -> Record:
         cache_bytes=context.device.cache_bytes,
         sharing=sharing(context.placement.seats),
         mpi=startup.library_name(),
-        versions=_versions(),
+        versions=versions(),
         field_bytes=len(domain.fields) * context.storage.field_bytes,
         step_seconds=0.0,
         per_rank=[],
@@ -137,12 +136,6 @@ def _what_ran(settings: Settings, sample_steps: int, case: Case) -> Record:
             record.kernel, record.bytes_per_cell = description.kernel, description.bytes_per_cell
         record.field_bytes = (len(case.model.state) + len(context.storage.spares)) * context.storage.field_bytes
     return record
-
-
-def _versions() -> dict[str, str]:
-    """With Numba's, which a process imports only if the CPU's kernels are not in the cache. Repeats must agree."""
-    found = versions()
-    return found | ({"numba": metadata.version("numba")} if "llvmlite" in found else {})
 
 
 def timed(record: Record, everyone: list[tuple[Rank, Samples]]) -> Record:

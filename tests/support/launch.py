@@ -16,6 +16,8 @@ import pytest
 ROOT = Path(__file__).parents[2]
 BUILD = ROOT / "build" / "tests"
 """Compiled kernels, which are named by their content and so are safe to keep between runs."""
+PATH = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+"""With this environment's commands first, whether or not it has been activated."""
 STANDIN = ROOT / "tests" / "standin"
 RARE = r"No module named '(colossus|h5netcdf|pydantic|tomli_w|torch)'"
 """A GPU machine with no network may lack these. The few GPU tests that need them then skip."""
@@ -31,7 +33,7 @@ _MPICH = {"MPIR_CVAR_DEVICE_COLLECTIVES": "none"}
 
 
 def _find_mpirun():
-    return shutil.which("mpirun", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    return shutil.which("mpirun", path=PATH)
 
 
 @functools.cache

@@ -5,11 +5,12 @@ import pytest
 from tests.support.launch import ROOT
 
 FOLDER = ROOT.parent / "shared" / "data"
-needed = pytest.mark.skipif(not FOLDER.is_dir(), reason="the outside reference data is not in ../shared/data")
+ABSENT = "the outside reference data is not in ../shared/data"
+needed = pytest.mark.skipif(not FOLDER.is_dir(), reason=ABSENT)
 
 
 def data(name):
     """Skips the test where the data is absent. A test on several ranks must be marked `needed` instead."""
     if not FOLDER.is_dir():
-        pytest.skip(needed.kwargs["reason"])
+        pytest.skip(ABSENT)
     return FOLDER / name

@@ -6,7 +6,6 @@ import shutil
 import socket
 import stat
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -16,7 +15,7 @@ import pytest
 
 from tests.support import launch
 
-PATH = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+PATH = launch.PATH
 _PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged", "mungekey", "unshare", "nsenter", "ip")
 _CONF = """\
 ClusterName=local
