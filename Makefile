@@ -15,7 +15,7 @@ export OMPI_MCA_rmaps_base_oversubscribe ?= 1
 export OMPI_ALLOW_RUN_AS_ROOT ?= 1
 export OMPI_ALLOW_RUN_AS_ROOT_CONFIRM ?= 1
 
-.PHONY: bench test test-slow test-all test-gpu test-intel gpu-report lint peers
+.PHONY: bench test test-slow test-all test-gpu test-intel gpu-report lint docs peers
 
 bench: $(VENV)/.has-base
 	mpirun -n $(RANKS) $(BIN)/python -m oceanhalo.bench $(BENCH)
@@ -49,6 +49,9 @@ lint: $(VENV)/.has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.has-docs
+	$(BIN)/python -m scripts.manual
 
 peers: $(VENV)/.has-peers
 	$(BIN)/python -m benchmarks.peers

@@ -1,6 +1,6 @@
 """Weak scaling past the machine at hand, as a model: python -m benchmarks.plan --bench b.json --doctor d.json
 
-The tiles, halos and messages are the engine's own. Only their times are modelled; docs/clusters.md says how.
+The tiles, halos and messages are the engine's own. Only their times are modelled; docs/scaling.md says how.
 """
 
 import bisect

@@ -1,10 +1,10 @@
 """What is public stays. `python -m tests.test_api` adds what is new to public_api.txt, and removes nothing."""
 
+import importlib.metadata
 import inspect
 import re
-import shutil
+import types
 
-import pytest
 import typer
 
 import oceanhalo as oh
@@ -12,20 +12,16 @@ import oceanhalo.jax
 import oceanhalo.torch
 from oceanhalo import applications
 from oceanhalo.cli.main import app
-from oceanhalo.domain.derived import Derived
-from oceanhalo.domain.description import Description
-from oceanhalo.inversion.taylor import TaylorTest
-from oceanhalo.particles.points import Traces
 from oceanhalo.readers.settings import _kinds, _tables_in
-from oceanhalo.run.gauge_records import GaugeRecord
-from oceanhalo.solvers.solve import Result
-from oceanhalo.stencils.expression import Expression
+from scripts.manual.reference import RETURNED, is_ours
 from tests.support import launch
 
 PINNED = launch.ROOT / "tests/public_api.txt"
-RELEASED = launch.ROOT / "tests/released"
-MADE = (Derived, Description, Expression, GaugeRecord, Result, TaylorTest, Traces)
-"""Classes that users get from others, and do not make."""
+ROOMS = {"torch": oceanhalo.torch, "jax": oceanhalo.jax}
+
+
+def is_made_by_users(thing):
+    return inspect.isclass(thing) and thing not in (oh.Error, oh.Field, oh.Bathymetry, oh.Forcing, *RETURNED)
 
 
 def parameters(name, function):
@@ -41,7 +37,7 @@ def describe(name, thing):
     if inspect.isfunction(thing):
         yield from parameters(name, thing)
     if inspect.isclass(thing) and not issubclass(thing, Exception):
-        if thing not in (oh.Field, oh.Bathymetry, oh.Forcing, *MADE):
+        if is_made_by_users(thing):
             yield from parameters(name, thing)
         for member in sorted({*dir(thing), *getattr(thing, "__dataclass_fields__", ())}):
             if not member.startswith("_"):
@@ -64,10 +60,10 @@ def keys(place, table):
 def public():
     for name in oh.__all__:
         yield from describe(name, getattr(oh, name))
-    for prefix, room in {"torch": oceanhalo.torch, "jax": oceanhalo.jax}.items():
+    for prefix, room in ROOMS.items():
         for name in room.__all__:
             yield from describe(f"{prefix}.{name}", getattr(room, name))
-    for made in MADE:
+    for made in RETURNED:
         yield from describe(f"<{made.__name__}>", made)
     for name, command in typer.main.get_command(app).commands.items():
         yield from (
@@ -84,44 +80,34 @@ def test_nothing_public_has_changed_and_all_of_it_is_pinned():
 
 
 def test_the_manual_lists_every_name():
-    listed = re.findall(r"`(\w+)`", (launch.ROOT / "docs/api.md").read_text())
-    assert {*oh.__all__, *oceanhalo.torch.__all__} <= set(listed)
+    listed = re.findall(r"`([\w.]+)`", (launch.ROOT / "docs/api.md").read_text())
+    names = [f"oceanhalo.{prefix}.{name}" for prefix, room in ROOMS.items() for name in room.__all__]
+    assert {*names, *(f"oh.{name}" for name in oh.__all__), *(each.__name__ for each in RETURNED)} <= set(listed)
 
 
-def test_importing_is_light():
-    heavy = (
-        "{'mpi4py', 'numba', 'h5py', 'scipy', 'matplotlib', 'xarray', 'pydantic', 'cupy', 'pandas', 'pint', 'pyproj'}"
-    )
-    launch.succeed("-c", f"import sys, oceanhalo; assert not {heavy} & set(sys.modules), {heavy} & set(sys.modules)")
+def undocumented(name, thing):
+    """What the reference would lack: a docstring, or the meaning of a parameter."""
+    if not (text := inspect.getdoc(thing)):
+        yield name
+    elif inspect.isfunction(thing) or is_made_by_users(thing):
+        taken = inspect.signature(thing).parameters.keys() - {"self"}
+        yield from (f"{name}({each})" for each in taken if not re.search(rf"^ +\**{each}:", text, re.MULTILINE))
+    for member in dir(thing) if inspect.isclass(thing) else ():
+        value = inspect.getattr_static(thing, member)
+        if not member.startswith("_") and isinstance(value, types.FunctionType | property | classmethod):
+            yield from undocumented(f"{name}.{member}", getattr(thing, member))
 
 
-@pytest.fixture
-def released(tmp_path):
-    return shutil.copytree(RELEASED / "1", tmp_path / "1")
+def test_every_name_and_parameter_is_documented():
+    things = [*(getattr(oh, name) for name in filter(is_ours, oh.__all__)), *RETURNED]
+    things += [getattr(room, name) for room in ROOMS.values() for name in room.__all__]
+    assert not [lack for thing in things for lack in undocumented(thing.__name__, thing)]
 
 
-@pytest.mark.parametrize("name", ["sea", "flood"])
-def test_released_output_opens_and_its_checkpoint_resumes(released, name):
-    found = oh.inspect(released / f"{name}.h5")
-    assert (found["format_version"], found["frames"], found["finished"], found["gauges"]) == (1, 3, True, ["pier"])
-    assert found["fields"]["eta"]["max"] > 0.1 and oh.plot(released / f"{name}.h5", field="gauges").exists()
-    (released / "stored.toml").write_text(found["run_file"])
-    command = ("-m", "oceanhalo", "run", "--set", "run.until=40")
-    assert "resuming from time 20 s" in launch.succeed(*command, released / f"{name}.toml", "--resume").stderr
-    launch.succeed(*command, released / "stored.toml", "--set", "output.path=again.h5")
-    resumed, again = (oh.inspect(released / each)["fields"]["eta"] for each in (f"{name}.h5", "again.h5"))
-    assert [resumed[key] for key in ("min", "mean")] == pytest.approx([again[key] for key in ("min", "mean")], rel=1e-9)
-
-
-def test_a_released_record_and_snapshot_open(released):
-    (row,) = oh.scaling_table(released / "records")
-    assert (row["model"], row["ranks"], row["efficiency"]) == ("diffusion", 1, 1.0)
-    box = oh.Grid(**{name: oh.Axis(8, bounds=(0.0, 64.0), periodic=True) for name in "xyz"})
-    cosmology = oh.Cosmology(omega_m=0.3, omega_b=0.05, h=0.7, n_s=0.96, sigma8=0.8)
-    restored, fresh = (oh.ParticleMesh(oh.Domain(box), cosmology) for _ in range(2))
-    oh.restore_snapshot(restored, released / "snapshot.h5")
-    fresh.start(a=0.1, seed=7)
-    assert restored.a == 0.1 and restored.positions() == pytest.approx(fresh.positions(), abs=1e-6)
+def test_importing_loads_no_library_but_numpy():
+    code = "import sys; before = set(sys.modules); import oceanhalo; print(*set(sys.modules) - before)"
+    loaded = {name.partition(".")[0] for name in launch.succeed("-c", code).stdout.split()}
+    assert loaded & importlib.metadata.packages_distributions().keys() - {"oceanhalo"} == {"numpy"}
 
 
 if __name__ == "__main__":

@@ -1,21 +1,19 @@
 """The manual runs: its Python on two ranks, its shell blocks in a folder with the examples, and the notebooks."""
 
-import os
 import re
 import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 import oceanhalo as oh
 from oceanhalo.applications import read_experiment
 from tests.support import launch
+from tests.support.notebooks import assert_runs_and_draws
 
 pytestmark = pytest.mark.slow
 
-PAGES = [launch.ROOT / "README.md", *sorted(launch.ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(launch.ROOT.glob("*.md")), *sorted(launch.ROOT.glob("docs/*.md"))]
 
 
 def code(page, language):
@@ -26,12 +24,16 @@ def name(path):
     return path.name
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if code(page, "python") or code(page, "sh")], ids=name)
+def has_code(page):
+    """The tutorial has tests of its own."""
+    return page.stem != "tutorial" and (code(page, "python") or code(page, "sh"))
+
+
+@pytest.mark.parametrize("page", list(filter(has_code, PAGES)), ids=name)
 def test_the_code_on_a_page_runs(page, tmp_path):
     for folder in ("examples", "slurm"):
         shutil.copytree(launch.ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("*.h5"))
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    options = {"env": launch.environment(PATH=path), "stdin": subprocess.DEVNULL, "text": True, "timeout": 400}
+    options = {"env": launch.environment(PATH=launch.PATH), "stdin": subprocess.DEVNULL, "text": True, "timeout": 400}
     shell = subprocess.run(["bash", "-ec", code(page, "sh")], cwd=tmp_path, capture_output=True, **options)
     assert shell.returncode == 0, shell.stdout + shell.stderr
     if code(page, "python"):
@@ -58,10 +60,13 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
 
 
+def test_the_gallery_has_each_example_with_a_picture():
+    entries = (launch.ROOT / "docs/gallery.md").read_text().split("### ")
+    shown = {re.search(r"\.\./(examples/.*?)\)", entry)[1] for entry in entries if '<img src="pictures/' in entry}
+    examples = [path for path in launch.ROOT.glob("examples/**/*") if path.suffix in (".py", ".toml")]
+    assert shown == {str(path.relative_to(launch.ROOT)) for path in examples} - {"examples/inversions/report.py"}
+
+
 @pytest.mark.parametrize("notebook", sorted(launch.ROOT.glob("notebooks/*.ipynb")), ids=name)
 def test_a_notebook_runs_and_draws(notebook, tmp_path):
-    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
-    book = nbformat.read(notebook, 4)
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    nbclient.NotebookClient(book, timeout=300).execute(cwd=tmp_path, env=launch.environment(PATH=path))
-    assert any("image/png" in output.get("data", {}) for cell in book.cells for output in cell.get("outputs", []))
+    assert_runs_and_draws(notebook, tmp_path)

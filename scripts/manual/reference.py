@@ -1,0 +1,39 @@
+"""The reference: a page for each public name, which Sphinx fills from the docstrings."""
+
+import inspect
+
+import oceanhalo as oh
+from oceanhalo.domain.derived import Derived
+from oceanhalo.domain.description import Description
+from oceanhalo.inversion.taylor import TaylorTest
+from oceanhalo.particles.points import Traces
+from oceanhalo.run.gauge_records import GaugeRecord
+from oceanhalo.solvers.solve import Result
+from oceanhalo.stencils.expression import Expression
+
+RETURNED = (Derived, Description, Expression, GaugeRecord, Result, TaylorTest, Traces)
+"""Public classes that users get from calls, and do not make."""
+SUBPACKAGES = ("torch", "jax")
+
+
+def page(title: str, directive: str) -> str:
+    return f"{title}\n{'=' * len(title)}\n\n.. {directive}\n"
+
+
+def is_ours(name: str) -> bool:
+    """Constants and NumPy's functions have no docstring of ours."""
+    return getattr(getattr(oh, name), "__module__", "").startswith("oceanhalo")
+
+
+def reference_pages() -> dict[str, str]:
+    """By path. Classes have a folder of their own, since some file systems take `Plot` and `plot` for one name."""
+    pages = {}
+    for name in sorted(filter(is_ours, oh.__all__), key=str.lower):
+        kind = "class" if inspect.isclass(getattr(oh, name)) else "function"
+        pages[f"reference/{kind}/{name}.rst"] = page(name, f"auto{kind}:: oceanhalo.{name}")
+    for each in RETURNED:
+        name = each.__name__
+        pages[f"reference/class/{name}.rst"] = page(name, f"autoclass:: {each.__module__}.{name}()")
+    for name in SUBPACKAGES:
+        pages[f"reference/{name}.rst"] = page(f"oceanhalo.{name}", f"automodule:: oceanhalo.{name}")
+    return pages
