@@ -1,5 +1,6 @@
 """Dikes that are thinner than a cell: a bed that keeps their crests, and a note where a bed has lost one."""
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from oceanhalo.notices import note_once, warn_once
 from oceanhalo.ocean import sills
 from oceanhalo.ocean.host_cells import first_cell, tile_of
 from oceanhalo.readers.entries import Counts, Indices, Mask, batches
-from oceanhalo.readers.layers import MOST_CREST_POINTS, Layers, is_layered
+from oceanhalo.readers.layers import MOST_CREST_POINTS, Layers
 from oceanhalo.readers.samples import runs_of
 from oceanhalo.stencils.graph import FieldType
 
@@ -42,39 +43,41 @@ class WithCrests(NamedTuple):
 
 
 @source_of.register
-def _source_with_crests(kept: WithCrests, grid: Grid, kind: FieldType, read: Any = np.asarray) -> Source:
-    ground = _FineGround(kept.bed, grid, kind, kept.sea_level, read)
+def _source_with_crests(kept: WithCrests, grid: Grid, kind: FieldType, read: Any) -> Source:
+    means = source_of(kept.bed, grid, kind, read)
+    ground = _FineGround(Layers(kept.bed, grid, kind, read), grid, kept.sea_level)
     if any(layer.crest_detail()[axis] > MOST_CREST_POINTS for layer, _ in ground.searches for axis in range(2)):
         warn_once(
             f'dikes="kept" looks at up to {MOST_CREST_POINTS} points across a cell, and the bed has finer samples, so '
             "a thin dike may be lost. Use smaller cells."
         )
-    return ground.with_crests if ground.is_finer else ground.means
+    return functools.partial(ground.with_crests, means) if ground.is_finer else means
 
 
 class _FineGround:
-    def __init__(self, bed: Any, grid: Grid, kind: FieldType, sea_level: float, read: Any = np.asarray) -> None:
-        self.means, self._sea_level, self._axes = source_of(bed, grid, kind, read), sea_level, three_axes(grid)[1:]
-        self._layers = Layers(bed if is_layered(bed) else [bed], grid, kind, read)
+    """A bed's layers, searched for crests at points within the cells."""
+
+    def __init__(self, layers: Layers, grid: Grid, sea_level: float) -> None:
+        self._layers, self._sea_level, self._axes = layers, sea_level, three_axes(grid)[1:]
         self.is_finer = max(self._layers.detail()) > 1
         self._tolerance = min(_TOLERANCE, min(finest(grid).values()) / 10)
         self.searches = self._layers.searches()
 
-    def with_crests(self, box: Box) -> Floats:
+    def with_crests(self, means: Source, box: Box) -> Floats:
         values = np.empty(box.shape)
         for j, i in itertools.product(*(range(box.lo[axis], box.hi[axis], _BLOCK) for axis in (1, 2))):
             block = Box((0, j, i), (1, j + _BLOCK, i + _BLOCK)) & box
-            values[block.relative_to(box.lo).slices] = self._block_with_crests(block)
+            values[block.relative_to(box.lo).slices] = self._block_with_crests(means, block)
         return values
 
-    def _block_with_crests(self, block: Box) -> Floats:
+    def _block_with_crests(self, means: Source, block: Box) -> Floats:
         lines, own = [], []
         for axis, low, high in zip(self._axes, block.lo[1:], block.hi[1:], strict=True):
             around = np.arange(low - sills.REACH, high + sills.REACH)
             around = around if axis.periodic and axis.cells > 1 else around[(around >= 0) & (around < axis.cells)]
             lines.append(around % axis.cells)
             own.append((around >= low) & (around < high))
-        bed = self._means_at(*lines)
+        bed = _means_at(means, *lines)
         ground = self.surveyed(bed, lines[0], lines[1], self._tolerance)
         along_x, along_y = (self._raised(each) for each in (ground, ground.transposed()))
         return np.maximum(along_x, along_y.T)[np.ix_(*own)]
@@ -83,13 +86,6 @@ class _FineGround:
         if ground.bed.shape[1] == 1:
             return ground.bed
         return sills.raised(ground, sills.lost_crests(ground, self._tolerance), self._sea_level)
-
-    def _means_at(self, rows: Indices, columns: Indices) -> Floats:
-        def part(down: slice, across: slice) -> Any:
-            box = Box((0, down.start, across.start), (1, down.stop, across.stop))
-            return np.broadcast_to(self.means(box), box.shape)[0].astype(float)
-
-        return np.block([[part(down, across) for across in runs_of(columns)] for down in runs_of(rows)])
 
     def surveyed(self, bed: Floats, rows: Indices, columns: Indices, tolerance: float) -> sills.Ground:
         """These cells, whose means are `bed`. Where they hold too many points, they are taken in halves."""
@@ -118,10 +114,18 @@ class _FineGround:
         return np.where(np.isnan(points), means[:, None, None], points)
 
 
+def _means_at(means: Source, rows: Indices, columns: Indices) -> Floats:
+    def part(down: slice, across: slice) -> Any:
+        box = Box((0, down.start, across.start), (1, down.stop, across.stop))
+        return np.broadcast_to(means(box), box.shape)[0].astype(float)
+
+    return np.block([[part(down, across) for across in runs_of(columns)] for down in runs_of(rows)])
+
+
 def note_lost_crests(core: Any, maps: Any) -> None:
     """Say so if the bed has lost a dike's crest. Only the likeliest few windows are searched. Collective."""
     field, context = core.domain["bed"], core.context
-    fine = _FineGround(maps, context.grid, core_of(field).kind, core.sea_level)
+    fine = _FineGround(Layers(maps, context.grid, core_of(field).kind), context.grid, core.sea_level)
     side = min(_WINDOW_CELLS, math.isqrt(_WINDOW_SAMPLES // math.prod(fine.searches[0][1]))) if fine.is_finer else 0
     if side < _NOTED_CELLS:
         return

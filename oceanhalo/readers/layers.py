@@ -3,11 +3,13 @@
 import functools
 import math
 import numbers
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from oceanhalo.devices.arrays import from_gpu
 from oceanhalo.domain.values import Source, axis_parameters, source_of, values_at
 from oceanhalo.errors import InputError, finite_number
 from oceanhalo.grid.axis import Floats
@@ -41,7 +43,7 @@ def is_layered(values: Any) -> bool:
 
 
 @source_of.register
-def _source_of_list(values: list | tuple, grid: Grid, kind: FieldType, read: Any = np.asarray) -> Source:  # type: ignore[type-arg]
+def _source_of_list(values: list | tuple, grid: Grid, kind: FieldType, read: Any = from_gpu) -> Source:  # type: ignore[type-arg]
     return Layers(values, grid, kind, read).source if is_layered(values) else _plain_source(values, grid, kind, read)
 
 
@@ -74,7 +76,9 @@ class Plain(Sampled):
 class Layers(Sampled):
     """A cell that one map covers wholly gets that map's value. One that maps share is averaged from points."""
 
-    def __init__(self, given: Sequence[Any], grid: Grid, kind: FieldType, read: Any = np.asarray) -> None:
+    def __init__(self, given: Any, grid: Grid, kind: FieldType, read: Any = from_gpu) -> None:
+        """`given` is a list of maps, or one layer alone."""
+        given = given if is_layered(given) else [given]
         maps = [samples_of(each) for each in given]
         grid = placed_grid(grid, kind, [each for each in maps if each])
         self.layers: list[Sampled] = []
@@ -142,7 +146,7 @@ def as_numbers(values: Any) -> Any:
 
 
 def _checked(values: Any, is_last: bool) -> Any:
-    if isinstance(values, str) or hasattr(values, "__fspath__"):
+    if isinstance(values, str | os.PathLike):
         raise InputError(f"A list of maps holds the path {str(values)!r}. Read it with oh.read_bathymetry first.")
     if isinstance(values, numbers.Real):
         finite_number("A number in a list of maps", values)

@@ -194,6 +194,19 @@ def test_the_default_notes_a_lost_crest_and_changes_no_bit(heights, noted, capsy
     assert_same_bits(model.domain["bed"], beds(square(15), lidar(heights))[0])
 
 
+@pytest.mark.ranks(1)
+@pytest.mark.backends("staged")
+@pytest.mark.parametrize("choice", ["averaged", "kept"])
+def test_the_search_reads_a_gpus_array_under_a_map_with_holes(job, choice):
+    holed = lidar(lambda x, y: np.where(noise(x.shape, 1) > 0.9, np.nan, coast(0.5)(x, y)))
+    beneath = np.full((15, 15), -2.0)
+    on_gpu, on_host = (
+        oh.Inundation(job.domain(square(15)), bed=[holed, each], dikes=choice)
+        for each in (job.device(beneath), beneath)
+    )
+    assert_same_bits(on_gpu.domain["bed"], on_host.domain["bed"].gather())
+
+
 def test_what_cannot_be_kept_is_refused():
     domain = oh.Domain(square(4), device="cpu")
     with pytest.raises(oh.Error, match=r"more finely than the cells.*from_arrays"):
