@@ -1,6 +1,7 @@
 """The heat equation, in one to three dimensions."""
 
 import functools
+import math
 import numbers
 import operator
 from typing import Any
@@ -68,7 +69,7 @@ class Diffusion(Model):
         """Find a step in seconds that is safe for the greatest diffusivity and the finest cells, on all ranks."""
         most = self.scalars["diffusivity"] if "diffusivity" in self.scalars else self.domain["diffusivity"].max()
         rate = 4 * most * sum(width**-2.0 for width in finest(self.domain.grid).values())
-        return float(0.9 * core_of(self).scheme.decay_limit / rate)
+        return float(0.9 * core_of(self).scheme.decay_limit / rate) if rate else math.inf
 
 
 class DiffusionCore(ModelCore):
