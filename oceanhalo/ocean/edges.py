@@ -15,14 +15,13 @@ import numpy as np
 from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import InputError, one_of, whole_number
 from oceanhalo.grid.grid import Grid
-from oceanhalo.grid.metrics import finest
 from oceanhalo.models import arguments
 from oceanhalo.models.forcing import Steady
 from oceanhalo.ocean import in_time
 from oceanhalo.ocean.driven import AlongSide, Driven, is_on, parts_of, varies_along
 from oceanhalo.ocean.given import Given
 from oceanhalo.ocean.nests import Nest, nesting
-from oceanhalo.ocean.side_values import AXIS_OF, SIDES, SideValues, depths_within
+from oceanhalo.ocean.side_values import AXIS_OF, SIDES, SideValues, depths_within, inverse_width
 from oceanhalo.readers.series import Series
 from oceanhalo.stencils.functions import maximum
 from oceanhalo.stencils.staggered import inverse_spacing
@@ -152,18 +151,19 @@ class Edges:
         terms = [given[f"sponge_{axis}"] * inverse_spacing(axis) for axis in SIDES if f"sponge_{axis}" in given]
         return np.sqrt(gravity * maximum(depth, 0)) * functools.reduce(operator.add, terms) if terms else None
 
-    def highest_level(self, time: float) -> float:
-        """The highest that the sea beyond the open sides stands now, or is known to reach."""
+    def outlook(self, time: float) -> tuple[float, float]:
+        """What the stable step must allow for from beyond the sides.
+
+        That is the highest level that the sea there has now or is known to reach, and the rate at which a current from
+        there, or a parent's coming wave, crosses a cell.
+        """
+        level, rate = self.nesting.outlook(time) if self.nesting else (0.0, 0.0)
         steady = (e for side, e in self.sides.items() if isinstance(e, Driven) and side not in self._along)
         levels = [in_time.peak(edge.level, time) for edge in steady]
         levels += [along.highest_level(time) for along in self._along.values()]
-        return max([0.0, *levels, *([self.nesting.outlook(time)[0]] if self.nesting else [])])
-
-    def fastest_rate(self, time: float) -> float:
-        """The rate at which a current from outside, or a parent's coming wave, crosses a cell."""
-        inverse_width = sum(1 / width for width in finest(self._domain.grid).values())
-        rates = [along.pace(time, self._model.scalars["gravity"]) * inverse_width for along in self._along.values()]
-        return max([0.0, *rates, *([self.nesting.outlook(time)[1]] if self.nesting else [])])
+        gravity, per_metre = self._model.scalars["gravity"], inverse_width(self._domain.grid)
+        rates = [along.pace(time, gravity) * per_metre for along in self._along.values()]
+        return max(0.0, *levels, level), max(0.0, *rates, rate)
 
     def series(self) -> dict[str, Series]:
         parent = self.nesting and self.nesting.series

@@ -14,7 +14,6 @@ from oceanhalo.domain.field import Field, stored_of
 from oceanhalo.domain.quantity import Quantity
 from oceanhalo.errors import InputError, finite_number, positive_number, suggest
 from oceanhalo.faces import core_of
-from oceanhalo.grid.metrics import finest
 from oceanhalo.models.descriptions import Needs, OutputDescription, maps_among
 from oceanhalo.models.model import builds_on_domain
 from oceanhalo.models.scalars import trial_keywords
@@ -28,7 +27,7 @@ from oceanhalo.ocean.flood_state import IS_SEA, eta, h
 from oceanhalo.ocean.flood_step import COURANT, rate_stencil
 from oceanhalo.ocean.inflows import Inflow
 from oceanhalo.ocean.sea import NO_WATER, Sea, SeaCore
-from oceanhalo.ocean.side_values import SIDES
+from oceanhalo.ocean.side_values import SIDES, inverse_width
 from oceanhalo.ocean.surroundings import Surroundings, forcing_fields
 from oceanhalo.ocean.tracers import Tracer
 from oceanhalo.stencils.stencil import Stencil, stencil
@@ -232,15 +231,16 @@ class InundationCore(SeaCore):
     def stable_step(self) -> float:
         """It leaves room for the speeds that a standing jump, a slope, an open side or an inflow is about to give."""
         self.notice_sets()
-        crossings = 2 * sum(1 / finest(self.domain.grid)[axis] for axis in self._method.axes)
+        crossings = 2 * inverse_width(self.domain.grid, self._method.axes)
         rain = self.outside.rain.heaviest(self.now)
         rise = self.outside.inflows.fastest_rise(self.clock.time) + rain
         filling = (self.scalars["gravity"] * rise * self.cfl_every * crossings**2) ** (1 / 3)
         shower = rain * self.cfl_every / filling if rain else 0.0
-        rate = self.now(self._rate, outer=self.outside.edges.highest_level(self.clock.time), shower=shower).max()
+        outer_level, outer_rate = self.outside.edges.outlook(self.clock.time)
+        rate = self.now(self._rate, outer=outer_level, shower=shower).max()
         if not math.isfinite(rate):
             raise InputError(f"At time {self.clock.time:g} the state is not finite. Check the start and the forcing.")
-        rate = max(rate, filling, self.outside.edges.fastest_rate(self.clock.time))
+        rate = max(rate, filling, outer_rate)
         self._require_water(rate > 0)
         self._safe = (1 / rate, self.clock.steps) if rate else (0.0, 0)
         return COURANT / rate if rate else math.inf

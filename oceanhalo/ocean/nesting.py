@@ -18,12 +18,11 @@ from oceanhalo.domain.domain import Domain
 from oceanhalo.errors import InputError
 from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.grid import Grid
-from oceanhalo.grid.metrics import finest
 from oceanhalo.notices import note_once
 from oceanhalo.ocean import lattice, nest_start
 from oceanhalo.ocean.lattice import Interpolation, Water, moments_of
 from oceanhalo.ocean.nest_sills import Sills
-from oceanhalo.ocean.side_values import AXIS_OF, SIDES, Values, depths_within, rim_of
+from oceanhalo.ocean.side_values import AXIS_OF, SIDES, Values, depths_within, inverse_width, rim_of
 from oceanhalo.particles.point_samples import entries_at
 from oceanhalo.particles.point_weights import Integers
 from oceanhalo.readers.series import Series
@@ -44,7 +43,7 @@ class Nesting(ABC):
             raise InputError("All the nest's sides lie on its parent's walls, so nothing can enter. Make it smaller.")
         self._rim = rim = rim_of(self._grid, self.sides)
         self._interpolation = Interpolation(parent, lattice.places_in(parent, self._grid, rim.x, rim.y))
-        self._inverse_width = sum(1 / width for width in finest(self._grid).values())
+        self._inverse_width = inverse_width(self._grid)
         self._is_set = self._has_taken_water = False
 
     def _lies_on_a_wall(self, side: str) -> bool:
@@ -54,7 +53,7 @@ class Nesting(ABC):
 
     @abstractmethod
     def _is_wall(self, side: str) -> bool:
-        """Of the parent's."""
+        """Whether the parent has a wall on this side."""
 
     @abstractmethod
     def _present(self, cells: Integers, sea_level: float) -> Water:
@@ -68,11 +67,11 @@ class Nesting(ABC):
 
     @abstractmethod
     def _times(self) -> Floats:
-        """Those at which the parent's water is known. Collective."""
+        """The times at which the parent's water is known. Collective."""
 
     @abstractmethod
     def _water(self, rows: slice) -> Water:
-        """At those times, in the cells round the sides."""
+        """The parent's water at these rows of `_times`, in the cells round the sides."""
 
     @abstractmethod
     def start(self) -> None:
@@ -102,7 +101,7 @@ class Nesting(ABC):
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[None]:
-        """Round a change to the nest that is no `set` of the user's."""
+        """A block that changes the nest's state without counting as the user's `set`."""
         self._is_set |= self._core.count_sets() != self._sets
         with self._core.turn:
             yield

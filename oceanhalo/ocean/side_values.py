@@ -16,6 +16,7 @@ from oceanhalo.domain.parts import CLOCK, Feed, Part
 from oceanhalo.faces import core_of
 from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.grid import Grid
+from oceanhalo.grid.metrics import finest
 from oceanhalo.ocean.given import Given
 from oceanhalo.particles.point_samples import entries_at
 from oceanhalo.particles.point_weights import Integers
@@ -63,6 +64,11 @@ def depths_within(sea: Any, rim: Rim) -> Floats:
     """How far the bed lies below sea level in the rim's cells. Collective."""
     bed = entries_at(sea.domain["bed"], rim.cells) if "bed" in sea.domain else np.full(len(rim.x), sea.scalars["bed"])
     return np.asarray(sea.sea_level - bed)
+
+
+def inverse_width(grid: Grid, axes: str = "xy") -> float:
+    """The sum of 1 / the narrowest cell's width over these axes. Times a speed, it is a rate of crossing cells."""
+    return sum(1 / width for axis, width in finest(grid).items() if axis in axes)
 
 
 def field_for(name: str) -> str:
