@@ -26,7 +26,10 @@ class _Sea(Protocol):
 
 
 def fitted(sea: _Sea, written: Stencil, scalars: Collection[str]) -> Stencil:
-    """It gets `h` and `eta`, unless those are fields or scalars or have defaults. It changes no tracer on dry land."""
+    """The user's stencil, wrapped so that it gets `h` and `eta` and changes no tracer on dry land.
+
+    Those two names are left alone if they are fields or scalars, or have defaults.
+    """
     taken, parameters = {*sea.domain.fields, *sea.scalars, *scalars}, written.parameters
     wanted = [n for n, each in parameters.items() if n in _DERIVED and n not in taken and each.default is each.empty]
     tracers = [each.name for each in sea.tracers]

@@ -13,7 +13,7 @@ _CLEARLY_OFF = 0.02
 
 
 def check(core: Any, *, may_resume: bool) -> None:
-    """It gives no warning of a start that a checkpoint may yet replace. Collective."""
+    """Refuse or warn of a start that is out of balance. No warning if a checkpoint may replace it. Collective."""
     if "reference_pressure" in core.scalars:
         if _imbalance(core) > ATMOSPHERE / 2 / (core.scalar_now("gravity") * core.scalar_now("density")):
             raise InputError(

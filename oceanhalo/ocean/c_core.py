@@ -88,7 +88,7 @@ class ShallowWaterCore(SeaCore):
             self._is_displacing = False
 
     def lift(self, uplift: Field) -> None:
-        """Where it can, it does not `set`, after which AB3 would start afresh and amplify short waves."""
+        """Lift the surface, by `set` only if a cell empties: after a `set` AB3 restarts and amplifies short waves."""
         if self._warn_of(self.domain.derived(c_state.emptied, uplift=uplift, **self._bed)):
             self.model.set(eta=self.domain.derived(c_state.lifted, uplift=uplift))
         else:
@@ -120,10 +120,8 @@ class ShallowWaterCore(SeaCore):
         """1 / the longest stable step. Not finite unless the state is sound."""
         rate = self.now(self._rate, waves=self.scheme.wave_limit, decay=self.scheme.decay_limit).max()
         if math.isfinite(rate):
-            self._sound, self._checked_at = (
-                drying.Sound(self.clock.steps, self.clock.time, 1 / rate, self._limiting()),
-                self.clock.steps,
-            )
+            self._sound = drying.Sound(self.clock.steps, self.clock.time, 1 / rate, self._limiting())
+            self._checked_at = self.clock.steps
         return rate
 
     def _limiting(self) -> tuple[Any, ...]:
@@ -223,10 +221,8 @@ class ShallowWaterCore(SeaCore):
         if sets != self.sets and sets["eta"] == self.sets["eta"]:
             if sets.get("bed") == self.sets.get("bed"):
                 self._require_water()  # or a cell that has just run dry would pass for land
-            elif self._equations.land:
-                self.eta.set(
-                    self.domain.derived(c_state.masked_eta)
-                )  # land that sinks stays dry until eta is set there
+            elif self._equations.land:  # land that sinks stays dry until eta is set there
+                self.eta.set(self.domain.derived(c_state.masked_eta))
         super().notice_sets()
 
     def after_restore(self) -> None:
@@ -254,12 +250,9 @@ class ShallowWaterCore(SeaCore):
             )
         if land or not all_wet:
             (domain["wet"] if land else domain.field("wet", constant=True)).set(wet)
-            for field, masked in (
-                (self.eta, c_state.masked_eta),
-                (self.u, c_state.masked_u),
-                (self.v, c_state.masked_v),
-            ):
-                field.set(domain.derived(masked, **(bed if field is self.eta else {})))
+            self.eta.set(domain.derived(c_state.masked_eta, **bed))
+            self.u.set(domain.derived(c_state.masked_u))
+            self.v.set(domain.derived(c_state.masked_v))
             self._change(land=True)
             self.outside.inflows.require_in_water(domain["wet"])
         self._sound = None

@@ -107,7 +107,7 @@ class AlongSide:
         self.gives = list(self.values(np.zeros(1))) if self._atlas else list(self._takes)
 
     def attach(self, depths: Floats) -> None:
-        """Those at rest within its faces. An atlas must cover the places where there is one."""
+        """Take the depths at rest in the cells along the side. An atlas must cover the places that have water."""
         self._depths = depths
         if _is_atlas(self._edge.level):
             self._atlas = core_of(self._edge.level).along(self._grid, self.rim.x, self.rim.y, depths > 0)

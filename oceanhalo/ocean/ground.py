@@ -26,7 +26,7 @@ def has_polders(polders: Any) -> bool:
     return not (isinstance(polders, str) and polders == "flooded")
 
 
-def start(core: Any, polders: Any, bed: Any = None, dikes: str = "averaged") -> None:
+def start(core: Any, polders: Any, bed: Any, dikes: str) -> None:
     """Dry the polders of a model that has just been made, or say what the defaults have done. Collective."""
     points = points_in_the_sea(core.domain.grid, polders)
     if points is not None:

@@ -44,9 +44,7 @@ def at_each(value: InTime, times: Floats) -> Floats:
 
 def peak(value: InTime, time: float) -> float:
     """The most that it can reach. Of a function, only the present is known."""
-    if isinstance(value, Series):
-        return core_of(value).peak
-    return core_of(value).peak if isinstance(value, Tide) else at(value, time)
+    return core_of(value).peak if isinstance(value, Series | Tide) else at(value, time)
 
 
 def fingerprint(value: InTime) -> str:

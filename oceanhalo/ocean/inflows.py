@@ -73,7 +73,7 @@ class Inflows:
         return max([0.0, *rises])
 
     def require_in_water(self, wet: Field) -> None:
-        """Collective."""
+        """Refuse an inflow in a cell that is not `wet`. Collective."""
         if self.all and not Entries(wet, self._cells)().all():
             raise InputError("An inflow lies on land, where ShallowWater has no water. Move it into the sea.")
 

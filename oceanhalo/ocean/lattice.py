@@ -8,7 +8,7 @@ import numpy as np
 from oceanhalo.errors import InputError
 from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.grid import Grid
-from oceanhalo.grid.projections import north_in, system_of, transformed
+from oceanhalo.grid.projections import north_in, system_of, transformed, within_half_a_turn
 from oceanhalo.particles.point_weights import Integers
 
 _OUTLINE_POINTS = 16
@@ -84,8 +84,7 @@ def coordinates_in(parent: Grid, nest: Grid, x: Floats, y: Floats) -> tuple[Floa
     if differ_in_system(nest, parent):
         x, y = transformed(str(system_of(nest)), str(system_of(parent)), x, y)
     if parent.radius:
-        middle = sum(parent.x.bounds) / 2
-        x = x - 360 * np.round((x - middle) / 360)
+        x = within_half_a_turn(x, sum(parent.x.bounds) / 2)
     return x, y
 
 

@@ -36,7 +36,7 @@ def about(name: str | None) -> Iterator[None]:
 
 
 def all_of(case: schema.SeaRunFile, grid: Grid) -> list[NestCase]:
-    """Parents first."""
+    """All the nests of a run file, each after its parent."""
     found: dict[str | None, NestCase] = {None: NestCase("", None, case, grid)}
     for name, table in case.nests.items():
         with about(name):
@@ -51,7 +51,7 @@ def all_of(case: schema.SeaRunFile, grid: Grid) -> list[NestCase]:
 
 
 def _nest(name: str, table: schema.NestTable, parent: NestCase) -> NestCase:
-    """It has no start and no sources, for it takes those over from its parent."""
+    """One nest's run file. It has no start and no sources, since it takes those from its parent."""
     outer, grid_table = parent.case, table.grid
     if grid_table.x is not None and grid_table.radius is None and grid_table.crs is None:
         grid_table = grid_table.model_copy(update={"radius": parent.grid.radius, "crs": parent.grid.crs})

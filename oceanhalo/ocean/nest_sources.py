@@ -66,7 +66,10 @@ class Ledger:
         with self._core.context.comm.together("comparing displacements"):
             for source in sources:
                 twin = next((n for n, other in enumerate(theirs) if self._are_alike(source, other)), None)
-                fresh.append(source) if twin is None else theirs.pop(twin)
+                if twin is None:
+                    fresh.append(source)
+                else:
+                    del theirs[twin]
         return fresh
 
     def note(self, sources: Sequence[Any], *, from_parent: bool) -> None:

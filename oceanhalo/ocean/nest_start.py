@@ -86,8 +86,10 @@ def _span(parent: Grid, name: str, at: Floats) -> Integers:
 
 
 def _standing(water: Water, shape: tuple[int, int], least: float) -> Water:
-    """Without sheets on land that are thinner than this, or than the surface's fall to a neighbour. On the nest's own
-    ground their level would fill the hollows."""
+    """The water without the sheets on land that are thinner than `least`, or than the surface's fall to a neighbour.
+
+    On the nest's own ground their level would fill the hollows.
+    """
     from scipy import ndimage  # slow to import
 
     surface = np.where(water.depth > 0, water.surface, np.inf).reshape(shape)

@@ -46,7 +46,7 @@ class Nest(Settled):
 
 
 def nesting(domain: Domain, nests: Mapping[str, Nest]) -> Nesting:
-    """Collective."""
+    """Make the source of values for these sides, from a model or from a file. Collective."""
     first = next(iter(nests.values()))
     if any(each.parent != first.parent for each in nests.values()):
         raise InputError("A nest has one parent. Give the same to all its sides.")

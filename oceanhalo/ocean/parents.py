@@ -38,11 +38,11 @@ class Fields:
             self.wanted[field] = between_faces(cells, axis, faces) if field.stagger else cells
 
     def now(self) -> Floats:
-        """One row. Collective."""
+        """The fields' present values, as one row. Collective."""
         return np.hstack([entries_at(field, cells) for field, cells in self.wanted.items()])[None]
 
     def water(self, rows: Floats, sea_level: float) -> Water:
-        """With its surface as a height above this level."""
+        """The water that these rows hold, with its surface as a height above this level."""
         ends = np.cumsum([len(cells) for cells in self.wanted.values()])
         parts = zip(self.wanted, np.split(rows, ends[:-1], axis=1), strict=True)
         given = {field.name: centred(part) if field.stagger else part for field, part in parts}
@@ -208,7 +208,7 @@ class InModel(Nesting):
         self._has_own_sources |= self._lift(sources, from_parent=False)
 
     def take_sources(self, count: int) -> None:
-        """The last so many of the parent's."""
+        """Lift the nest by the last `count` sources that its parent was displaced by."""
         if not self._history.has_begun:
             self._line_up()
         if abs(self._core.clock.time - self._parent.time) <= 1e-9 * abs(self._parent.time):

@@ -88,7 +88,7 @@ class Polders:
 
     @contextlib.contextmanager
     def kept_dry(self) -> Iterator[None]:
-        """Round a change of the surface. Once a run has begun, water that has come by itself may stay."""
+        """A block that sets the surface, after which the polders are drained. Water that a run has let in stays."""
         before = _wet(self._core) if self._core.clock.steps else False
         yield
         self.drain(before)

@@ -170,8 +170,10 @@ class SeaCore(ModelCore, ABC):
         """The sources that `displace` has been given, which a nest takes over."""
 
     def displace_in_time(self, sources: Sequence[Any]) -> None:
-        nesting = self.outside.edges.nesting
-        self.displace_with_nests(sources) if nesting is None else nesting.displace(sources)
+        if nesting := self.outside.edges.nesting:
+            nesting.displace(sources)
+        else:
+            self.displace_with_nests(sources)
 
     def displace_with_nests(self, sources: Sequence[Any]) -> None:
         self.displace(self.ruptures.schedule(sources))

@@ -30,7 +30,7 @@ def check_beta(grid: Grid, coriolis: Any, beta: float) -> None:
 
 
 def spin_of(domain: Domain, coriolis: Spin | None, beta: float, edges: Edges, wind: Any) -> Spin:
-    """From a model's options. Collective."""
+    """The Coriolis parameter that a model's options give. Collective."""
     check_beta(domain.grid, coriolis, beta)
     if coriolis is None:
         coriolis = 0.0 if beta else _by_default(domain, edges, wind)
@@ -62,7 +62,7 @@ def _by_default(domain: Domain, edges: Edges, wind: Any) -> Spin:
 
 
 def _of_parent(domain: Domain, nest: Nest) -> Spin | None:
-    """None if it varies, and is not known as a function of the nest's y."""
+    """The parent's f. None if it varies, and is not known as a function of the nest's y."""
     if isinstance(path := nest.parent, Path):
         from oceanhalo.ocean.parent_files import ParentFile  # h5py is slow to import
 
@@ -83,7 +83,7 @@ def _in_the_middle(grid: Grid) -> float | None:
 
 
 def _along_y(grid: Grid, y: Any) -> Any:
-    """Up the middle of the plane."""
+    """The Earth's f at the latitudes up the middle of the plane."""
     return _at_latitude(unprojected(str(grid.crs), np.full(np.shape(y), np.mean(grid.axes["x"].bounds)), y)[1])
 
 

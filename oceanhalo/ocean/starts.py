@@ -13,7 +13,7 @@ from oceanhalo.stencils.stencil import taking
 
 
 def start(weights: Sequence[str], reads: Sequence[str], rule: Callable[[Given], Any], **scalars: float) -> Start:
-    """It lies like the first of the fields whose `weights` the rule is given."""
+    """A gradient that `rule` computes from the weights of the fields in `weights`. It lies like the first of those."""
     names = [*reads, *scalars, *(f"by_{name}" for name in weights)]
     return Start(weights[0], weights, taking(names, lambda **given: rule(given), "gradient"), scalars)
 

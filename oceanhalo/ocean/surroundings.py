@@ -33,7 +33,7 @@ _HINTS = {
     "edges": "Name a driven side's level, such as west_level.",
     "inflows": "The model took no step with an inflow.",
 }
-"""For options that are named in `wrt`, and are no field and no scalar."""
+"""Advice for options that a user names in `wrt`, though they are neither a field nor a scalar."""
 
 
 class Surroundings:

@@ -80,12 +80,7 @@ def _samples(record: object, gauge: str | int | None, field: str | None) -> Samp
         raise InputError(f"The record must be a Series, a Simulation's record or an output's path; got {record!r}.")
     if gauge is not None:
         raise InputError("A Series holds one gauge. Leave gauge out.")
-    facts = core_of(record)
-    return (
-        record.times,
-        record.values,
-        facts.dates[0] if facts.start is None and facts.dates is not None else facts.start,
-    )
+    return record.times, record.values, core_of(record).zero
 
 
 def _from_output(path: Path, gauge: str | int | None, field: str) -> Samples:

@@ -32,7 +32,7 @@ class Tracer(NamedTuple):
 
 
 def declared(name: Any, outside: Surroundings, entering: Given) -> Tracer:
-    """It keeps only the ways in that this sea has."""
+    """A tracer of this name, with only those of the ways in that this sea has."""
     if not isinstance(name, str) or not name.isidentifier():
         raise InputError(f'A tracer\'s name is a word, as in add_tracer("dye", 1.0); got {name!r}.')
     has = {"edges": any(map(outside.edges.is_open, outside.edges.sides))}

@@ -43,7 +43,7 @@ class Cell(NamedTuple):
         return found
 
 
-def records_for(maxima: Sequence[str] = ()) -> list[str]:
+def records_for(maxima: Sequence[str]) -> list[str]:
     """The fields that output holds, in an order that does not depend on that of `maxima`."""
     if not isinstance(maxima, list | tuple | set | frozenset):
         raise InputError(f'maxima is a list, as in ["depth", "speed", "momentum_flux"]; got {maxima!r}.')
@@ -51,7 +51,7 @@ def records_for(maxima: Sequence[str] = ()) -> list[str]:
     return [*_ALWAYS, *(field for name, field in _MAXIMA.items() if name in asked)]
 
 
-def fields_for(maxima: Sequence[str] = ()) -> list[str]:
+def fields_for(maxima: Sequence[str]) -> list[str]:
     """All the fields that tracking makes."""
     return [*records_for(maxima), DATUM]
 

@@ -62,7 +62,7 @@ def check_drag(drag: Drag, air_density: float) -> None:
 
 
 def stress_of(inputs: WeatherInputs, velocity: Vector, drag: Drag, air_density: float) -> Vector:
-    """In pascals."""
+    """The stress in pascals that a drag law makes of a velocity. The law's scalars are added to `inputs`."""
     inputs.scalars["air_density"] = float(air_density)
     inputs.settings["the wind's drag law"] = drag if isinstance(drag, str) else "one's own"
     law = _LAWS[drag] if isinstance(drag, str) else drag

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from oceanhalo.errors import InputError
 from oceanhalo.grid.axis import Floats
 from oceanhalo.readers import netcdf, units
+from oceanhalo.readers.samples import runs_of
 from oceanhalo.readers.stored import BLANK
 
 _PAIRS = {
@@ -62,8 +63,7 @@ class Variable(NamedTuple):
         window = self.fixed | {along_lat: slice(rows.min(), rows.max() + 1)}
         try:
             parts = [
-                array.isel(window | {along_lon: slice(run[0], run[-1] + 1)}).load().transpose(along_lat, along_lon)
-                for run in np.split(stored, 1 + np.flatnonzero(np.diff(stored) > 1))
+                array.isel(window | {along_lon: run}).load().transpose(along_lat, along_lon) for run in runs_of(stored)
             ]
         except (OSError, RuntimeError) as error:
             raise InputError(f"{self.name} in {self.path} is damaged ({error}). Download it again.") from error

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.grid import EARTH_RADIUS
+from oceanhalo.grid.projections import within_half_a_turn
 from oceanhalo.readers import netcdf
 from oceanhalo.readers.atlas_files import Datasets, Layer
 
@@ -56,7 +57,7 @@ def _in_window(
 ) -> tuple[Complexes, Floats] | None:
     nodes, margin = layers[0].nodes, math.degrees(reach / EARTH_RADIUS)
     narrowing = math.cos(math.radians(min(abs(lat).max() + margin, 89.9)))
-    nearby = nodes.lon - 360 * np.round((nodes.lon - lon.mean()) / 360)
+    nearby = within_half_a_turn(nodes.lon, lon.mean())
     rows, y, height = _around(nodes.lat, nodes.lat, lat, margin)
     columns, x, width = _around(nodes.lon, nearby, lon, margin / narrowing)
     if not (len(rows) and len(columns)):

@@ -43,6 +43,11 @@ class SeriesFacts:
     kind: str | None = None
     """What it measures, if the file or the user said."""
 
+    @property
+    def zero(self) -> np.datetime64 | None:
+        """The date from which the times count at present: the start, or else the first date."""
+        return self.dates[0] if self.start is None and self.dates is not None else self.start
+
 
 class Series:
     """A number that changes in time, given by its values at some times and linear between them.
@@ -105,9 +110,7 @@ def count_from(series: Series, start: np.datetime64) -> None:
 
 def times_from(series: Series, start: DateLike | None) -> Floats:
     """The times, counted from this date if both it and the series's dates are known."""
-    facts = core_of(series)
-    zero = facts.dates[0] if facts.start is None and facts.dates is not None else facts.start
-    if start is None or zero is None:
+    if start is None or (zero := core_of(series).zero) is None:
         return series.times
     return series.times + float((zero - dates.instant(start)) / np.timedelta64(1, "s"))
 
