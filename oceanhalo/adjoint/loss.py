@@ -85,7 +85,7 @@ class Loss:
                 )
             if not np.isfinite(array).all():
                 raise InputError(f"{what} hold NaN or infinity. Give 0 for the values that do not count.")
-        if len(set(self._context.comm.allgather(digest(array), "comparing weights"))) > 1:
+        if not self._context.comm.agree(digest(array), "comparing weights"):
             raise InputError(f"{what} differ between the ranks. Pass all of them on every rank.")
         return np.broadcast_to(array, record.shape)
 

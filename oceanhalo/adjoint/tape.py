@@ -40,7 +40,7 @@ class TapeCore:
                 "This tape has been used. Make a new one for each run, as in `with oh.Tape(domain) as tape`."
             )
         self._domain.halos.require_idle()
-        if len(set(self._context.comm.allgather(self._memory, "beginning a tape"))) > 1:
+        if not self._context.comm.agree(self._memory, "beginning a tape"):
             raise InputError("The ranks gave Tape different values of memory. Give all the least of them.")
         self.recording = Recording(self._context, self._memory)
         for context in self._context.family():

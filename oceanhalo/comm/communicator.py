@@ -81,6 +81,11 @@ class Communicator:
                 )
         return list(values)
 
+    def agree(self, value: object, what: str) -> bool:
+        """Whether all ranks gave the same value."""
+        first, *others = self.allgather(value, what)
+        return all(each == first for each in others)
+
     def gather(self, value: Value, what: str) -> list[Value]:
         """Every rank's value on rank 0, and an empty list elsewhere."""
         self.barrier(what)

@@ -89,7 +89,7 @@ class Domain(Settled, Unpicklable):
         placement = place(comm, one_of("device", device, DEVICES), _real_type(dtype), threads)
         ranks = placement.comm
         options = (grid_key(grid), layout, dtype, transport, steps_per_exchange, pinned, whole, weights is None)
-        if len(set(ranks.allgather(hashlib.sha256(repr(options).encode()).digest(), "making a domain"))) > 1:
+        if not ranks.agree(hashlib.sha256(repr(options).encode()).digest(), "making a domain"):
             raise InputError("The ranks gave different grids or options to Domain. Pass the whole grid on every rank.")
         tile = (
             make_layout(grid, ranks.size, layout, "" if whole is None else whole)

@@ -1,5 +1,7 @@
 """A run as a function with a custom VJP. Where JAX traces its arguments, it runs in a callback."""
 
+from __future__ import annotations  # so that the manual builds with a mock of the library
+
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any

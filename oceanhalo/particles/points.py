@@ -69,7 +69,7 @@ class PointsCore:
         return weights_at(self._context.grid, kind, self.rows, self._order)
 
     def _require_alike(self, value: object, complaint: str) -> None:
-        if any(each != value for each in self._context.comm.allgather(value, "comparing points")):
+        if not self._context.comm.agree(value, "comparing points"):
             raise InputError(f"The ranks gave different {complaint}.")
 
 

@@ -131,7 +131,7 @@ def checked_weights(particles: ParticlesCore, names: Sequence[str], weights: Any
         if not all(np.isfinite(each).all() for each in columns.values()):
             raise InputError("The weights for particles hold NaN or infinity. Give 0 for those that do not count.")
     digests = [(name, digest(each)) for name, each in sorted(columns.items())]
-    if any(each != digests for each in comm.allgather(digests, "comparing weights")):
+    if not comm.agree(digests, "comparing weights"):
         raise InputError("The weights for the particles differ between the ranks. Pass all of them on every rank.")
     return dict(sorted(columns.items()))
 

@@ -28,7 +28,7 @@ class GaugeRecordCore(EvenRows[Sample], Recorded):
         with self.context.comm.together("making a record"):
             quantity, rows = _as_in_output(model, field), _rows_of(model, gauges)
         self.name = field if isinstance(field, str) else quantity.name
-        if len(set(self.context.comm.allgather((self.name, digest(rows), every), "comparing gauges"))) > 1:
+        if not self.context.comm.agree((self.name, digest(rows), every), "comparing gauges"):
             raise InputError("The ranks gave record different arguments. Pass all the gauges on every rank.")
         self._sampler, self._count = Sampler(quantity, rows), len(rows)
         self.rows: list[Floats] = []

@@ -79,7 +79,7 @@ class Recorder:
         taken = {*self._reserved, *written_fields(self._output, self._core.output())}
         if clashes := sorted(taken & set(budgets)):
             raise InputError(f"The output already has a variable {clashes[0]}. Give that budget another name.")
-        if len(set(self._comm.allgather(repr(budgets), "taking the budgets"))) > 1:
+        if not self._comm.agree(repr(budgets), "taking the budgets"):
             raise InputError(
                 "budgets() differs from rank to rank. Take totals with a field's sum() or domain.derived, "
                 "not from its interior, which is one rank's part."

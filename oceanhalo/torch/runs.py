@@ -1,5 +1,7 @@
 """A run as a function that autograd knows."""
 
+from __future__ import annotations  # so that the manual builds with a mock of the library
+
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -26,7 +26,11 @@ myst_enable_extensions = ["html_image"]
 default_role = "code"
 add_module_names = False
 autodoc_mock_imports = ["jax", "torch"]
-autodoc_default_options = {"members": True, "inherited-members": "object,tuple,BaseException"}
+autodoc_default_options = {
+    "members": True,
+    "inherited-members": "object,tuple,BaseException",
+    "special-members": "__call__,__getitem__,__setitem__",
+}
 autodoc_member_order = "groupwise"
 autodoc_preserve_defaults = True
 autodoc_typehints = "none"  # most name internal types, and the docstrings say what is taken

@@ -3,15 +3,17 @@
 import inspect
 
 import oceanhalo as oh
+from oceanhalo.cosmology.lensing import LightCone
 from oceanhalo.domain.derived import Derived
 from oceanhalo.domain.description import Description
 from oceanhalo.inversion.taylor import TaylorTest
 from oceanhalo.particles.points import Traces
 from oceanhalo.run.gauge_records import GaugeRecord
 from oceanhalo.solvers.solve import Result
+from oceanhalo.spectral.estimator import PowerSpectrum
 from oceanhalo.stencils.expression import Expression
 
-RETURNED = (Derived, Description, Expression, GaugeRecord, Result, TaylorTest, Traces)
+RETURNED = (Derived, Description, Expression, GaugeRecord, LightCone, PowerSpectrum, Result, TaylorTest, Traces)
 """Public classes that users get from calls, and do not make."""
 SUBPACKAGES = ("torch", "jax")
 
