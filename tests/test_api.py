@@ -13,7 +13,7 @@ import oceanhalo.torch
 from oceanhalo import applications
 from oceanhalo.cli.main import app
 from oceanhalo.readers.settings import _kinds, _tables_in
-from scripts.manual.reference import RETURNED, is_ours
+from scripts.manual.reference import NOT_CALLED, RETURNED, is_ours
 from tests.support import launch
 
 PINNED = launch.ROOT / "tests/public_api.txt"
@@ -21,7 +21,7 @@ ROOMS = {"torch": oceanhalo.torch, "jax": oceanhalo.jax}
 
 
 def is_made_by_users(thing):
-    return inspect.isclass(thing) and thing not in (oh.Error, oh.Field, oh.Bathymetry, oh.Forcing, *RETURNED)
+    return inspect.isclass(thing) and thing not in (*NOT_CALLED, *RETURNED)
 
 
 def parameters(name, function):

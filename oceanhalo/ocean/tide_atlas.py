@@ -16,7 +16,7 @@ from oceanhalo.grid.axis import Floats
 from oceanhalo.grid.grid import Grid
 from oceanhalo.grid.projections import DEGREES, north_in, system_of, transformed
 from oceanhalo.notices import note_once, warn_once
-from oceanhalo.ocean.astronomy import Astronomy, checked_names, known_name, largest_factors
+from oceanhalo.ocean.astronomy import Astronomy, checked_names, known_name
 from oceanhalo.ocean.tide import risen
 from oceanhalo.readers.dates import DateLike, in_words
 from oceanhalo.run.dating import DatedFormula
@@ -37,8 +37,6 @@ class TideAtPoints:
     def __init__(self, astronomy: Astronomy, ramp: float, amplitudes: Sequence[Complexes]) -> None:
         self._astronomy, self._ramp = astronomy, ramp
         self._parts = [(each.real.copy(), each.imag.copy()) for each in amplitudes]
-        self.peak = float((largest_factors(astronomy)[:, None] * abs(amplitudes[0])).sum(axis=0).max(initial=0))
-        """The most that the level can reach."""
 
     def __call__(self, times: Floats) -> tuple[Floats, Floats | None, Floats | None]:
         times = np.asarray(times, float)

@@ -7,14 +7,30 @@ from oceanhalo.cosmology.lensing import LightCone
 from oceanhalo.domain.derived import Derived
 from oceanhalo.domain.description import Description
 from oceanhalo.inversion.taylor import TaylorTest
+from oceanhalo.ocean.fault import Fault
+from oceanhalo.ocean.tide_atlas import TideAtlas
 from oceanhalo.particles.points import Traces
 from oceanhalo.run.gauge_records import GaugeRecord
 from oceanhalo.solvers.solve import Result
 from oceanhalo.spectral.estimator import PowerSpectrum
 from oceanhalo.stencils.expression import Expression
 
-RETURNED = (Derived, Description, Expression, GaugeRecord, LightCone, PowerSpectrum, Result, TaylorTest, Traces)
+RETURNED = (
+    Derived,
+    Description,
+    Expression,
+    Fault,
+    GaugeRecord,
+    LightCone,
+    PowerSpectrum,
+    Result,
+    TaylorTest,
+    TideAtlas,
+    Traces,
+)
 """Public classes that users get from calls, and do not make."""
+NOT_CALLED = (oh.Bathymetry, oh.Error, oh.Field, oh.Forcing)
+"""Exported classes whose constructors are internal."""
 SUBPACKAGES = ("torch", "jax")
 
 
@@ -32,7 +48,8 @@ def reference_pages() -> dict[str, str]:
     pages = {}
     for name in sorted(filter(is_ours, oh.__all__), key=str.lower):
         kind = "class" if inspect.isclass(getattr(oh, name)) else "function"
-        pages[f"reference/{kind}/{name}.rst"] = page(name, f"auto{kind}:: oceanhalo.{name}")
+        signature = "()" if getattr(oh, name) in NOT_CALLED else ""
+        pages[f"reference/{kind}/{name}.rst"] = page(name, f"auto{kind}:: oceanhalo.{name}{signature}")
     for each in RETURNED:
         name = each.__name__
         pages[f"reference/class/{name}.rst"] = page(name, f"autoclass:: {each.__module__}.{name}()")

@@ -124,7 +124,7 @@ def test_each_layout_gives_the_same_tide(layout, tmp_path):
     tide = along(layout(tmp_path), ramp=8e4)
     level, u, v = tide(TIMES)
     np.testing.assert_allclose(level, expected("h", ramp=8e4), atol=1e-3 if layout is tpxo_atlas else 1e-9)
-    assert level.max() < tide.peak < 1.4
+    assert level.max() < 1.4
     if layout in (own, by_variable):
         assert u is None and v is None
     else:
