@@ -104,10 +104,10 @@ def test_every_name_and_parameter_is_documented():
     assert not [lack for thing in things for lack in undocumented(thing.__name__, thing)]
 
 
-def test_importing_loads_no_library_but_numpy():
+def test_importing_loads_no_library_but_numpy_and_psutil():
     code = "import sys; before = set(sys.modules); import oceanhalo; print(*set(sys.modules) - before)"
     loaded = {name.partition(".")[0] for name in launch.succeed("-c", code).stdout.split()}
-    assert loaded & importlib.metadata.packages_distributions().keys() - {"oceanhalo"} == {"numpy"}
+    assert loaded & importlib.metadata.packages_distributions().keys() - {"oceanhalo"} == {"numpy", "psutil"}
 
 
 if __name__ == "__main__":

@@ -39,5 +39,5 @@ def test_its_job_runs_under_slurm_to_the_bits_of_one_process(folder):
         job = cluster.succeed("sbatch", "--parsable", "plate.sbatch", cwd=folder, SLURM_MPI_TYPE="pmi2")
         cluster.drain()
         assert cluster.job(job, "state") == "COMPLETED", (folder / f"slurm-{job}.out").read_text()
-    assert oh.inspect(folder / "plate.h5")["ranks"] == 4
+    assert oh.inspect(folder / "plate.h5")["layout"] in ([2, 2], [4, 1], [1, 4])
     assert oh.first_difference(folder / "alone.h5", folder / "plate.h5") is None

@@ -115,7 +115,15 @@ class TideAtlas(DatedFormula):
         self._oh_core = atlas
 
     def at(self, longitude: float, latitude: float) -> dict[str, tuple[float, float]]:
-        """The level's amplitudes and Greenwich phases at a place, as a `Tide` with a `start_date` takes them."""
+        """The level's amplitudes and Greenwich phases at a place, as a `Tide` with a `start_date` takes them.
+
+        Args:
+            longitude: In degrees east.
+            latitude: In degrees north.
+
+        Returns:
+            For each constituent's name, its amplitude in metres and its phase in degrees.
+        """
         lon, lat = np.array([[finite_number("longitude", longitude)], [finite_number("latitude", latitude)]])
         level = core_of(self).amplitudes(lon, lat, np.ones(1, bool))[0][:, 0]
         pairs = zip(abs(level).tolist(), (-np.degrees(np.angle(level)) % 360).tolist(), strict=True)
