@@ -14,6 +14,7 @@ import numpy as np
 
 import oceanhalo as oh
 from oceanhalo.applications import case_type
+from oceanhalo.devices.host import peak_bytes
 from oceanhalo.ocean.benchmarks import DEPTH
 from oceanhalo.run.benchmark import ModelCase
 
@@ -21,19 +22,6 @@ FIRST_STEP = {
     "a user's stencil": "d.field('T', 1.0); d.apply(lambda T: {'T': T + 0.2 * (T.at(x=1) + T.at(y=-1) - 2 * T)})",
     "ShallowWater": "oh.ShallowWater(d, bed=-100.0).advance(0.01)",
 }
-MEMORY = """
-import oceanhalo as oh
-from oceanhalo.devices.host import peak_bytes
-for cells in (256, 256), (6000, 4000):
-    before = peak_bytes()
-    case = Jet(domain := oh.Domain(ModelCase.grid(cells), device="cpu"))
-    case.reset()
-    case.advance(48)
-peak = max(domain._oh_core.context.comm.allgather(peak_bytes() - before, "peaks"))
-arrays = 12 * 8 * domain.grid.cells / domain.ranks
-if domain.rank == 0:
-    print(f"{domain.ranks} rank(s): peak {peak / 2**20:.0f} MiB, {peak / arrays:.3f} times the 12 arrays' cells")
-"""
 
 
 @oh.stencil
@@ -162,9 +150,22 @@ def _reductions(domain, salt, heat):
     }
 
 
+def print_peak():
+    """On each rank of a job. The small grid comes first, so that the libraries' memory is left out."""
+    for cells in (256, 256), (6000, 4000):
+        before, domain = peak_bytes(), oh.Domain(ModelCase.grid(cells), device="cpu")
+        case = case_type("shallow-water")(domain)
+        case.reset()
+        case.advance(48)
+    peak, arrays = max(domain.comm.allgather(peak_bytes() - before)), 12 * 8 * domain.grid.cells / domain.ranks
+    if domain.rank == 0:
+        print(f"{domain.ranks} rank(s): peak {peak / 2**20:.0f} MiB, {peak / arrays:.3f} times the 12 arrays' cells")
+
+
 def memory():
+    code = "from benchmarks.costs import print_peak; print_peak()"
     for ranks in (1, 2, 4, 8):
-        subprocess.run(["mpirun", "-n", str(ranks), sys.executable, "-c", MEMORY], check=True)
+        subprocess.run(["mpirun", "-n", str(ranks), sys.executable, "-c", code], check=True)
 
 
 if __name__ == "__main__":
