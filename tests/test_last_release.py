@@ -92,6 +92,12 @@ def test_its_universe_resumes_likewise(release, in_release, tmp_path):
     assert oh.first_difference(tmp_path / "whole_002.h5", tmp_path / "universe_002.h5") is None
 
 
+def test_it_can_be_raced_and_gives_the_same_answer(release, tmp_path):
+    contest = ("--cores=1", "--packages=oceanhalo", "--problems=shallow-water", "--shrink=20", "--rounds=1")
+    launch.succeed("-m", "benchmarks.peers", *contest, "--against", release, "--out", tmp_path)
+    assert f"oceanhalo in {release}" in (tmp_path / "peers.md").read_text()
+
+
 def test_its_campaign_gains_a_shape_with_the_same_checksum(in_release, tmp_path):
     flags = ["--model=diffusion", "--grid=32x16", "--seconds=0", "--repeats=1", "--scheduler=none", "--submit"]
     campaign = ("-m", "oceanhalo", "campaign", "--out=study", *flags)

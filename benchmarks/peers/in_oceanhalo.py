@@ -18,7 +18,14 @@ class Oceanhalo:
         else:
             self.model, self._dt = oh.ShallowWater(domain, bed=-p.DEPTH, gravity=p.GRAVITY, coriolis=p.CORIOLIS), p.DT
             self.model.set(eta=problem.start())
-            self.model._oh_core.clock.gaps = (p.DT, 2 * p.DT)  # start as the peers do, without the midpoint step
+            self._start_as_the_peers_do()
+
+    def _start_as_the_peers_do(self):
+        """With past tendencies of zero, and no midpoint step. `--against` may give us 0.1.0, which has no clock."""
+        if not hasattr(self.model, "_oh_core"):
+            self.model._gaps = (p.DT, 2 * p.DT)
+        else:
+            self.model._oh_core.clock.gaps = (p.DT, 2 * p.DT)
 
     def advance(self, steps):
         self.model.advance(self._dt, steps)
