@@ -20,8 +20,9 @@ from oceanhalo.errors import Error, InputError, SetupError
 Value = TypeVar("Value")
 ARRAY_TAG = 3
 _SAME_CALLS = (
-    "Every rank must make the same collective calls, in the same order and with the same scalars: loop over a sorted "
-    "list and not a set, and take a value such as dt from a reduction and not from one rank's interior."
+    "Every rank must make the same collective calls, in the same order and with the same scalars: keep them out of "
+    "`if domain.rank == 0`, loop over a sorted list and not a set, and take a value such as dt from a reduction and "
+    "not from one rank's interior."
 )
 _job_turn = SharedTurn()
 _forked = False

@@ -66,7 +66,8 @@ def describe(error: BaseException) -> str:
     if not isinstance(error, Error):
         return f"{type(error).__name__}: {error}\n{''.join(traceback.format_exception(error)).rstrip()}"
     frames = traceback.walk_tb(error.__traceback__)
-    users = [(f, line) for f, line in frames if f.f_globals.get("__package__") in (None, "")]
+    scripts = [(f, line) for f, line in frames if f.f_globals.get("__package__") in (None, "")]
+    users = [(f, line) for f, line in scripts if f.f_globals.get("__name__") not in sys.stdlib_module_names]
     where = f"\n  at {users[-1][0].f_code.co_filename}, line {users[-1][1]}" if users else ""
     return f"error: {error}{where}"
 

@@ -64,8 +64,8 @@ def _require_finite_fields(model: Model, names: Iterable[str]) -> None:
         if not all(map(math.isfinite, ends)):
             raise BlowUpError(
                 f"By step {model.steps} (time {model.time:g} s) {name} is not finite, first at "
-                f"{worst(fields[name])[1]}. Check the start and the forcing, or run anew with a shorter step or a "
-                "lower cfl."
+                f"{worst(fields[name])[1]}. Check the start and the forcing, or run anew with a shorter dt, or "
+                "with no dt and a lower cfl."
             )
 
 

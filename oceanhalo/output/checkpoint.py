@@ -68,7 +68,7 @@ def require_same(stored: Mapping[str, Any], settings: Mapping[str, Any], path: P
         if key in stored and stored[key] != value and json.dumps(stored[key]) != json.dumps(value):  # NaN is as NaN
             raise InputError(
                 f"The run cannot resume: {key} is {value!r}, but {path} was made with {stored[key]!r}. "
-                "Put it back, or start a new run."
+                "Put it back, or start a new run with --overwrite (overwrite=True in Python)."
             )
 
 

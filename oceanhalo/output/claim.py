@@ -173,6 +173,6 @@ def _new_tag() -> bytes:
 def lost(path: Path, when: str) -> SetupError:
     return SetupError(
         f"{path} was removed, moved or replaced {when}. This job has stopped, and leaves what is there now alone. "
-        "To go on, put its files back and start it again with --resume (or the like in Python). "
+        "To go on, put its files back and start it again with --resume (resume=True in Python). "
         "Give each job a path of its own."
     )

@@ -23,7 +23,7 @@ from oceanhalo.output.claim import Claim
 from oceanhalo.output.drafts import new_draft
 
 Attributes = Mapping[str, Any]
-REMEDY = "Put back a copy of it, or start the run anew with --overwrite (or the like in Python)."
+REMEDY = "Put back a copy of it, or start the run anew with --overwrite (overwrite=True in Python)."
 
 
 GROUP = "gauges"

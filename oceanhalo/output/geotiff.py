@@ -50,7 +50,7 @@ class GeoTiff:
         require_writable(self.path)
         if self.path.exists() and not self.overwrite:
             raise SetupError(
-                f"{self.path} exists. Give another name, or replace it with --overwrite (or the like in Python)."
+                f"{self.path} exists. Give another name, or replace it with --overwrite (overwrite=True in Python)."
             )
 
     def write(self, picture: Picture, tags: Mapping[str, str]) -> None:

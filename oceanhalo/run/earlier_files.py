@@ -60,7 +60,8 @@ class EarlierFiles:
         existing = [path for path in (self._path, *[csv_beside(self._path)] * bool(output.gauges)) if path.exists()]
         if existing and not (output.resume or output.overwrite):
             raise SetupError(
-                f"{existing[0]} exists. Go on with --resume, or replace it with --overwrite (or the like in Python)."
+                f"{existing[0]} exists. Go on with --resume, or replace it with --overwrite. In Python, give "
+                "oh.Output resume=True or overwrite=True."
             )
         return Found([], None, {})
 
@@ -104,5 +105,5 @@ class EarlierFiles:
         return InputError(
             f"{self._path} is gone, but its checkpoint {self._checkpoint} is there, with {holds}. "
             "Put the output back to go on with --resume. To compute the run from its start, move the checkpoint "
-            "away, or have --overwrite (or the like in Python) delete it."
+            "away, or have --overwrite (overwrite=True in Python) delete it."
         )

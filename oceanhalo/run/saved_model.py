@@ -18,6 +18,7 @@ from oceanhalo.models.forcing import digest
 from oceanhalo.models.kept_scalars import KeptScalars, as_settings
 from oceanhalo.models.model import Model
 from oceanhalo.models.watchers import Watcher
+from oceanhalo.notices import warn_once
 from oceanhalo.output import checkpoint
 from oceanhalo.output.checksums import unflushed
 from oceanhalo.version import __version__
@@ -32,6 +33,8 @@ class SavedModel:
         self.settings = json.loads(json.dumps({**settings, **self._own_settings()}))
         self._scalars = KeptScalars(model)
         self._sets = {name: stored_of(field).sets for name, field in self._domain.fields.items()}
+        self._start = {} if model.steps else checksums(self._changing())
+        """The fields' checksums before the first step; empty if the model has been stepped already."""
 
     def _own_settings(self) -> dict[str, Any]:
         model, domain = self.model, self._domain
@@ -83,7 +86,7 @@ class SavedModel:
         for place, (times, rows) in nests.items():
             arrays |= {f"{place}/times": times, f"{place}/rows": rows}
         state = {"model": restart.state() | self._scalars.state(), "time": self.model.time, "settings": self.settings}
-        state |= {"checksums": checksums(self._changing())}
+        state |= {"checksums": checksums(self._changing()), "start": self._start}
         return state | ({"nests": {place: digest(*each) for place, each in nests.items()}} if nests else {}), arrays
 
     def check(self, state: Mapping[str, Any], path: Path) -> None:
@@ -123,3 +126,13 @@ class SavedModel:
         restart.restore(state["model"])
         if self._domain.rank == 0:
             restart.warn_of_variables(state["model"])
+            self._warn_of_another_start(state.get("start", {}), path)
+        self._start = state.get("start", {})
+
+    def _warn_of_another_start(self, stored: Mapping[str, int], path: Path) -> None:
+        """It is no error, since a script may rightly skip its start when there is a checkpoint."""
+        if changed := [name for name, checksum in self._start.items() if stored.get(name, checksum) != checksum]:
+            warn_once(
+                f"this script starts {', '.join(changed)} otherwise than the run in {path} did. The run goes on from "
+                "that checkpoint, and the new start is not used. To use it, pass overwrite=True in place of resume=True"
+            )

@@ -40,8 +40,11 @@ def listings() -> dict[str, str]:
 
 
 def commands() -> str:
+    """Typer's page, without its list of shortened summaries and the hidden command that jobs call."""
     typer = [sys.executable, "-m", "typer", "--app", "app", "oceanhalo.cli.main", "utils", "docs"]
-    return subprocess.check_output([*typer, "--name", "oceanhalo", "--title", "Commands"], text=True)
+    text = subprocess.check_output([*typer, "--name", "oceanhalo", "--title", "Commands"], text=True)
+    text = re.sub(r"(?<=[ (])--[a-z][\w-]*", r"`\g<0>`", text)  # in prose a flag's two hyphens would become a dash
+    return re.sub(r"(\*\*Commands\*\*:|## `oceanhalo check-job`).*?(?=^## |\Z)", "", text, flags=re.DOTALL | re.M)
 
 
 def all_pages() -> dict[str, str]:

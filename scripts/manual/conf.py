@@ -1,6 +1,7 @@
 """Sphinx's settings for the manual, and the hook that links names to their reference."""
 
 import re
+from typing import Any
 
 from docutils import nodes
 from sphinx import addnodes
@@ -16,7 +17,9 @@ html_theme = "furo"
 html_title = f"oceanhalo {release}"
 html_show_copyright = False
 html_copy_source = False
-smartquotes = False  # it would make dashes of a flag's two hyphens
+html_static_path = ["static"]
+html_css_files = ["wider.css"]
+smartquotes_action = "D"  # dashes only, since quoted values get copied into code
 highlight_language = "text"
 copybutton_exclude = ".gp, .go"  # a console's prompts and output
 
@@ -32,21 +35,27 @@ autodoc_default_options = {
     "special-members": "__call__,__getitem__,__setitem__",
 }
 autodoc_member_order = "groupwise"
-autodoc_preserve_defaults = True
 autodoc_typehints = "none"  # most name internal types, and the docstrings say what is taken
 napoleon_use_ivar = True
 toc_object_entries_show_parents = "hide"
 
 
 def link_names(app: Sphinx, page: nodes.document) -> None:
-    """Code such as `oh.Domain`, and on the API's page a bare class, becomes a link if the reference has that name."""
+    """Code such as `oh.Domain` becomes a link if the reference has that name. Some pages may leave out the `oh`."""
+    has_bare_names = app.env.docname.startswith(("docs/api", "reference/"))
     for code in list(page.findall(nodes.literal)):
         name = re.sub(r"^oh\.", "oceanhalo.", code.astext().partition("(")[0])
-        is_linked = isinstance(code.parent, nodes.reference | nodes.title | nodes.inline | addnodes.pending_xref)
-        if not is_linked and (name.startswith("oceanhalo.") or (app.env.docname == "docs/api" and name[0].isupper())):
+        is_name = name.startswith("oceanhalo.") or (has_bare_names and re.fullmatch(r"[A-Z][\w.]{2,}", name))
+        if is_name and not isinstance(code.parent, nodes.reference | nodes.title | addnodes.pending_xref):
             target = {"refdomain": "py", "reftype": "obj", "reftarget": name, "refspecific": True}
             code.replace_self(addnodes.pending_xref("", code.deepcopy(), **target))
 
 
+def skip_tuple_fields(app: Sphinx, kind: str, name: str, member: Any, *_: Any) -> bool | None:
+    """The class's docstring describes them."""
+    return True if str(member.__doc__).startswith("Alias for field number") else None
+
+
 def setup(app: Sphinx) -> None:
     app.connect("doctree-read", link_names)
+    app.connect("autodoc-skip-member", skip_tuple_fields)

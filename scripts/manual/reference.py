@@ -1,6 +1,8 @@
 """The reference: a page for each public name, which Sphinx fills from the docstrings."""
 
 import inspect
+import re
+from pathlib import Path
 
 import oceanhalo as oh
 from oceanhalo.cosmology.lensing import LightCone
@@ -31,11 +33,19 @@ RETURNED = (
 """Public classes that users get from calls, and do not make."""
 NOT_CALLED = (oh.Bathymetry, oh.Error, oh.Field, oh.Forcing)
 """Exported classes whose constructors are internal."""
+API = Path(__file__).resolve().parents[2] / "docs/api.md"
 SUBPACKAGES = ("torch", "jax")
 
 
 def page(title: str, directive: str) -> str:
     return f"{title}\n{'=' * len(title)}\n\n.. {directive}\n"
+
+
+def topics(name: str) -> str:
+    """Links to the pages that the name's row in the API's table leads to."""
+    row = next(line for line in API.read_text().splitlines() if line.startswith("|") and f"`oh.{name}`" in line)
+    links = [f":doc:`/docs/{stem}`" for stem in dict.fromkeys(re.findall(r"\]\(([\w-]+)\.md", row))]
+    return f"\nIn the manual: {', '.join(links)}.\n" if links else ""
 
 
 def is_ours(name: str) -> bool:
@@ -49,7 +59,8 @@ def reference_pages() -> dict[str, str]:
     for name in sorted(filter(is_ours, oh.__all__), key=str.lower):
         kind = "class" if inspect.isclass(getattr(oh, name)) else "function"
         signature = "()" if getattr(oh, name) in NOT_CALLED else ""
-        pages[f"reference/{kind}/{name}.rst"] = page(name, f"auto{kind}:: oceanhalo.{name}{signature}")
+        directive = f"auto{kind}:: oceanhalo.{name}{signature}"
+        pages[f"reference/{kind}/{name}.rst"] = page(name, directive) + topics(name)
     for each in RETURNED:
         name = each.__name__
         pages[f"reference/class/{name}.rst"] = page(name, f"autoclass:: {each.__module__}.{name}()")

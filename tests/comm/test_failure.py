@@ -44,6 +44,11 @@ def test_a_mistake_on_all_ranks_is_reported_once_with_its_line(body, phrase):
     launch.assert_one_message(run(body), phrase, "at <string>, line 9")
 
 
+def test_a_call_on_one_rank_alone_is_reported_with_the_users_line():
+    result = run("if domain.rank == 0: T.gather()\nT.max()", ranks=2)
+    assert result.returncode and "if domain.rank == 0" in result.stderr and "at <string>, line" in result.stderr
+
+
 def test_a_mistake_before_mpi_starts_is_reported_once():
     launch.assert_one_message(launch.run("-c", "import oceanhalo; oceanhalo.Axis(-1)", ranks=3), "whole number")
 
