@@ -14,6 +14,7 @@ def released(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["sea", "flood"])
+@pytest.mark.slow
 def test_released_output_opens_and_its_checkpoint_resumes(released, name):
     found = oh.inspect(released / f"{name}.h5")
     assert (found["format_version"], found["frames"], found["finished"], found["gauges"]) == (1, 3, True, ["pier"])
@@ -48,6 +49,7 @@ def test_a_released_record_of_a_backward_pass_opens(released):
     assert (row["model"], row["ranks"]) == ("diffusion backward", 1)
 
 
+@pytest.mark.slow
 def test_a_released_coast_resumes_with_its_nest(released):
     folder = released / "from-0.2.0"
     command = ("-m", "oceanhalo", "run", folder / "coast.toml", "--set", "run.until=40")

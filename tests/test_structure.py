@@ -165,6 +165,7 @@ def test_names_and_exchanges_go_through_the_methods_of_a_users_domain():
 
 
 @pytest.mark.ranks(2)
+@pytest.mark.slow
 def test_a_universe_steps_through_the_methods_of_a_users_particles(job):
     calls = []
 
@@ -333,6 +334,7 @@ main(sys.argv[2:])
 """
 
 
+@pytest.mark.slow
 def test_a_new_model_is_one_folder_and_one_line(tmp_path):
     folder = shutil.copytree(launch.ROOT / "oceanhalo/diffusion", tmp_path / "seepage")
     for path in folder.glob("*.py"):

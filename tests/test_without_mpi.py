@@ -53,6 +53,7 @@ def bare_python(folder, start_up):
     ],
     ids=["no-mpirun-or-mpi4py", "no-library"],
 )
+@pytest.mark.slow
 def test_one_rank_runs_and_more_skip_with_the_reason(tmp_path, has_mpirun, start_up, reason):
     python = bare_python(tmp_path / "venv", start_up)
     if has_mpirun:

@@ -96,6 +96,7 @@ def test_torch_refuses_a_run_that_does_not_repeat_and_wrong_arguments():
 
 @pytest.mark.backends("cpu")
 @pytest.mark.ranks(3)
+@pytest.mark.slow
 def test_torch_on_ranks_whole_and_as_tiles_after_a_split_layer(job):
     import torch
     from torch.nn.functional import conv2d, pad

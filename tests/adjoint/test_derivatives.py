@@ -40,6 +40,7 @@ def test_every_operation_that_varies_smoothly_has_a_derivative():
 
 
 @pytest.mark.parametrize("name", [name for name in DERIVATIVES if name != "where"])
+@pytest.mark.slow
 def test_a_derivative_is_mpmaths(name):
     function, exact, random = getattr(np, name), EXACT.get(name) or getattr(mpmath, name), np.random.default_rng(1)
     a, b = random.uniform(0.05 if name in POSITIVE else -0.95, 0.95, 24), random.uniform(-0.4, 0.4, 24)

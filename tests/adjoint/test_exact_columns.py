@@ -150,6 +150,7 @@ def ocean_run(domain, memory=None, taped=True):
 
 @pytest.mark.backends("cpu", "staged", also_real="staged")
 @pytest.mark.ranks(2)
+@pytest.mark.slow
 def test_an_oceans_gradient_has_the_same_bits_on_any_layout_memory_and_device(job):
     cut = grid(10, 6, 4, periodic="y")
     found = ocean_run(job.domain(cut, layout="2x1x1", dtype="float32"), memory=14)

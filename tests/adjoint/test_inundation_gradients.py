@@ -47,6 +47,7 @@ def loss_on(grid, steps):
     return loss
 
 
+@pytest.mark.slow
 def test_a_moving_shore_passes_the_taylor_test_in_all_that_the_model_starts_from():
     model = flood(oh.Domain(GRID), **BEACH)
     dry = model.h.gather() == 0
@@ -59,6 +60,7 @@ def test_a_moving_shore_passes_the_taylor_test_in_all_that_the_model_starts_from
 
 @pytest.mark.backends("cpu")
 @pytest.mark.parametrize("layout", [on(2, "2x1")])
+@pytest.mark.slow
 def test_the_gradient_has_one_checksum_on_any_layout_and_memory(job, layout):
     alone, split = flood(job.alone(GRID), **BEACH), flood(job.domain(GRID, layout=layout), **BEACH)
     expected, tape = bits(taped(alone, 30).gradient(terms(alone), wrt=WRT)), taped(split, 30, memory=3e5)
@@ -66,6 +68,7 @@ def test_the_gradient_has_one_checksum_on_any_layout_and_memory(job, layout):
     assert bits(tape.gradient(terms(split), wrt=WRT)) == expected
 
 
+@pytest.mark.slow
 def test_a_lake_at_rest_stays_so_whatever_its_bed_and_roughness():
     """The beds are flat, with every tie that there can be: at sea level, below it, and with an island."""
     for bed in (np.full(X.shape, 0.1), np.full(X.shape, -1.0), np.where(abs(X - 10) + abs(Y - 7) < 4, 2.0, 0.0)):
@@ -83,6 +86,7 @@ def line(**more):
     return {"bed": bed, "manning": 0.03, "h": depth} | more
 
 
+@pytest.mark.slow
 def test_depth_and_one_roughness_and_a_dry_bed_below_sea_level():
     values = line()
     model = flood(oh.Domain(LINE), **values)
@@ -118,6 +122,7 @@ def test_float32_is_near_float64_as_a_dam_breaks_onto_dry_land():
         assert abs(whole(found[1][name]) - whole(each)).max() < 0.01 * abs(whole(each)).max(), name
 
 
+@pytest.mark.slow
 def test_a_displacement_and_a_set_on_the_tape_lead_back_to_their_fields():
     def run(lift, surge):
         model = flood(domain := oh.Domain(LINE), **line())

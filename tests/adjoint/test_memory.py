@@ -137,6 +137,7 @@ def test_the_schedule_is_within_a_tenth_of_the_best_there_is(free, state):
 
 @pytest.mark.backends("cpu")
 @pytest.mark.parametrize("fields", [on(1, 3), on(2, 4), on(3, 6), on(4, 11), on(6, 30)])
+@pytest.mark.slow
 def test_no_memory_changes_a_bit(job, fields):
     domain = sea(job.domain)
     run(domain, 1)

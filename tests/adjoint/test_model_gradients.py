@@ -28,6 +28,7 @@ def tracer(c, a, uptake):
 
 
 @pytest.mark.parametrize("stepper", ["euler", "ab3", "rk3"])
+@pytest.mark.slow
 def test_each_stepper_through_its_start_a_change_of_step_and_added_tendencies(stepper):
     def run(memory, a, c, w, push, rate, uptake):
         domain = oh.Domain(LINE)

@@ -134,6 +134,7 @@ def test_evaluations_trace_nothing_anew_and_take_no_more_memory(monkeypatch):
 
 @pytest.mark.backends("cpu", "staged")
 @pytest.mark.ranks(3)
+@pytest.mark.slow
 def test_ranks_and_memory_change_no_bit(job):
     from mpi4py import MPI
 
@@ -234,6 +235,7 @@ def test_the_gradient_passes_through_what_shallow_water_does_to_its_start():
     assert (test := oh.taylor_test(model, run, wrt=["eta", "u", "bed", "viscosity"])), test
 
 
+@pytest.mark.slow
 def test_inundation_is_set_through_its_surface(monkeypatch):
     model, run = coast(oh.Inundation, manning=0.05)
     assert (test := oh.taylor_test(model, run, wrt=["eta", "bed", "manning"])), test
@@ -300,6 +302,7 @@ def pond(kind, **options):
         (oh.Inundation, "manning", {"manning": 0.03}),
     ],
 )
+@pytest.mark.slow
 def test_a_seas_number_has_a_gradient_at_zero_too(kind, name, options):
     model = pond(kind, **options)
     misfit = model.domain.derived(lambda eta, h=1.0: h * eta**2)

@@ -77,6 +77,7 @@ SEAS = [on(1, "1x1", 3, None), on(2, "2x1", 2, 60), on(3, "1x3", 1, None), on(4,
 
 @pytest.mark.backends("cpu", "staged")
 @pytest.mark.parametrize(("layout", "threads", "fields"), SEAS)
+@pytest.mark.slow
 def test_a_seas_gradient_has_one_checksum(job, layout, threads, fields):
     job.patch.setattr(tuning, "useful_threads", lambda *_: 99)
     found = of_sea(job.domain(COAST, layout=layout, threads=threads), fields)
@@ -85,6 +86,7 @@ def test_a_seas_gradient_has_one_checksum(job, layout, threads, fields):
 
 @pytest.mark.ranks(4)
 @pytest.mark.backends("cuda-aware", "nccl")
+@pytest.mark.slow
 def test_a_seas_gradient_has_that_checksum_on_each_transport(job):
     test_a_seas_gradient_has_one_checksum(job, "2x2", 1, 60)
 
@@ -110,6 +112,7 @@ RANDOM = [
 
 @pytest.mark.backends("nccl")
 @pytest.mark.parametrize(("seed", "dtype", "variant"), RANDOM)
+@pytest.mark.slow
 def test_random_gradients_have_the_cpus_bits(job, seed, dtype, variant):
     job.patch.setenv(_PIN, variant)
     axes, stencils, options = case(seed)
@@ -137,6 +140,7 @@ def of_shot(domain, steps=13, fields=None):
 @pytest.mark.ranks(4)
 @pytest.mark.backends("staged", "cuda-aware", "nccl")
 @pytest.mark.parametrize(("variant", "fields"), [("cells", None), ("march-1", 12)])
+@pytest.mark.slow
 def test_points_and_walls_on_the_users_own_stream(job, variant, fields):
     job.patch.setenv(_PIN, variant)
     job.patch.setattr(readings, "_MOST_ENTRIES", 20)
@@ -159,6 +163,7 @@ def of_spreading(domain, steps=13, fields=None):
 
 @pytest.mark.ranks(2)
 @pytest.mark.backends("staged", "nccl")
+@pytest.mark.slow
 def test_a_trial_inside_a_tape_may_choose_fused_steps(job):
     kernels = watch_kernels(job)
     with shared_folder(job) as folder:

@@ -92,6 +92,7 @@ GRIDS = {
 @pytest.mark.ranks(1)
 @pytest.mark.backends("cpu")
 @pytest.mark.parametrize("name", GRIDS)
+@pytest.mark.slow
 def test_floats_have_the_gradient_that_differences_give(job, name):
     found = (floats := Floats(job.domain(GRIDS[name]), None)).gradient(job)
     ends = zip(floats.particles.positions().T, GRIDS[name].axes.values(), strict=True)
@@ -110,6 +111,7 @@ def test_floats_have_the_gradient_that_differences_give(job, name):
     ("name", "layout", "dtype"),
     [on(3, "line", "3", "float64"), on(6, "basin", "3x2", "float64"), on(4, "box", "2x1x2", "float32")],
 )
+@pytest.mark.slow
 def test_their_gradient_has_the_same_bits_on_any_layout_and_in_any_memory(job, name, layout, dtype):
     expected = Floats(job.alone(GRIDS[name], dtype=dtype), None, dt=2.5).gradient(job)
     roomy = Floats(job.domain(GRIDS[name], layout=layout, dtype=dtype), None, dt=2.5)

@@ -32,6 +32,7 @@ def bits(found):
 @pytest.mark.filterwarnings("ignore:.*does not join")
 @pytest.mark.backends("cpu", also_real="staged")
 @pytest.mark.parametrize(("axes", "whole", "seed"), CASES)
+@pytest.mark.slow
 def test_random_columns_have_pytorchs_gradients_and_one_checksum(job, axes, whole, seed):
     layouts = [each for each in splits(job.ranks, len(axes)) if all(each[axes.index(a)] == 1 for a in whole)]
     case, layout = Case(seed, axes, whole), random.Random(seed).choice(layouts)

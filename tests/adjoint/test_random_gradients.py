@@ -66,6 +66,7 @@ def summary(found):
 
 @pytest.mark.backends("cpu", also_real="staged")
 @pytest.mark.parametrize("seed", [on((6, 4, 2, 1, 3, 1, 4)[seed % 7], seed) for seed in range(12)])
+@pytest.mark.slow
 def test_random_gradients_equal_pytorchs_and_have_one_checksum(job, seed):
     axes, stencils, options = case(seed)
     choose = random.Random(seed)

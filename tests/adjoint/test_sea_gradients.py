@@ -40,6 +40,7 @@ def check(make, values, sizes, *, dt=2.0, steps=12, loss=terms):
     return found[0]
 
 
+@pytest.mark.slow
 def test_shallow_water_with_land_and_all_its_forcing():
     def make(eta, u, v, wind_x, wind_y, west_level, inflows, **options):
         edges = {"west": oh.Driven(west_level), "east": "open", "north": oh.Sponge(4)}
@@ -63,6 +64,7 @@ def test_shallow_water_with_land_and_all_its_forcing():
     assert not whole(gradient["eta"])[ISLAND].any()
 
 
+@pytest.mark.slow
 def test_a_tide_and_a_storm_on_the_sphere():
     globe = oh.Grid(x=oh.Axis(10, bounds=(0, 0.01)), y=oh.Axis(8, bounds=(50, 50.01)), radius=6.371e6)
 
@@ -80,6 +82,7 @@ def channel(**options):
     return oh.ShallowWater(oh.Domain(CHANNEL), **{"bed": -10.0} | options)
 
 
+@pytest.mark.slow
 def test_one_periodic_cell_with_beta_and_a_displacement():
     def run(lift, coriolis, beta):
         model = channel(coriolis=coriolis, beta=beta, bed=np.where(np.arange(10) > 7, 1.0, -10.0)[None])
@@ -116,6 +119,7 @@ def test_beta_follows_from_the_gradient_along_y():
     assert_second_order(run, {"beta": 1e-5}, {"beta": along @ PLANE.y.faces}, {"beta": 1e-8})
 
 
+@pytest.mark.slow
 def test_inundation_with_its_forcing():
     line = oh.Grid(x=oh.Axis(16, bounds=(0, 16)))
 
@@ -139,6 +143,7 @@ def storm(path, seed=0):
     return oh.read_forcing(path)
 
 
+@pytest.mark.slow
 def test_the_maps_of_a_file_are_read_again_and_not_held(tmp_path):
     wind = storm(tmp_path / "wind.nc")
 
@@ -182,6 +187,7 @@ def test_the_maps_of_a_file_are_read_again_and_not_held(tmp_path):
         ("dt", "steps fixed"),
     ],
 )
+@pytest.mark.slow
 def test_an_option_with_no_whole_gradient_is_refused_with_what_to_name(name, words):
     model = channel()
     model.set(eta=np.where(np.arange(10) > 7, -20.0, 0.0)[None])

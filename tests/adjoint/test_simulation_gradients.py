@@ -30,6 +30,7 @@ def recorded(domain, values=START, memory=None, **options):
     return tape, [(each, noise(each.values.shape)) for each in records]
 
 
+@pytest.mark.slow
 def test_gauges_on_a_moving_shore_pass_the_taylor_test():
     tape, loss = recorded(oh.Domain(LINE), dt=0.07)
     dry = np.isnan(loss[0][0].values)
@@ -63,6 +64,7 @@ def test_the_steps_that_the_run_chose_are_held_fixed():
 
 
 @pytest.mark.parametrize("mean", [False, True])
+@pytest.mark.slow
 def test_output_changes_no_gradient_and_is_written_once(tmp_path, mean):
     def output(name):
         files = {"gauges": GAUGES, "gauge_every": 0.11, "checkpoint_every": 0.4}
@@ -89,6 +91,7 @@ def test_output_changes_no_gradient_and_is_written_once(tmp_path, mean):
 
 @pytest.mark.backends("cpu", "staged")
 @pytest.mark.parametrize("ranks", [on(2, 2)])
+@pytest.mark.slow
 def test_records_and_their_gradients_are_alike_on_any_layout(job, ranks):
     (alone, expected), (split, loss) = recorded(job.alone(LINE)), recorded(job.domain(LINE), memory=6e4)
     np.testing.assert_array_equal(loss[0][0].values, expected[0][0].values)
@@ -135,6 +138,7 @@ def test_a_callback_that_changes_the_state_is_followed_and_called_once():
     assert_second_order(lambda **given: weighted(run(**given)[1]), values, gradient, dict.fromkeys(values, 1e-4))
 
 
+@pytest.mark.slow
 def test_points_record_a_derived_surface_between_calls_of_advance():
     def run(**values):
         model = beach(domain := oh.Domain(LINE), **values)

@@ -58,6 +58,7 @@ def solved(domain, problem):
 
 @pytest.mark.backends("cpu", also_real="staged")
 @pytest.mark.parametrize("name", [on(ranks, name) for name, ranks in RANKS.items()])
+@pytest.mark.slow
 def test_a_solves_gradient_is_that_of_its_matrix(job, name):
     problem, domain = PROBLEMS[name], job.domain(PROBLEMS[name].grid)
     found, weights = solved(domain, problem)
@@ -119,6 +120,7 @@ def bits(found):
 
 @pytest.mark.ranks(1)
 @pytest.mark.backends("cpu")
+@pytest.mark.slow
 def test_a_projection_in_a_model_has_the_slopes_of_its_runs(job):
     def loss(**changed):
         model, solver = channel(domain := job.domain(grid(12, 10)), **START | changed)
@@ -136,6 +138,7 @@ def test_a_projection_in_a_model_has_the_slopes_of_its_runs(job):
 
 @pytest.mark.ranks(2)
 @pytest.mark.backends("staged")
+@pytest.mark.slow
 def test_neither_layout_nor_memory_changes_a_bit_of_it(job):
     domain = job.domain(grid(12, 10))
     found = run_channel(domain, memory=tight(domain, 13))[0]

@@ -70,6 +70,7 @@ def survey(domain, wavelet, speed=0.2, memory=None):
 
 @pytest.mark.backends("cpu", also_real="staged")
 @pytest.mark.parametrize("layout", layouts("1x1", "3x2", "1x3"))
+@pytest.mark.slow
 def test_records_and_injected_values_are_each_others_transposes(job, layout):
     wavelet, weights = noise((STEPS, 3)), noise((STEPS + 7, 4), 1)
     tape, source, traces = survey(job.domain(grid(24, 18), layout=layout), wavelet, memory=50_000)

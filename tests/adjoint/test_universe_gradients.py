@@ -22,6 +22,7 @@ def squared(rho):
 @outside.needed
 @pytest.mark.backends("cpu", "staged")
 @pytest.mark.parametrize(("dtype", "error"), [on(2, "float64", 1e-7), on(1, "float32", 1e-4)])
+@pytest.mark.slow
 def test_the_gradient_is_pmwds(job, dtype, error):
     model = universe(domain := job.domain(box(32), dtype=dtype), gradient="spectral")
     with oh.Tape(domain) as tape:
@@ -100,6 +101,7 @@ def value(case, values, numbers):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_a_gradient_is_what_differences_give(case):
     name, values = CASES[case][2], 2 * noise(SHAPE.shape, 3)
     with oh.Tape(domain := oh.Domain(SHAPE)) as tape:
@@ -136,6 +138,7 @@ def fingerprint(domain, case, memory=None):
         on(4, "first order, spectral", "2x1x2", "float64"),
     ],
 )
+@pytest.mark.slow
 def test_a_gradient_has_the_same_bits_on_any_layout(job, case, layout, dtype):
     found = fingerprint(job.domain(SHAPE, layout=layout, dtype=dtype), case)[0]
     assert found == fingerprint(job.alone(SHAPE, dtype=dtype), case)[0]
@@ -143,6 +146,7 @@ def test_a_gradient_has_the_same_bits_on_any_layout(job, case, layout, dtype):
 
 @pytest.mark.ranks(2)
 @pytest.mark.backends("cpu", "cuda-aware", "nccl")
+@pytest.mark.slow
 def test_a_gradient_is_the_same_over_each_transport_and_in_little_memory(job):
     expected, held = fingerprint(job.domain(SHAPE), "more particles")
     found, tight = fingerprint(job.domain(SHAPE), "more particles", held.held_bytes + held._longest_step + 1)
@@ -227,6 +231,7 @@ def test_a_table_and_a_subclass_and_a_universe_of_matter_have_their_slopes():
 @pytest.mark.ranks(2)
 @pytest.mark.backends("cpu")
 @pytest.mark.parametrize("mesh", [1, 2])
+@pytest.mark.slow
 def test_an_objective_fits_a_parameter_to_a_spectrum(job, mesh):
     from scipy.optimize import minimize
 

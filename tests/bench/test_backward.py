@@ -41,6 +41,7 @@ def test_the_checksum_is_that_of_the_gradient():
 
 @pytest.mark.ranks(2)
 @pytest.mark.backends("cpu")
+@pytest.mark.slow
 def test_the_checksum_depends_on_neither_layout_nor_memory_nor_isolated_samples(job):
     grid, model = ModelCase.grid((32, 24)), "shallow-water"
     whole = started(oh.Domain(grid, comm=Communicator(), device="cpu"), model=model)

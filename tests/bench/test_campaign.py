@@ -242,6 +242,7 @@ def test_slurms_commands_without_a_cluster_are_no_scheduler(campaign, program):
         campaign("2x1", "--submit", "--scheduler", "slurm")
 
 
+@pytest.mark.slow
 def test_without_a_scheduler_one_node_shapes_run_here(tmp_path):
     (tmp_path / "site.toml").write_text("environment = {MINE = 'yes', MY_TOKEN = 'hunter2'}")
     flags = "--model diffusion --tile 16x8 --steps 9 --seconds 0 --repeats 1 --submit --scheduler none --site site.toml"

@@ -110,6 +110,7 @@ def test_with_the_exchange_off_nothing_is_sent(job):
     domain.synchronize()
 
 
+@pytest.mark.slow
 def test_the_jet_is_unstable_and_stays_finite():
     case = Jet(oh.Domain(ModelCase.grid((96, 128)), device="cpu"))
     case.reset()

@@ -21,6 +21,7 @@ def test_a_selection_runs_alone(tmp_path):
     assert row.startswith("| diffusion, 56x56x56, float64 | 1 | NumPy |")
 
 
+@pytest.mark.slow
 def test_another_checkout_runs_its_own_package(tmp_path):
     assert "is not another checkout" in contest(tmp_path, "--against", tmp_path).stderr
     (tmp_path / "oceanhalo").mkdir()
@@ -56,6 +57,7 @@ def test_the_gpu_report_runs_tests_and_every_variant_and_writes_one_file(tmp_pat
     assert report["gradients"]["good"] and chosen["checksum"] == cells["checksum"] and chosen["over_forward"] > 0
 
 
+@pytest.mark.slow
 def test_a_part_of_the_gpu_report_that_runs_out_of_time_keeps_its_output():
     log = []
     assert gpu_report.run(["-c", "import time; print('so far'); time.sleep(99)"], 2, log) is None

@@ -189,6 +189,7 @@ def test_a_comparison_names_a_difference_in_the_steps_per_exchange(tmp_path):
     assert read_report(folders, "1x1").notes == ["k8 differs from k1 in: steps per exchange 8, against 1 in 1x2."]
 
 
+@pytest.mark.slow
 def test_a_folders_name_need_not_be_utf8(tmp_path, capsys):
     report_command([save(tmp_path / "caf\udce9", record("1x1", 1))])
     assert "caf\ufffd: report.html" in capsys.readouterr().out
@@ -244,6 +245,7 @@ class Page(html.parser.HTMLParser):
         self.text += data
 
 
+@pytest.mark.slow
 def test_text_from_records_stays_text(tmp_path):
     nasty = '=1+1;@x"<script>|$\\frac{$'
     own = [rank | {"host": nasty, "phase_seconds": {nasty: 1}} for rank in record("1x2", 1)["per_rank"]]

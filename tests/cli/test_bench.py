@@ -32,6 +32,7 @@ def test_the_main_job_reports_what_ran(tmp_path):
 
 
 @pytest.mark.parametrize(("model", "grid"), [("shallow-water", "50x37"), ("diffusion", "20x17x9")])
+@pytest.mark.slow
 def test_one_grid_has_one_checksum(tmp_path, model, grid):
     common = ("--model", model, "--grid", grid)
     alone, _ = bench(tmp_path, *common)
@@ -61,6 +62,7 @@ def test_intels_runtime_gives_the_cpus_checksum_and_says_what_it_timed(tmp_path)
     assert ("L2 cache" in text) != processor
 
 
+@pytest.mark.slow
 def test_tuning_prints_flags_that_it_then_runs(tmp_path):
     record, text = bench(tmp_path, "--model", "diffusion", "--grid", "16x12", "--tune", ranks=2, gpu="standin")
     (flags,) = [line.split()[1:] for line in text.splitlines() if line.startswith("Use: ")]
@@ -83,6 +85,7 @@ def test_tuning_prints_flags_that_it_then_runs(tmp_path):
         (["--model", "difusion"], None, "Did you mean 'diffusion'"),
     ],
 )
+@pytest.mark.slow
 def test_bad_flags_get_one_message(flags, gpu, phrase):
     launch.assert_one_message(launch.run(*QUICK, *flags, ranks=2, gpu=gpu), phrase)
 
@@ -91,12 +94,14 @@ def test_help_is_printed_once():
     assert launch.succeed("-m", "oceanhalo", "bench", "--help", ranks=2).stdout.count("--no-overlap") == 1
 
 
+@pytest.mark.slow
 def test_records_name_the_same_versions_whether_or_not_kernels_were_compiled(tmp_path):
     """A report would not take the two for repeats of each other. The second finds its kernels in the cache."""
     first, second = (bench(tmp_path, "--model", "diffusion", "--tile", "16x16")[0]["versions"] for _ in range(2))
     assert first == second and "numba" in second
 
 
+@pytest.mark.slow
 def test_a_users_own_model_gets_the_whole_report(tmp_path):
     def record(ranks):
         flags = ("--model", "gray_scott:reactor", "--grid", "64x32", "--seconds", 0, "--json", tmp_path / "a.json")
@@ -109,6 +114,7 @@ def test_a_users_own_model_gets_the_whole_report(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_benchmark_needs_none_of_the_packages_for_files():
     absent = ["colossus", "h5netcdf", "tomli_w", "oceanhalo.readers.settings"]  # the last for pydantic
     block = f"import sys; sys.modules.update(dict.fromkeys({absent}))"

@@ -34,6 +34,7 @@ def test_a_healthy_machine_with_no_gpu_passes():
     assert "0 failure(s)" in text and "No GPU" in text
 
 
+@pytest.mark.slow
 def test_links_are_measured_within_and_between_nodes():
     checks = doctor(before=RANK + "import socket; socket.gethostname = lambda: f'node{rank // 2}'", ranks=4)
     assert [each["host"] for each in details(checks, "placement")["ranks"]] == ["node0", "node0", "node1", "node1"]
@@ -75,10 +76,12 @@ def test_crowded_cores_and_unequal_versions():
         ("", {"STANDIN_FAULT": "no-nvrtc"}, "failure", "cannot find NVRTC"),
     ],
 )
+@pytest.mark.slow
 def test_the_ways_to_have_no_gpu_are_told_apart(before, env, status, phrase):
     assert_finds(doctor(before=before, gpu="standin", **env), "gpu", status, phrase)
 
 
+@pytest.mark.slow
 def test_every_transport_is_tried_and_idle_gpus_and_links_are_listed():
     checks = doctor(before=CLAIMS_CUDA, ranks=3, gpu="standin", STANDIN_GPUS=4)
     for transport in ("staged", "nccl", "cuda-aware"):
@@ -102,6 +105,7 @@ def test_gpus_that_are_hidden_from_each_other_and_no_nccl():
 
 
 @pytest.mark.parametrize("from_entries", [0, 10**6])
+@pytest.mark.slow
 def test_a_crash_inside_mpi_is_a_finding(from_entries):
     # MPI gets an address that the host cannot read, as a real device's is.
     before = f"""{CLAIMS_CUDA}
@@ -116,6 +120,7 @@ del cupy.ndarray.__dlpack__, cupy.ndarray.__dlpack_device__  # which mpi4py woul
     assert_finds(checks, "transport staged", "ok", "exact")
 
 
+@pytest.mark.slow
 def test_folders_that_cannot_be_written():
     checks = doctor("--output", "/proc", OCEANHALO_CACHE="/proc/cache")
     assert_finds(checks, "cache", "warning", "every run compiles anew")

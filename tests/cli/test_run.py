@@ -22,6 +22,7 @@ def folder(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_the_stored_run_file_gives_the_same_run(folder, tmp_path):
     (tmp_path / "again.toml").write_text(oceanhalo("inspect", folder / "hump.h5", "--run-file").stdout)
     assert oceanhalo("run", tmp_path / "again.toml", "--layout", "1x3", ranks=3).returncode == 0
@@ -57,6 +58,7 @@ def test_the_dry_run_foretells_the_real_one(folder):
     assert "on 4096 rank(s)" in text and "13 frame(s), 9.75 MiB" in text
 
 
+@pytest.mark.slow
 def test_the_dry_run_finds_what_would_stop_the_real_one(folder):
     dry = ("run", folder / "hump.toml", "--dry-run")
     planned = oceanhalo(*dry, "--set", 'output.path="absent/hump.h5"')
@@ -73,6 +75,7 @@ def test_the_dry_run_finds_what_would_stop_the_real_one(folder):
         (["--set", "run.untl=1"], "--set: there is no key run.untl"),
     ],
 )
+@pytest.mark.slow
 def test_a_refused_run_says_so_once(folder, flags, phrase):
     launch.assert_one_message(oceanhalo("run", folder / "hump.toml", *flags, ranks=2), phrase)
 
@@ -94,6 +97,7 @@ def test_files_that_are_not_whole_output_get_a_sentence(folder, tmp_path):
             oh.inspect(path)
 
 
+@pytest.mark.slow
 def test_pictures_differ_by_what_was_asked(folder, tmp_path):
     asked = [{}, {"frame": 3}, {"field": "speed"}, {"field": "vorticity"}, {"field": "budgets"}, {"slice": "y=2e5"}]
     pictures = [oh.plot(folder / "island.h5", tmp_path / "a.png", **each).read_bytes() for each in asked]
@@ -103,6 +107,7 @@ def test_pictures_differ_by_what_was_asked(folder, tmp_path):
     assert Image.open(tmp_path / "a.gif").n_frames == 5
 
 
+@pytest.mark.slow
 def test_bench_writes_output(tmp_path):
     launch.succeed("-m", "oceanhalo.bench", "--tile", "32x16", "--seconds", 0, "--output", tmp_path / "b.h5", ranks=2)
     assert oh.inspect(tmp_path / "b.h5").items() >= {"frames": 2, "last_time": 48 * 4.0, "grid": [32, 32]}.items()

@@ -29,6 +29,7 @@ def run(body, **options):
 
 
 @pytest.mark.parametrize("from_entries", [0, 10**4])
+@pytest.mark.slow
 def test_memory_that_the_host_cannot_read_names_the_staged_transport(from_entries):
     result = run(f"""
 plain = cupy.ndarray.__cuda_array_interface__.fget
@@ -51,6 +52,7 @@ exchange(10**5)
         ("MPI.COMM_WORLD.Send(b'', 99)", "failed", "mpi4py.MPI.Exception"),
     ],
 )
+@pytest.mark.slow
 def test_other_failures_name_it_too_and_still_reach_the_handler_from_before(fault, how, then):
     body = f"import faulthandler; from mpi4py import MPI; faulthandler.enable()\ndef start(*_): {fault}\n"
     result = run(body + "transports._HostChannel.start = start; exchange(8)")

@@ -27,6 +27,7 @@ def test_an_exception_on_one_rank_ends_the_job(rank):
 
 
 @pytest.mark.parametrize("then", ["domain.apply(step, steps=50)", "T.sum()"])
+@pytest.mark.slow
 def test_a_rank_that_exits_early_ends_the_job(then):
     result = run(f"if domain.rank == 1: sys.exit(0)\n{then}")
     assert result.returncode != 0
@@ -40,6 +41,7 @@ def test_a_rank_that_exits_early_ends_the_job(then):
         ("domain.apply(lambda T: {'T': T.at(x=30)})", "At most 2 rank"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_on_all_ranks_is_reported_once_with_its_line(body, phrase):
     launch.assert_one_message(run(body), phrase, "at <string>, line 9")
 
@@ -54,6 +56,7 @@ def test_a_mistake_before_mpi_starts_is_reported_once():
 
 
 @pytest.mark.parametrize("ending", ["", "from mpi4py import MPI; MPI.Finalize()"])
+@pytest.mark.slow
 def test_a_good_job_ends_without_a_word(ending):
     result = run(f"time.sleep(domain.rank == 0)\n{ending}", ranks=2, OCEANHALO_QUIET=1)
     assert (result.returncode, [line for line in result.stderr.splitlines() if "share" not in line]) == (0, [])
@@ -74,6 +77,7 @@ def test_a_stalled_rank_is_named_and_a_script_goes_on(then, what):
 
 
 @pytest.mark.parametrize("transport", ["host", "nccl"])
+@pytest.mark.slow
 def test_the_second_limit_ends_the_job(transport):
     body = START.replace("steps_per_exchange=1", f"transport={transport!r}") + "time.sleep(99 * domain.rank)\n"
     options = {"gpu": "standin" if transport == "nccl" else None, "OCEANHALO_END_AFTER": 4}
@@ -83,6 +87,7 @@ def test_the_second_limit_ends_the_job(transport):
     assert "Ending the job" in result.stderr
 
 
+@pytest.mark.slow
 def test_ranks_that_wait_in_different_calls_are_named():
     result = run("T.sum() if domain.rank else domain.apply(step)", ranks=2, OCEANHALO_END_AFTER=3)
     assert result.returncode != 0
@@ -103,6 +108,7 @@ T.set(lambda x: time.sleep(5 * (domain.rank == 2)) or x)
     assert "has waited" not in result.stderr
 
 
+@pytest.mark.slow
 def test_a_domain_that_only_one_rank_makes_is_reported():
     code = "from mpi4py import MPI; import time, oceanhalo as oh; time.sleep(99 * MPI.COMM_WORLD.rank); "
     result = launch.run("-c", code + "oh.Domain(oh.Grid(x=oh.Axis(4)))", ranks=2, timeout=60, OCEANHALO_END_AFTER=2)

@@ -27,6 +27,7 @@ def run(body, ranks=2):
         pytest.param(5, "nccl.link_is_down = domain.rank == 3; domain.apply(step, steps=99)", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_an_exchange_that_hangs_on_all_ranks_ends_the_job(ranks, then):
     result = run(WARM + then, ranks)
     assert result.returncode != 0

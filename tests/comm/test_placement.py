@@ -68,6 +68,7 @@ if domain.rank == 0:
 @pytest.mark.parametrize(
     ("env", "distinct"), [({"STANDIN_GPUS": 4}, 4), ({"STANDIN_GPUS": 1, "ISOLATE": 1}, 4), ({"STANDIN_GPUS": 2}, 2)]
 )
+@pytest.mark.slow
 def test_each_rank_binds_its_own_gpu_and_sharing_is_said(env, distinct):
     result = launch.succeed("-c", SEATS, ranks=4, gpu="standin", **env)
     assert result.stdout.split() == ["gpu", "staged", str(distinct)]

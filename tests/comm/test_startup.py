@@ -21,6 +21,7 @@ def test_importing_is_light():
         ("", {"PMI_SIZE": 4, "OCEANHALO_SERIAL": 1}),
     ],
 )
+@pytest.mark.slow
 def test_one_process_runs_with_no_mpi_and_inside_an_allocation(prefix, env):
     assert launch.succeed("-c", prefix + DOMAIN.format("auto"), **env).stdout.split() == ["cpu", "1"]
 
@@ -41,6 +42,7 @@ def test_the_other_mpis_launcher_is_refused_once(library):
     ("prefix", "env", "phrase"),
     [(NO_CUPY, {}, "CuPy is not installed"), ("", {"STANDIN_FAULT": "stub-driver"}, "stub")],
 )
+@pytest.mark.slow
 def test_a_gpu_out_of_reach_is_a_warning_unless_it_was_asked_for(prefix, env, phrase):
     result = launch.succeed("-c", prefix + DOMAIN.format("auto"), gpu="standin", **env)
     assert result.stdout.split() == ["cpu", "1"]
@@ -80,6 +82,7 @@ def test_a_bad_limit_is_one_message():
         ("from mpi4py import MPI", {}, "multiple"),
     ],
 )
+@pytest.mark.slow
 def test_mpi_starts_serialized_unless_mpi4py_was_told_otherwise(before, env, level):
     code = f"import oceanhalo, mpi4py\n{before}\n{DOMAIN.format('cpu')}\nfrom mpi4py import MPI\n"
     code += f"assert MPI.Query_thread() == MPI.THREAD_{level.upper()} and MPI.COMM_WORLD.allreduce(1) == 1"

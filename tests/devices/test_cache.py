@@ -69,6 +69,7 @@ def test_a_gpu_run_needs_no_home(no_home):
 
 
 @pytest.mark.parametrize("chosen", [False, True])
+@pytest.mark.slow
 def test_the_real_cupy_keeps_its_kernels_in_our_cache_unless_the_user_chose(chosen, no_home, tmp_path):
     if importlib.util.find_spec("cupy") is None or sys.platform != "linux":
         pytest.skip("CuPy is not installed")

@@ -72,6 +72,7 @@ def test_spilled_vectors_are_aligned_wherever_the_callers_stack_lies(name):
     assert set(spills) == {"a"} and re.search(rf"andq\s+\$-{target.vector_bytes}, %rsp", code)
 
 
+@pytest.mark.slow
 def test_every_function_of_a_hand_written_kernel_aligns_its_stack(monkeypatch):
     monkeypatch.setattr(jit, "object_code", lambda module, target: module)
     source, word, real = (compiler._HERE / "native/summarise.py").read_text(), np.dtype("i8"), np.dtype("f8")
@@ -158,6 +159,7 @@ def test_ranks_share_a_cache_that_is_cold_then_warm_then_stale_then_damaged(tmp_
     assert run() == ["22.0", "22.0"]
 
 
+@pytest.mark.slow
 def test_a_cache_that_cannot_be_written_is_only_slower(tmp_path):
     code = "import oceanhalo as oh; print(oh.Domain(oh.Grid(x=oh.Axis(4))).field('T', 2).sum())"
     result = launch.succeed("-c", code, OCEANHALO_CACHE="/dev/null/cache")

@@ -54,6 +54,7 @@ CASES += [on(2, "xy", "y"), on(3, "xy", "x"), on(1, "x", "x")]
 @pytest.mark.filterwarnings("ignore:.*does not join")
 @pytest.mark.parametrize(("axes", "axis"), CASES)
 @one_transport
+@pytest.mark.slow
 def test_columns_have_numpys_bits_and_read_the_old_values(job, axes, axis):
     choose, along = random.Random(f"{axes} {axis} {job.backend}"), -1 - axes.index(axis)
 
@@ -91,6 +92,7 @@ def shifted(values, grid, stagger="", walls=None, shape=None, **offsets):
 
 @pytest.mark.parametrize("layout", [on(1, "1x1"), on(4, "2x2"), on(3, "1x3")])
 @pytest.mark.parametrize("periodic", ["", "xy"])
+@pytest.mark.slow
 def test_a_neighbours_column_is_the_column_of_the_neighbours_even_beyond_a_wall(job, layout, periodic):
     domain = job.domain(cut := grid(9, 10, 5, periodic=periodic), layout=layout, whole="z")
     walls = {} if periodic else {"x": oh.Value(0.3), "y": oh.Gradient(lambda x, z: 0.1 * x * z)}
@@ -167,6 +169,7 @@ def test_columns_on_faces_have_the_last_walls_face_too(job):
 @pytest.mark.parametrize("layout", [on(1, "1x1x1"), on(8, "2x2x2"), on(3, "1x1x3")])
 @pytest.mark.parametrize("along", ["xy", "xz", "yz"])
 @one_transport
+@pytest.mark.slow
 def test_a_field_with_two_axes_steps_as_one_that_is_alike_along_the_third(job, layout, along):
     first, second = along
     cut = grid(19, 8, 9, periodic=first if layout == "1x1x3" else "")
@@ -200,6 +203,7 @@ def test_a_field_with_two_axes_steps_as_one_that_is_alike_along_the_third(job, l
 
 
 @pytest.mark.parametrize(("along", "layout"), [on(4, "xy", "2x2x1"), on(4, "xz", "1x2x2"), on(2, "yz", "1x1x2")])
+@pytest.mark.slow
 def test_fused_steps_of_fields_with_two_axes_equal_those_on_a_flat_grid(job, along, layout):
     def stencils(first, second):
         def shift(value, one, two):
@@ -229,6 +233,7 @@ def test_fused_steps_of_fields_with_two_axes_equal_those_on_a_flat_grid(job, alo
 
 @pytest.mark.parametrize("seed", [on((8, 4, 1, 6)[seed], seed) for seed in range(4)])
 @one_transport
+@pytest.mark.slow
 def test_fused_steps_read_a_field_with_two_axes_as_one_that_is_alike_along_the_third(job, seed):
     def corners(a, k):
         return {"a": a.at(x=1, y=-1, z=1) * k.at(x=-1, y=1, z=1)}
@@ -250,6 +255,7 @@ def test_fused_steps_read_a_field_with_two_axes_as_one_that_is_alike_along_the_t
 @pytest.mark.ranks(2)
 @pytest.mark.backends("staged")
 @pytest.mark.parametrize("variant", ["march-warps", "march-1", "march-2", ""], ids=lambda name: name or "timed")
+@pytest.mark.slow
 def test_every_gpu_variant_reads_fields_with_two_axes_and_runs_beside_columns_points_and_walls(job, variant):
     def spread(T, a, b, c):
         return {"T": 0.2 * (T.at(x=1) + T.at(y=-1) + T.at(z=1) + a.at(x=-1, y=1) * b.at(x=1, z=-1) + c.at(y=1, z=1))}

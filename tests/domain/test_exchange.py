@@ -51,6 +51,7 @@ def nine_point(T):
 
 @pytest.mark.parametrize("layout", layouts("3x1", "2x2"))
 @pytest.mark.parametrize("overlap", [True, False])
+@pytest.mark.slow
 def test_tiles_barely_wider_than_the_halo(job, layout, overlap):
     for width, periodic in itertools.product((2, 3, 4, 5), ("", "xy")):
         cells = (width * int(layout[0]), (width - 1) * int(layout[2]))
@@ -79,6 +80,7 @@ def test_a_tile_thinner_than_its_halo_is_refused_on_all_ranks(job):
 
 
 @pytest.mark.parametrize("layout", layouts("2x2", "5x1"))
+@pytest.mark.slow
 def test_edits_between_steps_reach_the_ghosts(job, layout):
     stencils = [
         lambda T, G, k, f: {"G": (k + k.at(x=-1)) * (T - T.at(x=-1)) * f.at(y=1)},

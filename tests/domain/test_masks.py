@@ -57,6 +57,7 @@ CASES = [
 
 @pytest.mark.backends("cpu", "staged")
 @pytest.mark.parametrize(("cells", "periodic", "layout", "fused", "dtype"), CASES)
+@pytest.mark.slow
 def test_a_spreading_mask_gives_the_bits_of_where(job, cells, periodic, layout, fused, dtype):
     shares = watch_skips(job.patch)
     step, written_out = fire("xyz"[: len(cells)])

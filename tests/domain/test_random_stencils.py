@@ -34,6 +34,7 @@ VARIANTS += [(name, "xyz") for name, steps in variants.STEPS.items() if name != 
 
 @pytest.mark.backends("staged")
 @pytest.mark.parametrize(("name", "axes"), [on((4, 2, 1, 3)[n % 4], *each) for n, each in enumerate(VARIANTS)])
+@pytest.mark.slow
 def test_random_stencils_equal_numpy_on_every_marching_variant(job, name, axes):
     job.patch.setenv("OCEANHALO_GPU_KERNEL", name)
     job.patch.setattr(launches, "_TURNS_PER_WARM_UP", 1)  # short legs, so that their seams are everywhere

@@ -77,6 +77,7 @@ def hard_data(shape, dtype, subnormals):
 
 @pytest.mark.parametrize("layout", layouts("1x1", "2x2"))
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.slow
 def test_hard_data_is_reduced_exactly(job, layout, dtype):
     domain = job.domain(grid(128, 34), layout=layout, dtype=dtype)
     field = domain.field("T")
@@ -137,6 +138,7 @@ def test_expressions_reduce_to_what_they_gather(job, layout, cells, periodic, dt
 @pytest.mark.parametrize(
     ("layout", "cells"), [on(1, "1", (5000,)), on(1, "1x1x1", (1030, 19, 6)), on(4, "1x2x2", (11, 9, 8))]
 )
+@pytest.mark.slow
 def test_other_dimensions_and_threads(job, layout, cells):
     job.patch.setattr(surveys, "_ENTRIES_PER_THREAD", 1)
     domain = job.domain(grid(*cells, periodic="x"), layout=layout, threads=3)

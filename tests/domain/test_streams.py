@@ -49,6 +49,7 @@ def _uploaded(bindings, set_addresses, addresses):
 @pytest.mark.parametrize("method", ["record", "wait"])
 @pytest.mark.parametrize("signal", ["packed", "interior_done", "done"])
 @pytest.mark.backends("staged", "cuda-aware")
+@pytest.mark.slow
 def test_taking_out_an_event_is_caught(job, signal, method):
     assert is_right(job)
     take_out(job, passes.Pass, signal, method)

@@ -77,6 +77,7 @@ def tap(reference, part, step):
 
 @pytest.mark.parametrize("seed", [on((4, 2, 1, 6, 3)[seed % 5], seed) for seed in range(7)])
 @one_transport
+@pytest.mark.slow
 def test_taps_among_random_stencils_equal_numpy(job, seed):
     axes, dtype = ["x", "y", "z"][: (2, 3, 2, 1)[seed % 4]], ("float64", "float32")[seed % 3 == 1]
     choose, forcing = random.Random(f"{seed} {job.backend}"), np.linspace(0.1, 0.4, STEPS)

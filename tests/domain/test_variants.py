@@ -30,6 +30,7 @@ def state_after(domain, model, steps=11):
 
 
 @pytest.mark.parametrize(("model", "cells", "name"), MODELS)
+@pytest.mark.slow
 def test_the_models_give_the_cpus_bits_on_every_variant(job, model, cells, name):
     job.patch.setenv("OCEANHALO_GPU_KERNEL", name)
     _, expected = state_after(job.alone(ModelCase.grid(cells)), model)

@@ -19,6 +19,7 @@ TIMED = (oh.Value(lambda x, time: time / (2 + x * x)), oh.Gradient(lambda time: 
 
 @pytest.mark.parametrize("seed", [on((4, 2, 1, 6, 3)[seed % 5], seed) for seed in range(6)])
 @one_transport
+@pytest.mark.slow
 def test_random_stencils_between_varying_walls_equal_numpy(job, seed):
     axes, dtype = ["x", "y", "z"][: (2, 3, 2, 3, 1, 2)[seed]], ("float64", "float32")[seed % 3 == 1]
     choose, stencils, timed = random.Random(f"{seed} {job.backend}"), random_cases.stencils(seed, axes), seed > 1
@@ -38,6 +39,7 @@ def test_random_stencils_between_varying_walls_equal_numpy(job, seed):
 
 
 @pytest.mark.ranks(4)
+@pytest.mark.slow
 def test_a_heat_wave_driven_by_its_walls_converges_at_second_order(job):
     def exact(x, y, time):
         return np.exp(-2 * time) * np.sin(x + 0.3) * np.cos(y)

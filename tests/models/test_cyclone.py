@@ -161,6 +161,7 @@ def test_what_is_refused(wrong, phrase):
 
 @pytest.mark.ranks(2)
 @pytest.mark.backends("cpu", "staged")
+@pytest.mark.slow
 def test_a_surge_with_rain_resumes_on_another_layout_and_only_with_the_same_weather(job):
     def simulation(name, layout, suction=0.1, **options):
         storm = oh.Cyclone([0, DAY], [-90, -89], [28, 31], **SIZES | options)

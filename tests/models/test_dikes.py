@@ -158,6 +158,7 @@ def test_a_ring_in_reprojected_lidar_over_another_map_is_unbroken():
 
 @pytest.mark.ranks(6)
 @pytest.mark.backends("cpu")
+@pytest.mark.slow
 def test_crests_do_not_depend_on_the_layout_and_cross_a_periodic_seam(job):
     rough = lidar(lambda x, y: np.where(x < 1, 5.0, 2 * noise(x.shape) + coast(0.5)(x, y)))
     grid, bed = square(19, periodic=True), dikes.WithCrests(rough, 0.0)

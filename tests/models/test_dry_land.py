@@ -51,6 +51,7 @@ def test_a_flood_has_the_same_bits(job, layout, fused, dtype):
 
 @pytest.mark.ranks(2)
 @pytest.mark.backends("staged")
+@pytest.mark.slow
 def test_a_flood_has_the_same_bits_on_gpus(job):
     assert assert_as_unmasked(job, job.domain(GRID, layout="2x1")) < 0.7
 
@@ -67,6 +68,7 @@ FORCED = {
 @pytest.mark.ranks(1)
 @pytest.mark.backends("cpu")
 @pytest.mark.parametrize("forcing", FORCED)
+@pytest.mark.slow
 def test_water_that_comes_from_outside(job, forcing):
     assert assert_as_unmasked(job, job.domain(GRID), **FORCED[forcing]) < 0.8
 

@@ -54,6 +54,7 @@ def test_a_driven_side_sends_its_wave_in_and_then_opens(kind, incoming):
 
 
 @both
+@pytest.mark.slow
 def test_a_tide_stands_in_a_bay(kind):
     period = 8e4 / C  # the bay is an eighth of a wave long
     model = channel(kind, edges={"east": oh.Driven(oh.Tide({period: (1e-3, 90)}, ramp=6 * period))})
@@ -185,6 +186,7 @@ def test_a_jet_round_the_globe_is_steady_to_second_order(kind):
 
 
 @both
+@pytest.mark.slow
 def test_a_ring_of_waves_stays_round_across_the_date_line(kind):
     model = kind(globe(180, (-10, 80)), bed=-4000.0, coriolis=0.0)
     x, y = np.radians(model.domain.grid.x.centres), np.radians(model.domain.grid.y.centres)[:, None]

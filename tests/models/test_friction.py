@@ -51,6 +51,7 @@ def test_a_river_runs_down_its_slope_at_mannings_speed():
 
 
 @both
+@pytest.mark.slow
 def test_the_gradient_with_respect_to_each_map(kind):
     def made(**maps):
         model = kind(oh.Domain(RING), bed=-DEPTH, wind_stress=(2.05, 0), **maps)

@@ -41,6 +41,7 @@ def test_a_released_run_with_inflows_resumes(name, tmp_path, capsys):
 @pytest.mark.backends("cpu", "staged")
 @pytest.mark.parametrize("name", ["ShallowWater", "Inundation"])
 @pytest.mark.parametrize("layout", layouts("2x2"))
+@pytest.mark.slow
 def test_inflows_bring_their_volume_with_the_same_bits_on_any_layout(job, layout, name):
     model, alone = rivers(name, job.domain(BAY, layout=layout)), rivers(name, job.alone(BAY))
     before = model.volume()

@@ -26,6 +26,7 @@ def test_the_exact_dam_breaks_are_those_of_swashes(name, right):
 
 
 @pytest.mark.parametrize("name", exact.BOWLS)
+@pytest.mark.slow
 def test_thackers_bowls_converge(name):
     coarse, fine = (exact.thacker(name, cells) for cells in (100, 200))
     assert np.log2(coarse.sum() / fine.sum()) > 1.5 and fine.max() < 5e-3

@@ -19,6 +19,7 @@ def kernel(cosmology, redshift):
 
 @pytest.mark.ranks(2)
 @pytest.mark.backends("cpu", "staged")
+@pytest.mark.slow
 def test_a_wave_across_the_sky_has_borns_convergence(job):
     axes = {"x": (64, 800.0), "y": (4, 800.0), "z": (24, 1500.0)}
     shape = oh.Grid(**{name: oh.Axis(n, bounds=(0, length), periodic=True) for name, (n, length) in axes.items()})

@@ -45,6 +45,7 @@ def test_maxima_are_those_of_every_step_and_change_nothing_else(kind):
 
 
 @both
+@pytest.mark.slow
 def test_output_holds_maxima_and_speed_through_a_restart(kind, tmp_path):
     def run(name, until, maxima=ALL, **options):
         model = kind(oh.Domain(GRID), bed=BED)
@@ -92,6 +93,7 @@ def test_wrong_maxima_are_refused_and_change_nothing():
 
 
 @both
+@pytest.mark.slow
 def test_the_gradient_counts_maxima_that_were_reached_at_the_start(kind):
     plain = kind(oh.Domain(GRID), bed=-1.0)
     start = {"bed": BED + 0.01 * noise(BED.shape), "eta": START["eta"] + 0.01 * noise(BED.shape, 1)}

@@ -42,6 +42,7 @@ def rough(x, y):
 
 
 @both
+@pytest.mark.slow
 def test_a_wave_passes_through_two_nests_and_leaves_them(kind):
     ocean = travelling(kind)
     bay = channel(oh.Inundation, (5000, 9000), 25, edges=oh.Nest(ocean))
@@ -63,12 +64,14 @@ def test_a_stretched_line_in_float32_nests_in_a_line():
 
 
 @pytest.mark.parametrize(("kind", "in_parent"), [(oh.ShallowWater, True), (oh.Inundation, False)])
+@pytest.mark.slow
 def test_little_comes_back_of_a_pulse_that_leaves(kind, in_parent):
     assert nests.comes_back(kind, 3, ring=False, in_parent=in_parent) < 0.006
 
 
 @both
 @pytest.mark.parametrize(("level", "tide"), [(0.0, 0.0), (300.0, 0.0), (0.0, 1.25)])
+@pytest.mark.slow
 def test_a_lake_stays_at_rest_where_the_beds_differ(kind, level, tide):
     ocean = kind(plane((0, 1600), (0, 1200), 100), bed=lambda x, y: level + coast(x, y), sea_level=level)
     ocean.set(eta=level + tide)
@@ -154,6 +157,7 @@ def sink_array(model):
     ["parent nest", "nest parent", "nest parent own", "nest own parent", "nest step parent", "nest set parent",
      "nest run parent own", "run nest arrays", "nest parent slide"],
 )  # fmt: skip
+@pytest.mark.slow
 def test_a_nest_has_its_parents_tide_and_its_earthquake_once(script):
     kind = oh.Inundation if "own" in script else oh.ShallowWater
     ocean, nest = kind(plane((0, 1600), (0, 1200), 200), bed=-10.0), None
@@ -303,6 +307,7 @@ def test_clocks_that_part_are_refused():
 
 
 @both
+@pytest.mark.slow
 def test_one_output_file_drives_many_nests(kind, tmp_path, capsys, nothing_said_yet):
     path, sparse = tmp_path / "ocean.h5", tmp_path / "sparse.h5"
     for name, every in ((path, 5.0), (sparse, 150.0)):
@@ -319,6 +324,7 @@ def test_one_output_file_drives_many_nests(kind, tmp_path, capsys, nothing_said_
 
 
 @both
+@pytest.mark.slow
 def test_a_file_of_a_stretched_coast_drives_as_the_model_does(kind, tmp_path):
     grid = oh.Grid(x=oh.Axis(faces=1600 * np.linspace(0, 1, 17) ** 0.8), y=oh.Axis(12, bounds=(0, 1200)))
     ocean = kind(oh.Domain(grid), bed=lambda x, y: np.where(x > 1200, 3, coast(x / 2, y)))

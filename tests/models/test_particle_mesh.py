@@ -38,6 +38,7 @@ def power_ratio(model, name):
 @outside.needed
 @pytest.mark.backends("cpu", "staged")
 @pytest.mark.parametrize(("mesh", "dtype"), [on(2, 1, "float32"), on(3, 2, "float32"), on(1, 1, "float64")])
+@pytest.mark.slow
 def test_every_particle_follows_pmwds(job, mesh, dtype):
     model = from_reference_field(job, dtype, gradient="spectral", mesh=mesh)
     assert distances(job, model, "pmwd_2lpt").max() < 1e-4

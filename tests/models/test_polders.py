@@ -109,6 +109,7 @@ def test_regions_are_scipys_on_any_layout(job, layout):
 
 @pytest.mark.parametrize("layout", layouts("3x2"))
 @pytest.mark.backends("cpu")
+@pytest.mark.slow
 def test_the_same_cells_start_dry_on_any_layout(job, layout):
     bed, cells = noise((24, 30)) - 0.1, grid(30, 24, periodic="y")
     cut, whole = (

@@ -143,6 +143,7 @@ def test_rain_in_doubtful_units_is_refused_or_warned_of(tmp_path, capsys):
     assert "as a running total does" in said and "Divide mm/h by 3.6e6" in said
 
 
+@pytest.mark.slow
 def test_the_gradients_of_wind_rain_and_soil_are_those_of_differences():
     def model(wind_u, wind_drag, rain, infiltration, soil_suction):
         soil = oh.GreenAmpt(conductivity=infiltration, suction=soil_suction, deficit=0.3)
@@ -191,6 +192,7 @@ def test_all_the_rain_falls_in_uneven_steps_that_pass_several_records(tmp_path, 
     assert model.domain["rained"].gather() == pytest.approx(total, rel=1e-12)
 
 
+@pytest.mark.slow
 def test_rain_from_a_file_resumes_with_the_same_bits_and_its_totals_are_written_on_request(tmp_path):
     def sea(name, *stops, **output):
         for until in stops:

@@ -63,6 +63,7 @@ def hump(folder, times, shares, as_table=False):
 
 
 @pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.slow
 def test_a_floor_that_rises_steadily_gives_linear_theorys_wave(kind, tmp_path):
     model, speed = channel(kind), np.sqrt(98.1)
     model.displace(hump(tmp_path, [20, 95, 170], [0, 0.5, 1], as_table=kind is oh.Inundation))
@@ -113,6 +114,7 @@ def run(model, path, until):
 
 
 @pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.slow
 def test_where_batches_end_changes_no_bit(kind, tmp_path, monkeypatch):
     source = fault(tmp_path)
     whole = run(sea(kind, source), tmp_path / "a.h5", 280)
@@ -123,6 +125,7 @@ def test_where_batches_end_changes_no_bit(kind, tmp_path, monkeypatch):
 
 @pytest.mark.ranks(2)
 @pytest.mark.backends("cpu", "staged")
+@pytest.mark.slow
 def test_a_restart_in_mid_rupture_on_another_layout_has_one_ranks_bits(job):
     kind, dtype = (oh.Inundation, "float64") if job.alone(GRID).device == "cpu" else (oh.ShallowWater, "float32")
     with shared_folder(job) as folder:

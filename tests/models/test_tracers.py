@@ -39,6 +39,7 @@ def amount(model, name="dye"):
 
 
 @pytest.mark.parametrize(("grid", "dtype"), [(GRID, "float64"), (SPHERE, "float64"), (GRID, "float32")])
+@pytest.mark.slow
 def test_on_a_beach_a_dye_keeps_its_bounds_and_its_total_and_leaves_the_water_alone(grid, dtype):
     model, plain = (beach(oh.Domain(grid, dtype=dtype)) for _ in range(2))
     was_wet, eps = model.h.gather() > 0, float(np.finfo(dtype).eps)
@@ -179,6 +180,7 @@ def test_a_tracer_is_written_and_resumes_only_as_it_was(tmp_path):
         np.testing.assert_array_equal(file["dye"][-1], expected)
 
 
+@pytest.mark.slow
 def test_the_gradient_of_a_tracer():
     line = oh.Grid(x=LINE.x)
     shape = line.shape

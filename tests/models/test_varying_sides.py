@@ -35,6 +35,7 @@ def test_an_oblique_wave_crosses_four_driven_sides(kind, with_velocity):
 
 @both
 @pytest.mark.parametrize("options", [{}, {"incoming": True}, {"measured": True}])
+@pytest.mark.slow
 def test_a_level_that_does_not_vary_has_the_bits_of_a_function_of_time_at_the_corners_too(kind, options):
     levels = dict(zip(("west", "east", "south", "north"), (0.1, -0.2, 0.3, 0.05), strict=True))
     in_time = {side: oh.Driven(lambda time, a=a: a * time / 50, **options) for side, a in levels.items()}

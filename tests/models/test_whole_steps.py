@@ -37,6 +37,7 @@ def small(**fields):
 
 
 @pytest.mark.parametrize("layout", layouts("1x1", "3x1", "2x2"))
+@pytest.mark.slow
 def test_stencils_step_as_apply_does(job, layout):
     plain, times = with_wave(job.alone(grid(12, 10))), 0.125 * np.arange(11)
     plain.apply([kick, drift], steps=11, dt=0.125, time=oh.per_step(times), push=oh.per_step(times**2))
@@ -266,6 +267,7 @@ def test_a_dropped_model_is_freed_at_once():
         gc.enable()
 
 
+@pytest.mark.slow
 def test_each_rank_of_a_job_ends_if_own_python_fails_on_one():
     script = """
 import oceanhalo as oh

@@ -85,6 +85,7 @@ def check_random_network(job, layout, seed):
 
 @on_the_cpu
 @pytest.mark.parametrize("layout", layouts("1", "6", "1x1", "2x1", "1x5", "2x2", "3x2", "2x1x3", "1x2x2"))
+@pytest.mark.slow
 def test_random_strided_networks_equal_plain_pytorch(job, layout):
     for seed in range(8):
         check_random_network(job, layout, seed)
@@ -92,6 +93,7 @@ def test_random_strided_networks_equal_plain_pytorch(job, layout):
 
 @pytest.mark.backends("staged", "cuda-aware", "nccl")
 @pytest.mark.parametrize("layout", layouts("1x1", "2x1", "1x3"))
+@pytest.mark.slow
 def test_so_they_do_through_each_transport_of_a_gpu(job, layout):
     for seed in range(2):
         check_random_network(job, layout, seed)
@@ -141,6 +143,7 @@ def test_any_dtype_and_any_order_in_memory(job):
 
 @on_the_cpu
 @pytest.mark.ranks(2)
+@pytest.mark.slow
 def test_second_derivatives_forward_mode_and_recomputing(job):
     domain = job.domain(grid(9, periodic="x"))
     whole, direction, kernel = integers(1, 1, 9), integers(1, 1, 9, seed=1), integers(1, 1, 3, seed=2)
@@ -246,6 +249,7 @@ def trained_whole():
 
 @on_the_cpu
 @pytest.mark.parametrize("layout", layouts("1x1", "3x2", "1x4"))
+@pytest.mark.slow
 def test_the_example_has_the_losses_and_weights_of_plain_pytorch(job, layout):
     names, losses = train(job, layout)
     expected, weights = job.comm.bcast(None if job.rank else trained_whole())

@@ -66,6 +66,7 @@ WAYS = ["folder removed", "folder moved", "output removed", "copied over", "over
 @pytest.mark.backends("cpu")
 @pytest.mark.parametrize(("mpi_io", "locks"), [(True, True), (False, False)])
 @pytest.mark.parametrize("next_write", [{}, {"gauges": None}, {"checkpoint_every": 0.25}])
+@pytest.mark.slow
 def test_a_job_that_loses_its_files_stops_on_all_ranks(job, mpi_io, locks, next_write):
     job.patch.setenv("OCEANHALO_NO_MPI_IO", str(int(not mpi_io)))
     if not locks:

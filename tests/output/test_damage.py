@@ -32,6 +32,7 @@ def test_any_damaged_block_gives_the_right_bits_or_a_message():
     assert len(lines) == 6 and all("refused" in line and "WRONG" not in line for line in lines)
 
 
+@pytest.mark.slow
 def test_a_zeroed_heap_does_not_hang_a_resume_from_the_release(tmp_path):
     folder = shutil.copytree(damage.RELEASED, tmp_path / "1")
     overwrite(folder / "flood.checkpoint.h5", 4096, bytes(4096))
@@ -44,6 +45,7 @@ def test_a_zeroed_heap_does_not_hang_a_resume_from_the_release(tmp_path):
 @pytest.mark.ranks(2)
 @pytest.mark.backends("cpu")
 @pytest.mark.parametrize("mpi_io", [True, False])
+@pytest.mark.slow
 def test_damaged_numbers_are_found_before_the_model_is_changed(job, mpi_io):
     job.patch.setenv("OCEANHALO_NO_MPI_IO", str(int(not mpi_io)))
     places = [("a.h5", "T", (1, 3, 7)), ("a.h5", "gauges/T", (2, 0)), ("a.checkpoint.h5", "fields/T", (3, 7))]

@@ -49,6 +49,7 @@ def test_ncdump_opens_it(tmp_path):
 @pytest.mark.parametrize("layout", layouts("1x1x1", "3x1x1", "2x2x2"))
 @pytest.mark.parametrize("way", ["parallel", "switched off", "failing"])
 @pytest.mark.backends("cpu", "staged")
+@pytest.mark.slow
 def test_any_layout_writes_the_same_file(job, layout, way):
     job.patch.setattr(parallel_file, "_SLAB_ENTRIES", 11)
     if way == "switched off":

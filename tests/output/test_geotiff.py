@@ -159,6 +159,7 @@ def test_nothing_is_replaced_unasked_or_left_half_written(tmp_path, monkeypatch)
 
 @pytest.mark.parametrize("layout", layouts("1x1x1", "2x1x1"))
 @pytest.mark.backends("cpu", "staged")
+@pytest.mark.slow
 def test_a_derived_quantity_is_saved_by_all_ranks_together(job, layout):
     domain = job.domain(oh.Grid(x=UTM.x, y=UTM.y, z=oh.Axis(3), crs=UTM.crs), layout=layout)
     domain.field("a", lambda x, y, z: slope(x, y) + z)

@@ -83,6 +83,7 @@ def colours_along_the_beach(figure):
         ({"later": 0.75}, 0.75),
     ],
 )
+@pytest.mark.slow
 def test_the_flood_is_the_greatest_depth_on_what_was_dry_at_the_start(tmp_path, options, deeper):
     picture, _ = file_at(flood(tmp_path / "a.h5", **options)).picture("flood", -1, None)
     expected = np.array([NAN, NAN, NAN, 0.75, 0.5, NAN, 1.5, 1.5, NAN, NAN]) + deeper

@@ -114,6 +114,7 @@ def test_the_wall_time_stops_a_run(tmp_path):
     assert (tmp_path / "a.checkpoint.h5").exists()
 
 
+@pytest.mark.slow
 def test_killed_jobs_lose_nothing(tmp_path):
     assert len(kills.kill_and_resume(tmp_path, kills=3)) == 3
 

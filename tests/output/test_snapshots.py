@@ -17,6 +17,7 @@ def started(shape=None, a=0.5, **options):
 
 
 @pytest.mark.parametrize("shape", [box(8), box(8, 6, 4, lower=-5.0)])
+@pytest.mark.slow
 def test_yt_loads_a_snapshot_with_the_right_units(tmp_path, shape):
     import yt
 
@@ -51,6 +52,7 @@ def test_the_files_attributes_alone_give_the_velocity_of_a_growing_wave(tmp_path
 
 @pytest.mark.parametrize(("mesh", "mpi_io"), [on(2, 1, True), on(2, 2, False)])
 @pytest.mark.backends("cpu", "nccl", also_real="staged")
+@pytest.mark.slow
 def test_a_run_goes_on_from_a_snapshot_on_another_layout(job, mesh, mpi_io):
     job.patch.setenv("OCEANHALO_NO_MPI_IO", str(int(not mpi_io)))
     job.patch.setattr(parallel_file, "_RUN_ENTRIES", 100)

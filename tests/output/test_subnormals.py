@@ -81,6 +81,7 @@ def as_a_gpu_once_wrote_them(job, folder, arrays):
 @pytest.mark.ranks(2)
 @pytest.mark.backends("cpu", "staged")
 @pytest.mark.parametrize("writer", ["this device", "the cpu", "an older gpu"])
+@pytest.mark.slow
 def test_a_checkpoint_with_subnormals_resumes_on_either_device(job, writer):
     devices = [job.domain, lambda *grid, **options: oh.Domain(*grid, comm=job.comm, device="cpu", **options)]
     writes, reads = devices if writer == "this device" else devices[::-1]

@@ -45,6 +45,7 @@ def corners(field_grid, positions, stagger):
 
 @pytest.mark.ranks(6)
 @pytest.mark.backends("cpu", "staged")
+@pytest.mark.slow
 def test_particles_go_to_their_owners_however_unevenly_the_grid_is_cut(job):
     cuts = ((0, 1), (0, 7, 9), (0, 1, 3, 12))
     job.patch.setattr("oceanhalo.grid.layout.even_layout", lambda cells, _: Layout(cells, cuts))
@@ -157,6 +158,7 @@ def test_a_dense_cell_cannot_overflow(job, weight):
 
 
 @pytest.mark.parametrize("layout", layouts("4x1", "2x2"))
+@pytest.mark.slow
 def test_particles_arrive_once_with_their_attributes_however_far_they_go(job, layout):
     job.patch.setattr(transports, "MOST_ENTRIES", 31)
     job.patch.setattr(store, "SLAB_ENTRIES", 31)
@@ -177,6 +179,7 @@ def test_particles_arrive_once_with_their_attributes_however_far_they_go(job, la
 
 
 @pytest.mark.ranks(4)
+@pytest.mark.slow
 def test_storage_grows_and_ranks_may_be_empty(job):
     domain = job.domain(grid(8, 8, periodic="xy"), layout="2x2", dtype="float32")
     points, field = scattered(domain, 400, job.rank)[: 400 * (job.rank != 2)], domain.field("rho")
@@ -224,6 +227,7 @@ def test_attributes_keep_their_kind_through_additions_of_no_particles(job, local
 @pytest.mark.ranks(3)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.backends("cpu", "staged")
+@pytest.mark.slow
 def test_positions_on_the_periodic_edge_and_on_seams_have_one_owner(job, dtype):
     domain = job.domain(oh.Grid(x=oh.Axis(10, bounds=(0, 0.7), periodic=True)), dtype=dtype)
     seams = np.array([0, 0.21, 0.42, 0.7], dtype)
@@ -278,6 +282,7 @@ def test_a_step_that_is_not_finite_is_named_and_loses_nothing(job):
 
 @pytest.mark.ranks(2)
 @pytest.mark.backends("cpu", "staged")
+@pytest.mark.slow
 def test_floats_drift_with_a_shallow_water_current(job):
     found = []
     for make in (job.domain, job.alone):

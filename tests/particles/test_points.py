@@ -71,6 +71,7 @@ WALLS = ["mirror", "no-flow", oh.Value(0.7), oh.Gradient(-0.4)]
 
 @pytest.mark.parametrize("stagger", ["", "x", "xy"])
 @pytest.mark.parametrize("order", [2, 6])
+@pytest.mark.slow
 def test_near_walls_a_record_interpolates_the_ghosts_that_stencils_see(stagger, order):
     plane = oh.Grid(x=oh.Axis(faces=np.linspace(1, 2, 7) ** 2), y=oh.Axis(5, bounds=(0, 2)))
     domain = domain_of(plane)
@@ -246,6 +247,7 @@ def shots(domain, order):
 @pytest.mark.parametrize(("order", "dtype", "fused"), [(2, "float64", None), (8, "float32", 1), (4, "float64", 2)])
 @pytest.mark.parametrize("layout", layouts("1x1", "3x1", "2x2"))
 @one_transport
+@pytest.mark.slow
 def test_the_same_bits_on_any_layout(job, layout, order, dtype, fused):
     plane = grid(24, 18, periodic="x")
     expected = shots(alone := job.alone(plane, dtype=dtype), order)
@@ -316,6 +318,7 @@ def survey(domain, rows=40, place=7.9):
 
 @pytest.mark.ranks(4)
 @pytest.mark.backends("cpu", "staged")
+@pytest.mark.slow
 def test_in_a_model_a_wavelet_follows_the_steps_and_a_record_resumes_on_another_layout(job):
     plane = grid(24, 18, periodic="x")
     step = survey(alone := job.alone(plane))

@@ -133,6 +133,7 @@ def test_holes_are_counted_and_placed_or_filled(tmp_path):
 
 @pytest.mark.ranks(6)
 @pytest.mark.backends("cpu")
+@pytest.mark.slow
 def test_resampling_and_filling_do_not_depend_on_the_layout(job):
     values = np.where(noise((150, 200), 1) > 0.5, np.nan, noise((150, 200)))
     values[20:120, 50:150] = np.nan

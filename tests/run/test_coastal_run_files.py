@@ -121,6 +121,7 @@ def test_a_fault_table_and_a_dated_tide(tmp_path):
     same(tmp_path, keys, lambda model: model.displace(fault), edges={"south": oh.Driven(tide)})
 
 
+@pytest.mark.slow
 def test_a_nest_has_its_parents_options_and_the_inflows_within_it(tmp_path):
     run(written(tmp_path, NESTED), overrides=["run.until=300"])
     run(tmp_path / "case.toml", resume=True)

@@ -50,6 +50,7 @@ def test_the_greatest_height_and_the_arrival_are_the_waves(kind):
 
 @pytest.mark.ranks(4)
 @pytest.mark.backends("cpu", "staged")
+@pytest.mark.slow
 def test_gauges_records_and_forcing_survive_a_restart_on_another_layout(job):
     def simulation(name, layout):
         axis = oh.Axis(20, bounds=(0, 1e4))
@@ -98,6 +99,7 @@ gauges = { pier = [4000, 4000] }
 """
 
 
+@pytest.mark.slow
 def test_a_run_file_with_every_kind_of_input(tmp_path):
     weather_file(tmp_path / "wind.nc")
     (tmp_path / "series.csv").write_text("0,0\n600,0.1\n")

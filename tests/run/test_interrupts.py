@@ -59,6 +59,7 @@ def state(model):
 
 @pytest.mark.parametrize("passes", [1, 2, 7])
 @pytest.mark.parametrize(("kind", "wind"), [("ab3", ""), ("ab3", "function"), ("rk3", ""), ("rk3", "maps")])
+@pytest.mark.slow
 def test_advance_stops_at_a_whole_step(monkeypatch, tmp_path, kind, wind, passes):
     forcing = wind_maps(tmp_path) if wind == "maps" else (lambda time: time / 600) if wind else None
     whole, broken = sea(kind, forcing), sea(kind, forcing)
@@ -73,6 +74,7 @@ def test_advance_stops_at_a_whole_step(monkeypatch, tmp_path, kind, wind, passes
 
 @pytest.mark.parametrize("passes", [1, 3, 6, 7, 8, 9, 12])
 @pytest.mark.parametrize("with_output", [False, True])
+@pytest.mark.slow
 def test_a_run_carries_on_after_one_press_or_two(monkeypatch, tmp_path, passes, with_output):
     """With output the first press only asks for a stop, so the one that raises is a second."""
 
@@ -174,6 +176,7 @@ whole, broken = build([]), build([signal.SIGINT])
 """
 
 
+@pytest.mark.slow
 def test_all_ranks_of_a_run_stop_at_the_same_step():
     body = """
 oh.Simulation(whole, dt=0.25).run(100.0)
@@ -189,6 +192,7 @@ assert broken.state["T"].checksum() == whole.state["T"].checksum()
     assert len(lines) == 3 and len(set(lines)) == 1 and 20 < int(lines[0].split()[-1]) < 400
 
 
+@pytest.mark.slow
 def test_an_interrupted_advance_ends_a_job_of_several_ranks_though_it_is_caught():
     body = "try: broken.advance(0.25, 400)\nexcept KeyboardInterrupt: print('went on')\nbroken.advance(0.25)"
     result = launch.run("-c", RANKS + body, ranks=2)

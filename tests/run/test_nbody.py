@@ -58,6 +58,7 @@ def test_a_run_writes_its_snapshots_spectra_and_picture(whole, capsys):
     assert "finished: 3 of 3 snapshots" in text and "1,728 particles" in text and 'kind = "nbody"' in text
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes_on_other_ranks_and_devices_to_the_same_bits(whole, tmp_path, capsys):
     run = ("-m", "oceanhalo", "run", case_in(tmp_path), "--resume")
     assert "the wall time stopped the run at a = 0.19" in launch.succeed(*run, "--walltime", 0.01, ranks=2).stderr
@@ -72,6 +73,7 @@ def test_a_stopped_run_resumes_on_other_ranks_and_devices_to_the_same_bits(whole
 
 
 @pytest.mark.parametrize("failure", ["signal", "crash", "early crash"])
+@pytest.mark.slow
 def test_a_signal_or_a_crash_loses_nothing(whole, tmp_path, monkeypatch, failure):
     run, step = ("run", case_in(tmp_path), "--resume", "--set", "output.checkpoint_every=3"), experiments.take_step
 
@@ -131,6 +133,7 @@ def test_a_run_resumes_with_its_spectrum_moved_but_not_changed(tmp_path):
     assert oh.inspect(tmp_path / "universe.h5")["finished"]
 
 
+@pytest.mark.slow
 def test_runs_differ_where_no_snapshot_shows_it(tmp_path):
     for name, change in {"a": "run.steps=2", "b": "run.steps=2", "c": "run.steps=3", "d": "run.redshift=1.0"}.items():
         command("run", case_in(tmp_path / name), "--set", "output.redshifts=[9.0]", "--set", change)
@@ -205,6 +208,7 @@ def forget_the_newer_keys(path):
 
 @pytest.mark.parametrize("older", [False, True])
 @pytest.mark.parametrize("finished", [False, True])
+@pytest.mark.slow
 def test_a_run_does_not_resume_with_other_dark_energy_or_sharpening(whole, tmp_path, finished, older):
     command(*(run := ("run", case_in(tmp_path), "--resume")), *(() if finished else ("--walltime", 0.001)))
     assert oh.inspect(tmp_path / "universe.h5")["finished"] == finished
@@ -242,6 +246,7 @@ def bench(tmp_path, *flags, **options):
     return json.loads((tmp_path / "record.json").read_text()), text
 
 
+@pytest.mark.slow
 def test_the_nbody_benchmark_splits_a_step_and_shows_the_imbalance(tmp_path):
     flags = ("--model", "nbody", "--tile", "8x8x4", "--layout", "1x1x2", "--output", tmp_path / "end.h5")
     record, text = bench(tmp_path, *flags, ranks=2)
@@ -257,6 +262,7 @@ def test_the_nbody_benchmark_splits_a_step_and_shows_the_imbalance(tmp_path):
     assert oh.inspect(tmp_path / "end.h5")["particles"] == 512
 
 
+@pytest.mark.slow
 def test_the_fft_benchmark_splits_a_round_trip_and_reports_its_error(tmp_path):
     flags = ("--model", "fft", "--grid", "12x10x9", "--dtype", "float32", "--layout", "2x1x1", "--tune")
     record, text = bench(tmp_path, *flags, ranks=2, gpu="standin")

@@ -50,6 +50,7 @@ def stop_at(run, steps):
 
 @pytest.mark.backends("cpu", "staged")
 @pytest.mark.parametrize("layout", layouts("2x2"))
+@pytest.mark.slow
 def test_three_levels_have_the_same_bits_on_any_layout(job, layout):
     found = []
     for domain in (lambda grid: job.domain(grid, layout=layout), job.alone):
@@ -59,6 +60,7 @@ def test_three_levels_have_the_same_bits_on_any_layout(job, layout):
     assert found[0] == found[1] and models[-1].u.max() > 0
 
 
+@pytest.mark.slow
 def test_a_nest_resumes_with_its_parents_to_the_same_bits(tmp_path, monkeypatch):
     simulation((whole := family())[-1], tmp_path / "whole.h5").run(150.0)
     monkeypatch.setattr(loop, "_ROUND_STEPS", 1)
@@ -72,6 +74,7 @@ def test_a_nest_resumes_with_its_parents_to_the_same_bits(tmp_path, monkeypatch)
     assert oh.first_difference(tmp_path / "h.h5", tmp_path / "whole.h5") is None
 
 
+@pytest.mark.slow
 def test_outputs_at_all_levels_resume_after_a_kill_between_two_checkpoints(tmp_path):
     (tmp_path / "whole").mkdir()
     together(whole := family(), tmp_path / "whole")[0].run(120.0)
@@ -97,6 +100,7 @@ def test_outputs_at_all_levels_resume_after_a_kill_between_two_checkpoints(tmp_p
         together(family(), tmp_path)[0].run(150.0)
 
 
+@pytest.mark.slow
 def test_a_parent_that_ran_first_keeps_its_nests_sides_through_a_restart(tmp_path):
     def in_turn(folder, *untils):
         folder.mkdir(exist_ok=True)
@@ -109,6 +113,7 @@ def test_a_parent_that_ran_first_keeps_its_nests_sides_through_a_restart(tmp_pat
     assert in_turn(tmp_path / "broken", 50.0, 100.0) == in_turn(tmp_path / "whole", 100.0)
 
 
+@pytest.mark.slow
 def test_a_nest_of_a_file_resumes_only_with_the_frames_that_it_has_used(tmp_path):
     def nest(until, name="nest.h5"):
         grid = oh.Grid(x=oh.Axis(10, bounds=(500, 1500)), y=oh.Axis(6, bounds=(500, 1100)))

@@ -38,6 +38,7 @@ def alone():
 @pytest.mark.ranks(2)
 @pytest.mark.backends("cpu", "staged")
 @pytest.mark.parametrize("kind", ["listed", "in own Python"])
+@pytest.mark.slow
 def test_records_resume_on_another_layout_with_the_bits_of_one_apply(job, kind):
     step, expected = shot(plain := job.alone(grid(12, 10)))
     plain.apply(step, steps=12, dt=0.25)

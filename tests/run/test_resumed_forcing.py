@@ -53,6 +53,7 @@ def run(model, path, until):
 
 
 @pytest.mark.parametrize("use", ["maps", "wind", "edge", "inflow", "scalar", "own model"])
+@pytest.mark.slow
 def test_forcing_may_grow_but_what_was_felt_may_not_change(use, tmp_path):
     run(sea(use, TIMES[:4], VALUES[:4], tmp_path), tmp_path / "a.h5", STOP)
     for other in OTHERS.values():

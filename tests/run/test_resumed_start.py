@@ -8,6 +8,7 @@ pytestmark = pytest.mark.usefixtures("nothing_said_yet")
 
 
 @pytest.mark.parametrize(("kind", "name"), [(oh.Diffusion, "T"), (oh.ShallowWater, "eta"), (oh.Inundation, "eta")])
+@pytest.mark.slow
 def test_only_another_start_gets_a_warning(kind, name, tmp_path, capsys):
     def warns(height, until):
         domain = oh.Domain(oh.Grid(x=oh.Axis(8, bounds=(0, 80)), y=oh.Axis(6, bounds=(0, 60))), device="cpu")

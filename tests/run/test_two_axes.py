@@ -43,6 +43,7 @@ def run(model, path, until, **options):
 @pytest.mark.ranks(4)
 @pytest.mark.backends("cpu", "staged")
 @pytest.mark.parametrize(("kind", "mean"), [("ab3", True), ("step", False)])
+@pytest.mark.slow
 def test_a_run_resumes_on_another_layout_with_one_ranks_bits(job, kind, mean):
     options = {"mean": mean, "gauges": {"a": (4.0, 2.1, 2.6)}}
     with shared_folder(job) as folder:

@@ -58,6 +58,7 @@ def simulation(model, path):
 @pytest.mark.ranks(2)
 @pytest.mark.backends("cpu", "staged")
 @pytest.mark.parametrize("kind", ["ab3", "stencil"])
+@pytest.mark.slow
 def test_a_run_resumes_with_the_same_bits(job, kind):
     def run(name, layout, until):
         model = heated(job.domain(grid(6, 5), layout=layout), kind, lambda y, time: np.sin(y + 9 * time))

@@ -110,6 +110,7 @@ def stirred(domain, path, mean):
 
 @pytest.mark.ranks(2)
 @pytest.mark.backends("cpu", "staged")
+@pytest.mark.slow
 def test_a_run_of_own_python_resumes_on_another_layout_with_the_same_bits(job):
     mean = job.backend == "cpu"
     with shared_folder(job) as folder:

@@ -60,18 +60,21 @@ def same_as_alone(job, name, layout, dtype="float64", gathered=0, **options):
         on(4, "two by two", "2x2"),
     ],
 )
+@pytest.mark.slow
 def test_every_layout_has_the_same_bits_and_iterations(job, name, layout):
     same_as_alone(job, name, layout)
 
 
 @pytest.mark.parametrize(("name", "dtype"), [("lakes", "float32"), ("corners", "float64")])
 @pytest.mark.ranks(2)
+@pytest.mark.slow
 def test_every_device_and_transport_has_the_same_bits(job, name, dtype):
     same_as_alone(job, name, "2x1", dtype)
 
 
 @pytest.mark.backends("cpu", "staged")
 @pytest.mark.ranks(2)
+@pytest.mark.slow
 def test_a_small_grid_is_solved_whole_on_each_rank_to_the_same_bits(job):
     same_as_alone(job, "z faces", "1x2x1", gathered=4096)
 
@@ -104,6 +107,7 @@ def square(*cells, **options):
 
 @pytest.mark.parametrize("cells", [(64, 64), (512, 512), (1009, 997), (257, 513), (2000, 30), (47, 53, 59)], ids=str)
 @pytest.mark.parametrize("walls", ["no-flow", "mirror"])
+@pytest.mark.slow
 def test_the_iterations_do_not_grow_with_the_grid(cells, walls):
     domain = square(*cells)
     p, source = domain.field("p", walls=dict.fromkeys(domain.grid.axes, walls)), noise(domain.grid.shape)
@@ -125,6 +129,7 @@ def test_long_cells_take_few_iterations(axes, most):
     assert oh.Elliptic(p).solve(domain.field("f", noise(p.shape)), tolerance=1e-8).iterations <= most
 
 
+@pytest.mark.slow
 def test_a_solver_takes_less_than_five_fields():
     def peak(cells):
         domain = square(cells, cells)
@@ -161,6 +166,7 @@ def test_a_spherical_harmonic_is_found_on_the_globe():
 
 
 @pytest.mark.parametrize("name", ["mixed", "stretched and varying", "globe with land", "lakes", "block"])
+@pytest.mark.slow
 def test_float32_is_right_to_its_own_round_off(name):
     problem = PROBLEMS[name]
     p, result = solved(oh.Domain(problem.grid, dtype="float32"), problem)
@@ -239,6 +245,7 @@ def test_a_source_and_a_coefficient_may_have_one_axis():
 
 @pytest.mark.backends("cpu")
 @pytest.mark.ranks(2)
+@pytest.mark.slow
 def test_a_solver_follows_its_coefficients_and_forgets_their_past(job):
     job.patch.setattr(multigrid, "MOST_GATHERED", 0)
     sea = grid(27, 22)
@@ -262,6 +269,7 @@ def test_a_solver_follows_its_coefficients_and_forgets_their_past(job):
 
 @pytest.mark.backends("cpu", "staged")
 @pytest.mark.parametrize(("along", "layout"), [on(2, "xy", "2x1x1"), on(2, "xz", "1x1x2"), on(2, "yz", "1x2x1")])
+@pytest.mark.slow
 def test_a_field_with_two_of_three_axes_is_solved_as_on_a_plane(job, along, layout):
     job.patch.setattr(multigrid, "MOST_GATHERED", 0)
     (lacking,), axes = set("xyz") - set(along), (oh.Axis(24, bounds=(0, 12)), oh.Axis(16, bounds=(0, 8)))

@@ -51,6 +51,7 @@ def check(job, shape, dtype="float64", decomposition="auto", **options):
     ],
 )
 @pytest.mark.backends("cpu", "staged", also_real="cuda-aware")
+@pytest.mark.slow
 def test_the_forward_transform_is_numpys_on_every_layout(job, layout, decomposition, dtype):
     check(job, grid(12, 10, 9, periodic="xyz"), dtype, decomposition, layout=layout)
 

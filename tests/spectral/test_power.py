@@ -78,6 +78,7 @@ def test_a_paint_on_a_default_field_matches_the_density_and_an_array_there_is_qu
 
 @pytest.mark.backends("cpu", "staged")
 @pytest.mark.parametrize(("cells", "multipole"), [on(2, (8, 6), 0), on(3, (6, 8, 6), 2)])
+@pytest.mark.slow
 def test_the_gradient_of_a_spectrum_is_exact(job, cells, multipole):
     domain = job.domain(shape := grid(*cells, periodic="xyz"))
     a, b = domain.field("a", noise(shape.shape, 1)), domain.field("b", noise(shape.shape, 2), stagger="xy")

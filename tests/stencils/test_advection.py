@@ -222,6 +222,7 @@ def test_a_cell_computes_one_face_for_each_axis(scheme, divisions):
 @pytest.mark.backends("cpu", "staged")
 @pytest.mark.parametrize(("name", "dtype"), [("sphere", "float64"), ("box", "float32")])
 @pytest.mark.parametrize("layout", layouts("3x1", "2x2"))
+@pytest.mark.slow
 def test_the_same_bits_on_any_layout_and_device(job, layout, name, dtype):
     cells = GRIDS[name]()
     layout = layout if name == "sphere" else layout.replace("x", "x1x")

@@ -57,6 +57,7 @@ def test_round_takes_a_half_to_the_even_neighbour():
 @pytest.mark.ranks(2)
 @pytest.mark.backends("cpu", "staged")
 @pytest.mark.parametrize("size", [1, 2, LONGEST_TABLE])
+@pytest.mark.slow
 def test_interp_gives_numpys_values(job, size):
     keys, values = np.sort(3 * noise(size)), noise(size, 1)
     keys[size // 2 : size // 2 + 2] = keys[size // 2]  # a jump
