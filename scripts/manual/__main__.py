@@ -43,7 +43,8 @@ def commands() -> str:
     """Typer's page, without its list of shortened summaries and the hidden command that jobs call."""
     typer = [sys.executable, "-m", "typer", "--app", "app", "oceanhalo.cli.main", "utils", "docs"]
     text = subprocess.check_output([*typer, "--name", "oceanhalo", "--title", "Commands"], text=True)
-    text = re.sub(r"(?<=[ (])--[a-z][\w-]*", r"`\g<0>`", text)  # in prose a flag's two hyphens would become a dash
+    # Flags in prose become code, or their two hyphens would become a dash.
+    text = re.sub(r"`[^`]+`|(--[a-z][\w-]*)", lambda found: f"`{found[1]}`" if found[1] else found[0], text)
     return re.sub(r"(\*\*Commands\*\*:|## `oceanhalo check-job`).*?(?=^## |\Z)", "", text, flags=re.DOTALL | re.M)
 
 
