@@ -44,7 +44,7 @@ def commands() -> str:
     typer = [sys.executable, "-m", "typer", "--app", "app", "oceanhalo.cli.main", "utils", "docs"]
     text = subprocess.check_output([*typer, "--name", "oceanhalo", "--title", "Commands"], text=True)
     # Flags in prose become code, or their two hyphens would become a dash.
-    text = re.sub(r"`[^`]+`|(--[a-z][\w-]*)", lambda found: f"`{found[1]}`" if found[1] else found[0], text)
+    text = re.sub(r"`[^`\n]+`|(--[a-z][\w-]*)", lambda found: f"`{found[1]}`" if found[1] else found[0], text)
     return re.sub(r"(\*\*Commands\*\*:|## `oceanhalo check-job`).*?(?=^## |\Z)", "", text, flags=re.DOTALL | re.M)
 
 
