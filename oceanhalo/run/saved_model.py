@@ -124,10 +124,11 @@ class SavedModel:
             watcher.restore(*nests[place])
         self._scalars.restore(state["model"])
         restart.restore(state["model"])
+        start = state.get("start", {})
         if self._domain.rank == 0:
             restart.warn_of_variables(state["model"])
-            self._warn_of_another_start(state.get("start", {}), path)
-        self._start = state.get("start", {})
+            self._warn_of_another_start(start, path)
+        self._start = start
 
     def _warn_of_another_start(self, stored: Mapping[str, int], path: Path) -> None:
         """It is no error, since a script may rightly skip its start when there is a checkpoint."""

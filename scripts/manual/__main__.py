@@ -12,9 +12,9 @@ from pathlib import Path
 
 from sphinx.cmd.build import build_main
 
+from scripts.manual import ROOT
 from scripts.manual.reference import reference_pages
 
-ROOT = Path(__file__).resolve().parents[2]
 SOURCE, SITE = ROOT / "build/site-source", ROOT / "build/site"
 LANGUAGES = {".py": "python", ".toml": "toml"}
 

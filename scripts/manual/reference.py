@@ -2,7 +2,6 @@
 
 import inspect
 import re
-from pathlib import Path
 
 import oceanhalo as oh
 from oceanhalo.cosmology.lensing import LightCone
@@ -16,6 +15,7 @@ from oceanhalo.run.gauge_records import GaugeRecord
 from oceanhalo.solvers.solve import Result
 from oceanhalo.spectral.estimator import PowerSpectrum
 from oceanhalo.stencils.expression import Expression
+from scripts.manual import ROOT
 
 RETURNED = (
     Derived,
@@ -33,7 +33,7 @@ RETURNED = (
 """Public classes that users get from calls, and do not make."""
 NOT_CALLED = (oh.Bathymetry, oh.Error, oh.Field, oh.Forcing)
 """Exported classes whose constructors are internal."""
-API = Path(__file__).resolve().parents[2] / "docs/api.md"
+API = ROOT / "docs/api.md"
 SUBPACKAGES = ("torch", "jax")
 
 

@@ -141,7 +141,7 @@ def test_the_profile_script_starts_nsys_on_each_rank(cluster, tmp_path):
     (tmp_path / "nsys").write_text(nsys)
     (tmp_path / "nsys").chmod(0o755)
     flags = ("--model", "diffusion", "--tile", "16x8", *QUICK)
-    path = f"{tmp_path}:{slurm.PATH}"
+    path = f"{tmp_path}:{launch.PATH}"
     job = submit(cluster, tmp_path, ["--ntasks-per-node=2"], "profile.sbatch", *flags, gpu="standin", PATH=path)
     assert_completes(cluster, job, tmp_path)
     assert (tmp_path / "rank1").read_text() == f"1 --output=profile-{job}-rank%q{{SLURM_PROCID}}\n"
@@ -161,7 +161,7 @@ def test_the_scripts_pass_shellcheck(tmp_path):
     if not shutil.which("shellcheck"):
         pytest.skip("shellcheck not found; .ci/run installs it")
     flags = ("--site", SCRIPTS / "sites/cray.toml", "--trace", "t.json")
-    env = launch.environment(PATH=slurm.PATH)
+    env = launch.environment(PATH=launch.PATH)
     subprocess.run(["bash", SCRIPTS / "campaigns.sh", *flags], cwd=tmp_path, env=env, check=True)
     written = [tmp_path / f"weak-{tile}/4x2.sbatch" for tile in ("4096x256", "4096x4096")]
     subprocess.run(["shellcheck", "-e", "SC1091", *SCRIPTS.glob("*.s[bh]*"), *written], check=True)

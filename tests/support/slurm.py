@@ -15,7 +15,6 @@ import pytest
 
 from tests.support import launch
 
-PATH = launch.PATH
 _PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged", "mungekey", "unshare", "nsenter", "ip")
 _CONF = """\
 ClusterName=local
@@ -57,7 +56,7 @@ def wait_until(condition, what, seconds=180):
 class Cluster:
     def __init__(self, folder):
         self.folder, self._daemons, self._namespace = folder, [], None
-        self._env = {"SLURM_CONF": folder / "slurm.conf", "PATH": PATH}
+        self._env = {"SLURM_CONF": folder / "slurm.conf", "PATH": launch.PATH}
 
     def start(self):
         d = self.folder
